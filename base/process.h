@@ -1,0 +1,70 @@
+// Child processes. Commands are argument vectors, and never pass through a shell.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace dsec {
+
+struct SpawnOptions {
+  // For each descriptor number in the child, ours that it gets. 0, 1 and 2 default to ours, and
+  // all others are closed.
+  std::map<int, int> descriptors;
+  // Added to our environment.
+  std::map<std::string, std::string> variables;
+  Path directory;
+  bool new_session = false;
+};
+
+// Owns a child: destroying it kills and reaps one that has not been waited for.
+class Process {
+ public:
+  Process() = default;
+  explicit Process(pid_t pid) : pid_(pid) {}
+  Process(Process&& other) noexcept : pid_(other.Release()) {}
+  Process& operator=(Process&& other) noexcept {
+    std::swap(pid_, other.pid_);
+    return *this;
+  }
+  ~Process();
+
+  // Looks `arguments[0]` up on PATH.
+  static Process Spawn(const std::vector<std::string>& arguments, const SpawnOptions& options = {});
+
+  pid_t pid() const { return pid_; }
+  void Signal(int signal) const;
+  // The exit status, or 128 plus the signal that ended it, as a shell reports it.
+  int Wait();
+  // Lets the child live on.
+  pid_t Release() { return std::exchange(pid_, -1); }
+
+ private:
+  pid_t pid_ = -1;
+};
+
+struct CommandResult {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+// Runs a command to its end with `input` as its standard input, and keeps what it prints.
+CommandResult RunCommand(const std::vector<std::string>& arguments, SpawnOptions options = {},
+                         std::string_view input = {});
+
+// A descriptor that becomes readable when the process ends.
+Fd OpenPidFd(pid_t pid);
+
+Path OwnProgramPath();
+std::optional<Path> FindOnPath(const std::string& program);
+
+// The cores that this process may run on.
+unsigned CoreCount();
+
+}  // namespace dsec

@@ -1,0 +1,72 @@
+#include "base/thread_pool.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace dsec {
+
+ThreadPool::~ThreadPool() {
+  std::unique_lock lock(mutex_);
+  all_idle_.wait(lock, [this] { return tasks_.empty() && idle_ == threads_.size(); });
+  stopping_ = true;
+  lock.unlock();
+  work_arrived_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::Run(std::function<void()> task) {
+  {
+    const std::scoped_lock lock(mutex_);
+    tasks_.push_back(std::move(task));
+    if (tasks_.size() > idle_ && threads_.size() < max_threads_) {
+      threads_.emplace_back([this] { Work(); });
+      ++idle_;
+    }
+  }
+  work_arrived_.notify_one();
+}
+
+void ThreadPool::Work() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    work_arrived_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
+    if (tasks_.empty()) return;
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    --idle_;
+    lock.unlock();
+    task();
+    task = nullptr;  // What it captured may call Run() as it dies.
+    lock.lock();
+    if (++idle_ == threads_.size()) all_idle_.notify_all();
+  }
+}
+
+void ParallelFor(size_t count, size_t max_threads, const std::function<void(size_t)>& task) {
+  std::atomic<size_t> next = 0;
+  std::mutex mutex;
+  std::exception_ptr error;
+  size_t error_index = count;
+  const auto work = [&] {
+    for (size_t index = next++; index < count; index = next++) {
+      try {
+        task(index);
+      } catch (...) {
+        next = count;
+        const std::scoped_lock lock(mutex);
+        if (index < error_index) {
+          error_index = index;
+          error = std::current_exception();
+        }
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    for (size_t i = 1; i < std::min(count, max_threads); ++i) others.emplace_back(work);
+    work();
+  }
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace dsec

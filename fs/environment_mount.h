@@ -1,0 +1,79 @@
+// An environment, composed into one tree. This is all that a user of fs/ needs in order to mount.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/units.h"
+#include "layerstore/process_defaults.h"
+
+namespace dsec {
+
+// Shows the tree's owners as a user namespace sees them. What is written is stored unshifted.
+struct OwnerMapping {
+  int user_namespace = -1;  // A descriptor for it, with its maps already written.
+  uid_t root_uid = 0;       // What its root is outside.
+  gid_t root_gid = 0;
+};
+
+struct MountOptions {
+  Path root;  // The node's.
+  std::vector<std::string> stores;
+  std::string environment;  // As the user wrote it.
+  std::string driver = "auto";
+
+  bool read_only = false;
+  // A writable layer that is kept. Without it, a temporary one goes with the mount.
+  std::optional<Path> upper;
+  // MOUNT_ATTR_NODEV and the like.
+  uint64_t attributes = 0;
+  std::optional<OwnerMapping> owners;
+  // How long the layers stay mounted and warm afterwards.
+  Duration linger{};
+
+  // What will run, if that is known. It picks the profile to start with, and names a recording.
+  std::vector<std::string> command;
+  // An environment whose profiles these layers borrow.
+  std::optional<std::string> profile_from;
+  // Mounts the layers apart from everyone else's, so that every read is seen and recorded.
+  bool record = false;
+};
+
+// What a recording added to one layer's profile.
+struct PublishedProfile {
+  std::string layer;
+  uint64_t files = 0;
+  uint64_t stored_bytes = 0;
+};
+
+// Needs root. Starts the node's daemon if it is not running.
+//
+// The kernel keeps the tree alive for as long as it is attached anywhere or this object lives.
+// After that the daemon releases the layers and the temporary writable layer, even if this
+// process was killed.
+class EnvironmentMount {
+ public:
+  // Leaves the tree mounted but attached nowhere. Leaves no thread running.
+  explicit EnvironmentMount(const MountOptions& options);
+  // If the tree is attached nowhere by now, this waits until its writable layer is removed.
+  ~EnvironmentMount();
+
+  // Attaches the tree in the calling thread's mount namespace. Call it once at most.
+  void AttachAt(const Path& directory);
+
+  const ProcessDefaults& defaults() const;
+
+  // Publishes what has been read so far. Needs `record`.
+  std::vector<PublishedProfile> PublishProfile();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,197 @@
+#include "tools/common/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+using Values = std::vector<std::string>;
+
+constexpr const char* kDefaultFile = "/etc/dsec/config.json";
+constexpr size_t kMaxFileBytes = kMiB;
+// RocksDB's own files need some room, and a single read may need a few chunks.
+constexpr uint64_t kSmallestCache = kMiB;
+
+std::optional<std::string> Variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Path Absolute(const std::string& text) {
+  if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
+  const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
+  return path.has_filename() ? path : path.parent_path();
+}
+
+std::string DefaultRoot(const Settings& /*so_far*/) {
+  if (geteuid() == 0) return "/var/lib/dsec";
+  return Variable("XDG_DATA_HOME").value_or(Variable("HOME").value_or("") + "/.local/share") +
+         "/dsec";
+}
+
+void SetStores(Settings& settings, const Values& values) {
+  for (const std::string& store : values) {
+    const bool is_url = store.find("://") != std::string::npos;
+    settings.stores.push_back(is_url ? store : Absolute(store).native());
+  }
+}
+
+void SetCacheSize(Settings& settings, const Values& values) {
+  settings.cache_size = ParseSize(values.back());
+  if (settings.cache_size < kSmallestCache) {
+    Fail(ErrorKind::kUsage, "'{}' is too small for a cache; give at least 1M", values.back());
+  }
+}
+
+void SetDriver(Settings& settings, const Values& values) {
+  settings.driver = values.back();
+  if (settings.driver != "auto" && settings.driver != "file" && settings.driver != "loop") {
+    Fail(ErrorKind::kUsage, "'{}' is not a driver; choose auto, file or loop", settings.driver);
+  }
+}
+
+template <Duration Settings::* kField>
+void SetDuration(Settings& settings, const Values& values) {
+  settings.*kField = ParseDuration(values.back());
+}
+
+struct Definition {
+  std::string key;
+  const char* value;
+  const char* help;
+  std::string (*fallback)(const Settings& so_far);
+  void (*set)(Settings&, const Values&);
+
+  std::string FlagName() const {
+    std::string name = "--" + key;
+    std::ranges::replace(name, '_', '-');
+    return name;
+  }
+  std::string VariableName() const {
+    std::string name = "DSEC_" + key;
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    return name;
+  }
+};
+
+const std::vector<Definition>& Definitions() {
+  static const std::vector<Definition> definitions = {
+      {"root", "DIR", "The node's state", DefaultRoot,
+       [](Settings& settings, const Values& values) { settings.root = Absolute(values.back()); }},
+      {"store", "STORE", "A directory or an http(s):// URL; repeat it for fallbacks",
+       [](const Settings& so_far) { return (so_far.root / "store").native(); }, SetStores},
+      {"cache_size", "SIZE", "The bound of the node's chunk cache",
+       [](const Settings&) { return std::string("20G"); }, SetCacheSize},
+      {"driver", "NAME", "How layers are mounted: auto, file or loop",
+       [](const Settings&) { return std::string("auto"); }, SetDriver},
+      {"idle_timeout", "DURATION", "How long layers stay mounted after their last sandbox",
+       [](const Settings&) { return std::string("60s"); }, SetDuration<&Settings::idle_timeout>},
+      {"name_ttl", "DURATION", "How long a fixed version's name is trusted without asking again",
+       [](const Settings&) { return std::string("10m"); }, SetDuration<&Settings::name_ttl>},
+      {"read_deadline", "DURATION", "How long a read waits for a failing store",
+       [](const Settings&) { return std::string("60s"); }, SetDuration<&Settings::read_deadline>},
+  };
+  return definitions;
+}
+
+Values ValuesOf(const std::string& key, const nlohmann::json& value) {
+  if (value.is_string()) return {value.get<std::string>()};
+  if (value.is_number() && key != "store" && key != "root") return {value.dump()};
+  const auto is_string = [](const nlohmann::json& item) { return item.is_string(); };
+  if (key == "store" && value.is_array() && !value.empty() &&
+      std::all_of(value.begin(), value.end(), is_string)) {
+    return value.get<Values>();
+  }
+  Fail("\"{}\" cannot be {}; write its value as a string", key, value.dump().substr(0, 80));
+}
+
+SettingFlags ParseFile(const std::string& text) {
+  if (Trim(text).empty()) return {};
+  Values keys;
+  for (const Definition& definition : Definitions()) keys.push_back(definition.key);
+  Values seen;
+  const auto check_key = [&](int depth, nlohmann::json::parse_event_t event, nlohmann::json& item) {
+    if (depth > 2) Fail("it is nested too deeply; write an object of keys and values");
+    if (event != nlohmann::json::parse_event_t::key || depth != 1) return true;
+    const auto key = item.get<std::string>();
+    if (std::ranges::count(keys, key) == 0) {
+      Fail("unknown key \"{}\"; the keys are {}", key, Join(keys, ", "));
+    }
+    if (std::ranges::count(seen, key) != 0) Fail("\"{}\" stands twice; remove one", key);
+    seen.push_back(key);
+    return true;
+  };
+  nlohmann::json document;
+  try {
+    document = nlohmann::json::parse(text, check_key, true, /*ignore_comments=*/true);
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view reason = error.what();
+    Fail("{}; correct the JSON", reason.substr(reason.find("] ") + 2));
+  }
+  if (!document.is_object()) Fail("write an object, like {{\"cache_size\": \"200G\"}}");
+  SettingFlags values;
+  for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
+  return values;
+}
+
+SettingFlags ReadSettingsFile(const Path& path, bool required) {
+  const auto bytes = ReadFileIfExists(path, kMaxFileBytes);
+  if (!bytes && required) {
+    Fail("the settings file {} does not exist; make it, or unset DSEC_CONFIG", path.native());
+  }
+  try {
+    return ParseFile(DecodeTextFile(bytes.value_or("")));
+  } catch (const Error& error) {
+    throw error.Within(path);
+  }
+}
+
+}  // namespace
+
+const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::string>& more_keys) {
+  auto& flags = command.State<SettingFlags>();
+  for (const Definition& definition : Definitions()) {
+    const std::string& key = definition.key;
+    if (key != "root" && key != "store" && std::ranges::count(more_keys, key) == 0) continue;
+    command.Option(definition.FlagName(), definition.value, flags[key],
+                   fmt::format("{} ({})", definition.help, definition.VariableName()));
+  }
+  return flags;
+}
+
+Settings LoadSettings(const SettingFlags& flags) {
+  const auto chosen_file = Variable("DSEC_CONFIG");
+  const std::string file = chosen_file.value_or(kDefaultFile);
+  const SettingFlags from_file = ReadSettingsFile(file, chosen_file.has_value());
+  Settings settings;
+  for (const Definition& definition : Definitions()) {
+    const std::string& key = definition.key;
+    Settings::Origin origin{key, {definition.fallback(settings)}, "default"};
+    if (flags.contains(key) && !flags.at(key).empty()) {
+      origin = {key, flags.at(key), definition.FlagName()};
+    } else if (const auto variable = Variable(definition.VariableName())) {
+      origin = {key, {*variable}, definition.VariableName()};
+    } else if (from_file.contains(key)) {
+      origin = {key, from_file.at(key), file};
+    }
+    try {
+      definition.set(settings, origin.values);
+    } catch (const Error& error) {
+      if (origin.source == file) Fail("{}: \"{}\": {}", file, key, error.what());
+      throw error.Within(origin.source);
+    }
+    settings.origins.push_back(std::move(origin));
+  }
+  return settings;
+}
+
+}  // namespace dsec

@@ -1,0 +1,42 @@
+// Settings come from a flag, else a variable, else the settings file, else a default.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/units.h"
+#include "tools/common/command_line.h"
+
+namespace dsec {
+
+struct Settings {
+  Path root;                        // Absolute.
+  std::vector<std::string> stores;  // Never empty. Directories are absolute.
+  uint64_t cache_size = 0;
+  std::string driver;
+  Duration idle_timeout{};
+  Duration name_ttl{};
+  Duration read_deadline{};
+
+  struct Origin {
+    std::string key;
+    std::vector<std::string> values;
+    std::string source;  // Such as "--root", "DSEC_ROOT", the file's path, or "default".
+  };
+  std::vector<Origin> origins;
+};
+
+// The flags that were given, by the settings' keys.
+using SettingFlags = std::map<std::string, std::vector<std::string>>;
+
+// Adds --root, --store, and a flag for each of `more_keys`.
+const SettingFlags& AddSettingFlags(Command& command,
+                                    const std::vector<std::string>& more_keys = {});
+
+// A bad value is an error that names where it came from.
+Settings LoadSettings(const SettingFlags& flags);
+
+}  // namespace dsec
