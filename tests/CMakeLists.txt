@@ -1,0 +1,44 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the code under test, so they are compiled for a quick build.
+add_compile_options(-O0)
+# build/bin holds the programs alone.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Each label is also a target that builds its tests, such as unit-tests.
+#   unit        needs no root and none of our programs; also runs under ASan and UBSan
+#   concurrent  a unit test with threads; also runs under TSan
+#   system      runs the programs in build/bin, or needs root
+set(DSEC_TEST_LABELS unit concurrent system)
+foreach(label ${DSEC_TEST_LABELS})
+  add_custom_target(${label}-tests)
+endforeach()
+
+# dsec_test(NAME LABEL label SOURCES a_test.cc... [LINKS target...] [PROGRAMS target...]
+#           [TIMEOUT seconds])
+# PROGRAMS are those of ours that the tests run. Each case is a process, with TIMEOUT to finish.
+function(dsec_test name)
+  cmake_parse_arguments(ARG "" "LABEL;TIMEOUT" "SOURCES;LINKS;PROGRAMS" ${ARGN})
+  if(NOT ARG_LABEL IN_LIST DSEC_TEST_LABELS OR ARG_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "${name} needs one LABEL of: ${DSEC_TEST_LABELS}")
+  endif()
+  if(NOT ARG_TIMEOUT)
+    set(ARG_TIMEOUT 120)
+  endif()
+  dsec_program(${name} SOURCES ${ARG_SOURCES} LINKS dsec_test_support ${ARG_LINKS})
+  if(ARG_PROGRAMS)
+    add_dependencies(${name} ${ARG_PROGRAMS})
+  endif()
+  add_dependencies(${ARG_LABEL}-tests ${name})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT ${ARG_TIMEOUT})
+endfunction()
+
+add_subdirectory(support)
+foreach(folder base layerstore builder fs launcher tools benchmarks)
+  file(GLOB declared CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+  if(declared)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+// The main() of every test program.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/mount.h"
+#include "tests/support/skip.h"
+
+int main(int argc, char** argv) {
+  // Whatever a test mounts then ends with it, even if it crashes. Where root may not mount, the
+  // tests that need to say so themselves.
+  if (geteuid() == 0) dsec::BestEffort(dsec::EnterPrivateMountNamespace);
+  testing::InitGoogleMock(&argc, argv);
+  dsec::ForbidSkipsInCi();
+  return RUN_ALL_TESTS();
+}
