@@ -1,0 +1,78 @@
+# shellcheck shell=bash disable=SC2154
+# Part of tools/dev: the lint command.
+
+# Runs clang-tidy on one file, unless it has passed with the same command, checks and headers.
+tidy_file() {
+  local file=$1 record=$lint_build/passed/$1 output
+  mkdir -p "$(dirname "$record")"
+  jq --arg file "$PWD/$file" '.[] | select(.file == $file) | .command' \
+    "$lint_build/compile_commands.json" >"$record.command"
+  if [[ ! -s $record.command ]]; then
+    echo "$file: no CMake target compiles this file; add it to one, or remove it" >&2
+    return 1
+  fi
+  sha256sum --check --status "$record.sums" 2>/dev/null && return
+  echo "clang-tidy $file" >&2
+  rm -f "$record.sums"
+  touch "$record.began"
+  # -H lists each header that is read, after a run of dots.
+  if ! output=$(clang-tidy-22 -p "$lint_build" --quiet --extra-arg=-H \
+    --extra-arg=-Wno-unknown-warning-option "$file" 2>&1); then
+    grep -vE '^\.+ |^[0-9]+ warnings? generated' <<<"$output" >&2
+    return 1
+  fi
+  local inputs
+  mapfile -t inputs < <(sed -nE 's/^\.+ //p' <<<"$output" | sort -u)
+  inputs+=("$file" .clang-tidy)
+  # What was edited meanwhile has not been checked.
+  [[ -z $(find "${inputs[@]}" -newer "$record.began") ]] || return 0
+  sha256sum "${inputs[@]}" "$record.command" "$lint_build/version" >"$record.sums"
+}
+
+# tidy_files FILE...
+tidy_files() {
+  local -x lint_build=$build/lint
+  configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER_LAUNCHER=
+  clang-tidy-22 --version >"$lint_build/version"
+  export -f tidy_file
+  # shellcheck disable=SC2016
+  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_file "$1"' tidy
+}
+
+command_lint() {
+  local fix=false roots=() argument
+  for argument; do
+    if [[ $argument == --fix ]]; then
+      fix=true
+    else
+      [[ -e $argument ]] || die "there is no $argument; name files or folders of this checkout"
+      roots+=("$(realpath --relative-to="$top" "$argument")")
+    fi
+  done
+  install_packages "${build_packages[@]}" "${lint_packages[@]}"
+  cd "$top" || return
+  ((${#roots[@]})) || roots=(.)
+
+  local file formatted=() compiled=() scripts=() status=0
+  while IFS= read -r -d '' file; do
+    file=${file#./}
+    case $file in
+      *.cc) formatted+=("$file") compiled+=("$file") ;;
+      *.h) formatted+=("$file") ;;
+      *.sh) scripts+=("$file") ;;
+      *) if [[ -x $file ]] && head -n 1 "$file" | grep -qE '^#!.*\b(ba)?sh\b'; then
+        scripts+=("$file")
+      fi ;;
+    esac
+  done < <(find "${roots[@]}" -type d \( -name .git -o -path './build*' ! -path './builder*' \) \
+    -prune -o -type f -print0 | sort -z)
+
+  if ((${#formatted[@]})); then
+    if $fix; then clang-format-22 -i "${formatted[@]}"; fi
+    clang-format-22 --dry-run --Werror "${formatted[@]}" || status=1
+  fi
+  if ((${#scripts[@]})); then shellcheck --external-sources "${scripts[@]}" || status=1; fi
+  if ((${#compiled[@]})); then tidy_files "${compiled[@]}" || status=1; fi
+  ((status == 0)) || die "lint failed; \`tools/dev lint --fix\` mends the formatting"
+  say "Lint passed: ${#formatted[@]} C++ files and ${#scripts[@]} scripts"
+}

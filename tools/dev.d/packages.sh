@@ -1,0 +1,38 @@
+# shellcheck shell=bash disable=SC2034
+# Part of tools/dev: the Debian packages that each command needs.
+
+build_packages=(
+  cmake g++ ninja-build pkg-config
+  libarchive-dev libbz2-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libfuse3-dev libisal-dev
+  liblzma-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libxxhash-dev libzstd-dev
+  nlohmann-json3-dev
+)
+demo_packages=(jq mmdebstrap)
+test_packages=(acl attr busybox-static bzip2 erofs-utils libgmock-dev libgtest-dev xz-utils zstd)
+lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
+bench_packages=(fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
+
+# Installs those of the named packages that are missing, and upgrades none of the others.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian; assuming that it has the likes of: $*"
+    return
+  fi
+  local package installed missing=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  for package; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "packages are missing; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  # An unrelated source that is out of reach fails the update, and need not stop us.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -q \
+    --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2 ||
+    die "cannot install ${missing[*]}; these are the names in Debian 12"
+}
