@@ -1,0 +1,10 @@
+// The subcommands of dsec-bench.
+#pragma once
+
+#include "tools/common/command_line.h"
+
+namespace dsec {
+
+void DefineServe(Command program);
+
+}  // namespace dsec

@@ -1,0 +1,6 @@
+#include "benchmarks/commands.h"
+
+int main(int argc, char** argv) {
+  return dsec::RunProgram("dsec-bench", "Measures how fast sandboxes start", argc, argv,
+                          [](dsec::Command program) { dsec::DefineServe(program); });
+}
