@@ -1,0 +1,191 @@
+#include "launcher/container/file_tree.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/mount.h"
+#include "launcher/container/protocol.h"
+
+namespace dsec {
+namespace {
+
+// The staging area covers this directory, which every host has and the container never needs.
+const Path kStage = "/dev";
+
+constexpr unsigned long kPlainData = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+struct Device {
+  const char* name;
+  unsigned major;
+  unsigned minor;
+};
+constexpr Device kDevices[] = {{"null", 1, 3},   {"zero", 1, 5},    {"full", 1, 7},
+                               {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}};
+
+constexpr std::pair<const char*, const char*> kDeviceLinks[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},          {"/dev/core", "/proc/kcore"},
+};
+
+// Docker's lists, and the /proc/kpage* files, which tell of every page on the machine.
+constexpr const char* kMaskedPaths[] = {
+    "/proc/acpi",          "/proc/asound",
+    "/proc/interrupts",    "/proc/kcore",
+    "/proc/keys",          "/proc/kpagecgroup",
+    "/proc/kpagecount",    "/proc/kpageflags",
+    "/proc/latency_stats", "/proc/sched_debug",
+    "/proc/scsi",          "/proc/timer_list",
+    "/proc/timer_stats",   "/sys/devices/virtual/powercap",
+    "/sys/firmware",
+};
+constexpr const char* kReadOnlyPaths[] = {"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys",
+                                          "/proc/sysrq-trigger"};
+
+void MountNew(const char* type, const Path& target, unsigned long flags,
+              const std::string& options = "") {
+  Check(mkdir(target.c_str(), 0755), "cannot make {}", target.native());
+  Mount(type, target, type, flags, options).Release();
+}
+
+// Unlike AttachMount(), this covers a link instead of following it.
+void Cover(const Path& target, const Fd& detached) {
+  Check(move_mount(detached.get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
+        "cannot mount on the sandbox's {}", target.native());
+}
+
+// The type of what is at `path` itself, or 0 if nothing is.
+mode_t TypeAt(const Path& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) == 0) return status.st_mode & S_IFMT;
+  if (errno != ENOENT) FailErrno("cannot look at the sandbox's {}", path.native());
+  return 0;
+}
+
+std::map<std::string, std::string> NetworkFiles(const std::string& hostname) {
+  return {
+      {"hostname", hostname + "\n"},
+      {"hosts", fmt::format("127.0.0.1\tlocalhost\n"
+                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
+                            "fe00::\tip6-localnet\n"
+                            "ff00::\tip6-mcastprefix\n"
+                            "ff02::1\tip6-allnodes\n"
+                            "ff02::2\tip6-allrouters\n"
+                            "127.0.1.1\t{}\n",
+                            hostname)},
+      {"resolv.conf", "# This sandbox has no network.\n"},
+  };
+}
+
+// They are mounted rather than written, to keep them out of the writable layer. An image that has
+// made something else of /etc, or a directory of one of them, keeps that.
+void PlaceNetworkFiles(const std::map<std::string, Fd>& files) {
+  if (TypeAt("/etc") == 0) Check(mkdir("/etc", 0755), "cannot make the sandbox's /etc");
+  std::error_code ignored;
+  if (!std::filesystem::is_directory("/etc", ignored)) return;
+  for (const auto& [name, file] : files) {
+    const Path target = Path("/etc") / name;
+    const mode_t type = TypeAt(target);
+    if (type == 0) WriteFile(target, "");
+    if (type != S_IFDIR) Cover(target, file);
+  }
+}
+
+// Programs trust these paths, so whatever else the image has there gives way.
+void PlaceDirectory(const Path& target, const Fd& detached) {
+  if (const mode_t type = TypeAt(target); type != S_IFDIR) {
+    if (type != 0)
+      Check(unlink(target.c_str()), "cannot replace the sandbox's {}", target.native());
+    Check(mkdir(target.c_str(), 0755), "cannot make the sandbox's {}", target.native());
+  }
+  Cover(target, detached);
+}
+
+void PivotTo(const Path& tree) {
+  // The mount that we inherited is locked in place, but a bind of it is not.
+  Mount(tree, tree, "", MS_BIND | MS_REC).Release();
+  if (chdir(tree.c_str()) != 0 || syscall(SYS_pivot_root, ".", ".") != 0 ||
+      umount2(".", MNT_DETACH) != 0 || chdir("/") != 0) {
+    FailErrno("cannot enter the sandbox's root");
+  }
+}
+
+void FurnishDev() {
+  for (const auto& [link, target] : kDeviceLinks) {
+    Check(symlink(target, link), "cannot make {}", link);
+  }
+  MountNew("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
+           "newinstance,ptmxmode=0666,mode=0620,gid=5");
+  MountNew("tmpfs", "/dev/shm", kPlainData, "mode=1777,size=64m");
+  MountNew("mqueue", "/dev/mqueue", kPlainData);
+}
+
+void HideKernelInterfaces() {
+  for (const char* path : kMaskedPaths) {
+    const mode_t type = TypeAt(path);
+    if (type == S_IFDIR) Mount("tmpfs", path, "tmpfs", MS_RDONLY | kPlainData).Release();
+    if (type == S_IFREG) Mount("/dev/null", path, "", MS_BIND).Release();
+  }
+  for (const char* path : kReadOnlyPaths) {
+    if (TypeAt(path) == 0) continue;
+    Mount(path, path, "", MS_BIND).Release();
+    Mount("", path, "", MS_BIND | MS_REMOUNT | MS_RDONLY | kPlainData).Release();
+  }
+}
+
+}  // namespace
+
+void StageFileTree(const std::function<void(const Path&)>& attach_root) {
+  // Devices work only on a filesystem that the host's root mounted.
+  Mount("tmpfs", kStage, "tmpfs", MS_NOSUID,
+        fmt::format("mode=755,size=64m,uid={0},gid={0}", kFirstHostId))
+      .Release();
+  const auto hand_over = [](int made, const Path& path, mode_t mode) {
+    if (made != 0 || chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 ||
+        chmod(path.c_str(), mode) != 0) {
+      FailErrno("cannot make the sandbox's {}", path.filename().native());
+    }
+  };
+  for (const Path& path : {kStage / "dev", kStage / "root"}) {
+    hand_over(mkdir(path.c_str(), 0), path, 0755);
+  }
+  for (const Device& device : kDevices) {
+    const Path path = kStage / "dev" / device.name;
+    hand_over(mknod(path.c_str(), S_IFCHR, makedev(device.major, device.minor)), path, 0666);
+  }
+  // A user namespace may mount these two only while it can see one of each with nothing covered.
+  // The host's own will not do under LXCFS, or in a hardened systemd unit.
+  MountNew("proc", kStage / "whole-proc", kPlainData);
+  MountNew("sysfs", kStage / "whole-sys", kPlainData);
+  attach_root(kStage / "root");
+}
+
+void EnterFileTree(const std::string& hostname) {
+  Check(unshare(CLONE_NEWNS), "cannot make the sandbox's mount namespace");
+  MountNew("proc", kStage / "proc", kPlainData);
+  MountNew("sysfs", kStage / "sys", MS_RDONLY | kPlainData);
+  std::map<std::string, Fd> directories;
+  for (const char* name : {"dev", "proc", "sys"}) directories[name] = CloneMount(kStage / name);
+  std::map<std::string, Fd> files;
+  for (const auto& [name, content] : NetworkFiles(hostname)) {
+    WriteFile(kStage / name, content);
+    files[name] = CloneMount(kStage / name);
+  }
+
+  PivotTo(kStage / "root");
+  // Before /proc, whose links lead to open files wherever they are.
+  PlaceNetworkFiles(files);
+  for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
+  FurnishDev();
+  HideKernelInterfaces();
+}
+
+}  // namespace dsec

@@ -1,0 +1,38 @@
+// What a Container and its init say to each other. The first byte of a message is its kind.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/process_spec.h"
+
+namespace dsec {
+
+// A container's ids 0 to kIdCount - 1 are the host's from kFirstHostId to the last. That is above
+// where accounts and subordinate ranges usually lie, and leaves room for owners such as 3000000000,
+// which real images have.
+constexpr id_t kFirstHostId = 1U << 30;
+constexpr id_t kIdCount = static_cast<id_t>(-1) - kFirstHostId;
+
+// In the order of their use.
+enum class Say : char {
+  kMapped = 'm',       // To init: the ids are mapped.
+  kPrepare = 'p',      // To init: the tree is staged. Holds an encoded ProcessSpec.
+  kReady = 'r',        // From init, with the output, then any errors, then any input.
+  kStart = 's',        // To init.
+  kSignal = 'k',       // To init. Holds one byte, the signal for the command.
+  kSignalGroup = 'g',  // Likewise, for its process group.
+  kFailure = 'f',      // From init or the command, in place of anything else. Holds the reason.
+};
+
+// Returns false if the other side has gone.
+bool Tell(int socket, Say kind, std::string_view content = {},
+          const std::vector<int>& descriptors = {});
+
+std::string EncodeProcess(const ProcessSpec& process);
+ProcessSpec DecodeProcess(std::string_view bytes);
+
+}  // namespace dsec

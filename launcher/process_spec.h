@@ -1,0 +1,47 @@
+// What runs in a sandbox: the user's wishes, laid over the environment's defaults.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layerstore/process_defaults.h"
+
+namespace dsec {
+
+// Exit statuses that are not the command's own. They follow timeout(1) and Docker.
+constexpr int kStatusTimedOut = 124;
+constexpr int kStatusOurFailure = 125;
+constexpr int kStatusCannotRun = 126;
+constexpr int kStatusNotFound = 127;
+
+// What is unset is left to the environment.
+struct ProcessOptions {
+  std::vector<std::string> arguments;
+  std::map<std::string, std::string> variables;
+  std::optional<std::string> directory;
+  std::optional<std::string> user;
+};
+
+enum class StreamLayout {
+  kSeparate,  // A pipe each for output and errors.
+  kMerged,    // One pipe for both, which keeps their order.
+  kTerminal,
+};
+
+// No string in it holds a NUL.
+struct ProcessSpec {
+  std::vector<std::string> arguments;  // Never empty.
+  // HOME and HOSTNAME are added inside the sandbox, unless they are here.
+  std::map<std::string, std::string> variables;
+  std::string directory;  // Absolute.
+  std::string user;       // As ResolveAccount() takes it.
+  StreamLayout streams = StreamLayout::kSeparate;
+  bool has_input = false;
+};
+
+ProcessSpec ResolveProcess(const ProcessOptions& options, const ProcessDefaults& defaults,
+                           StreamLayout streams, bool has_input);
+
+}  // namespace dsec

@@ -1,0 +1,31 @@
+#include "launcher/run.h"
+
+#include <sys/mount.h>
+
+#include "launcher/foreground.h"
+
+namespace dsec {
+
+Outcome RunSandbox(const RunRequest& request,
+                   const std::function<void(EnvironmentMount&, const Outcome&)>& afterwards) {
+  // The mount needs the container's user namespace, yet can only be released after the container.
+  std::optional<EnvironmentMount> environment;
+  Container container;
+
+  MountOptions options = request.mount;
+  options.owners = container.owners();
+  options.attributes |= MOUNT_ATTR_NODEV;
+  options.command = request.process.arguments;
+  environment.emplace(options);
+
+  const ProcessSpec process =
+      ResolveProcess(request.process, environment->defaults(), ChooseStreamLayout(request.terminal),
+                     request.forward_input);
+  CommandStreams streams =
+      container.Prepare([&](const Path& place) { environment->AttachAt(place); }, process);
+  Outcome outcome = RunInForeground(container, std::move(streams), request.timeout);
+  if (afterwards) afterwards(*environment, outcome);
+  return outcome;
+}
+
+}  // namespace dsec
