@@ -1,0 +1,10 @@
+#include "tools/dsec/subcommands.h"
+
+int main(int argc, char** argv) {
+  return dsec::RunProgram("dsec", "Runs commands in sandboxes whose layers load on demand.", argc,
+                          argv, [](dsec::Command program) {
+                            dsec::AddRun(program);
+                            dsec::AddDoctor(program);
+                            dsec::AddConfig(program);
+                          });
+}
