@@ -5,6 +5,7 @@
 
 namespace dsec {
 
+void DefineReference(Command program);
 void DefineServe(Command program);
 
 }  // namespace dsec

@@ -2,5 +2,8 @@
 
 int main(int argc, char** argv) {
   return dsec::RunProgram("dsec-bench", "Measures how fast sandboxes start", argc, argv,
-                          [](dsec::Command program) { dsec::DefineServe(program); });
+                          [](dsec::Command program) {
+                            dsec::DefineReference(program);
+                            dsec::DefineServe(program);
+                          });
 }

@@ -1,0 +1,51 @@
+// Building a layer, against only compressing its tar.
+#include "base/units.h"
+#include "benchmarks/suites.h"
+
+namespace dsec {
+namespace {
+
+// Runs the command that `command_for` gives for an output path, and measures that output too.
+Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)>& command_for) {
+  // Heats the page cache, or whichever side came first would pay for the disk.
+  Measure({{"cksum", workload.tar()}});
+  const TemporaryDirectory directory(workload.session().scratch());
+  const Path output = directory.path() / "output";
+  MakeDirectories(output);
+  Sample sample = Measure(command_for(output));
+  double& bytes = sample.details["stored_bytes"];
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(output)) {
+    if (entry.is_regular_file()) bytes += static_cast<double>(entry.file_size());
+  }
+  return sample;
+}
+
+}  // namespace
+
+void AddBuildSuite(Plan& plan, Workload& workload) {
+  const auto build = [&](const Path& store) {
+    return BuildCommand(store, "base/dev:1", workload.tar());
+  };
+  const auto compress = [&](const Path& output) {
+    return Launch{{"zstd", "-3", "-T2", workload.tar(), "-o", output / "image.tar.zst"}};
+  };
+  plan.trials.push_back(
+      {"tar", "mkdsec-layer", [&, build] { return MeasureOutput(workload, build); }});
+  plan.trials.push_back(
+      {"tar", "zstd", [&, compress] { return MeasureOutput(workload, compress); }, {"zstd"}});
+
+  const Words both = {"tar/mkdsec-layer", "tar/zstd"};
+  plan.figures.push_back(
+      {"build.time", "Build from the plain tar / zstd -3 -T2", both, AtMost(1.3)});
+  plan.figures.push_back(
+      {"build.size", "The whole store / zstd's output", both, [](const std::vector<Sample>& sides) {
+         return Verdict{sides[0].details.at("stored_bytes") / sides[1].details.at("stored_bytes"),
+                        1.25};
+       }});
+  plan.figures.push_back(
+      {"build.memory", "The build's peak memory", {both[0]}, [](const std::vector<Sample>& sides) {
+         return Verdict{sides[0].memory_bytes, 256 * kMiB, Unit::kBytes};
+       }});
+}
+
+}  // namespace dsec

@@ -1,0 +1,127 @@
+#include "benchmarks/node.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// A number from /proc/PID/status, such as "PPid".
+int64_t StatusField(pid_t pid, const std::string& name) {
+  const std::string status = ReadFile(fmt::format("/proc/{}/status", pid));
+  const size_t at = status.find("\n" + name + ":");
+  if (at == std::string::npos) Fail("the daemon's process {} has ended", pid);
+  return std::stoll(status.substr(at + name.size() + 2));
+}
+
+}  // namespace
+
+Node::Node(const Session& session, const std::string& store, Profiles profiles)
+    : directory_(session.scratch()),
+      variables_{{"DSEC_ROOT", directory_.path() / "root"}, {"DSEC_STORE", store}} {
+  if (profiles == Profiles::kIgnored) variables_["DSEC_PROFILES"] = "off";
+  Start();
+}
+
+Node::~Node() {
+  // If it does not stop, ~Process kills it.
+  if (!daemon_.empty()) BestEffort([this] { AskToStop(); });
+}
+
+Launch Node::Command(Words command) const {
+  command[0] = Program(command[0]);
+  return {.command = std::move(command), .variables = variables_};
+}
+
+Sample Node::Run(const std::string& environment, const Job& job) const {
+  Launch launch = Command({"dsec", "run", environment, "--"});
+  launch.command.insert(launch.command.end(), job.command.begin(), job.command.end());
+  launch.expected_output = job.expected_output;
+  return Measure(launch);
+}
+
+void Node::Profile(const std::string& environment, const Job& job) const {
+  Launch launch = Command({"dsec", "profile", environment, "--"});
+  launch.command.insert(launch.command.end(), job.command.begin(), job.command.end());
+  Measure(launch);
+}
+
+Mount Node::MountTree(const std::string& environment) const {
+  const Path target = directory_.path() / RandomHex(4);
+  MakeDirectories(target);
+  Measure(Command({"mount.dsec", environment, target, "-o", "ro"}));
+  return Mount(target);
+}
+
+void Node::Prefetch(const std::string& environment) {
+  Measure(Command({"dsecfsd", "prefetch", environment}));
+  Stop();
+  Start();
+}
+
+void Node::Start() {
+  CheckInterrupt();
+  // An interrupt must not cut this short, which would leave a daemon that nobody owns.
+  const SpawnOptions options{.variables = variables_, .new_session = true};
+  const CommandResult start = RunCommand({Program("dsecfsd"), "start"}, options);
+  if (start.status != 0) Fail("cannot start a node: {}", Trim(start.err));
+  Cleanup stop([this] { AskToStop(); });
+  std::vector<pid_t> pids = {Status().at("pid").get<pid_t>()};
+  while (pids.back() != getpid()) {
+    if (pids.back() <= 1) Fail("the daemon is not a descendant of ours, so it cannot be measured");
+    pids.push_back(static_cast<pid_t>(StatusField(pids.back(), "PPid")));
+  }
+  for (auto pid = pids.rbegin() + 1; pid != pids.rend(); ++pid) daemon_.emplace_back(*pid);
+  stop.Cancel();
+}
+
+void Node::AskToStop() const {
+  // Measure() would refuse after an interrupt.
+  RunCommand({Program("dsecfsd"), "stop"}, {.variables = variables_, .new_session = true});
+}
+
+Sample Node::Stop() {
+  const Json status = Status();
+  Sample cost{.requests = status.at("requests"),
+              .fetched_bytes = status.at("fetched_bytes"),
+              .details = {{"touched_bytes", status.at("touched_bytes")}}};
+  for (const Process& process : daemon_) {
+    cost.memory_bytes += static_cast<double>(StatusField(process.pid(), "VmHWM")) * kKiB;
+  }
+  Measure(Command({"dsecfsd", "stop"}));
+  for (Process& process : daemon_) cost.written_bytes += Reap(process).written_bytes;
+  daemon_.clear();
+  return cost;
+}
+
+Json Node::Status() const {
+  const CommandResult status = RunCommand({Program("dsecfsd"), "status", "--json"},
+                                          {.variables = variables_, .new_session = true});
+  if (status.status != 0) Fail("the node's daemon does not answer: {}", Trim(status.err));
+  return Json::parse(status.out);
+}
+
+Json Inspect(const std::string& store, const std::string& environment) {
+  const TemporaryDirectory root;
+  return Json::parse(OutputOf({{Program("mkdsec-layer"), "inspect", "--json", "--root", root.path(),
+                                "--store", store, environment}}));
+}
+
+Launch BuildCommand(const Path& store, const std::string& layer, const Path& source) {
+  return {{Program("mkdsec-layer"), "build", layer, source},
+          {{"DSEC_STORE", store}, {"DSEC_ROOT", store.native() + ".builder"}}};
+}
+
+Sample Reap(Process& daemon) {
+  rusage usage{};
+  wait4(daemon.Release(), nullptr, 0, &usage);
+  return CostOf(usage);
+}
+
+}  // namespace dsec

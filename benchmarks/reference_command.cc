@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "benchmarks/commands.h"
+#include "benchmarks/run_options.h"
+#include "benchmarks/suites.h"
+
+namespace dsec {
+namespace {
+
+struct ReferenceArguments {
+  std::optional<std::string> tar;
+  Words only;
+  bool list = false;
+  RunOptions options;
+};
+
+Plan MakePlan(Workload& workload, const Words& only) {
+  Plan plan;
+  for (const auto add : {AddBuildSuite, AddWarmSuite, AddColdSuite, AddNydusSuite, AddVariantSuite,
+                         AddBurstSuite, AddPaperSuite}) {
+    add(plan, workload);
+  }
+  if (!only.empty()) {
+    const std::string joined = Join(only, ",");
+    const std::vector<std::string_view> patterns = Split(joined, ',');
+    plan.Keep({patterns.begin(), patterns.end()});
+  }
+  // The sides of a comparison run next to each other.
+  Words groups;
+  for (const Trial& trial : plan.trials) groups.push_back(trial.group);
+  std::ranges::stable_sort(
+      plan.trials, {}, [&](const Trial& trial) { return std::ranges::find(groups, trial.group); });
+  return plan;
+}
+
+// A chart of one job's starts from the one image.
+bool IsColdStart(const Trial& trial) {
+  const Words others = {"next", "tenfold", "burst", "workspaces"};
+  return trial.group.find('/') != std::string::npos && std::ranges::count(others, trial.way) == 0;
+}
+
+int Reference(const ReferenceArguments& arguments) {
+  if (!arguments.tar) {
+    Fail(ErrorKind::kUsage, "give the reference image with --tar; docs/benchmark.md makes it");
+  }
+  Session session = arguments.options.OpenSession();
+  Workload workload(session, *arguments.tar, arguments.options.WorkDirectory(session));
+  Report report{
+      .title = "The reference workload; near is 1 ms and 1 GB/s, far is 20 ms and 100 MB/s",
+      .plan = MakePlan(workload, arguments.only)};
+  if (arguments.list) {
+    std::vector<Words> rows = {{"FIGURE", "TRIALS"}};
+    for (const Figure& figure : report.plan.figures) {
+      rows.push_back({figure.name, Join(figure.trials, " ")});
+    }
+    PrintTable(rows);
+    return 0;
+  }
+  arguments.options.RunAndPrint(session, report, IsColdStart);
+  return 0;
+}
+
+}  // namespace
+
+void DefineReference(Command program) {
+  Command command =
+      program.Subcommand("reference", "Measure the reference workload against the targets");
+  auto& arguments = command.State<ReferenceArguments>();
+  command.Option("--tar", "FILE", arguments.tar, "The reference image, as a plain tar");
+  command.Option("--only", "NAME,...", arguments.only,
+                 "Only these figures or trials; a name's beginning or a glob will do");
+  command.Flag("--list", arguments.list, "List the figures and their trials, and run nothing");
+  arguments.options.AddTo(command);
+  command.OnRun([&arguments] { return Reference(arguments); });
+}
+
+}  // namespace dsec

@@ -1,0 +1,22 @@
+// The suites of `dsec-bench reference`, one a file. Each adds trials and figures to the plan, and
+// prepares nothing until a trial runs.
+#pragma once
+
+#include "benchmarks/plan.h"
+#include "benchmarks/workload.h"
+
+namespace dsec {
+
+void AddBuildSuite(Plan& plan, Workload& workload);
+void AddWarmSuite(Plan& plan, Workload& workload);
+void AddColdSuite(Plan& plan, Workload& workload);
+void AddNydusSuite(Plan& plan, Workload& workload);
+void AddVariantSuite(Plan& plan, Workload& workload);
+void AddBurstSuite(Plan& plan, Workload& workload);
+void AddPaperSuite(Plan& plan, Workload& workload);
+
+// The six ways to run `jobs`, as the trials of `group`.
+void AddComparison(Plan& plan, const std::string& group, Ways& ways, const Shape& shape,
+                   const std::vector<Job>& jobs);
+
+}  // namespace dsec

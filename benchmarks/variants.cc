@@ -1,0 +1,132 @@
+#include "benchmarks/variants.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "benchmarks/measure.h"
+
+namespace dsec {
+namespace {
+
+using Archive = std::unique_ptr<archive, int (*)(archive*)>;
+
+template <typename Result>
+Result CheckArchive(archive* stream, Result result) {
+  if (result >= 0 || result == ARCHIVE_WARN) return result;
+  throw Error(ErrorKind::kFailed,
+              fmt::format("cannot derive an image: {}", archive_error_string(stream)),
+              archive_errno(stream));
+}
+
+// Calls `visit` with each entry, and the stream from which its content can be read.
+void ForEachEntry(const Path& tar, const std::function<void(archive_entry*, archive*)>& visit) {
+  const Archive in(archive_read_new(), archive_read_free);
+  archive_read_support_format_tar(in.get());
+  CheckArchive(in.get(), archive_read_open_filename(in.get(), tar.c_str(), kMiB));
+  archive_entry* entry = nullptr;
+  while (CheckArchive(in.get(), archive_read_next_header(in.get(), &entry)) != ARCHIVE_EOF) {
+    CheckInterrupt();
+    visit(entry, in.get());
+  }
+}
+
+std::string AbsolutePath(archive_entry* entry) {
+  return (Path("/") / archive_entry_pathname(entry)).lexically_normal();
+}
+
+class TarWriter {
+ public:
+  explicit TarWriter(int fd) {
+    archive_write_set_format_pax_restricted(out_.get());
+    archive_write_set_bytes_per_block(out_.get(), 256 * kKiB);
+    archive_write_set_bytes_in_last_block(out_.get(), 1);
+    CheckArchive(out_.get(), archive_write_open_fd(out_.get(), fd));
+  }
+
+  // XOR with a `mask` makes content new, and leaves it as compressible as it was.
+  void Copy(archive_entry* entry, archive* in, char mask, std::string_view suffix = "") {
+    archive_entry_set_size(entry, archive_entry_size(entry) + std::ssize(suffix));
+    CheckArchive(out_.get(), archive_write_header(out_.get(), entry));
+    la_ssize_t size = 0;
+    while ((size = CheckArchive(in, archive_read_data(in, buffer_.data(), buffer_.size() * 8))) >
+           0) {
+      const uint64_t masks = 0x0101010101010101 * static_cast<uint64_t>(mask);
+      for (size_t i = 0; i < DivideUp(size, 8); ++i) buffer_[i] ^= masks;
+      CheckArchive(out_.get(), archive_write_data(out_.get(), buffer_.data(), size));
+    }
+    if (!suffix.empty()) {
+      CheckArchive(out_.get(), archive_write_data(out_.get(), suffix.data(), suffix.size()));
+    }
+  }
+
+  void Finish() { CheckArchive(out_.get(), archive_write_close(out_.get())); }
+
+ private:
+  Archive out_{archive_write_new(), archive_write_free};
+  std::vector<uint64_t> buffer_ = std::vector<uint64_t>(32 * kKiB);
+};
+
+// A longer .py would no longer match its .pyc, and the job would have more to do.
+bool CanGrow(const std::string& path) {
+  const Path name = Path(path).filename();
+  return name.extension() == ".pyc" || name.extension() == ".h" || name.extension() == ".so" ||
+         name.native().find(".so.") != std::string::npos;
+}
+
+}  // namespace
+
+void WriteNextVersion(const Path& tar, const std::set<std::string>& needed, int fd) {
+  std::vector<std::pair<std::string, int64_t>> files;
+  int64_t budget = 0;
+  ForEachEntry(tar, [&](archive_entry* entry, archive*) {
+    const std::string path = AbsolutePath(entry);
+    const int64_t size = archive_entry_size(entry);
+    budget += size;
+    // The sandbox itself reads from /etc.
+    const bool replaceable =
+        !path.starts_with("/etc/") && (!needed.contains(path) || CanGrow(path));
+    if (size > 0 && replaceable) files.emplace_back(path, size);
+  });
+  budget /= 100;
+  std::ranges::shuffle(files, std::mt19937(1));
+  std::set<std::string> replaced;
+  for (const auto& [path, size] : files) {
+    if (size > budget) continue;
+    budget -= size;
+    replaced.insert(path);
+  }
+
+  TarWriter out(fd);
+  ForEachEntry(tar, [&](archive_entry* entry, archive* in) {
+    const std::string path = AbsolutePath(entry);
+    if (!replaced.contains(path)) return out.Copy(entry, in, 0);
+    if (needed.contains(path)) return out.Copy(entry, in, 0, "\n");
+    out.Copy(entry, in, 0x55);
+  });
+  out.Finish();
+}
+
+void WriteTenfold(const Path& tar, int fd) {
+  TarWriter out(fd);
+  for (char copy = 0; copy < 10; ++copy) {
+    const std::string prefix = copy == 0 ? "" : fmt::format("extra/{:d}/", copy);
+    ForEachEntry(tar, [&](archive_entry* entry, archive* in) {
+      archive_entry_copy_pathname(entry, (prefix + archive_entry_pathname(entry)).c_str());
+      if (const char* target = archive_entry_hardlink(entry)) {
+        archive_entry_copy_hardlink(entry, (prefix + target).c_str());
+      }
+      out.Copy(entry, in, copy);
+    });
+  }
+  out.Finish();
+}
+
+}  // namespace dsec
