@@ -7,8 +7,7 @@ namespace {
 
 // Runs the command that `command_for` gives for an output path, and measures that output too.
 Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)>& command_for) {
-  // Heats the page cache, or whichever side came first would pay for the disk.
-  Measure({{"cksum", workload.tar()}});
+  Heat(workload.tar());
   const TemporaryDirectory directory(workload.session().scratch());
   const Path output = directory.path() / "output";
   MakeDirectories(output);

@@ -3,6 +3,7 @@
 int main(int argc, char** argv) {
   return dsec::RunProgram("dsec-bench", "Measures how fast sandboxes start", argc, argv,
                           [](dsec::Command program) {
+                            dsec::DefineCompare(program);
                             dsec::DefineReference(program);
                             dsec::DefineServe(program);
                           });

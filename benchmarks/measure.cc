@@ -158,6 +158,12 @@ Sample CostOf(const rusage& usage) {
           .memory_bytes = static_cast<double>(usage.ru_maxrss) * kKiB};
 }
 
+void Heat(const Path& file) {
+  const Fd fd = Open(file, O_RDONLY);
+  std::vector<char> buffer(128 * kKiB);
+  while (ReadUpTo(fd.get(), buffer, file.native()) != 0) CheckInterrupt();
+}
+
 void AwaitFile(const Path& path, const std::string& daemon) {
   const auto start = Clock::now();
   while (!exists(path)) {

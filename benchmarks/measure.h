@@ -41,6 +41,9 @@ Sample MeasureTogether(size_t count, const std::function<Sample(size_t)>& task);
 // The disk writes and memory of a process that has been waited for.
 Sample CostOf(const rusage& usage);
 
+// Reads a file into the page cache, so that no side of a comparison pays for the disk.
+void Heat(const Path& file);
+
 // Waits for `path` to appear, as a sign that `daemon` is ready.
 void AwaitFile(const Path& path, const std::string& daemon);
 

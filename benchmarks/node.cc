@@ -107,10 +107,11 @@ Json Node::Status() const {
   return Json::parse(status.out);
 }
 
-Json Inspect(const std::string& store, const std::string& environment) {
+StoredSizes Inspect(const std::string& store, const std::string& environment) {
   const TemporaryDirectory root;
-  return Json::parse(OutputOf({{Program("mkdsec-layer"), "inspect", "--json", "--root", root.path(),
-                                "--store", store, environment}}));
+  const Json sizes = Json::parse(OutputOf({{Program("mkdsec-layer"), "inspect", "--json", "--root",
+                                            root.path(), "--store", store, environment}}));
+  return {sizes.at("stored_bytes"), sizes.at("unpacked_bytes"), sizes.at("metadata_bytes")};
 }
 
 Launch BuildCommand(const Path& store, const std::string& layer, const Path& source) {

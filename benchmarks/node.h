@@ -42,8 +42,14 @@ class Node {
   std::vector<Process> daemon_;  // The holder, then the worker.
 };
 
+struct StoredSizes {
+  double stored_bytes = 0;
+  double unpacked_bytes = 0;
+  double metadata_bytes = 0;
+};
+
 // What `mkdsec-layer inspect` says of an environment.
-Json Inspect(const std::string& store, const std::string& environment);
+StoredSizes Inspect(const std::string& store, const std::string& environment);
 
 // The command that builds `layer` into the directory `store`, with a root beside that.
 Launch BuildCommand(const Path& store, const std::string& layer, const Path& source);

@@ -29,7 +29,7 @@ std::string PublishImage(Workload& workload, const Job& job, bool prefetch) {
   });
   for (const std::string& blob : ListDirectory(image / "blobs")) {
     workload.session().Publish("v2/image/blobs/sha256:" + blob, image / "blobs" / blob);
-    Measure({{"cksum", image / "blobs" / blob}});  // Heats the store's page cache.
+    Heat(image / "blobs" / blob);
   }
   workload.session().Publish(name, image / "bootstrap.zst");
   return name;
@@ -63,10 +63,9 @@ Sample RunNydus(Workload& workload, const Shape& shape, const Job& job, bool pre
   for (const char* name : {"mount", "cache"}) MakeDirectories(home / name);
 
   // Its daemon is running before the clock starts, as ours is.
-  const Fd log = Open(home / "log", O_WRONLY | O_CREAT | O_APPEND);
-  Process daemon = Process::Spawn(
-      {"nydusd", "--apisock", "api", "--mountpoint", home / "mount", "--log-level", "error"},
-      {.descriptors = {{1, log.get()}, {2, log.get()}}, .directory = home});
+  Process daemon = Process::Spawn({"nydusd", "--apisock", "api", "--mountpoint", home / "mount",
+                                   "--log-level", "error", "--rlimit-nofile", "0"},
+                                  {.descriptors = {{1, 2}}, .directory = home});
   const Mount mount(home / "mount");
   AwaitFile(home / "api", "nydusd");
   const Json request = {{"source", (home / "bootstrap").native()},
@@ -80,7 +79,8 @@ Sample RunNydus(Workload& workload, const Shape& shape, const Job& job, bool pre
     PostJson(home / "api", "/api/v1/mount?mountpoint=/image", request.dump());
     {
       const Chroot chroot(session, home / "mount/image", Chroot::Writes::kToOverlay);
-      sample.Then(chroot.Run(job)).seconds = SecondsSince(start);
+      sample.Then(chroot.Run(job));
+      sample.seconds = SecondsSince(start);
     }
     daemon.Signal(SIGKILL);
     return sample.Beside(Reap(daemon));

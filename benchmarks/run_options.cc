@@ -10,7 +10,8 @@ namespace dsec {
 
 void RunOptions::AddTo(Command& command) {
   command.Option("--runs", "N", runs_, "How often to run each trial; 3 by default");
-  command.Option("--work", "DIR", work_, "Work in DIR, on a local disk, and keep inputs there");
+  command.Option("--work", "DIR", work_,
+                 "Work in DIR, on a local disk; `reference` keeps its inputs there");
   command.Flag("--json", json_, "Print JSON in place of tables");
   command.Option("--svg", "FILE", svg_, "Also draw a chart of the start times");
   command.Option("--request-log", "FILE", request_log_, "Write a line for each request served");

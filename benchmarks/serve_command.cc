@@ -49,8 +49,7 @@ void DefineServe(Command program) {
       "serve", "Serve a directory on loopback as a shaped store, and print its URL");
   auto& arguments = command.State<ServeArguments>();
   command.Argument("DIR", arguments.directory, "The directory to serve");
-  command.Option("--shape", "SHAPE", arguments.shape,
-                 "near (the default), far, or a latency and the bytes in a second: 5ms,250M");
+  command.Option("--shape", "SHAPE", arguments.shape, kShapeHelp);
   command.Option("--port", "PORT", arguments.port, "The port; by default a free one");
   command.Option("--request-log", "FILE", arguments.request_log, "Write a line for each request");
   command.OnRun([&arguments] { return Serve(arguments); });

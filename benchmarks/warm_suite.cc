@@ -69,7 +69,7 @@ Sample ReadSquashfs(Workload& workload) {
   const Path image = workload.Input("image.squashfs", [&](const Path& path) {
     Measure({{"mksquashfs", workload.Tree(), path, "-comp", "zstd", "-Xcompression-level", "3"}});
   });
-  Measure({{"cksum", image}});  // Heats the page cache, where our cache's files are too.
+  Heat(image);
   const TemporaryDirectory target(workload.session().scratch());
   const Process daemon = Process::Spawn({"squashfuse_ll", "-f", image, target.path()});
   const Mount mount(target.path());

@@ -1,7 +1,7 @@
 #include "benchmarks/ways.h"
 
-#include <algorithm>
 #include <deque>
+#include <set>
 
 #include "benchmarks/archives.h"
 
@@ -37,15 +37,15 @@ Sample Ways::Cached(const std::vector<Job>& jobs) {
 
 Sample Ways::Native(const std::vector<Job>& jobs) {
   const Path tree = image_.Tree();
-  // Heats the page cache.
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const auto same = [&](const Job& job) { return job.command == jobs[i].command; };
-    if (std::ranges::find_if(jobs, same) == jobs.begin() + i) RunInChroots(tree, {jobs[i]});
+  std::set<Words> heated;
+  for (const Job& job : jobs) {
+    if (heated.insert(job.command).second) RunInChroots(tree, {job});
   }
   return RunInChroots(tree, jobs);
 }
 
 Sample Ways::Pulled(const std::string& format, const Shape& shape, const std::vector<Job>& jobs) {
+  Heat(image_.Archive(format));
   session_.Publish("image." + format, image_.Archive(format));
   const std::string url = session_.Url(shape, "image." + format);
   const TemporaryDirectory tree(session_.scratch());

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -109,6 +108,7 @@ std::string Workload::Layer(const std::string& layer, const Path& source,
     Launch build = BuildCommand(store_, layer, source);
     build.feed = feed;
     Measure(build);
+    session_.Settle();
   }
   return layer;
 }
@@ -121,8 +121,7 @@ void Workload::RecordProfiles(const std::string& environment) {
 }
 
 StoredSizes Workload::SizesOf(const std::string& environment) const {
-  const Json sizes = Inspect(store_, environment);
-  return {sizes.at("stored_bytes"), sizes.at("unpacked_bytes"), sizes.at("metadata_bytes")};
+  return Inspect(store_, environment);
 }
 
 Words Workload::FilesOpenedBy(const Job& job) {

@@ -21,12 +21,6 @@ const std::vector<Shape>& ReferenceShapes();
 // The name of the trials of `job` on a store: "py/far".
 std::string GroupOf(const Job& job, const Shape& shape);
 
-struct StoredSizes {
-  double stored_bytes = 0;
-  double unpacked_bytes = 0;
-  double metadata_bytes = 0;
-};
-
 class Workload : public Image {
  public:
   // Inputs that the product has no part in making are kept beneath `work` for later runs.

@@ -1,0 +1,7 @@
+dsec_test(shaped_store_test LABEL concurrent
+  SOURCES shaped_store_test.cc
+  LINKS dsec_shaped_store)
+
+dsec_test(benchmarks_test LABEL unit
+  SOURCES plan_test.cc report_test.cc
+  LINKS dsec_benchmarks)
