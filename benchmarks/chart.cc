@@ -9,7 +9,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kWidth = 840;  // About that of a README.
-constexpr size_t kMostColumns = 3;
+constexpr size_t kMostColumns = 2;
 constexpr size_t kTitleHeight = 36;
 constexpr size_t kRowHeight = 20;
 constexpr size_t kLabelWidth = 104;
@@ -73,10 +73,11 @@ std::string DrawChart(const std::string& title, const std::vector<Trial>& trials
     most_bars = std::max(most_bars, panel->trials.size());
   }
   const size_t columns = std::clamp<size_t>(panels.size(), 1, kMostColumns);
+  const size_t rows = DivideUp(panels.size(), columns);
   const size_t panel_width = kWidth / columns;
   const size_t panel_height = (most_bars + 2) * kRowHeight;
   const double scale = static_cast<double>(panel_width - kLabelWidth - kValueWidth) / longest;
-  const size_t height = kTitleHeight + DivideUp(panels.size(), columns) * panel_height + 8;
+  const size_t height = kTitleHeight + rows * panel_height + 8;
 
   std::string svg = fmt::format(
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
@@ -91,7 +92,7 @@ std::string DrawChart(const std::string& title, const std::vector<Trial>& trials
     svg += fmt::format(
         R"svg(<g transform="translate({} {})"><text x="{}" y="12" font-weight="bold">{}</text>)svg"
         "\n",
-        i % columns * panel_width, kTitleHeight + i / columns * panel_height, kLabelWidth,
+        i / rows * panel_width, kTitleHeight + i % rows * panel_height, kLabelWidth,
         Escaped(panels[i].group));
     size_t y = 0;
     for (const Trial* trial : panels[i].trials) svg += DrawBar(*trial, y += kRowHeight, scale);

@@ -35,12 +35,13 @@ const std::vector<Part>& Parts() {
 
 // The toolkit's node has Python import the workspace's packages.
 Job Task() {
-  return {
-      "task",
-      {"env", "LD_LIBRARY_PATH=/opt/toolkit", "PYTHONPATH=/workspace", "/opt/toolkit/node", "-e",
-       "child_process.execFileSync('python3', ['-c', 'import numpy,pytest; "
-       "print(numpy.__file__)'], {stdio: 'inherit'})"},
-      "/workspace/numpy/__init__.py\n"};
+  const std::string script =
+      "child_process.execFileSync('python3', ['-c', 'import numpy,pytest; print(numpy.__file__)'], "
+      "{stdio: 'inherit'})";
+  return {"task",
+          {"env", "LD_LIBRARY_PATH=/opt/toolkit", "PYTHONPATH=/workspace", "/opt/toolkit/node",
+           "-e", script},
+          "/workspace/numpy/__init__.py\n"};
 }
 
 Path TarOf(Workload& workload, const Part& part) {
