@@ -3,5 +3,5 @@ dsec_test(shaped_store_test LABEL concurrent
   LINKS dsec_shaped_store)
 
 dsec_test(benchmarks_test LABEL unit
-  SOURCES plan_test.cc report_test.cc
+  SOURCES plan_test.cc report_test.cc variants_test.cc
   LINKS dsec_benchmarks)
