@@ -5,9 +5,14 @@
 
 namespace dsec {
 
-ThreadPool::~ThreadPool() {
+void ThreadPool::AwaitIdle() {
   std::unique_lock lock(mutex_);
   all_idle_.wait(lock, [this] { return tasks_.empty() && idle_ == threads_.size(); });
+}
+
+ThreadPool::~ThreadPool() {
+  AwaitIdle();
+  std::unique_lock lock(mutex_);
   stopping_ = true;
   lock.unlock();
   work_arrived_.notify_all();

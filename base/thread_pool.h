@@ -19,6 +19,8 @@ class ThreadPool {
 
   // `task` must not throw.
   void Run(std::function<void()> task);
+  // Returns when no task is waiting or running.
+  void AwaitIdle();
 
  private:
   void Work();

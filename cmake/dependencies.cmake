@@ -2,13 +2,12 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(BZip2 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
-foreach(package fuse3 libarchive libcrypto libcurl libisal liblzma libseccomp libxxhash libzstd)
+foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libxxhash libzstd)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)

@@ -21,6 +21,10 @@ struct ProcessDefaults {
   void Apply(const ProcessDefaults& later);
 
   bool operator==(const ProcessDefaults&) const = default;
+  static void Fields(auto& self, auto& visit) {
+    visit(self.variables, self.path_additions, self.directory, self.user, self.entrypoint,
+          self.command);
+  }
 };
 
 }  // namespace dsec

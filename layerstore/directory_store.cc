@@ -1,0 +1,138 @@
+// A store in a directory. It uses only what a cluster filesystem can give: no locks, no xattrs,
+// no flags to rename, and link() to create a name once.
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "layerstore/object_store.h"
+
+namespace dsec {
+namespace {
+
+// Small enough that the first chunks of a long range are served before the last are read.
+constexpr size_t kPieceSize = 256 * kKiB;
+
+// Makes the directory's entries durable. Filesystems that need no such call may refuse it.
+void SyncDirectory(const Path& directory) {
+  if (fsync(Open(directory, O_RDONLY | O_DIRECTORY).get()) != 0 && errno != EINVAL &&
+      errno != ENOSYS && errno != ENOTSUP) {
+    FailErrno("cannot sync {}", directory.native());
+  }
+}
+
+void MakeDurableDirectories(const Path& directory) {
+  if (access(directory.c_str(), F_OK) == 0 || !directory.has_relative_path()) return;
+  MakeDurableDirectories(directory.parent_path());
+  MakeDirectories(directory);
+  SyncDirectory(directory.parent_path());
+}
+
+class DirectoryStore final : public ObjectStore {
+ public:
+  explicit DirectoryStore(Path directory) : directory_(std::move(directory)) {}
+
+  std::string Name() const override { return directory_; }
+  bool IsLocal() const override { return true; }
+  bool IsWritable() const override { return true; }
+
+  void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
+    const Fd file(open((directory_ / key).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file) FailRead(key);
+    const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
+    const size_t buffer_size = std::min<uint64_t>(range.size, kPieceSize);
+    const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_size);
+    for (uint64_t done = 0; done < range.size;) {
+      if (options.stop.stop_requested()) Fail("the read of {} was cancelled", key);
+      const ssize_t count = TEMP_FAILURE_RETRY(
+          pread(file.get(), buffer.get(), std::min<uint64_t>(range.size - done, buffer_size),
+                static_cast<off_t>(range.offset + done)));
+      if (count < 0) FailRead(key);
+      if (count == 0 && options.range) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+      if (count == 0) break;
+      sink({buffer.get(), static_cast<size_t>(count)});
+      done += count;
+    }
+  }
+
+  std::optional<uint64_t> Size(const std::string& key) override {
+    struct stat status{};
+    if (stat((directory_ / key).c_str(), &status) == 0) return status.st_size;
+    if (errno != ENOENT) FailRead(key);
+    return std::nullopt;
+  }
+
+  bool Create(const std::string& key, std::string_view bytes) override {
+    return Write(key, bytes, link);
+  }
+
+  void Put(const std::string& key, std::string_view bytes) override { Write(key, bytes, rename); }
+
+  void Delete(const std::string& key) override {
+    if (unlink((directory_ / key).c_str()) != 0 && errno != ENOENT) {
+      FailErrno("cannot delete {}", key);
+    }
+  }
+
+  std::vector<std::string> List(const std::string& folder, size_t limit) override {
+    std::vector<std::string> keys;
+    if (Size(folder)) ListInto(keys, folder, limit);
+    return keys;
+  }
+
+ private:
+  [[noreturn]] static void FailRead(const std::string& key) {
+    const int number = errno;
+    const Error error = SystemError(number, "cannot read " + key);
+    // These are how a network filesystem reports a passing outage.
+    const bool passing = number == EIO || number == ETIMEDOUT || number == ENOTCONN ||
+                         number == ESTALE || number == EAGAIN;
+    throw Error(passing ? ErrorKind::kUnavailable : error.kind(), error.what(), number);
+  }
+
+  // Writes a hidden file, and has `publish` give it its name. Returns false if that was taken.
+  bool Write(const std::string& key, std::string_view bytes,
+             int (*publish)(const char*, const char*)) {
+    const Path path = directory_ / key;
+    MakeDurableDirectories(path.parent_path());
+    const Path temporary = path.parent_path() / (".tmp-" + RandomHex(12));
+    Fd file(Check(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+                  "cannot write {}", key));
+    const Cleanup remove([&] { unlink(temporary.c_str()); });
+    WriteAll(file.get(), bytes, key);
+    Check(fsync(file.get()), "cannot write {}", key);
+    Check(close(file.Release()), "cannot write {}", key);
+    if (publish(temporary.c_str(), path.c_str()) != 0) {
+      if (errno == EEXIST) return false;
+      FailErrno("cannot publish {}", key);
+    }
+    SyncDirectory(path.parent_path());
+    return true;
+  }
+
+  void ListInto(std::vector<std::string>& keys, const std::string& folder, size_t limit) {
+    for (const std::string& name : ListDirectory(directory_ / folder)) {
+      if (keys.size() >= limit) return;
+      if (name.starts_with('.') || (folder.empty() && name == "lost+found")) continue;
+      if (std::filesystem::is_directory(directory_ / folder / name)) {
+        ListInto(keys, folder + name + "/", limit);
+      } else {
+        keys.push_back(folder + name);
+      }
+    }
+  }
+
+  const Path directory_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory) {
+  return std::make_shared<DirectoryStore>(directory);
+}
+
+}  // namespace dsec

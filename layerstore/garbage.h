@@ -1,0 +1,58 @@
+// What every writer owes a garbage collector, which may be running beside it with no lock between
+// them. docs/format.md has the rules.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "base/units.h"
+#include "layerstore/codec.h"
+#include "layerstore/object_store.h"
+#include "layerstore/pack.h"
+
+namespace dsec {
+
+// A collector may take any unreferenced pack older than this for garbage.
+constexpr std::chrono::hours kLongestBuild(24);
+
+// Says that a name stopped pointing at something, which mounts may still be reading.
+struct Tombstone {
+  static constexpr ObjectType kType{"ts", "tombstone"};
+
+  int64_t time = 0;
+  LayerRef name;  // Pinned to the old target.
+  // The new target too: of two writers that move a name at once, one never sees the other's.
+  std::optional<Digest> successor;
+
+  static void Fields(auto& self, auto& visit) { visit(self.time, self.name, self.successor); }
+};
+
+void WriteTombstone(ObjectStore& store, const LayerRef& name, std::optional<Digest> successor);
+
+// What a collector is about to delete.
+struct CondemnedList {
+  static constexpr ObjectType kType{"cd", "condemned list"};
+
+  int64_t time = 0;
+  std::vector<PackId> packs;
+  std::vector<Digest> manifests;  // Of layers and environments.
+
+  static void Fields(auto& self, auto& visit) { visit(self.time, self.packs, self.manifests); }
+};
+
+// All of a store's condemned lists, as they were when it was made.
+class Condemned {
+ public:
+  // Throws if any list cannot be read, since a writer then cannot know what is safe.
+  explicit Condemned(ObjectStore& store);
+
+  bool Has(const PackId& pack) const { return packs_.contains(pack); }
+  // Throws kUnavailable if a new ref would lead to anything condemned.
+  void CheckSafe(const Digest& manifest, const std::vector<PackId>& packs) const;
+
+ private:
+  std::set<PackId> packs_;
+  std::set<Digest> manifests_;
+};
+
+}  // namespace dsec

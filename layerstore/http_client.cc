@@ -1,0 +1,173 @@
+#include "layerstore/http_client.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+constexpr long kReceiveBufferSize = 256 << 10;
+constexpr long kMaxRedirects = 10;
+constexpr size_t kMaxHeaders = 256;
+
+// One request's state, for libcurl's callbacks.
+struct Transfer {
+  CURL* handle;
+  const HttpRequest& request;
+  const HttpClient::BodySink& sink;
+  HttpResponse response;
+  Clock::time_point last_heard = Clock::now();
+  bool ended_early = false;
+  std::exception_ptr error;
+};
+
+size_t OnHeader(char* bytes, size_t /*one*/, size_t size, Transfer* transfer) {
+  const std::string_view line(bytes, size);
+  HttpResponse& response = transfer->response;
+  transfer->last_heard = Clock::now();
+  if (line.starts_with("HTTP/")) {
+    response.headers.clear();
+    curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &response.status);
+  } else if (const size_t colon = line.find(':');
+             colon != std::string_view::npos && response.headers.size() < kMaxHeaders) {
+    std::string name(line.substr(0, colon));
+    for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0x7F));
+    response.headers.emplace(name, Trim(line.substr(colon + 1)));
+  }
+  return size;
+}
+
+size_t OnBody(char* bytes, size_t /*one*/, size_t size, Transfer* transfer) {
+  try {
+    transfer->ended_early = !transfer->sink(transfer->response, {bytes, size});
+  } catch (...) {
+    transfer->error = std::current_exception();
+  }
+  transfer->last_heard = Clock::now();
+  return transfer->ended_early || transfer->error ? 0 : size;
+}
+
+int OnProgress(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  const bool stalled = Clock::now() - transfer->last_heard > transfer->request.patience;
+  return stalled || transfer->request.stop.stop_requested() ? 1 : 0;
+}
+
+[[noreturn]] void FailTransfer(CURLcode code, const char* detail) {
+  const char* reason = *detail != '\0' ? detail : curl_easy_strerror(code);
+  switch (code) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      Fail("{}; name the server's authority in SSL_CERT_FILE", reason);
+    case CURLE_URL_MALFORMAT:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_TOO_MANY_REDIRECTS:
+      Fail("{}; check the address", reason);
+    case CURLE_ABORTED_BY_CALLBACK:
+      Fail(ErrorKind::kUnavailable, "the server stopped answering; check that it is up");
+    default:
+      Fail(ErrorKind::kUnavailable, "{}; check that the server is up", reason);
+  }
+}
+
+}  // namespace
+
+std::string HttpResponse::Header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+bool HttpResponse::IsPassingFailure() const {
+  return status == 408 || status == 429 || (status >= 500 && status != 501);
+}
+
+HttpClient::HttpClient() {
+  static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (initialised != CURLE_OK) Fail("cannot start libcurl: {}", curl_easy_strerror(initialised));
+}
+
+HttpClient::~HttpClient() = default;
+
+HttpClient::Handle HttpClient::TakeHandle() {
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+    Handle handle = std::move(idle_.back());
+    idle_.pop_back();
+    return handle;
+  }
+  Handle handle(curl_easy_init(), curl_easy_cleanup);
+  if (!handle) Fail("cannot start libcurl");
+  CURL* curl = handle.get();
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "dsec");
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
+  curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+    const char* file = std::getenv(variable);
+    if (file != nullptr && *file != '\0') {
+      curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+      break;
+    }
+  }
+  return handle;
+}
+
+HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) {
+  Handle handle = TakeHandle();
+  CURL* curl = handle.get();
+  curl_slist* headers = nullptr;
+  const Cleanup free_headers([&] { curl_slist_free_all(headers); });
+  for (const std::string& header : request.headers) {
+    if (header.find_first_of("\r\n") != std::string::npos) Fail("an HTTP header has a line break");
+    headers = curl_slist_append(headers, header.c_str());
+  }
+
+  Transfer transfer{curl, request, sink};
+  char detail[CURL_ERROR_SIZE] = "";
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(curl, request.head_only ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+  for (const CURLoption option : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {
+    curl_easy_setopt(curl, option, &transfer);
+  }
+  const CURLcode code = curl_easy_perform(curl);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
+
+  if (transfer.error) std::rethrow_exception(transfer.error);
+  if (code != CURLE_OK && !transfer.ended_early) FailTransfer(code, detail);
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(handle));
+  return std::move(transfer.response);
+}
+
+std::string WithoutCredentials(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0);
+  char* text = nullptr;
+  const Cleanup free_text([&] { curl_free(text); });
+  if (code == CURLUE_OK) {
+    curl_url_set(parsed.get(), CURLUPART_USER, nullptr, 0);
+    curl_url_set(parsed.get(), CURLUPART_PASSWORD, nullptr, 0);
+    code = curl_url_get(parsed.get(), CURLUPART_URL, &text, 0);
+  }
+  if (code != CURLUE_OK) {
+    // Whatever stands before an '@' may be a password.
+    Fail(ErrorKind::kUsage, "'{}' is not a valid URL: {}", url.substr(url.rfind('@') + 1),
+         curl_url_strerror(code));
+  }
+  return text;
+}
+
+}  // namespace dsec

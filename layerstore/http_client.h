@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace dsec {
+
+struct HttpRequest {
+  std::string url;
+  bool head_only = false;
+  std::vector<std::string> headers;  // "Name: value". Authorization follows no redirect elsewhere.
+  // How long the server may send nothing.
+  Duration patience = std::chrono::seconds(30);
+  std::stop_token stop;
+};
+
+// The last response, after any redirects.
+struct HttpResponse {
+  long status = 0;
+  std::map<std::string, std::string> headers;  // Names are in lower case.
+
+  std::string Header(const std::string& name) const;
+  // Whether the status says that the same request may work later.
+  bool IsPassingFailure() const;
+};
+
+// Blocking HTTP(S) over connections that it keeps and reuses. Safe for concurrent use.
+class HttpClient {
+ public:
+  // Returns false to end the transfer early. It may throw.
+  using BodySink = std::function<bool(const HttpResponse&, std::string_view piece)>;
+
+  HttpClient();
+  ~HttpClient();
+
+  // Makes one attempt. Any status is a result; a network failure throws kUnavailable.
+  HttpResponse Send(const HttpRequest& request, const BodySink& sink);
+
+ private:
+  using Handle = std::unique_ptr<void, void (*)(void*)>;
+  Handle TakeHandle();
+
+  std::mutex mutex_;
+  std::vector<Handle> idle_;  // Each keeps its connection open.
+};
+
+// `url` without its user and password. A malformed one is a usage error.
+std::string WithoutCredentials(const std::string& url);
+
+}  // namespace dsec

@@ -1,0 +1,115 @@
+// A store's directory behind any static web server. Read-only.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "layerstore/http_client.h"
+#include "layerstore/object_store.h"
+
+namespace dsec {
+namespace {
+
+// An error page is read to its end so that the connection can be used again, up to this much.
+constexpr uint64_t kMaxErrorPage = 64 * kKiB;
+
+std::string WithoutLastSlash(const std::string& url) {
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+void CheckStatus(const std::string& key, const HttpResponse& response) {
+  const long status = response.status;
+  if (status == 200 || status == 206) return;
+  if (status == 404 || status == 410) Fail(ErrorKind::kNotFound, "{} does not exist", key);
+  if (status == 416) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+  if (response.IsPassingFailure()) {
+    Fail(ErrorKind::kUnavailable, "HTTP status {} for {}; try again later", status, key);
+  }
+  Fail("HTTP status {} for {}; check the store's address and who may read it", status, key);
+}
+
+class HttpStore final : public ObjectStore {
+ public:
+  explicit HttpStore(const std::string& url)
+      : url_(WithoutLastSlash(url)), name_(WithoutLastSlash(WithoutCredentials(url))) {
+    if (url.find_first_of("?#") != std::string::npos) {
+      Fail(ErrorKind::kUsage, "a store's URL cannot have a query or a fragment; remove it");
+    }
+  }
+
+  std::string Name() const override { return name_; }
+  bool IsLocal() const override { return false; }
+  bool IsWritable() const override { return false; }
+
+  void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
+    HttpRequest request{
+        .url = url_ + "/" + key, .patience = options.patience, .stop = options.stop};
+    const auto [begin, size] = options.range.value_or(ByteRange{0, UINT64_MAX});
+    if (options.range) {
+      request.headers.push_back(fmt::format("Range: bytes={}-{}", begin, begin + size - 1));
+    }
+    if (options.revalidate) request.headers.emplace_back("Cache-Control: no-cache");
+
+    uint64_t received = 0;
+    uint64_t wanted = size;
+    const auto on_body = [&, first = begin](const HttpResponse& response, std::string_view piece) {
+      const uint64_t position = std::exchange(received, received + piece.size());
+      if (response.status != 200 && response.status != 206) return received < kMaxErrorPage;
+      if (response.status == 206 && position == 0 &&
+          !response.Header("content-range").starts_with(fmt::format("bytes {}-", first))) {
+        Fail(ErrorKind::kUnavailable, "the server sent another part of {} than was asked for", key);
+      }
+      if (wanted == 0) return false;
+      // A server that ignores Range sends the object from its start.
+      if (response.status == 200 && position < first) {
+        piece.remove_prefix(std::min<uint64_t>(first - position, piece.size()));
+      }
+      piece = piece.substr(0, wanted);
+      wanted -= piece.size();
+      if (!piece.empty()) sink(piece);
+      return true;
+    };
+    CheckStatus(key, client_.Send(request, on_body));
+    if (options.range && wanted > 0) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+  }
+
+  std::optional<uint64_t> Size(const std::string& key) override {
+    // Signed redirects often refuse HEAD, so this asks for one byte.
+    const HttpResponse response = client_.Send(
+        {.url = url_ + "/" + key, .headers = {"Range: bytes=0-0"}},
+        [](const HttpResponse& so_far, std::string_view) { return so_far.status == 206; });
+    if (response.status == 404 || response.status == 410) return std::nullopt;
+    if (response.status == 416) return 0;
+    CheckStatus(key, response);
+    const std::string total =
+        response.Header(response.status == 206 ? "content-range" : "content-length");
+    uint64_t size = 0;
+    if (!BestEffort(
+            [&] { size = ParseCount(total.substr(total.rfind('/') + 1), 0, UINT64_MAX); })) {
+      Read(key, {}, [&](std::string_view piece) { size += piece.size(); });
+    }
+    return size;
+  }
+
+  bool Create(const std::string&, std::string_view) override { FailReadOnly(); }
+  void Put(const std::string&, std::string_view) override { FailReadOnly(); }
+  void Delete(const std::string&) override { FailReadOnly(); }
+  std::vector<std::string> List(const std::string&, size_t) override { FailReadOnly(); }
+
+ private:
+  [[noreturn]] static void FailReadOnly() {
+    Fail("a store over HTTP cannot be written or listed; give --store the directory behind it");
+  }
+
+  const std::string url_;
+  const std::string name_;
+  HttpClient client_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> OpenHttpStore(const std::string& url) {
+  return std::make_shared<HttpStore>(url);
+}
+
+}  // namespace dsec

@@ -1,0 +1,35 @@
+// Where each object lies in a store. Every key follows from a name or a digest, so that a reader
+// never lists. No part of a NAME starts with '_', so keys of different names never collide.
+#pragma once
+
+#include <string>
+
+#include "layerstore/digest.h"
+#include "layerstore/names.h"
+#include "layerstore/pack.h"
+
+namespace dsec::keys {
+
+constexpr const char* kMarker = "dsec-store";
+constexpr const char* kRefs = "refs/";
+constexpr const char* kTombstones = "tombstones/";
+constexpr const char* kCondemned = "condemned/";
+
+std::string Ref(const LayerRef& tag);
+// The tag that Ref() made `key` from, if any did.
+std::optional<LayerRef> TagOfRef(std::string_view key);
+// The layer last published under any version of `name`.
+std::string Newest(const LayerRef& name);
+
+// A layer's manifest, or an environment.
+std::string Manifest(const Digest& digest);
+std::string Metadata(const Digest& layer);
+std::string ChunkList(const Digest& layer);
+std::string Locations(const Digest& layer);
+std::string Pack(const PackId& id);
+
+std::string ProfileOfLayer(const Digest& layer);
+std::string ProfileOfName(const LayerRef& name);
+std::string ProfilePack(const PackId& id);
+
+}  // namespace dsec::keys

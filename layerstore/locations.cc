@@ -1,0 +1,43 @@
+#include "layerstore/locations.h"
+
+#include "layerstore/chunk_list.h"
+
+namespace dsec {
+
+// Most chunks follow the one before them, and then only their size is written: under three bytes
+// a chunk, which is why this object needs no pages.
+std::string Locations::Encode() const {
+  Encoder encoder;
+  encoder(layer, packs, chunks.size());
+  ChunkLocation next;
+  for (const ChunkLocation& chunk : chunks) {
+    const bool jumps = chunk.pack != next.pack || chunk.offset != next.offset;
+    encoder(chunk.stored_size * 2 + (jumps ? 1 : 0));
+    if (jumps) encoder(chunk.pack, chunk.offset);
+    next = {chunk.pack, chunk.offset + chunk.stored_size};
+  }
+  return Seal(kType, encoder.Take());
+}
+
+Locations Locations::Decode(std::string_view object) {
+  Locations locations;
+  Decoder decoder(Unseal(kType, object), kType.name);
+  uint64_t count = 0;
+  decoder(locations.layer, locations.packs, count);
+  decoder.Require(count <= object.size());
+  locations.chunks.reserve(count);
+  for (ChunkLocation chunk; count > 0; --count, chunk.offset += chunk.stored_size) {
+    uint32_t size_and_jump = 0;
+    decoder(size_and_jump);
+    if (size_and_jump % 2 != 0) decoder(chunk.pack, chunk.offset);
+    chunk.stored_size = size_and_jump / 2;
+    decoder.Require(chunk.pack < locations.packs.size() && chunk.stored_size > 0 &&
+                    chunk.stored_size <= kMaxChunkSize &&
+                    chunk.offset <= UINT32_MAX - chunk.stored_size);
+    locations.chunks.push_back(chunk);
+  }
+  decoder.ExpectEnd();
+  return locations;
+}
+
+}  // namespace dsec

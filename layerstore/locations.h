@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "layerstore/codec.h"
+#include "layerstore/pack.h"
+
+namespace dsec {
+
+struct ChunkLocation {
+  uint32_t pack = 0;  // An index into Locations::packs.
+  uint32_t offset = 0;
+  uint32_t stored_size = 0;
+
+  bool operator==(const ChunkLocation&) const = default;
+};
+
+// Where one store keeps a layer's chunks. It can be replaced without changing the layer's digest.
+struct Locations {
+  static constexpr ObjectType kType{"lo", "list of chunk locations"};
+
+  Digest layer;
+  std::vector<PackId> packs;
+  std::vector<ChunkLocation> chunks;  // In the order of the chunk list.
+
+  std::string Encode() const;
+  static Locations Decode(std::string_view object);
+};
+
+}  // namespace dsec

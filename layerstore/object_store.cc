@@ -1,0 +1,45 @@
+#include "layerstore/object_store.h"
+
+#include "base/error.h"
+
+namespace dsec {
+namespace {
+
+// Above any object that is read whole. It stops a broken server from filling memory.
+constexpr uint64_t kMaxWholeObject = kGiB;
+
+}  // namespace
+
+std::string ObjectStore::Get(const std::string& key, const ReadOptions& options) {
+  std::string object;
+  Read(key, options, [&](std::string_view piece) {
+    if (object.size() + piece.size() > kMaxWholeObject) {
+      Fail(ErrorKind::kDamaged, "{} is larger than {}", key, FormatSize(kMaxWholeObject));
+    }
+    object += piece;
+  });
+  return object;
+}
+
+std::optional<std::string> ObjectStore::GetIfExists(const std::string& key,
+                                                    const ReadOptions& options) {
+  try {
+    return Get(key, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return std::nullopt;
+  }
+}
+
+std::shared_ptr<ObjectStore> OpenStore(const std::string& location) {
+  if (location.starts_with("http://") || location.starts_with("https://")) {
+    return OpenHttpStore(location);
+  }
+  if (const size_t end = location.find("://"); end != std::string::npos && location[0] != '/') {
+    Fail(ErrorKind::kUsage, "{}:// is not a kind of store; give a directory or an http(s):// URL",
+         location.substr(0, end));
+  }
+  return OpenDirectoryStore(location);
+}
+
+}  // namespace dsec

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+
+namespace dsec {
+
+// Takes the next piece of a stream. It may throw, which ends the stream.
+using ByteSink = std::function<void(std::string_view)>;
+
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t size = 0;  // Not zero.
+};
+
+struct ReadOptions {
+  std::optional<ByteRange> range;
+  // The object is replaceable, or a copy of it was damaged: go past any cache on the way.
+  bool revalidate = false;
+  // How long the store may send nothing before the read fails as kUnavailable.
+  Duration patience = std::chrono::seconds(15);
+  std::stop_token stop;
+};
+
+// Named blobs: the one seam between DSec and wherever its data lies. Safe for concurrent use.
+// Keys come from keys.h. Errors name the object, but leave the store's own name to the caller.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  // For messages. It holds no password.
+  virtual std::string Name() const = 0;
+  // Whether reading is as cheap as looking in a local cache.
+  virtual bool IsLocal() const = 0;
+  // Whether the last four calls can work at all.
+  virtual bool IsWritable() const = 0;
+
+  // Passes the bytes to `sink` as they arrive. Throws kNotFound, kDamaged if the object ends
+  // before the range does, or kUnavailable. Makes one attempt.
+  virtual void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) = 0;
+  // Nothing if the object is absent.
+  virtual std::optional<uint64_t> Size(const std::string& key) = 0;
+
+  // Both are atomic and durable. Create returns false, and changes nothing, if the key exists.
+  virtual bool Create(const std::string& key, std::string_view bytes) = 0;
+  virtual void Put(const std::string& key, std::string_view bytes) = 0;
+  // An absent key is no error.
+  virtual void Delete(const std::string& key) = 0;
+  // Up to `limit` keys under `folder`, which is empty or ends in '/', in no particular order.
+  virtual std::vector<std::string> List(const std::string& folder, size_t limit) = 0;
+
+  // Read() into a string.
+  std::string Get(const std::string& key, const ReadOptions& options = {});
+  std::optional<std::string> GetIfExists(const std::string& key, const ReadOptions& options = {});
+};
+
+// `location` is an absolute directory or an http(s):// URL. This does not touch it yet.
+std::shared_ptr<ObjectStore> OpenStore(const std::string& location);
+
+std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory);
+std::shared_ptr<ObjectStore> OpenHttpStore(const std::string& url);
+
+}  // namespace dsec

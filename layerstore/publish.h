@@ -1,0 +1,39 @@
+// Making layers and environments visible. The ref is written last, so a writer that is killed
+// leaves only garbage.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "layerstore/environment.h"
+#include "layerstore/garbage.h"
+#include "layerstore/locations.h"
+#include "layerstore/manifest.h"
+#include "layerstore/object_store.h"
+
+namespace dsec {
+
+// A layer whose packs are already in the store.
+struct NewLayer {
+  Manifest manifest;
+  Digest digest;
+  std::string metadata;    // Plain.
+  std::string chunk_list;  // As stored.
+  Locations locations;
+};
+
+// Whether the store has all of a layer's objects and packs, and none is condemned. This reads no
+// pack.
+bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& condemned);
+
+// Writes the layer's objects. From the call of `keep_packs` on, anyone may depend on its packs.
+void WriteLayer(ObjectStore& store, const NewLayer& layer, const std::function<void()>& keep_packs);
+
+// Points `tag` at a layer in the store, after checking that no collector is removing it.
+void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force);
+
+// Stores `environment`, whose layers must be in the store, and points `tag` at it.
+Digest PublishEnvironment(ObjectStore& store, const LayerRef& tag, const Environment& environment,
+                          bool force);
+
+}  // namespace dsec

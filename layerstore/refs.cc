@@ -1,0 +1,104 @@
+#include "layerstore/refs.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "layerstore/garbage.h"
+#include "layerstore/keys.h"
+#include "layerstore/sha256.h"
+
+namespace dsec {
+namespace {
+
+struct NewestHint {
+  static constexpr ObjectType kType{"nw", "hint"};
+  Digest layer;
+  static void Fields(auto& self, auto& visit) { visit(self.layer); }
+};
+
+// What `tag` points at now. With `force`, a damaged ref counts as none, so that it can be mended.
+std::optional<Ref> ReadOldRef(ObjectStore& store, const LayerRef& tag, bool force) {
+  try {
+    return ReadRef(store, tag);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kNotFound) return std::nullopt;
+    if (error.kind() != ErrorKind::kDamaged) throw;
+    if (force) return std::nullopt;
+    Fail(ErrorKind::kDamaged, "{}: {}; replace it with --force", tag.Label(), error.what());
+  }
+}
+
+void CheckMayReplace(const Ref& old, const Digest& target, bool force) {
+  if (force || old.target() == target || old.name.version() == "latest") return;
+  Fail(
+      "{} already exists with other content ({}); choose a new version, or replace it with --force",
+      old.name.Label(), old.target().ToString());
+}
+
+}  // namespace
+
+Ref Ref::Decode(std::string_view object) {
+  auto ref = DecodeSealed<Ref>(object);
+  const std::optional<Kind> kind = ref.name.kind();
+  if (!ref.name.digest() || (kind && ref.environment.has_value() != (kind == Kind::kEnvironment)) ||
+      (ref.environment && Sha256(*ref.environment) != ref.target())) {
+    Fail(ErrorKind::kDamaged, "the ref contradicts itself");
+  }
+  return ref;
+}
+
+Ref ReadRef(ObjectStore& store, const LayerRef& tag) {
+  Ref ref = Ref::Decode(store.Get(keys::Ref(tag), {.revalidate = true}));
+  if (ref.name.Label() != tag.Label()) {
+    Fail(ErrorKind::kDamaged, "the ref there is that of {}", ref.name.Label());
+  }
+  return ref;
+}
+
+std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix) {
+  // Only whole, valid parts of the prefix may narrow the listing.
+  std::string folder(prefix.substr(0, prefix.rfind('/') + 1));
+  if (!BestEffort([&] { LayerRef::ParseTag(folder + "x"); })) folder.clear();
+  std::vector<LayerRef> tags;
+  for (const std::string& key : store.List(keys::kRefs + folder, SIZE_MAX)) {
+    const auto tag = keys::TagOfRef(key);
+    if (tag && tag->Label().starts_with(prefix)) tags.push_back(*tag);
+  }
+  std::ranges::sort(tags, [](const LayerRef& a, const LayerRef& b) {
+    return std::tie(a.family(), a.version()) < std::tie(b.family(), b.version());
+  });
+  return tags;
+}
+
+void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& target, bool force) {
+  if (const auto old = ReadOldRef(store, tag, force)) CheckMayReplace(*old, target, force);
+}
+
+void WriteRef(ObjectStore& store, const Ref& ref, bool force) {
+  const std::string key = keys::Ref(ref.name);
+  const std::string object = EncodeSealed(ref);
+  if (!store.Create(key, object)) {
+    const std::optional<Ref> old = ReadOldRef(store, ref.name, force);
+    if (old && old->target() == ref.target()) return;
+    if (old) {
+      CheckMayReplace(*old, ref.target(), force);
+    } else if (!force) {
+      Fail("another writer is changing {}; try again", ref.name.Label());
+    }
+    WriteTombstone(store, old ? old->name : ref.name, ref.target());
+    store.Put(key, object);
+  }
+  if (!ref.environment) {
+    BestEffort([&] { store.Put(keys::Newest(ref.name), EncodeSealed(NewestHint{ref.target()})); });
+  }
+}
+
+std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name) {
+  std::optional<Digest> newest;
+  BestEffort([&] {
+    newest = DecodeSealed<NewestHint>(store.Get(keys::Newest(name), {.revalidate = true})).layer;
+  });
+  return newest;
+}
+
+}  // namespace dsec

@@ -1,0 +1,46 @@
+// Refs: what names point at.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layerstore/codec.h"
+#include "layerstore/object_store.h"
+
+namespace dsec {
+
+struct Ref {
+  static constexpr ObjectType kType{"rf", "ref"};
+
+  LayerRef name;  // Pinned to its target's digest.
+  int64_t published = 0;
+  // For an environment, the object itself, which saves every cold start a round trip.
+  std::optional<std::string> environment;
+
+  const Digest& target() const { return *name.digest(); }
+
+  // Checks that the ref is whole and agrees with itself.
+  static Ref Decode(std::string_view object);
+  static void Fields(auto& self, auto& visit) {
+    visit(self.name, self.published, self.environment);
+  }
+};
+
+// Throws kNotFound if `tag` is not in the store.
+Ref ReadRef(ObjectStore& store, const LayerRef& tag);
+
+// Every tag in the store that starts with `prefix`, sorted.
+std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix = "");
+
+// Throws if `tag` stands for something other than `target` and may not move.
+void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& target, bool force);
+
+// Points `ref.name` at its target, leaving a tombstone for any old one. Only `latest` moves
+// without `force`: of two writers of another version, one wins and the other gets an error.
+void WriteRef(ObjectStore& store, const Ref& ref, bool force);
+
+// The layer last published under any version of `name`. Only a hint: it may be gone.
+std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name);
+
+}  // namespace dsec

@@ -1,0 +1,22 @@
+// From what a user wrote to a list of digests.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "layerstore/environment.h"
+#include "layerstore/refs.h"
+#include "layerstore/store_list.h"
+
+namespace dsec {
+
+// What `name` stands for, in one round trip at most. An exact layer name needs none, and is not
+// checked for existence.
+Ref LookUp(const StoreList& stores, const LayerRef& name);
+
+// Looks all `names` up at once, and stacks what they stand for.
+Environment Resolve(const std::vector<LayerRef>& names,
+                    const std::function<Ref(const LayerRef&)>& look_up);
+Environment Resolve(const std::vector<LayerRef>& names, const StoreList& stores);
+
+}  // namespace dsec
