@@ -1,0 +1,38 @@
+// Building one layer and publishing it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "layerstore/names.h"
+#include "layerstore/store_list.h"
+
+namespace dsec {
+
+struct BuildProgress {
+  uint64_t entries = 0;
+  uint64_t read_bytes = 0;
+  uint64_t written_bytes = 0;  // To new packs.
+};
+
+struct BuildOptions {
+  LayerRef tag;
+  // A directory, a tar, or "-" for a tar on standard input.
+  std::string source;
+  std::string prefix;
+  // The environment that the layer is for. A snapshot will stand on no other.
+  std::vector<LayerRef> on;
+  // Moves a version that has other content.
+  bool force = false;
+  // Reuses nothing that the store has, which mends a layer that is damaged there.
+  bool fresh = false;
+  unsigned threads = 1;
+  // Called often, on the caller's thread. It may throw to stop the build.
+  std::function<void(const BuildProgress&)> on_progress;
+};
+
+// Publishes to the first of `stores`. If it throws, no name has changed.
+Digest BuildLayer(const StoreList& stores, const BuildOptions& options);
+
+}  // namespace dsec

@@ -1,0 +1,20 @@
+// Bytes that are read once, from start to end.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace dsec {
+
+// Returns the next piece, which stays valid until the next call, and an empty one from the end on.
+using ByteStream = std::function<std::string_view()>;
+
+// `fd` must outlive the stream. `what` names it in errors.
+ByteStream StreamOfFile(int fd, std::string what);
+
+// Undoes gzip, zstd, xz or bzip2, known by their first bytes, and passes anything else through.
+// The stream ends only after every checksum in it has been checked.
+ByteStream Decompressed(ByteStream input);
+
+}  // namespace dsec

@@ -1,0 +1,169 @@
+#include "builder/content_writer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <future>
+#include <utility>
+
+#include "builder/chunker.h"
+#include "builder/recipe.h"
+#include "layerstore/chunk_codec.h"
+#include "layerstore/sha256.h"
+
+namespace dsec {
+namespace {
+
+using recipe::kHoleSize;
+
+// Enough work to make a hand-over cheap.
+constexpr size_t kBatchSize = kMiB;
+// Beyond this the thread that reads is the limit, and more would only take memory.
+constexpr unsigned kMaxThreads = 16;
+
+const char kZeros[kHoleSize] = {};
+
+}  // namespace
+
+struct ContentWriter::Batch {
+  struct Item {
+    FileContent* file = nullptr;
+    FileContent::Piece piece;
+    bool reused = false;
+  };
+
+  std::string plain;   // The items' bytes, back to back.
+  std::string stored;  // The stored forms of those not reused.
+  std::vector<Item> items;
+  std::future<void> processed;
+};
+
+ContentWriter::ContentWriter(PackWriter& packs, unsigned threads)
+    : packs_(packs),
+      max_batches_(2 * std::min(threads, kMaxThreads) + 8),
+      open_(std::make_unique<Batch>()),
+      pool_(std::min(threads, kMaxThreads)) {}
+
+ContentWriter::~ContentWriter() = default;
+
+void ContentWriter::BeginFile(FileContent& content) {
+  // Chunks of its old content may still be on their way.
+  if (content.size > 0) {
+    SubmitBatch();
+    while (!submitted_.empty()) CommitOldestBatch();
+  }
+  content = {};
+  file_ = &content;
+}
+
+void ContentWriter::Write(std::string_view bytes) {
+  bytes_read_ += bytes.size();
+  while (!bytes.empty()) {
+    const size_t count = std::min(bytes.size(), kHoleSize - window_);
+    open_->plain.append(bytes.substr(0, count));
+    bytes.remove_prefix(count);
+    file_->size += count;
+    uncut_ += count;
+    window_ += count;
+    if (window_ == kHoleSize) EndWindow();
+  }
+}
+
+void ContentWriter::WriteZeros(uint64_t count) {
+  while (count > 0) {
+    uint64_t step = std::min<uint64_t>(count, kHoleSize - window_);
+    if (step == kHoleSize) {
+      Cut(0);
+      step = count - count % kHoleSize;
+      file_->size += step;
+    } else {
+      Write({kZeros, step});
+    }
+    count -= step;
+  }
+}
+
+void ContentWriter::EndFile() {
+  EndWindow();
+  Cut(0);
+  file_ = nullptr;
+}
+
+void ContentWriter::Finish() {
+  SubmitBatch();
+  while (!submitted_.empty()) CommitOldestBatch();
+  packs_.Flush();
+}
+
+void ContentWriter::EndWindow() {
+  const size_t size = std::exchange(window_, 0);
+  std::string& plain = open_->plain;
+  if (std::memcmp(plain.data() + plain.size() - size, kZeros, size) != 0) {
+    Cut(recipe::kLargestChunk - 1);
+    return;
+  }
+  plain.resize(plain.size() - size);
+  uncut_ -= size;
+  file_->size -= size;
+  Cut(0);
+  file_->size += size;
+}
+
+void ContentWriter::Cut(size_t keep) {
+  const std::string_view plain = open_->plain;
+  while (uncut_ > keep) {
+    const size_t size = NextChunkSize(plain.substr(plain.size() - uncut_));
+    open_->items.push_back({file_, {file_->size - uncut_, static_cast<uint32_t>(size)}});
+    uncut_ -= size;
+  }
+  if (plain.size() - uncut_ >= kBatchSize) SubmitBatch();
+}
+
+void ContentWriter::SubmitBatch() {
+  std::unique_ptr<Batch> next =
+      submitted_.size() >= max_batches_ ? CommitOldestBatch() : std::make_unique<Batch>();
+  next->plain.assign(open_->plain, open_->plain.size() - uncut_);
+  submitted_.push_back(std::exchange(open_, std::move(next)));
+  Batch& batch = *submitted_.back();
+  const auto task =
+      std::make_shared<std::packaged_task<void()>>([this, &batch] { Process(batch); });
+  batch.processed = task->get_future();
+  pool_.Run([task] { (*task)(); });
+}
+
+void ContentWriter::Process(Batch& batch) const {
+  std::string_view rest = batch.plain;
+  for (Batch::Item& item : batch.items) {
+    const std::string_view plain = rest.substr(0, item.piece.size);
+    rest.remove_prefix(plain.size());
+    item.piece.digest = Sha256(plain);
+    if (const auto location = packs_.FindReusable(item.piece.digest)) {
+      item.piece.location = *location;
+      item.reused = true;
+    } else {
+      const size_t before = batch.stored.size();
+      CompressChunk(plain, batch.stored);
+      item.piece.location.stored_size = static_cast<uint32_t>(batch.stored.size() - before);
+    }
+  }
+}
+
+std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
+  std::unique_ptr<Batch> batch = std::move(submitted_.front());
+  submitted_.pop_front();
+  batch->processed.get();
+  std::string_view rest = batch->stored;
+  for (Batch::Item& item : batch->items) {
+    FileContent::Piece& piece = item.piece;
+    if (!item.reused) {
+      const std::string_view stored = rest.substr(0, piece.location.stored_size);
+      rest.remove_prefix(stored.size());
+      piece.location = packs_.Add(piece.digest, piece.size, stored);
+    }
+    item.file->pieces.push_back(piece);
+  }
+  batch->items.clear();
+  batch->stored.clear();
+  return batch;
+}
+
+}  // namespace dsec

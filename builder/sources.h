@@ -1,0 +1,43 @@
+// What layers are built from. Each source adds its entries to a tree, and streams their bytes to
+// the store as it goes. Errors name the entry.
+#pragma once
+
+#include <functional>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "builder/byte_stream.h"
+#include "builder/content_writer.h"
+#include "builder/file_tree.h"
+#include "builder/recipe.h"
+
+namespace dsec {
+
+struct SourceSink {
+  FileTree& tree;
+  ContentWriter& content;
+  // Called often, also inside a large file. It may throw to stop the build.
+  std::function<void()> tick;
+};
+
+// A tar, compressed or not, in which ".wh." entries are whiteouts. Reads `input` to its very end.
+void ReadTar(ByteStream input, const SourceSink& sink);
+
+// Follows no link below `directory`, and fails on a file that changes while it is read.
+void ReadDirectory(const Path& directory, const SourceSink& sink);
+
+inline void CheckFileSize(uint64_t size) {
+  if (size > limits::kFileSize) Fail("it passes the limit of {}", FormatSize(limits::kFileSize));
+}
+
+// Runs `action`, and names the entry in its error.
+template <typename Action>
+decltype(auto) ForEntry(std::string_view path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.Within(fmt::format("entry '{}'", path.substr(0, 1000)));
+  }
+}
+
+}  // namespace dsec
