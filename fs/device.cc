@@ -1,0 +1,160 @@
+#include "fs/device.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace dsec {
+namespace {
+
+// All in plain bytes.
+constexpr uint64_t kLargestReadAround = 16 * kMiB;
+constexpr uint64_t kSmallestReadAhead = 4 * kMiB;
+constexpr uint64_t kLargestReadAhead = 32 * kMiB;
+// Read-ahead that queues longer than this would come after its reader.
+constexpr int kMaxHelping = 4;
+
+// Not const, so that it takes no room in the program's file.
+char zeros[Device::kLargestRead];
+
+}  // namespace
+
+struct Device::PendingRead {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  Reply reply;
+  std::optional<Clock::time_point> waiting_since;
+  std::vector<IndexedChunk> chunks;
+  std::vector<ChunkPtr> contents;  // Of `chunks`. Each is set by one thread.
+
+  void NoteWaiting() { waiting_since = waiting_since.value_or(Clock::now()); }
+};
+
+Device::Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& counters)
+    : layer_(std::move(layer)), helpers_(helpers), counters_(counters) {}
+
+void Device::Read(uint64_t offset, uint32_t size, Reply reply) {
+  const auto read =
+      std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply)});
+  Continue(read);
+}
+
+void Device::Continue(const ReadPtr& read) {
+  try {
+    layer_->Load();
+    read->end = std::max(read->begin, std::min(read->end, layer_->manifest().device_size));
+    auto chunks = layer_->index().Find(read->begin, read->end);
+    if (!chunks) {
+      read->NoteWaiting();
+      layer_->index().Load({{read->begin, read->end - read->begin}}, RoundTripBytes(),
+                           [self = shared_from_this(), read](const Error* error) {
+                             error != nullptr ? self->Finish(*read, error) : self->Continue(read);
+                           });
+      return;
+    }
+    read->chunks = std::move(*chunks);
+  } catch (const Error& error) {
+    Finish(*read, &error);
+    return;
+  }
+
+  std::vector<size_t> missing;
+  for (const IndexedChunk& chunk : read->chunks) {
+    read->contents.push_back(layer_->context().cache.Find(chunk.digest, chunk.size));
+    if (!read->contents.back()) missing.push_back(read->contents.size() - 1);
+  }
+  if (missing.empty()) {
+    Finish(*read, nullptr);
+  } else {
+    read->NoteWaiting();
+    const auto countdown = std::make_shared<Countdown>(
+        missing.size(),
+        [self = shared_from_this(), read](const Error* error) { self->Finish(*read, error); });
+    std::vector<Supply::Need> needs;
+    needs.reserve(missing.size());
+    for (const size_t i : missing) {
+      needs.push_back(read->chunks[i].Need(
+          Urgency::kDemand, [read, i, countdown](const ChunkPtr& chunk, const Error* error) {
+            read->contents[i] = chunk;
+            countdown->Report(error);
+          }));
+    }
+    BestEffort([&] { GuessAround(read->chunks[missing.back()], needs); });
+    layer_->supply().Get(std::move(needs));
+  }
+  BestEffort([&] { ReadAhead(read->begin, read->end); });
+}
+
+void Device::Finish(PendingRead& read, const Error* error) {
+  ++counters_.reads;
+  if (read.waiting_since) {
+    ++counters_.waits;
+    counters_.wait_microseconds += static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
+  }
+  if (error != nullptr) {
+    ++counters_.errors;
+    spdlog::error("a read failed: {}", error->what());
+    read.reply({}, error);
+    return;
+  }
+
+  std::vector<std::string_view> pieces;
+  uint64_t position = read.begin;
+  std::unique_lock lock(mutex_);
+  touched_.resize(layer_->manifest().chunk_count);
+  for (size_t i = 0; i < read.chunks.size(); ++i) {
+    const IndexedChunk& chunk = read.chunks[i];
+    if (position < chunk.offset) pieces.emplace_back(zeros, chunk.offset - position);
+    position = std::max(position, chunk.offset);
+    pieces.push_back(read.contents[i]->view().substr(position - chunk.offset, read.end - position));
+    position += pieces.back().size();
+    layer_->context().cache.NoteServed(chunk.digest, static_cast<uint32_t>(pieces.back().size()));
+    if (!touched_[chunk.index]) counters_.touched_bytes += read.contents[i]->stored_size;
+    touched_[chunk.index] = true;
+  }
+  lock.unlock();
+  if (position < read.end) pieces.emplace_back(zeros, read.end - position);
+  read.reply(pieces, nullptr);
+}
+
+uint64_t Device::RoundTripBytes() const {
+  const auto placement = layer_->supply().placement();
+  if (!placement || placement->stored_bytes == 0) return 0;
+  const double expansion = static_cast<double>(layer_->manifest().unpacked_bytes) /
+                           static_cast<double>(placement->stored_bytes);
+  const auto stored = static_cast<double>(placement->fetcher->store()->link().RoundTripBytes());
+  return static_cast<uint64_t>(stored * std::min(expansion, 4.0));
+}
+
+void Device::GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs) {
+  const auto placement = layer_->supply().placement();
+  // A chunk that was foreseen says that the foresight works, and it needs no help.
+  if (!placement || placement->fetcher->IsOnItsWay(missed.digest)) return;
+  // A small cache would lose the guesses before their use, and what is in use with them.
+  const uint64_t budget =
+      std::min({RoundTripBytes(), kLargestReadAround, layer_->context().cache.disk().usable() / 8});
+  for (const IndexedChunk& chunk : ChunksAround(layer_->index(), missed, budget)) {
+    needs.push_back(chunk.Need(Urgency::kGuess));
+  }
+}
+
+void Device::ReadAhead(uint64_t begin, uint64_t end) {
+  const auto range = streams_.OnRead(
+      begin, end, std::clamp(4 * RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
+  if (!range || helping_ >= kMaxHelping) return;
+  ++helping_;
+  helpers_.Run([self = shared_from_this(), ahead = *range] {
+    BestEffort([&] {
+      NodeCache& cache = self->layer_->context().cache;
+      std::vector<Supply::Need> needs;
+      for (const IndexedChunk& chunk :
+           self->layer_->index().FindKnown(ahead.offset, ahead.offset + ahead.size)) {
+        if (!cache.Find(chunk.digest, chunk.size)) needs.push_back(chunk.Need(Urgency::kGuess));
+      }
+      self->layer_->supply().Get(std::move(needs));
+    });
+    --self->helping_;
+  });
+}
+
+}  // namespace dsec

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "fs/layer.h"
+#include "fs/read_ahead.h"
+
+namespace dsec {
+
+// Totals for all devices of a node.
+struct ReadCounters {
+  std::atomic<uint64_t> reads = 0;
+  std::atomic<uint64_t> waits = 0;  // Reads that waited for a store.
+  std::atomic<uint64_t> wait_microseconds = 0;
+  std::atomic<uint64_t> errors = 0;
+  std::atomic<uint64_t> touched_bytes = 0;  // The stored size of each chunk that a device served.
+};
+
+// A layer's data device, filled as it is read. Safe for concurrent use.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  static constexpr uint32_t kLargestRead = 1 << 20;
+
+  // Gets all of the bytes, in pieces that live for the call, or none and the reason.
+  using Reply = std::function<void(std::span<const std::string_view> pieces, const Error* error)>;
+
+  // `helpers` expand chunks ahead of a reader. They and `counters` must outlive the device.
+  Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& counters);
+
+  Layer& layer() const { return *layer_; }
+
+  // Replies once, on this thread if the node has the data and later on another if not. Short only
+  // at the device's end. `size` is kLargestRead at most.
+  void Read(uint64_t offset, uint32_t size, Reply reply);
+
+ private:
+  struct PendingRead;
+  using ReadPtr = std::shared_ptr<PendingRead>;
+
+  void Continue(const ReadPtr& read);
+  void Finish(PendingRead& read, const Error* error);
+  void GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs);
+  void ReadAhead(uint64_t begin, uint64_t end);
+  // How many plain bytes the store could send in one round trip.
+  uint64_t RoundTripBytes() const;
+
+  const std::shared_ptr<Layer> layer_;
+  ThreadPool& helpers_;
+  ReadCounters& counters_;
+  StreamDetector streams_;
+  std::atomic<int> helping_ = 0;
+
+  std::mutex mutex_;           // Guards touched_.
+  std::vector<bool> touched_;  // By chunk.
+};
+
+}  // namespace dsec

@@ -1,0 +1,91 @@
+#include "fs/environment_mount.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/mount.h"
+#include "fs/node_client.h"
+#include "fs/overlay.h"
+
+namespace dsec {
+namespace {
+
+// The serving process may be replaced in the middle, and the next one knows nothing of it.
+constexpr int kAttempts = 5;
+// The mount table is read by many programs, and some have short buffers.
+constexpr size_t kLongestSource = 200;
+
+}  // namespace
+
+struct EnvironmentMount::State {
+  NodeRoot root;
+  std::string lease;
+  ProcessDefaults defaults;
+  Fd overlay;
+
+  void Mount(NodeClient& client, const MountOptions& options) {
+    protocol::Acquire request{.stores = options.stores,
+                              .environment = options.environment,
+                              .driver = options.driver,
+                              .linger_milliseconds = options.linger.count(),
+                              .command = options.command,
+                              .profile_from = options.profile_from,
+                              .record = options.record};
+    if (options.upper) request.upper = options.upper->native();
+    protocol::Acquire::Reply reply = client.Call(request);
+    lease = reply.lease;
+    defaults = std::move(reply.defaults);
+
+    OverlayPlan plan{.source = options.environment.substr(0, kLongestSource),
+                     .layers = client.TakeDescriptors(),
+                     .directories = std::move(reply.directories),
+                     .scratch = root.scratch() / lease,
+                     .attributes = options.attributes,
+                     .owners = options.owners};
+    if (options.upper) {
+      plan.writable = {*options.upper, WorkDirectoryFor(*options.upper, lease), true};
+    } else if (!options.read_only) {
+      plan.writable = {plan.scratch / "upper", plan.scratch / "work"};
+    }
+    overlay = MountOverlay(plan);
+    client.Call(protocol::Bind{}, {overlay.get()});
+  }
+};
+
+EnvironmentMount::EnvironmentMount(const MountOptions& options)
+    : state_(std::make_unique<State>(State{NodeRoot(options.root)})) {
+  ParseEnvironment(options.environment);  // A bad name should not start a daemon.
+  if (options.upper && options.read_only) {
+    Fail(ErrorKind::kUsage, "a read-only mount has no writable layer; leave out ro or upper");
+  }
+  if (geteuid() != 0) Fail("mounting layers needs root; run this with sudo");
+  for (int attempt = 1;; ++attempt) {
+    NodeClient client = NodeClient::Connect(state_->root);
+    try {
+      state_->Mount(client, options);
+      return;
+    } catch (const Error&) {
+      state_->overlay.Reset();
+      if (!client.lost() || attempt == kAttempts) throw;
+    }
+  }
+}
+
+EnvironmentMount::~EnvironmentMount() {
+  state_->overlay.Reset();
+  BestEffort([this] {
+    if (auto client = NodeClient::Find(state_->root)) {
+      client->Call(protocol::AwaitRelease{state_->lease});
+    }
+  });
+}
+
+void EnvironmentMount::AttachAt(const Path& directory) {
+  AttachMount(state_->overlay.get(), directory);
+  // An open descriptor would make the mount busy.
+  state_->overlay.Reset();
+}
+
+const ProcessDefaults& EnvironmentMount::defaults() const { return state_->defaults; }
+
+}  // namespace dsec

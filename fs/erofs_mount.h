@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace dsec {
+
+// Mounts a layer's metadata and data device with the kernel's EROFS. The driver "auto" tries
+// "file", which needs Linux 6.12 and metadata on a disk, and then "loop". Returns the driver used.
+std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
+                       const std::string& driver);
+
+}  // namespace dsec

@@ -1,0 +1,60 @@
+#include "fs/layer.h"
+
+namespace dsec {
+
+Layer::Layer(const ReadContext& context, LayerRef name, Path directory)
+    : context_(context),
+      name_(std::move(name)),
+      directory_(std::move(directory)),
+      supply_(std::make_shared<Supply>(context, name_)) {}
+
+Layer::~Layer() {
+  BestEffort([this] { supply_->CancelSpeculation(); });
+}
+
+void Layer::Load(const std::function<void()>& on_cold) {
+  if (loaded_) return;
+  const std::scoped_lock lock(load_mutex_);
+  if (loaded_) return;
+  files_ = std::make_shared<LayerFiles>(directory_, name_, supply_->stores(), [&] {
+    if (on_cold) on_cold();
+    supply_->LoadPlacement();
+  });
+  index_ = std::make_shared<ChunkIndex>(
+      std::shared_ptr<const Manifest>(files_, &files_->manifest()), supply_, context_.cache);
+  loaded_ = true;
+}
+
+std::vector<IndexedChunk> Layer::AwaitChunksIn(const std::vector<ByteRange>& ranges) const {
+  Await([&](Completion done) { index_->Load(ranges, 0, std::move(done)); });
+  std::vector<IndexedChunk> chunks;
+  for (const ByteRange& range : ranges) {
+    const std::vector<IndexedChunk> more =
+        index_->FindKnown(range.offset, range.offset + range.size);
+    chunks.insert(chunks.end(), more.begin(), more.end());
+  }
+  return chunks;
+}
+
+void Layer::AwaitContent(std::span<const IndexedChunk> chunks,
+                         const std::function<void(size_t, const ChunkPtr&)>& visit) const {
+  Await([&](Completion done) {
+    const auto countdown = std::make_shared<Countdown>(chunks.size() + 1, std::move(done));
+    std::vector<Supply::Need> needs;
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      ChunkCallback arrived = [&visit, i, countdown](const ChunkPtr& chunk, const Error* error) {
+        if (chunk) visit(i, chunk);
+        countdown->Report(error);
+      };
+      if (const ChunkPtr chunk = context_.cache.Find(chunks[i].digest, chunks[i].size)) {
+        arrived(chunk, nullptr);
+      } else {
+        needs.push_back(chunks[i].Need(Urgency::kPlan, std::move(arrived)));
+      }
+    }
+    supply_->Get(std::move(needs));
+    countdown->Report(nullptr);
+  });
+}
+
+}  // namespace dsec

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "fs/chunk_index.h"
+#include "fs/layer_files.h"
+#include "fs/supply.h"
+#include "layerstore/merge.h"
+
+namespace dsec {
+
+// One layer as a node holds it, shared by all of its mounts. Safe for concurrent use.
+class Layer {
+ public:
+  // Touches neither disk nor store. `name` is pinned, and `directory` keeps its LayerFiles.
+  Layer(const ReadContext& context, LayerRef name, Path directory);
+  ~Layer();
+
+  const LayerRef& name() const { return name_; }
+  const ReadContext& context() const { return context_; }
+  Supply& supply() const { return *supply_; }
+
+  // Readies the rest of this class, in one round trip at most. Cheap once it has succeeded.
+  // `on_cold` runs first if that takes the store.
+  void Load(const std::function<void()>& on_cold = nullptr);
+  bool loaded() const { return loaded_; }
+
+  const LayerFiles& files() const { return *files_; }
+  const Manifest& manifest() const { return files_->manifest(); }
+  ChunkIndex& index() const { return *index_; }
+
+  // The chunks in these parts of the device, in the order given. Blocks for their pages.
+  std::vector<IndexedChunk> AwaitChunksIn(const std::vector<ByteRange>& ranges) const;
+  // Blocks until the node has all of `chunks`, and passes each to `visit`, on any thread.
+  void AwaitContent(std::span<const IndexedChunk> chunks,
+                    const std::function<void(size_t position, const ChunkPtr&)>& visit) const;
+
+ private:
+  const ReadContext context_;
+  const LayerRef name_;
+  const Path directory_;
+  const std::shared_ptr<Supply> supply_;
+
+  std::mutex load_mutex_;  // Guards the two below until loaded_ is set.
+  std::shared_ptr<const LayerFiles> files_;
+  std::shared_ptr<ChunkIndex> index_;
+  std::atomic<bool> loaded_ = false;
+};
+
+}  // namespace dsec

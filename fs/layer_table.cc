@@ -1,0 +1,91 @@
+#include "fs/layer_table.h"
+
+#include <bit>
+
+#include "base/process.h"
+
+namespace dsec {
+namespace {
+
+// Holds what a few cold starts have fetched and not yet read. The rest is expanded twice.
+constexpr uint64_t kMemoryCacheSize = 128 * kMiB;
+// Each layer whose store is failing takes one of these.
+constexpr size_t kMaxBackgroundThreads = 1024;
+
+}  // namespace
+
+LayerTable::LayerTable(Options options)
+    : options_(std::move(options)),
+      cache_(options_.cache_directory, options_.cache_size, kMemoryCacheSize),
+      helpers_(std::max(1U, CoreCount() / 2)),
+      background_(kMaxBackgroundThreads) {}
+
+LayerTable::~LayerTable() {
+  // The pools and the fetchers give each other work. After the stop, fetchers give no more.
+  stop_.request_stop();
+  for (const auto& [location, fetcher] : fetchers_) fetcher->Stop();
+  background_.AwaitIdle();
+  helpers_.AwaitIdle();
+  for (const auto& [location, fetcher] : fetchers_) fetcher->Stop();
+}
+
+std::vector<Fetcher*> LayerTable::FetchersFor(const std::vector<std::string>& locations) {
+  if (locations.empty()) Fail(ErrorKind::kUsage, "no store was given; give one with --store");
+  std::vector<Fetcher*> fetchers;
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& location : locations) {
+    if (!fetchers_.contains(location)) {
+      fetchers_.emplace(location, std::make_unique<Fetcher>(options_.open_store(location), cache_));
+    }
+    fetchers.push_back(fetchers_.at(location).get());
+  }
+  return fetchers;
+}
+
+StoreList LayerTable::Stores(const std::vector<std::string>& locations) {
+  StoreList stores;
+  for (const Fetcher* fetcher : FetchersFor(locations)) stores.push_back(fetcher->store());
+  return stores;
+}
+
+std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
+                                        const std::vector<std::string>& stores) {
+  const std::vector<Fetcher*> fetchers = FetchersFor(stores);
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
+  if (!layer) {
+    const ReadContext context{cache_, background_, options_.read_deadline, stop_.get_token()};
+    layers_[*name.digest()] = layer =
+        std::make_shared<Layer>(context, name, options_.layer_directory);
+    // Sweeping only when the table doubles keeps the cost for each layer constant.
+    if (std::has_single_bit(layers_.size())) {
+      std::erase_if(layers_, [](const auto& entry) { return entry.second.expired(); });
+    }
+  }
+  layer->supply().UseStores(fetchers);
+  return layer;
+}
+
+std::shared_ptr<Device> LayerTable::NewDevice(std::shared_ptr<Layer> layer) {
+  return std::make_shared<Device>(std::move(layer), helpers_, counters_);
+}
+
+std::map<std::string, uint64_t> LayerTable::Counters() {
+  std::map<std::string, uint64_t> counters = {{"cache_bytes", cache_.disk().size()},
+                                              {"cache_capacity", cache_.disk().capacity()},
+                                              {"reads", counters_.reads},
+                                              {"read_errors", counters_.errors},
+                                              {"waits", counters_.waits},
+                                              {"wait_microseconds", counters_.wait_microseconds},
+                                              {"touched_bytes", counters_.touched_bytes},
+                                              {"fetched_bytes", 0},
+                                              {"requests", 0}};
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [location, fetcher] : fetchers_) {
+    counters["fetched_bytes"] += fetcher->store()->bytes();
+    counters["requests"] += fetcher->store()->requests();
+  }
+  return counters;
+}
+
+}  // namespace dsec

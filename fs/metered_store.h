@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "layerstore/object_store.h"
+
+namespace dsec {
+
+// Passes every call on to a store, and measures the link to it by the reads that go through.
+class MeteredStore final : public ObjectStore {
+ public:
+  explicit MeteredStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
+
+  struct Link {
+    double latency = 0;    // Seconds to a request's first byte.
+    double bandwidth = 0;  // Bytes a second, over all connections, as fast as we can take them.
+
+    // What could have arrived during one more round trip. Fetching this much on a guess at most
+    // doubles the cost of a miss.
+    uint64_t RoundTripBytes() const { return static_cast<uint64_t>(latency * bandwidth); }
+  };
+
+  Link link() const;
+  uint64_t bytes() const { return bytes_; }
+  uint64_t requests() const { return requests_; }
+
+  std::string Name() const override { return store_->Name(); }
+  bool IsLocal() const override { return store_->IsLocal(); }
+  bool IsWritable() const override { return store_->IsWritable(); }
+  void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override;
+  std::optional<uint64_t> Size(const std::string& key) override { return store_->Size(key); }
+  bool Create(const std::string& key, std::string_view bytes) override {
+    return store_->Create(key, bytes);
+  }
+  void Put(const std::string& key, std::string_view bytes) override { store_->Put(key, bytes); }
+  void Delete(const std::string& key) override { store_->Delete(key); }
+  std::vector<std::string> List(const std::string& folder, size_t limit) override {
+    return store_->List(folder, limit);
+  }
+
+ private:
+  void NotePiece(size_t size, std::optional<double> latency);
+
+  const std::shared_ptr<ObjectStore> store_;
+  std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> requests_ = 0;
+
+  mutable std::mutex mutex_;  // Guards all below.
+  std::optional<double> latency_;
+  int flowing_ = 0;  // Reads that have had their first byte and not their last.
+  Clock::time_point last_piece_;
+  // Recent bytes, and the time that they took. They start as a small sample of 100 MB/s.
+  double sample_bytes_ = 100e3;
+  double sample_seconds_ = 1e-3;
+};
+
+}  // namespace dsec

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/socket.h"
+#include "fs/node_root.h"
+#include "fs/protocol.h"
+
+namespace dsec {
+
+// A connection to a node's daemon. The daemon's errors are thrown here.
+class NodeClient {
+ public:
+  // Nothing if the daemon is not running.
+  static std::optional<NodeClient> Find(const NodeRoot& root);
+  // Starts the daemon if need be, with the settings of the variables and the settings file.
+  static NodeClient Connect(const NodeRoot& root);
+
+  template <typename Request>
+  typename Request::Reply Call(const Request& request, const std::vector<int>& descriptors = {}) {
+    return DecodeFields<typename Request::Reply>(
+        Exchange(Header(Request::kType) + EncodeFields(request), descriptors), "daemon's reply");
+  }
+
+  // Those that came with the last reply.
+  std::vector<Fd> TakeDescriptors() { return std::move(descriptors_); }
+  // Whether the last call failed because the serving process ended. A new connection may work.
+  bool lost() const { return lost_; }
+
+ private:
+  NodeClient(NodeRoot root, Fd socket) : root_(std::move(root)), socket_(std::move(socket)) {}
+  std::string Exchange(const std::string& request, const std::vector<int>& descriptors);
+
+  NodeRoot root_;
+  Fd socket_;
+  std::vector<Fd> descriptors_;
+  bool lost_ = false;
+};
+
+// The program that is installed beside this one.
+Path DaemonProgram();
+
+}  // namespace dsec

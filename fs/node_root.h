@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/fd.h"
+
+namespace dsec {
+
+// Where a node keeps what. Everything here can be made again, but for running sandboxes' writes.
+class NodeRoot {
+ public:
+  explicit NodeRoot(Path path) : path_(std::move(path)) {}
+
+  const Path& path() const { return path_; }
+
+  Path socket() const { return path_ / "daemon/socket"; }
+  Path lock() const { return path_ / "daemon/lock"; }
+  Path log() const { return path_ / "daemon/log"; }
+
+  Path cache() const { return path_ / "cache"; }
+  Path layers() const { return path_ / "layers"; }
+  Path names() const { return path_ / "names"; }
+  // A directory for each mounted environment, with its temporary writable layer.
+  Path scratch() const { return path_ / "scratch"; }
+
+  // A tmpfs, for what must outlive a worker but not its holder.
+  Path run() const { return path_ / "run"; }
+  Path devices() const { return run() / "devices"; }
+  Path mounts() const { return run() / "mounts"; }
+  Path mount_records() const { return run() / "mount-records"; }
+  Path lease_records() const { return run() / "lease-records"; }
+  Path fuse_init() const { return run() / "fuse-init"; }
+  Path worker_command() const { return run() / "worker-command"; }
+
+  // Makes the directories on disk, closed to other users.
+  void Prepare() const;
+
+ private:
+  Path path_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fs/environment_mount.h"
+#include "layerstore/merge.h"
+
+namespace dsec {
+
+struct OverlayPlan {
+  std::string source;      // What the mount table shows.
+  std::vector<Fd> layers;  // Detached mounts, bottom first.
+  std::vector<Composition::Directory> directories;
+  Path scratch;  // A directory that does not exist yet. Whoever made the plan removes it.
+
+  struct Writable {
+    Path upper;
+    Path work;  // Beside `upper`.
+    bool durable = false;
+  };
+  std::optional<Writable> writable;
+
+  uint64_t attributes = 0;
+  std::optional<OwnerMapping> owners;
+};
+
+// Returns the overlay as a detached mount. No other mount appears in any namespace of the caller's.
+Fd MountOverlay(const OverlayPlan& plan);
+
+// Overlayfs's own directory for a writable layer that is kept. Each lease has a new one.
+Path WorkDirectoryFor(const Path& upper, const std::string& lease);
+
+}  // namespace dsec

@@ -1,0 +1,129 @@
+// What programs say to a node's daemon over its control socket. A request is its header and its
+// fields; one that changes gets a new version, so an older daemon refuses it by name.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layerstore/codec.h"
+#include "layerstore/merge.h"
+#include "layerstore/process_defaults.h"
+
+namespace dsec::protocol {
+
+struct Response {
+  bool failed = false;
+  int error_kind = 0;
+  std::string body;  // The reply's fields, or the error's text.
+  static void Fields(auto& self, auto& visit) { visit(self.failed, self.error_kind, self.body); }
+};
+
+struct Nothing {
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
+// Mounts an environment's layers. The lease lasts as long as the connection, unless it is bound.
+struct Acquire {
+  static constexpr ObjectType kType{"aq", "request to mount"};
+
+  // Comes with a detached mount for each layer, bottom first.
+  struct Reply {
+    std::string lease;
+    ProcessDefaults defaults;
+    std::vector<Composition::Directory> directories;
+    static void Fields(auto& self, auto& visit) {
+      visit(self.lease, self.defaults, self.directories);
+    }
+  };
+
+  std::vector<std::string> stores;
+  std::string environment;
+  std::string driver;
+  std::optional<std::string> upper;
+  int64_t linger_milliseconds = 0;
+  std::vector<std::string> command;
+  std::optional<std::string> profile_from;
+  bool record = false;
+
+  static void Fields(auto& self, auto& visit) {
+    visit(self.stores, self.environment, self.driver, self.upper, self.linger_milliseconds,
+          self.command, self.profile_from, self.record);
+  }
+};
+
+// Comes with an overlay. The connection's lease then lasts as long as that filesystem does.
+struct Bind {
+  static constexpr ObjectType kType{"bi", "request to bind a lease"};
+  using Reply = Nothing;
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
+// If the lease's filesystem is gone, replies once all that it left has been removed.
+struct AwaitRelease {
+  static constexpr ObjectType kType{"rl", "request to release a lease"};
+  using Reply = Nothing;
+  std::string lease;
+  static void Fields(auto& self, auto& visit) { visit(self.lease); }
+};
+
+struct Status {
+  static constexpr ObjectType kType{"su", "request for the status"};
+
+  struct Layer {
+    LayerRef name;
+    std::string driver;
+    std::string path;
+    uint64_t users = 0;
+    static void Fields(auto& self, auto& visit) {
+      visit(self.name, self.driver, self.path, self.users);
+    }
+  };
+
+  struct Reply {
+    int64_t pid = 0;
+    int64_t holder_pid = 0;
+    // By name, so that a newer daemon can add some.
+    std::map<std::string, uint64_t> counters;
+    std::string cache_problem;
+    std::vector<Layer> layers;
+    std::vector<std::string> environments;  // One for each lease.
+    static void Fields(auto& self, auto& visit) {
+      visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers,
+            self.environments);
+    }
+  };
+
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
+// Says what is wrong with a store, if anything.
+struct ProbeStore {
+  static constexpr ObjectType kType{"ps", "request to probe a store"};
+  struct Reply {
+    std::string name;
+    bool exists = false;
+    bool writable = false;
+    static void Fields(auto& self, auto& visit) { visit(self.name, self.exists, self.writable); }
+  };
+  std::string store;
+  static void Fields(auto& self, auto& visit) { visit(self.store); }
+};
+
+// These two must never change: they are how a daemon is replaced by one that speaks differently.
+// Both reply with the process whose end completes them.
+struct Stop {
+  static constexpr ObjectType kType{"sp", "request to stop"};
+  using Reply = int64_t;
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
+struct Restart {
+  static constexpr ObjectType kType{"rs", "request to restart"};
+  using Reply = int64_t;
+  std::vector<std::string> worker_command;
+  static void Fields(auto& self, auto& visit) { visit(self.worker_command); }
+};
+
+}  // namespace dsec::protocol
