@@ -1,1 +1,5 @@
 add_subdirectory(common)
+add_subdirectory(dsec)
+add_subdirectory(dsecfsd)
+add_subdirectory(mkdsec-layer)
+add_subdirectory(mount.dsec)

@@ -82,7 +82,9 @@ int ParseAndRun(CLI::App& app, Command::Shared& shared, std::vector<std::string>
 
 Command Command::Subcommand(const std::string& name, const std::string& help) {
   app_->require_subcommand(0, 1);
-  return {*app_->add_subcommand(name, help), *shared_};
+  CLI::App* subcommand = app_->add_subcommand(name, help);
+  if (help.empty()) subcommand->group("");
+  return {*subcommand, *shared_};
 }
 
 void Command::Flag(const std::string& names, bool& target, const std::string& help) {

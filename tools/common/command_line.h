@@ -21,6 +21,7 @@ class Command {
   struct Shared;
   Command(CLI::App& app, Shared& shared) : app_(&app), shared_(&shared) {}
 
+  // One with no help is for our own use, and is not listed.
   Command Subcommand(const std::string& name, const std::string& help);
 
   template <typename T>

@@ -26,12 +26,6 @@ std::optional<std::string> Variable(const std::string& name) {
   return value;
 }
 
-Path Absolute(const std::string& text) {
-  if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
-  const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
-  return path.has_filename() ? path : path.parent_path();
-}
-
 std::string DefaultRoot(const Settings& /*so_far*/) {
   if (geteuid() == 0) return "/var/lib/dsec";
   return Variable("XDG_DATA_HOME").value_or(Variable("HOME").value_or("") + "/.local/share") +
@@ -41,7 +35,7 @@ std::string DefaultRoot(const Settings& /*so_far*/) {
 void SetStores(Settings& settings, const Values& values) {
   for (const std::string& store : values) {
     const bool is_url = store.find("://") != std::string::npos;
-    settings.stores.push_back(is_url ? store : Absolute(store).native());
+    settings.stores.push_back(is_url ? store : AbsoluteDirectory(store).native());
   }
 }
 
@@ -86,7 +80,9 @@ struct Definition {
 const std::vector<Definition>& Definitions() {
   static const std::vector<Definition> definitions = {
       {"root", "DIR", "The node's state", DefaultRoot,
-       [](Settings& settings, const Values& values) { settings.root = Absolute(values.back()); }},
+       [](Settings& settings, const Values& values) {
+         settings.root = AbsoluteDirectory(values.back());
+       }},
       {"store", "STORE", "A directory or an http(s):// URL; repeat it for fallbacks",
        [](const Settings& so_far) { return (so_far.root / "store").native(); }, SetStores},
       {"cache_size", "SIZE", "The bound of the node's chunk cache",
@@ -157,6 +153,12 @@ SettingFlags ReadSettingsFile(const Path& path, bool required) {
 
 }  // namespace
 
+Path AbsoluteDirectory(const std::string& text) {
+  if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
+  const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
+  return path.has_filename() ? path : path.parent_path();
+}
+
 const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::string>& more_keys) {
   auto& flags = command.State<SettingFlags>();
   for (const Definition& definition : Definitions()) {
@@ -168,17 +170,18 @@ const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::str
   return flags;
 }
 
-Settings LoadSettings(const SettingFlags& flags) {
+Settings LoadSettings(const SettingFlags& flags, bool flags_only) {
   const auto chosen_file = Variable("DSEC_CONFIG");
   const std::string file = chosen_file.value_or(kDefaultFile);
-  const SettingFlags from_file = ReadSettingsFile(file, chosen_file.has_value());
+  const SettingFlags from_file =
+      flags_only ? SettingFlags() : ReadSettingsFile(file, chosen_file.has_value());
   Settings settings;
   for (const Definition& definition : Definitions()) {
     const std::string& key = definition.key;
     Settings::Origin origin{key, {definition.fallback(settings)}, "default"};
     if (flags.contains(key) && !flags.at(key).empty()) {
       origin = {key, flags.at(key), definition.FlagName()};
-    } else if (const auto variable = Variable(definition.VariableName())) {
+    } else if (const auto variable = Variable(definition.VariableName()); variable && !flags_only) {
       origin = {key, {*variable}, definition.VariableName()};
     } else if (from_file.contains(key)) {
       origin = {key, from_file.at(key), file};

@@ -36,7 +36,11 @@ using SettingFlags = std::map<std::string, std::vector<std::string>>;
 const SettingFlags& AddSettingFlags(Command& command,
                                     const std::vector<std::string>& more_keys = {});
 
-// A bad value is an error that names where it came from.
-Settings LoadSettings(const SettingFlags& flags);
+// A bad value is an error that names where it came from. `flags_only` skips the variables and
+// the file.
+Settings LoadSettings(const SettingFlags& flags, bool flags_only = false);
+
+// With no link, no "." and no slash at the end. It need not exist.
+Path AbsoluteDirectory(const std::string& text);
 
 }  // namespace dsec

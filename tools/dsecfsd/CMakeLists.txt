@@ -1,0 +1,3 @@
+dsec_program(dsecfsd
+  SOURCES main.cc start.cc status.cc stop.cc worker.cc
+  LINKS dsec_tools dsec_fs_daemon)

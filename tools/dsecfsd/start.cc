@@ -1,0 +1,93 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "fs/daemon.h"
+#include "fs/node_client.h"
+#include "tools/dsecfsd/commands.h"
+
+namespace dsec {
+namespace {
+
+constexpr int kReportPipe = 3;
+constexpr uint64_t kLargestLog = 16 * kMiB;
+
+Fd OpenLog(const NodeRoot& root) {
+  struct stat status{};
+  if (stat(root.log().c_str(), &status) == 0 &&
+      static_cast<uint64_t>(status.st_size) > kLargestLog) {
+    std::rename(root.log().c_str(), (root.log().native() + ".old").c_str());
+  }
+  return Open(root.log(), O_WRONLY | O_CREAT | O_APPEND, 0600);
+}
+
+// Runs in the holder, whose starter waits to hear how it went.
+int HoldAndReport(const Settings& settings) {
+  Fd report(kReportPipe);
+  const auto tell = [&](std::string_view text) {
+    if (report) BestEffort([&] { WriteAll(report.get(), text, "the starter's pipe"); });
+    report.Reset();
+  };
+  try {
+    RunHolder(NodeRoot(settings.root), DaemonCommand("worker", settings),
+              [&] { tell(kWorkerReady); });
+  } catch (const Error& error) {
+    tell(error.what());
+    throw;
+  }
+  return 0;
+}
+
+}  // namespace
+
+void StartDaemon(const Settings& settings) {
+  const NodeRoot root(settings.root);
+  if (NodeClient::Find(root)) return;
+  if (geteuid() != 0) Fail("serving layers needs root; run this with sudo");
+  root.Prepare();
+  const Fd nothing = Open("/dev/null", O_RDONLY);
+  const Fd log = OpenLog(root);
+  Pipe report = MakePipe();
+  Process holder = Process::Spawn(DaemonCommand("holder", settings),
+                                  {.descriptors = {{0, nothing.get()},
+                                                   {1, log.get()},
+                                                   {2, log.get()},
+                                                   {kReportPipe, report.write_end.get()}},
+                                   .directory = "/",
+                                   .new_session = true});
+  report.write_end.Reset();
+  const std::string outcome = ReadToEnd(report.read_end.get(), "the holder's report");
+  if (outcome == kWorkerReady) {
+    holder.Release();
+    return;
+  }
+  holder.Wait();
+  Fail("{}", outcome.empty() ? "it ended as it started; see " + root.log().native() : outcome);
+}
+
+void AddStart(Command program) {
+  Command start = program.Subcommand("start", "Start the node's daemon, unless it is running");
+  auto& foreground = start.State<bool>();
+  start.Flag("--foreground", foreground, "Stay, and log to standard output, as under systemd");
+  const SettingFlags& flags = AddDaemonFlags(start);
+  start.OnRun([&] {
+    const Settings settings = LoadSettings(flags);
+    if (!foreground) {
+      StartDaemon(settings);
+      return 0;
+    }
+    const NodeRoot root(settings.root);
+    if (NodeClient::Find(root)) Fail("one already serves {}; stop it first", root.path().native());
+    RunHolder(root, DaemonCommand("worker", settings), [] {});
+    return 0;
+  });
+
+  Command holder = program.Subcommand("holder", "");
+  const SettingFlags& holder_flags = AddDaemonFlags(holder);
+  holder.OnRun([&] { return HoldAndReport(LoadSettings(holder_flags, /*flags_only=*/true)); });
+}
+
+}  // namespace dsec

@@ -1,0 +1,62 @@
+#include "builder/build.h"
+
+#include <csignal>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "tools/common/output.h"
+#include "tools/common/settings.h"
+#include "tools/mkdsec-layer/commands.h"
+
+namespace dsec {
+namespace {
+
+struct Arguments {
+  std::string layer;
+  std::optional<std::string> prefix;
+  std::optional<std::string> on;
+  std::optional<std::string> threads;
+  BuildOptions options;
+};
+
+int Build(const Arguments& arguments, const Settings& settings) {
+  BuildOptions options = arguments.options;
+  options.tag = LayerRef::ParseTag(arguments.layer);
+  options.prefix = arguments.prefix.value_or("");
+  if (arguments.on) options.on = ParseEnvironment(*arguments.on);
+  options.threads = arguments.threads
+                        ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))
+                        : CoreCount();
+  ProgressLine progress;
+  options.on_progress = [&](const BuildProgress& so_far) {
+    if (!progress.Due()) return;
+    progress.Show(fmt::format("{} entries, {} read, {} stored", so_far.entries,
+                              FormatSize(so_far.read_bytes), FormatSize(so_far.written_bytes)));
+  };
+  // A limit on file size should fail the write, so that the build cleans up and says why.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const Digest digest = BuildLayer(OpenStores(settings.stores), options);
+  progress.Clear();
+  fmt::print("{}\n", digest.ToString());
+  return 0;
+}
+
+}  // namespace
+
+void AddBuild(Command program) {
+  Command command = program.Subcommand("build", "Build a layer, and print its digest");
+  auto& arguments = command.State<Arguments>();
+  command.Argument("LAYER", arguments.layer, "KIND/NAME:VERSION");
+  command.Argument("SOURCE", arguments.options.source,
+                   "A directory, a tar (plain, gzip, zstd, xz or bzip2), or - for standard input");
+  command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
+  command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
+  command.Flag("--force", arguments.options.force, "Replace a version that has other content");
+  command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk; mends a damaged layer");
+  command.Option("--threads", "N", arguments.threads,
+                 "Threads that compress; one a core by default");
+  const SettingFlags& flags = AddSettingFlags(command);
+  command.OnRun([&] { return Build(arguments, LoadSettings(flags)); });
+}
+
+}  // namespace dsec

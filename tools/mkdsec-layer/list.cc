@@ -1,0 +1,81 @@
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/thread_pool.h"
+#include "layerstore/refs.h"
+#include "layerstore/store_list.h"
+#include "tools/common/output.h"
+#include "tools/common/settings.h"
+#include "tools/mkdsec-layer/commands.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kRefsAtOnce = 16;
+
+struct Arguments {
+  std::optional<std::string> prefix;
+  bool json = false;
+};
+
+struct Listed {
+  std::optional<Ref> ref;
+  std::string problem;
+};
+
+std::vector<Listed> ReadAllRefs(ObjectStore& store, const std::string& prefix) {
+  const bool empty = store.List("", 1).empty();
+  if (!empty && !IsStore(store)) Fail("it holds other files and is not a store; check --store");
+  const std::vector<LayerRef> tags = ListTags(store, prefix);
+  std::vector<Listed> listed(tags.size());
+  ParallelFor(tags.size(), kRefsAtOnce, [&](size_t i) {
+    try {
+      listed[i].ref = ReadRef(store, tags[i]);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kNotFound)
+        listed[i].problem = error.Within(tags[i].Label()).what();
+    }
+  });
+  return listed;
+}
+
+int List(const Arguments& arguments, const Settings& settings) {
+  const auto store = OpenStore(settings.stores.front());
+  std::vector<Listed> listed;
+  try {
+    listed = ReadAllRefs(*store, arguments.prefix.value_or(""));
+  } catch (const Error& error) {
+    throw error.Within("store " + store->Name());
+  }
+  Json names = Json::array();
+  std::vector<std::vector<std::string>> rows = {{"NAME", "DIGEST", "PUBLISHED"}};
+  std::vector<std::string> problems;
+  for (const auto& [ref, problem] : listed) {
+    if (!problem.empty()) problems.push_back(problem);
+    if (!ref) continue;
+    rows.push_back({ref->name.Label(), ref->target().ToString(), FormatTime(ref->published)});
+    names.push_back(
+        {{"name", rows.back()[0]}, {"digest", rows.back()[1]}, {"published", rows.back()[2]}});
+  }
+  if (arguments.json) {
+    PrintJson(names);
+  } else {
+    PrintTable(rows);
+  }
+  if (!problems.empty()) Fail("store {}: {}", store->Name(), Join(problems, "; "));
+  return 0;
+}
+
+}  // namespace
+
+void AddList(Command program) {
+  Command command = program.Subcommand("list", "List the names in the first store");
+  auto& arguments = command.State<Arguments>();
+  command.Argument("PREFIX", arguments.prefix, "Only names that start like this, such as toolkit/");
+  command.Flag("--json", arguments.json, "Print JSON");
+  const SettingFlags& flags = AddSettingFlags(command);
+  command.OnRun([&] { return List(arguments, LoadSettings(flags)); });
+}
+
+}  // namespace dsec

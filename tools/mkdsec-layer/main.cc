@@ -1,0 +1,12 @@
+#include "tools/mkdsec-layer/commands.h"
+
+int main(int argc, char** argv) {
+  return dsec::RunProgram("mkdsec-layer", "Builds, composes and examines layers", argc, argv,
+                          [](dsec::Command program) {
+                            dsec::AddBuild(program);
+                            dsec::AddCompose(program);
+                            dsec::AddResolve(program);
+                            dsec::AddList(program);
+                            dsec::AddInspect(program);
+                          });
+}

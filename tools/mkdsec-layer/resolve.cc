@@ -1,0 +1,61 @@
+#include "layerstore/resolve.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "layerstore/layer_objects.h"
+#include "tools/common/output.h"
+#include "tools/common/settings.h"
+#include "tools/mkdsec-layer/commands.h"
+
+namespace dsec {
+namespace {
+
+struct Arguments {
+  std::string environment;
+  bool json = false;
+};
+
+// The name in a form that can never come to mean anything else.
+std::string Exact(const LayerRef& name) {
+  return (name.kind() ? name.family() + "@" : "") + name.digest()->ToString();
+}
+
+int PrintResolved(const Arguments& arguments, const Settings& settings) {
+  const StoreList stores = OpenStores(settings.stores);
+  // Environments stay whole, since a list of their layers would lose their defaults.
+  std::vector<std::string> exact;
+  std::vector<LayerRef> pinned;
+  for (const LayerRef& name : ParseEnvironment(arguments.environment)) {
+    pinned.push_back(LookUp(stores, name).name);
+    exact.push_back(Exact(pinned.back()));
+  }
+  Json layers = Json::array();
+  for (const LayerRef& layer : Resolve(pinned, stores).layers) {
+    FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
+      ReadManifest(store, *layer.digest(), options);
+    });
+    layers.push_back({{"name", layer.Label()}, {"digest", layer.digest()->ToString()}});
+  }
+  if (arguments.json) {
+    PrintJson({{"environment", Join(exact, ",")}, {"layers", layers}});
+  } else {
+    fmt::print("{}\n", Join(exact, ","));
+  }
+  return 0;
+}
+
+}  // namespace
+
+void AddResolve(Command program) {
+  Command command =
+      program.Subcommand("resolve", "Print an environment with every name made exact");
+  auto& arguments = command.State<Arguments>();
+  command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
+  command.Flag("--json", arguments.json, "Print JSON, with each layer's digest too");
+  const SettingFlags& flags = AddSettingFlags(command);
+  command.OnRun([&] { return PrintResolved(arguments, LoadSettings(flags)); });
+}
+
+}  // namespace dsec
