@@ -58,8 +58,8 @@ class Connection {
     using namespace protocol;
     std::string reply;
     if (TryAs<Acquire>(reply) || TryAs<Bind>(reply) || TryAs<AwaitRelease>(reply) ||
-        TryAs<Status>(reply) || TryAs<ProbeStore>(reply) || TryAs<Stop>(reply) ||
-        TryAs<Restart>(reply)) {
+        TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) || TryAs<Status>(reply) ||
+        TryAs<ProbeStore>(reply) || TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
       return reply;
     }
     Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");
@@ -83,6 +83,14 @@ class Connection {
   protocol::Nothing Handle(const protocol::AwaitRelease& request) {
     node_.leases().EndIfUnused(request.lease);
     return {};
+  }
+
+  protocol::PublishProfile::Reply Handle(const protocol::PublishProfile& request) {
+    return node_.PublishProfile(request.lease);
+  }
+
+  protocol::Prefetch::Reply Handle(const protocol::Prefetch& request) {
+    return node_.Prefetch(request);
   }
 
   protocol::Status::Reply Handle(const protocol::Status& /*request*/) {

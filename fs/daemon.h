@@ -39,6 +39,7 @@ struct WorkerOptions {
   uint64_t cache_size = 0;
   Duration name_ttl{};
   Duration read_deadline{};
+  bool use_profiles = true;
 };
 
 // Serves, and then ends the process.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "fs/profile_player.h"
+
 namespace dsec {
 namespace {
 
@@ -46,7 +48,8 @@ void Device::Continue(const ReadPtr& read) {
     auto chunks = layer_->index().Find(read->begin, read->end);
     if (!chunks) {
       read->NoteWaiting();
-      layer_->index().Load({{read->begin, read->end - read->begin}}, RoundTripBytes(),
+      layer_->index().Load({{read->begin, read->end - read->begin}},
+                           MayGuess() ? RoundTripBytes() : 0,
                            [self = shared_from_this(), read](const Error* error) {
                              error != nullptr ? self->Finish(*read, error) : self->Continue(read);
                            });
@@ -109,12 +112,28 @@ void Device::Finish(PendingRead& read, const Error* error) {
     pieces.push_back(read.contents[i]->view().substr(position - chunk.offset, read.end - position));
     position += pieces.back().size();
     layer_->context().cache.NoteServed(chunk.digest, static_cast<uint32_t>(pieces.back().size()));
-    if (!touched_[chunk.index]) counters_.touched_bytes += read.contents[i]->stored_size;
+    if (touched_[chunk.index]) continue;
     touched_[chunk.index] = true;
+    counters_.touched_bytes += read.contents[i]->stored_size;
+    if (recording_) recording_->push_back(chunk);
   }
   lock.unlock();
   if (position < read.end) pieces.emplace_back(zeros, read.end - position);
   read.reply(pieces, nullptr);
+}
+
+void Device::StartRecording() {
+  const std::scoped_lock lock(mutex_);
+  recording_.emplace();
+}
+
+std::vector<IndexedChunk> Device::Recording() {
+  const std::scoped_lock lock(mutex_);
+  return recording_.value_or(std::vector<IndexedChunk>());
+}
+
+bool Device::MayGuess() const {
+  return layer_->player() == nullptr || !layer_->player()->IsLeading();
 }
 
 uint64_t Device::RoundTripBytes() const {
@@ -129,7 +148,9 @@ uint64_t Device::RoundTripBytes() const {
 void Device::GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs) {
   const auto placement = layer_->supply().placement();
   // A chunk that was foreseen says that the foresight works, and it needs no help.
-  if (!placement || placement->fetcher->IsOnItsWay(missed.digest)) return;
+  if (placement && placement->fetcher->IsOnItsWay(missed.digest)) return;
+  if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
+  if (!placement || !MayGuess()) return;
   // A small cache would lose the guesses before their use, and what is in use with them.
   const uint64_t budget =
       std::min({RoundTripBytes(), kLargestReadAround, layer_->context().cache.disk().usable() / 8});
@@ -151,7 +172,7 @@ void Device::ReadAhead(uint64_t begin, uint64_t end) {
            self->layer_->index().FindKnown(ahead.offset, ahead.offset + ahead.size)) {
         if (!cache.Find(chunk.digest, chunk.size)) needs.push_back(chunk.Need(Urgency::kGuess));
       }
-      self->layer_->supply().Get(std::move(needs));
+      if (self->MayGuess()) self->layer_->supply().Get(std::move(needs));
     });
     --self->helping_;
   });

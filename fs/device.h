@@ -36,6 +36,10 @@ class Device : public std::enable_shared_from_this<Device> {
   // at the device's end. `size` is kLargestRead at most.
   void Read(uint64_t offset, uint32_t size, Reply reply);
 
+  // From now on, keeps the order in which chunks are first read.
+  void StartRecording();
+  std::vector<IndexedChunk> Recording();
+
  private:
   struct PendingRead;
   using ReadPtr = std::shared_ptr<PendingRead>;
@@ -43,6 +47,7 @@ class Device : public std::enable_shared_from_this<Device> {
   void Continue(const ReadPtr& read);
   void Finish(PendingRead& read, const Error* error);
   void GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs);
+  bool MayGuess() const;
   void ReadAhead(uint64_t begin, uint64_t end);
   // How many plain bytes the store could send in one round trip.
   uint64_t RoundTripBytes() const;
@@ -53,8 +58,9 @@ class Device : public std::enable_shared_from_this<Device> {
   StreamDetector streams_;
   std::atomic<int> helping_ = 0;
 
-  std::mutex mutex_;           // Guards touched_.
+  std::mutex mutex_;           // Guards the two below.
   std::vector<bool> touched_;  // By chunk.
+  std::optional<std::vector<IndexedChunk>> recording_;
 };
 
 }  // namespace dsec

@@ -19,6 +19,7 @@ constexpr size_t kLongestSource = 200;
 
 struct EnvironmentMount::State {
   NodeRoot root;
+  bool recording = false;
   std::string lease;
   ProcessDefaults defaults;
   Fd overlay;
@@ -53,7 +54,7 @@ struct EnvironmentMount::State {
 };
 
 EnvironmentMount::EnvironmentMount(const MountOptions& options)
-    : state_(std::make_unique<State>(State{NodeRoot(options.root)})) {
+    : state_(std::make_unique<State>(State{NodeRoot(options.root), options.record})) {
   ParseEnvironment(options.environment);  // A bad name should not start a daemon.
   if (options.upper && options.read_only) {
     Fail(ErrorKind::kUsage, "a read-only mount has no writable layer; leave out ro or upper");
@@ -82,8 +83,12 @@ EnvironmentMount::~EnvironmentMount() {
 
 void EnvironmentMount::AttachAt(const Path& directory) {
   AttachMount(state_->overlay.get(), directory);
-  // An open descriptor would make the mount busy.
-  state_->overlay.Reset();
+  // An open descriptor would make the mount busy, but a recording must outlast its job.
+  if (!state_->recording) state_->overlay.Reset();
+}
+
+std::vector<PublishedProfile> EnvironmentMount::PublishProfile() {
+  return NodeClient::Connect(state_->root).Call(protocol::PublishProfile{state_->lease});
 }
 
 const ProcessDefaults& EnvironmentMount::defaults() const { return state_->defaults; }

@@ -49,6 +49,7 @@ struct PublishedProfile {
   std::string layer;
   uint64_t files = 0;
   uint64_t stored_bytes = 0;
+  static void Fields(auto& self, auto& visit) { visit(self.layer, self.files, self.stored_bytes); }
 };
 
 // Needs root. Starts the node's daemon if it is not running.

@@ -49,6 +49,7 @@ void Fetcher::Stop() {
 void Fetcher::Fetch(std::vector<Want> wants, const Options& options) {
   After after;
   std::vector<Want> fresh;
+  std::vector<Digest> demanded;  // Of those that were wanted before.
   std::unique_lock lock(mutex_);
   for (Want& want : wants) {
     const auto found = pending_.find(want.digest);
@@ -73,11 +74,12 @@ void Fetcher::Fetch(std::vector<Want> wants, const Options& options) {
     } else if (want.done) {
       pending.waiters.push_back(std::move(want.done));
     }
-    if (want.urgency == Urgency::kDemand && pending.queued_in != nullptr) {
-      Promote(*pending.queued_in, want.digest, options);
-    }
+    if (want.urgency == Urgency::kDemand) demanded.push_back(want.digest);
   }
   Enqueue(std::move(fresh), options);
+  for (const Digest& digest : demanded) {
+    if (Request* request = pending_.at(digest).queued_in) Promote(*request, digest, options);
+  }
   Queue& guesses = queues_[static_cast<int>(Urgency::kGuess)];
   for (; guesses.size() > kMaxQueuedGuesses; guesses.pop_back()) {
     Abandon(*guesses.back(), 0, Error(ErrorKind::kUnavailable, "the store is overloaded"), after);
@@ -256,21 +258,26 @@ void Fetcher::Arrived(const Request& request, const Want& want, std::string_view
                               *want.key));
   }
 
-  std::unique_lock lock(mutex_);
-  Pending& pending = pending_.at(want.digest);
-  const std::vector<ChunkCallback> waiters = std::exchange(pending.waiters, {});
-  pending.arrived = chunk;
-  if (error) pending_.erase(want.digest);
-  if (request.urgency != Urgency::kDemand) {
-    speculating_[request.options.owner] -= want.stored_size;
-    StartRequests();
-  }
-  lock.unlock();
+  // A prefetch promises that the chunk is on disk. Otherwise the reader comes first.
+  const bool disk_first = request.urgency == Urgency::kPlan;
+  if (chunk && disk_first) cache_.disk().Insert(want.digest, want.size, stored);
 
+  std::vector<ChunkCallback> waiters;  // They may own a layer, so they must die outside the lock.
+  {
+    const std::scoped_lock lock(mutex_);
+    Pending& pending = pending_.at(want.digest);
+    waiters.swap(pending.waiters);
+    pending.arrived = chunk;
+    if (error || disk_first) pending_.erase(want.digest);
+    if (request.urgency != Urgency::kDemand) {
+      speculating_[request.options.owner] -= want.stored_size;
+      StartRequests();
+    }
+  }
   for (const ChunkCallback& done : waiters) done(chunk, error ? &*error : nullptr);
-  if (error) return;
+  if (error || disk_first) return;
   cache_.disk().Insert(want.digest, want.size, stored);
-  lock.lock();
+  const std::scoped_lock lock(mutex_);
   pending_.erase(want.digest);
 }
 

@@ -1,5 +1,7 @@
 #include "fs/layer.h"
 
+#include "fs/profile_player.h"
+
 namespace dsec {
 
 Layer::Layer(const ReadContext& context, LayerRef name, Path directory)
@@ -12,21 +14,34 @@ Layer::~Layer() {
   BestEffort([this] { supply_->CancelSpeculation(); });
 }
 
-void Layer::Load(const std::function<void()>& on_cold) {
+void Layer::Load() {
   if (loaded_) return;
+  const Clock::time_point asked = Clock::now();
   const std::scoped_lock lock(load_mutex_);
   if (loaded_) return;
-  files_ = std::make_shared<LayerFiles>(directory_, name_, supply_->stores(), [&] {
-    if (on_cold) on_cold();
-    supply_->LoadPlacement();
-  });
+  // All who waited for a load share its failure, instead of each waiting for the store in turn.
+  if (load_error_ && asked < load_failed_) throw Error(*load_error_);
+  try {
+    files_ = std::make_shared<LayerFiles>(directory_, name_, supply_->stores(), [&] {
+      if (player_) player_->Wake();
+      supply_->LoadPlacement();
+    });
+  } catch (const Error& error) {
+    load_error_ = error;
+    load_failed_ = Clock::now();
+    throw;
+  }
   index_ = std::make_shared<ChunkIndex>(
       std::shared_ptr<const Manifest>(files_, &files_->manifest()), supply_, context_.cache);
   loaded_ = true;
 }
 
-std::vector<IndexedChunk> Layer::AwaitChunksIn(const std::vector<ByteRange>& ranges) const {
-  Await([&](Completion done) { index_->Load(ranges, 0, std::move(done)); });
+std::vector<IndexedChunk> Layer::AwaitChunksIn(const std::vector<ByteRange>& ranges,
+                                               const std::function<void()>& meanwhile) const {
+  Await([&](Completion done) {
+    index_->Load(ranges, 0, std::move(done));
+    if (meanwhile) meanwhile();
+  });
   std::vector<IndexedChunk> chunks;
   for (const ByteRange& range : ranges) {
     const std::vector<IndexedChunk> more =

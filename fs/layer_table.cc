@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/process.h"
+#include "fs/profile_player.h"
 
 namespace dsec {
 namespace {
@@ -57,6 +58,7 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
     const ReadContext context{cache_, background_, options_.read_deadline, stop_.get_token()};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
+    if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));
     // Sweeping only when the table doubles keeps the cost for each layer constant.
     if (std::has_single_bit(layers_.size())) {
       std::erase_if(layers_, [](const auto& entry) { return entry.second.expired(); });

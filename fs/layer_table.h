@@ -21,6 +21,7 @@ class LayerTable {
     uint64_t cache_size = 0;
     Duration read_deadline = std::chrono::seconds(60);
     std::function<std::shared_ptr<ObjectStore>(const std::string&)> open_store = OpenStore;
+    bool use_profiles = true;
   };
 
   explicit LayerTable(Options options);

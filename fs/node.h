@@ -6,6 +6,7 @@
 #include "fs/daemon.h"
 #include "fs/lease_table.h"
 #include "fs/name_cache.h"
+#include "fs/profile_player.h"
 #include "layerstore/environment.h"
 
 namespace dsec {
@@ -18,6 +19,8 @@ class Node {
 
   // Adds a detached mount of each layer to `mounts`.
   protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
+  protocol::PublishProfile::Reply PublishProfile(const std::string& lease);
+  protocol::Prefetch::Reply Prefetch(const protocol::Prefetch& request);
   protocol::Status::Reply Status();
   protocol::ProbeStore::Reply ProbeStore(const std::string& location);
 
@@ -32,8 +35,20 @@ class Node {
  private:
   using Layers = std::vector<std::shared_ptr<Layer>>;
 
-  Environment Resolve(const std::string& text, const std::vector<std::string>& stores);
-  Layers Load(const Environment& environment, const std::vector<std::string>& stores);
+  struct Recording {
+    uint64_t command = 0;
+    std::shared_ptr<ObjectStore> store;
+    std::vector<std::pair<LayerRef, std::weak_ptr<Device>>> devices;
+  };
+
+  // Resolves both at once.
+  std::pair<Environment, std::optional<Environment>> Resolve(
+      const std::string& environment, const std::optional<std::string>& lender,
+      const std::vector<std::string>& stores);
+  // With `job`, the layers' profiles load in the same round trip.
+  Layers Load(const Environment& environment, const std::vector<std::string>& stores,
+              const std::optional<ProfilePlayer::Job>& job);
+  std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& stores);
   std::shared_ptr<const Composition> Compose(const Environment& environment, const Layers& layers);
 
   const NodeRoot root_;
@@ -43,7 +58,8 @@ class Node {
   MountTable mounts_;
   LeaseTable leases_;
 
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;                             // Guards all below.
+  std::map<std::string, Recording> recordings_;  // By lease.
   // A burst starts one environment many times. By its layers' names and digests.
   std::map<std::string, std::shared_ptr<const Composition>> compositions_;
   bool stopping_ = false;

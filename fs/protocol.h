@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "fs/environment_mount.h"
 #include "layerstore/codec.h"
 #include "layerstore/merge.h"
 #include "layerstore/process_defaults.h"
@@ -66,6 +67,32 @@ struct AwaitRelease {
   using Reply = Nothing;
   std::string lease;
   static void Fields(auto& self, auto& visit) { visit(self.lease); }
+};
+
+// Publishes what has been read through a lease that was acquired with `record`.
+struct PublishProfile {
+  static constexpr ObjectType kType{"pp", "request to publish a profile"};
+  using Reply = std::vector<PublishedProfile>;
+  std::string lease;
+  static void Fields(auto& self, auto& visit) { visit(self.lease); }
+};
+
+struct Prefetch {
+  static constexpr ObjectType kType{"pf", "request to prefetch"};
+
+  struct Reply {
+    std::vector<std::string> without_profile;  // Layers.
+    static void Fields(auto& self, auto& visit) { visit(self.without_profile); }
+  };
+
+  std::vector<std::string> stores;
+  std::string environment;
+  bool only_profile = false;
+  std::optional<std::string> profile_from;
+
+  static void Fields(auto& self, auto& visit) {
+    visit(self.stores, self.environment, self.only_profile, self.profile_from);
+  }
 };
 
 struct Status {

@@ -37,10 +37,14 @@ void Supply::UseStores(const std::vector<Fetcher*>& fetchers) {
   if (placement_ && !is_given(placement_->fetcher)) placement_ = nullptr;
 }
 
-StoreList Supply::stores() const {
+std::vector<Fetcher*> Supply::fetchers() const {
   const std::scoped_lock lock(mutex_);
+  return fetchers_;
+}
+
+StoreList Supply::stores() const {
   StoreList stores;
-  for (const Fetcher* fetcher : fetchers_) stores.push_back(fetcher->store());
+  for (const Fetcher* fetcher : fetchers()) stores.push_back(fetcher->store());
   return stores;
 }
 
@@ -102,7 +106,7 @@ void Supply::Get(std::vector<Need> needs) {
   for (Need& need : needs) {
     if (placed) wants.push_back(WantFor(*placed, need));
     if (!need.done) continue;
-    const auto attempt = std::make_shared<Attempt>(Attempt{std::move(need), deadline});
+    const auto attempt = std::make_shared<Attempt>(Attempt{std::move(need), deadline, placed});
     if (placed) {
       wants.back().done = RetryingCallback(attempt);
     } else {
@@ -148,7 +152,7 @@ void Supply::Retry(const AttemptPtr& attempt, const Error* error) {
     if (attempt->hard_failures > fetchers_.size() || Clock::now() >= attempt->deadline ||
         context_.stop.stop_requested()) {
       const std::string store =
-          (placement_ ? placement_->fetcher : fetchers_.front())->store()->Name();
+          (attempt->tried ? attempt->tried->fetcher : fetchers_.front())->store()->Name();
       lock.unlock();
       const Error final_error = error->Within(layer_.Label() + " in store " + store);
       attempt->need.done(nullptr, &final_error);
@@ -168,8 +172,10 @@ void Supply::Recover() {
   backoff_ = recurring ? std::clamp(2 * backoff_, kFirstBackoff, kLongestBackoff) : Duration(0);
   const bool only_damage = std::ranges::all_of(
       retries_, [](const AttemptPtr& attempt) { return attempt->hard_failures > 0; });
-  const Duration pause = only_damage ? std::min(backoff_, kFirstBackoff) : backoff_;
-  const bool failed = placement_ != nullptr;
+  // A late failure of a placement that has been replaced since says nothing against the new one.
+  const bool failed = placement_ && std::ranges::count(retries_, placement_, &Attempt::tried) > 0;
+  const Duration pause =
+      only_damage || (placement_ && !failed) ? std::min(backoff_, kFirstBackoff) : backoff_;
   const size_t next_store =
       failed ? std::ranges::find(fetchers_, placement_->fetcher) - fetchers_.begin() + 1 : 0;
   lock.unlock();
@@ -192,17 +198,21 @@ void Supply::Recover() {
   last_recovery_ = Clock::now();
   lock.unlock();
   std::vector<Fetcher::Want> wants;
+  bool failed_before = false;
   for (const AttemptPtr& attempt : attempts) {
     if (!placed || (error && Clock::now() >= attempt->deadline)) {
       Retry(attempt, error ? &*error : nullptr);
       continue;
     }
+    failed_before = failed_before || attempt->tried != nullptr;
+    attempt->tried = placed;
     wants.push_back(WantFor(*placed, attempt->need));
     wants.back().done = RetryingCallback(attempt);
   }
   if (wants.empty()) return;
-  placed->fetcher->Fetch(std::move(wants),
-                         {.owner = this, .revalidate = failed, .time_limit = context_.deadline});
+  placed->fetcher->Fetch(
+      std::move(wants),
+      {.owner = this, .revalidate = failed_before, .time_limit = context_.deadline});
 }
 
 }  // namespace dsec

@@ -48,6 +48,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
 
   // Puts these first among the stores to try. They must outlive all use of this object.
   void UseStores(const std::vector<Fetcher*>& fetchers);
+  std::vector<Fetcher*> fetchers() const;
   StoreList stores() const;
 
   // Null until something has had to be fetched.
@@ -65,6 +66,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
   struct Attempt {
     Need need;
     Clock::time_point deadline;
+    std::shared_ptr<const Placement> tried;  // Last.
     size_t hard_failures = 0;
   };
   using AttemptPtr = std::shared_ptr<Attempt>;

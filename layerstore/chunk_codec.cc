@@ -8,20 +8,14 @@
 #include "layerstore/sha256.h"
 
 namespace dsec {
-namespace {
 
-// The level changes stored bytes only, never a digest.
-constexpr int kLevel = 3;
-
-}  // namespace
-
-void CompressChunk(std::string_view plain, std::string& out) {
+void CompressChunk(std::string_view plain, std::string& out, Effort effort) {
   thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
                                                                                 ZSTD_freeCCtx);
   thread_local std::vector<char> frame;
   frame.resize(std::max(frame.size(), ZSTD_compressBound(plain.size())));
   const size_t size = ZSTD_compressCCtx(context.get(), frame.data(), frame.size(), plain.data(),
-                                        plain.size(), kLevel);
+                                        plain.size(), static_cast<int>(effort));
   const bool shorter = ZSTD_isError(size) == 0 && size < plain.size();
   out += shorter ? std::string_view(frame.data(), size) : plain;
 }

@@ -10,8 +10,11 @@
 
 namespace dsec {
 
+// It changes stored bytes only, never a digest. kHigh saves a tenth, in eight times the time.
+enum class Effort { kUsual = 3, kHigh = 9 };
+
 // Appends the stored form of `plain` to `out`.
-void CompressChunk(std::string_view plain, std::string& out);
+void CompressChunk(std::string_view plain, std::string& out, Effort effort = Effort::kUsual);
 
 // Fills `plain`, which has the chunk's size. Returns false if `stored` is not a chunk of that size.
 bool ExpandChunk(std::string_view stored, std::span<char> plain);

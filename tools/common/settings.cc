@@ -53,6 +53,13 @@ void SetDriver(Settings& settings, const Values& values) {
   }
 }
 
+void SetProfiles(Settings& settings, const Values& values) {
+  if (values.back() != "on" && values.back() != "off") {
+    Fail(ErrorKind::kUsage, "'{}' is neither on nor off", values.back());
+  }
+  settings.profiles = values.back() == "on";
+}
+
 template <Duration Settings::* kField>
 void SetDuration(Settings& settings, const Values& values) {
   settings.*kField = ParseDuration(values.back());
@@ -95,6 +102,8 @@ const std::vector<Definition>& Definitions() {
        [](const Settings&) { return std::string("10m"); }, SetDuration<&Settings::name_ttl>},
       {"read_deadline", "DURATION", "How long a read waits for a failing store",
        [](const Settings&) { return std::string("60s"); }, SetDuration<&Settings::read_deadline>},
+      {"profiles", "on|off", "Whether mounts fetch ahead by profile",
+       [](const Settings&) { return std::string("on"); }, SetProfiles},
   };
   return definitions;
 }

@@ -20,6 +20,7 @@ struct Settings {
   Duration idle_timeout{};
   Duration name_ttl{};
   Duration read_deadline{};
+  bool profiles = true;
 
   struct Origin {
     std::string key;

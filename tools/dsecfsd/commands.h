@@ -11,6 +11,7 @@ namespace dsec {
 
 void AddStart(Command program);
 void AddStopAndRestart(Command program);
+void AddPrefetch(Command program);
 void AddStatus(Command program);
 void AddWorker(Command program);
 

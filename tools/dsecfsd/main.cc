@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
                             dsec::AddStart(program);
                             dsec::AddStopAndRestart(program);
                             dsec::AddStatus(program);
+                            dsec::AddPrefetch(program);
                             dsec::AddWorker(program);
                           });
 }

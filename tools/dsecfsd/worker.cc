@@ -11,7 +11,8 @@ namespace dsec {
 namespace {
 
 const std::vector<std::string>& DaemonKeys() {
-  static const std::vector<std::string> keys = {"cache_size", "name_ttl", "read_deadline"};
+  static const std::vector<std::string> keys = {"cache_size", "name_ttl", "read_deadline",
+                                                "profiles"};
   return keys;
 }
 
@@ -40,7 +41,7 @@ void AddWorker(Command program) {
     // A mistake in the settings file must not keep a running node from replacing its worker.
     const Settings settings = LoadSettings(flags, /*flags_only=*/true);
     RunWorker(NodeRoot(settings.root),
-              {settings.cache_size, settings.name_ttl, settings.read_deadline});
+              {settings.cache_size, settings.name_ttl, settings.read_deadline, settings.profiles});
   });
 }
 

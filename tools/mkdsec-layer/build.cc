@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "layerstore/profile.h"
+#include "layerstore/resolve.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
@@ -15,9 +17,20 @@ struct Arguments {
   std::string layer;
   std::optional<std::string> prefix;
   std::optional<std::string> on;
+  std::optional<std::string> profile_from;
   std::optional<std::string> threads;
   BuildOptions options;
 };
+
+Profile BorrowOrWarn(const StoreList& stores, const std::string& lender, const LayerRef& borrower) {
+  Profile borrowed =
+      BorrowProfile(*stores.front(), Resolve(ParseEnvironment(lender), stores), borrower);
+  if (borrowed.traces.empty()) {
+    fmt::print(stderr, "mkdsec-layer: {} has no profile to lend; record one with `dsec profile`\n",
+               lender);
+  }
+  return borrowed;
+}
 
 int Build(const Arguments& arguments, const Settings& settings) {
   BuildOptions options = arguments.options;
@@ -35,7 +48,11 @@ int Build(const Arguments& arguments, const Settings& settings) {
   };
   // A limit on file size should fail the write, so that the build cleans up and says why.
   std::signal(SIGXFSZ, SIG_IGN);
-  const Digest digest = BuildLayer(OpenStores(settings.stores), options);
+  const StoreList stores = OpenStores(settings.stores);
+  Profile borrowed;
+  if (arguments.profile_from) borrowed = BorrowOrWarn(stores, *arguments.profile_from, options.tag);
+  const Digest digest = BuildLayer(stores, options);
+  AddToProfile(*stores.front(), options.tag.PinnedTo(digest), borrowed);
   progress.Clear();
   fmt::print("{}\n", digest.ToString());
   return 0;
@@ -51,6 +68,8 @@ void AddBuild(Command program) {
                    "A directory, a tar (plain, gzip, zstd, xz or bzip2), or - for standard input");
   command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
   command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
+  command.Option("--profile-from", "ENV", arguments.profile_from,
+                 "Start from this environment's profiles");
   command.Flag("--force", arguments.options.force, "Replace a version that has other content");
   command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk; mends a damaged layer");
   command.Option("--threads", "N", arguments.threads,

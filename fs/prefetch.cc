@@ -1,0 +1,40 @@
+#include "fs/prefetch.h"
+
+#include <algorithm>
+
+#include "fs/profile_player.h"
+
+namespace dsec {
+namespace {
+
+// The link idles for a round trip between steps, so each is large. It bounds the queue.
+constexpr uint64_t kDeviceBytesAtOnce = 256 * kMiB;
+
+void AwaitInCache(const Layer& layer, std::vector<IndexedChunk> chunks) {
+  NodeCache& cache = layer.context().cache;
+  std::erase_if(chunks,
+                [&](const IndexedChunk& chunk) { return cache.disk().Contains(chunk.digest); });
+  // No reader is waiting, so they need not stay in memory.
+  layer.AwaitContent(chunks, [&](size_t i, const ChunkPtr&) {
+    cache.NoteServed(chunks[i].digest, chunks[i].size);
+  });
+}
+
+}  // namespace
+
+void PrefetchWhole(Layer& layer) {
+  for (uint64_t start = 0; start < layer.manifest().device_size; start += kDeviceBytesAtOnce) {
+    AwaitInCache(layer, layer.AwaitChunksIn({{start, kDeviceBytesAtOnce}}));
+  }
+}
+
+bool PrefetchProfile(Layer& layer, const std::optional<Environment>& lender) {
+  const auto [profile, pack_store] = FindProfile(layer, lender);
+  for (const Trace& trace : profile.traces) {
+    AwaitInCache(layer,
+                 FetchTrace(layer, trace, std::vector<bool>(trace.reads.size(), true), pack_store));
+  }
+  return !profile.traces.empty();
+}
+
+}  // namespace dsec

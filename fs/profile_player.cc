@@ -1,0 +1,196 @@
+#include "fs/profile_player.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "fs/trace_mapping.h"
+#include "layerstore/keys.h"
+
+namespace dsec {
+namespace {
+
+// After this long, a miss looks for a newer profile, and replays what the cache may have lost.
+constexpr Duration kFreshFor = std::chrono::seconds(30);
+// No job repeats itself exactly. More misses than this mean that it is another job.
+constexpr int kToleratedMisses = 8;
+constexpr size_t kMaxWaitingJobs = 8;
+// Changed files are few and scattered, so this many of their chunks go ahead of the profile's pack.
+constexpr size_t kChangedChunksFirst = 128;
+
+void FetchFromPack(const Layer& layer, const Trace& trace, const std::vector<bool>& chosen,
+                   Fetcher& store) {
+  const auto key = std::make_shared<const std::string>(keys::ProfilePack(trace.pack));
+  std::vector<Fetcher::Want> wants;
+  uint64_t offset = kHeaderSize;
+  for (size_t i = 0; i < trace.reads.size(); ++i) {
+    const PackEntry& chunk = trace.reads[i].chunk;
+    if (chosen[i])
+      wants.push_back({chunk.digest, chunk.size, key, offset, chunk.stored_size, Urgency::kPlan});
+    offset += chunk.stored_size;
+  }
+  layer.supply().GetFrom(store, std::move(wants));
+}
+
+}  // namespace
+
+std::pair<Profile, Fetcher*> FindProfile(const Layer& layer,
+                                         const std::optional<Environment>& lender) {
+  for (Fetcher* fetcher : layer.supply().fetchers()) {
+    Profile found[2];
+    ParallelFor(lender ? 2 : 1, 2, [&](size_t i) {
+      found[i] = i == 0 ? ReadProfile(*fetcher->store(), layer.name())
+                        : BorrowProfile(*fetcher->store(), *lender, layer.name());
+    });
+    found[0].FillFrom(std::move(found[1]));
+    if (!found[0].traces.empty()) return {std::move(found[0]), fetcher};
+  }
+  return {};
+}
+
+std::vector<IndexedChunk> FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
+                                     Fetcher* pack_store) {
+  // What would push itself out of the cache before its use is left for the reader to fetch.
+  uint64_t planned = 0;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    planned += chosen[i] ? trace.reads[i].chunk.stored_size : 0;
+    chosen[i] = chosen[i] && planned <= layer.context().cache.disk().usable() / 2;
+  }
+  // The pack of this very layer is known to fit, so it need not wait for the metadata.
+  const bool exact = trace.layer == *layer.name().digest();
+  if (pack_store != nullptr && exact) FetchFromPack(layer, trace, chosen, *pack_store);
+  layer.Load();
+  const MappedTrace mapped = MapTrace(trace, chosen, layer.files().image());
+  const auto fetch_pack = [&] {
+    if (pack_store != nullptr && !exact)
+      FetchFromPack(layer, trace, mapped.seems_unchanged, *pack_store);
+  };
+  std::vector<IndexedChunk> chunks = layer.AwaitChunksIn(mapped.ranges, fetch_pack);
+  if (pack_store != nullptr && exact) return chunks;
+
+  const auto placement = layer.supply().LoadPlacement();
+  std::vector<Supply::Need> first;
+  std::vector<Supply::Need> rest;
+  for (const IndexedChunk& chunk : chunks) {
+    if (placement->fetcher->IsOnItsWay(chunk.digest) ||
+        layer.context().cache.Contains(chunk.digest))
+      continue;
+    const bool early = first.size() < kChangedChunksFirst;
+    (early ? first : rest).push_back(chunk.Need(early ? Urgency::kGuess : Urgency::kPlan));
+  }
+  layer.supply().Get(std::move(first));
+  layer.supply().Get(std::move(rest));
+  return chunks;
+}
+
+void ProfilePlayer::Expect(Job job) {
+  const std::scoped_lock lock(mutex_);
+  const bool fresh = loaded_ && Clock::now() - *loaded_ < kFreshFor;
+  if (fresh && !loading_ && !job.lender) PlayFor(job);
+  // Its profile may have been recorded since we looked, so its first miss looks again.
+  const auto is_its = [&](const Track& track) { return track.trace->command == job.command; };
+  if (fresh && !job.lender && std::ranges::any_of(tracks_, is_its)) return;
+  const auto is_same = [&](const Job& other) { return other.command == job.command; };
+  std::erase_if(waiting_jobs_, is_same);
+  if (waiting_jobs_.size() == kMaxWaitingJobs) waiting_jobs_.erase(waiting_jobs_.begin());
+  waiting_jobs_.push_back(std::move(job));
+}
+
+void ProfilePlayer::Wake() {
+  const std::scoped_lock lock(mutex_);
+  LoadInBackground();
+}
+
+void ProfilePlayer::OnMiss(const Digest& chunk) {
+  const std::scoped_lock lock(mutex_);
+  if (!waiting_jobs_.empty() || !loaded_ || Clock::now() - *loaded_ > kFreshFor) LoadInBackground();
+  const auto found = tracks_of_chunk_.find(chunk);
+  if (found == tracks_of_chunk_.end()) {
+    ++unforeseen_misses_;
+    return;
+  }
+  const bool any_played =
+      std::ranges::any_of(tracks_, [](const Track& track) { return track.played.has_value(); });
+  Track& track = tracks_[std::countr_zero(found->second)];
+  // One chunk in common with another job is no reason to fetch all of that job's.
+  if (++track.misses < (any_played ? 3 : 1)) return;
+  if (!track.played || Clock::now() - *track.played > kFreshFor) {
+    Play(track, /*only_shared=*/false, /*use_pack=*/true);
+  } else if (!track.played_without_pack) {
+    Play(track, /*only_shared=*/false, /*use_pack=*/false);  // Its pack is gone or damaged.
+  } else {
+    ++unforeseen_misses_;
+  }
+}
+
+bool ProfilePlayer::IsLeading() const {
+  const std::scoped_lock lock(mutex_);
+  return !tracks_.empty() && unforeseen_misses_ <= kToleratedMisses;
+}
+
+void ProfilePlayer::LoadInBackground() {
+  const std::shared_ptr<Layer> layer = layer_.lock();
+  if (!layer || std::exchange(loading_, true)) return;
+  std::optional<Environment> lender;
+  for (const Job& job : waiting_jobs_) {
+    if (job.lender) lender = job.lender;
+  }
+  layer->context().background.Run([self = shared_from_this(), layer, lender] {
+    std::pair<Profile, Fetcher*> found;
+    BestEffort([&] { found = FindProfile(*layer, lender); });
+    const std::scoped_lock lock(self->mutex_);
+    self->Adopt(std::move(found.first), found.second);
+    for (const Job& job : std::exchange(self->waiting_jobs_, {})) self->PlayFor(job);
+    self->loading_ = false;
+  });
+}
+
+void ProfilePlayer::Adopt(Profile profile, Fetcher* fetcher) {
+  loaded_ = Clock::now();
+  fetcher_ = fetcher;
+  std::vector<Track> tracks;
+  tracks_of_chunk_.clear();
+  for (Trace& trace : profile.traces) {
+    for (const Trace::Read& read : trace.reads)
+      tracks_of_chunk_[read.chunk.digest] |= 1U << tracks.size();
+    const auto known = std::ranges::find(tracks_, trace.pack,
+                                         [](const Track& track) { return track.trace->pack; });
+    tracks.push_back(known != tracks_.end() ? *known
+                                            : Track{std::make_shared<Trace>(std::move(trace))});
+  }
+  tracks_ = std::move(tracks);
+}
+
+// A known command gets its own trace. An unknown one gets what several traces have in common, and
+// then whichever one its misses lead to. A mount has time, and gets all.
+void ProfilePlayer::PlayFor(const Job& job) {
+  const auto fits = [&](const Track& track) {
+    return !job.command || tracks_.size() == 1 || track.trace->command == job.command;
+  };
+  const bool known = std::ranges::any_of(tracks_, fits);
+  for (Track& track : tracks_) {
+    if (track.played || (known ? !fits(track) : track.played_shared)) continue;
+    Play(track, /*only_shared=*/!known, /*use_pack=*/true);
+  }
+}
+
+void ProfilePlayer::Play(Track& track, bool only_shared, bool use_pack) {
+  const std::shared_ptr<Layer> layer = layer_.lock();
+  if (!layer) return;
+  std::vector<bool> chosen;
+  chosen.reserve(track.trace->reads.size());
+  for (const Trace::Read& read : track.trace->reads) {
+    chosen.push_back(!only_shared || !std::has_single_bit(tracks_of_chunk_.at(read.chunk.digest)));
+  }
+  track.played_shared = true;
+  if (!only_shared) {
+    track.played = Clock::now();
+    track.played_without_pack = !use_pack;
+    track.misses = unforeseen_misses_ = 0;
+  }
+  layer->context().background.Run(
+      [layer, trace = track.trace, chosen, pack_store = use_pack ? fetcher_ : nullptr] {
+        BestEffort([&] { FetchTrace(*layer, *trace, chosen, pack_store); });
+      });
+}
+
+}  // namespace dsec

@@ -1,0 +1,26 @@
+// From a trace's paths to a layer's device, and back.
+#pragma once
+
+#include <vector>
+
+#include "fs/chunk_index.h"
+#include "layerstore/erofs_reader.h"
+#include "layerstore/profile.h"
+
+namespace dsec {
+
+// What a trace means on a layer that it may not have been recorded on.
+struct MappedTrace {
+  // For each read, whether the layer seems to have that very chunk somewhere.
+  std::vector<bool> seems_unchanged;
+  // Where on the device the job would read now, in order.
+  std::vector<ByteRange> ranges;
+};
+
+// Finds each file at its path, or else wherever its name has moved to. Maps the chosen reads.
+MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen, const ErofsReader& image);
+
+// Fills in the files and reads of a trace of `chunks`. Their stored sizes are left to the caller.
+Trace TraceOf(const std::vector<IndexedChunk>& chunks, const ErofsReader& image);
+
+}  // namespace dsec
