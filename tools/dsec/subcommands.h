@@ -7,6 +7,7 @@ namespace dsec {
 
 void AddConfig(Command& program);
 void AddDoctor(Command& program);
+void AddProfile(Command& program);
 void AddRun(Command& program);
 
 }  // namespace dsec

@@ -1,0 +1,38 @@
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "launcher/run.h"
+#include "tools/dsec/sandbox_flags.h"
+#include "tools/dsec/subcommands.h"
+
+namespace dsec {
+namespace {
+
+void Publish(EnvironmentMount& environment, const Outcome& outcome) {
+  // A job that fails or times out has still shown what it reads. One that never began has not.
+  if (!outcome.explanation.empty() && outcome.status != kStatusTimedOut) return;
+  const std::vector<PublishedProfile> profiles = environment.PublishProfile();
+  for (const PublishedProfile& profile : profiles) {
+    fmt::print(stderr, "dsec: published a profile of {}: {} {}, {} stored\n",
+               Printable(profile.layer), profile.files, profile.files == 1 ? "file" : "files",
+               FormatSize(profile.stored_bytes));
+  }
+  if (profiles.empty()) fmt::print(stderr, "dsec: the command read nothing to publish\n");
+}
+
+}  // namespace
+
+void AddProfile(Command& program) {
+  Command command = program.Subcommand(
+      "profile", "Run a command, and publish what it reads so that later starts prefetch it");
+  auto& flags = command.State<SandboxFlags>();
+  flags.AddTo(command);
+  command.OnRun([&flags] {
+    RunRequest request = flags.Request();
+    request.mount.record = true;
+    return Report(RunSandbox(request, Publish));
+  });
+}
+
+}  // namespace dsec
