@@ -285,7 +285,10 @@ void ChunkCache::Mend() {
   lock.unlock();
   if (discard) {
     database_.reset();
-    BestEffort([this] { RemoveTree(directory_); });
+    // The directory itself may be a mount point or a link, to keep the cache on another disk.
+    BestEffort([this] {
+      for (const std::string& name : ListDirectory(directory_)) RemoveTree(directory_ / name);
+    });
   }
   if (!database_) Open();
 }

@@ -4,8 +4,10 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include <cstdio>
+#include <functional>
 #include <vector>
 
 #include "base/error.h"
@@ -17,12 +19,27 @@ namespace {
 
 constexpr unsigned long kFlags = MS_RDONLY | MS_NODEV | MS_NOSUID;
 
-// Mounting opens a file that this very process serves. A thread that waited for that answer could
-// not be killed, and would keep a dead worker from ever being replaced. So a process of its own
-// does the waiting. It shares our memory, and therefore makes nothing but system calls.
+// Mounting opens a file that this very process serves, and unmounting waits for its reads. A thread
+// that waited so could not be killed, and would keep a dead worker from ever being replaced. So a
+// process of its own runs `work`. It shares our memory, and may make nothing but system calls.
+void RunApart(std::function<void()> work) {
+  constexpr size_t kStackSize = 64 << 10;
+  std::vector<char> stack(kStackSize);
+  const auto start = [](void* argument) {
+    // If it kept the daemon's descriptors, it could wait for ever after the daemon had gone.
+    close_range(3, ~0U, 0);
+    (*static_cast<std::function<void()>*>(argument))();
+    return 0;
+  };
+  Process(Check(clone(start, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &work),
+                "cannot start a process to mount or unmount a layer"))
+      .Wait();
+}
+
 struct Job {
   const char* metadata;
-  const char* device;
+  const char* device_directory;
+  const char* device_name;
   const char* target;
   bool through_loops;
   bool failed_at_loop = false;
@@ -51,41 +68,34 @@ bool AttachLoop(const char* path, bool direct, LoopName& name) {
   return false;
 }
 
-int DoJob(void* argument) {
-  Job& job = *static_cast<Job*>(argument);
+// Returns the errno, or 0.
+int TryMount(Job& job) {
+  // The root's path may have a comma, which would end the option.
+  const int directory = open(job.device_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return errno;
+  char device[64];
+  std::snprintf(device, sizeof device, "/proc/self/fd/%d/%s", directory, job.device_name);
   LoopName metadata_loop;
   LoopName device_loop;
-  if (job.through_loops && !(AttachLoop(job.metadata, false, metadata_loop) &&
-                             AttachLoop(job.device, true, device_loop))) {
-    job.failed_at_loop = true;
-    job.error = errno;
-    return 0;
-  }
+  job.failed_at_loop = job.through_loops && !(AttachLoop(job.metadata, false, metadata_loop) &&
+                                              AttachLoop(device, true, device_loop));
+  if (job.failed_at_loop) return errno;
   char options[128];
-  std::snprintf(options, sizeof options, "device=%s", job.through_loops ? device_loop : job.device);
+  std::snprintf(options, sizeof options, "device=%s", job.through_loops ? device_loop : device);
   const char* source = job.through_loops ? metadata_loop : job.metadata;
-  job.error = mount(source, job.target, "erofs", kFlags, options) == 0 ? 0 : errno;
-  return 0;
-}
-
-Job RunApart(Job job) {
-  constexpr size_t kStackSize = 64 << 10;
-  std::vector<char> stack(kStackSize);
-  Process(Check(clone(DoJob, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &job),
-                "cannot start a process to mount a layer"))
-      .Wait();
-  return job;
+  return mount(source, job.target, "erofs", kFlags, options) == 0 ? 0 : errno;
 }
 
 }  // namespace
 
 std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
                        const std::string& driver) {
-  // The root's path may have a comma, which would end the option.
-  const Fd directory = Open(device.parent_path(), O_PATH | O_DIRECTORY);
-  const Path plain_device = PathOfFd(directory.get()) / device.filename();
+  const Path directory = device.parent_path();
+  const Path name = device.filename();
   const auto attempt = [&](bool through_loops) {
-    return RunApart({metadata.c_str(), plain_device.c_str(), target.c_str(), through_loops});
+    Job job{metadata.c_str(), directory.c_str(), name.c_str(), target.c_str(), through_loops};
+    RunApart([&job] { job.error = TryMount(job); });
+    return job;
   };
   Job job = attempt(driver == "loop");
   if (job.error == ENOTBLK && driver == "auto") job = attempt(true);
@@ -101,6 +111,14 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
     Fail("driver=file needs Linux 6.12 or later, and a root on a disk; use driver=loop");
   }
   Fail("{}; `dmesg` has the kernel's reason", SystemError(job.error, "cannot mount EROFS").what());
+}
+
+void UnmountErofs(const Path& target) {
+  const auto unmount = [&target] {
+    umount2(target.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+    rmdir(target.c_str());  // This also unmounts it from namespaces that copied ours.
+  };
+  if (!BestEffort([&] { RunApart(unmount); })) unmount();
 }
 
 }  // namespace dsec

@@ -11,4 +11,7 @@ namespace dsec {
 std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
                        const std::string& driver);
 
+// Also removes the directory. It waits for the reads that the layer has in hand.
+void UnmountErofs(const Path& target);
+
 }  // namespace dsec

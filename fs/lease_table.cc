@@ -22,6 +22,15 @@ void RemoveOrLog(const Path& tree) {
   }
 }
 
+// A mount outlives a holder that is killed. Its layers are lost, but not what was written to it.
+void RemoveOrphan(const Path& scratch) {
+  if (IsWritableLayerInUse(scratch / "upper", scratch)) {
+    spdlog::warn("{} is kept for a mount that an earlier dsecfsd served", scratch.native());
+  } else {
+    RemoveOrLog(scratch);
+  }
+}
+
 std::set<int> LiveWatches(int watches) {
   constexpr std::string_view kPrefix = "inotify wd:";
   std::set<int> live;
@@ -49,8 +58,8 @@ LeaseTable::LeaseTable(NodeRoot root, int watches, MountTable& mounts, ThreadPoo
     by_watch_[lease->record.watch] = id;
   }
   for (const std::string& id : ListDirectory(root_.scratch())) {
-    if (!leases_.contains(id))
-      background_.Run([tree = root_.scratch() / id] { RemoveOrLog(tree); });
+    if (leases_.contains(id)) continue;
+    background_.Run([tree = root_.scratch() / id] { BestEffort([&] { RemoveOrphan(tree); }); });
   }
   EndUnwatched();
 }

@@ -1,7 +1,6 @@
 #include "fs/mount_table.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,6 +18,15 @@ constexpr Duration kLingerAfterRestart = std::chrono::seconds(30);
 // Random, so that no number is ever used twice and no counter has to outlive the worker.
 uint64_t NewInodeNumber() { return std::stoull(RandomHex(7), nullptr, 16) + 2; }
 
+// An earlier user's store may be the only one that has the layer, so the next worker needs it too.
+// Returns whether `stores` changed.
+bool PutFirst(std::vector<std::string> first, std::vector<std::string>& stores) {
+  for (const std::string& store : stores) {
+    if (std::ranges::count(first, store) == 0) first.push_back(store);
+  }
+  return std::exchange(stores, first) != first;
+}
+
 }  // namespace
 
 MountTable::MountTable(NodeRoot root, LayerTable& layers, FuseServer& fuse)
@@ -27,7 +35,9 @@ MountTable::MountTable(NodeRoot root, LayerTable& layers, FuseServer& fuse)
     const uint64_t id = ParseCount(name, 2, UINT64_MAX);
     const std::optional<std::string> record = ReadFileIfExists(root_.mount_records() / name);
     if (!record) {
-      Unmount(id);  // The last worker ended while it was mounting or unmounting this one.
+      // The last worker ended while it was mounting or unmounting this one. That may wait for
+      // reads, which are not being served yet.
+      layers_.background().Run([this, id] { Unmount(id); });
       continue;
     }
     const auto request = DecodeFields<Request>(Unseal(kRecordType, *record), kRecordType.name);
@@ -47,8 +57,7 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
   for (auto& [id, entry] : entries_) {
     if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
         (request.driver == "auto" || request.driver == entry.request.driver)) {
-      if (std::exchange(entry.request.stores, request.stores) != request.stores)
-        record(id, entry.request);
+      if (PutFirst(request.stores, entry.request.stores)) record(id, entry.request);
       return UseOf(id, linger);
     }
   }
@@ -75,6 +84,7 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
 MountTable::Use MountTable::Reacquire(uint64_t id, Duration linger) {
   const std::scoped_lock lock(mutex_);
   if (!entries_.contains(id)) Fail("the layer's mount {} is gone", id);
+  entries_[id].keep_until = {};  // It was not idle after all, so its users decide.
   return UseOf(id, linger);
 }
 
@@ -109,8 +119,7 @@ void MountTable::ReleaseIdle(bool now) {
 void MountTable::Unmount(uint64_t id) {
   const Path target = root_.mounts() / std::to_string(id);
   unlink((root_.mount_records() / target.filename()).c_str());
-  umount2(target.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
-  rmdir(target.c_str());  // This also unmounts it from namespaces that copied ours.
+  UnmountErofs(target);
   fuse_.Remove(id);
 }
 

@@ -1,5 +1,6 @@
 #include "fs/node_client.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -35,12 +36,16 @@ std::string NodeClient::Exchange(const std::string& request, const std::vector<i
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnavailable) throw;
   }
-  lost_ = !message;
-  if (lost_) Fail(ErrorKind::kUnavailable, "dsecfsd went away; see {}", root_.log().native());
+  if (!message) Fail(ErrorKind::kUnavailable, "dsecfsd went away; see {}", root_.log().native());
   auto response = DecodeFields<protocol::Response>(message->bytes, "daemon's reply");
   if (response.failed) throw Error(static_cast<ErrorKind>(response.error_kind), response.body);
   descriptors_ = std::move(message->descriptors);
   return std::move(response.body);
+}
+
+bool NodeClient::lost() const {
+  pollfd connection{socket_.get(), POLLRDHUP, 0};
+  return poll(&connection, 1, 0) > 0;
 }
 
 Path DaemonProgram() {

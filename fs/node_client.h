@@ -25,8 +25,8 @@ class NodeClient {
 
   // Those that came with the last reply.
   std::vector<Fd> TakeDescriptors() { return std::move(descriptors_); }
-  // Whether the last call failed because the serving process ended. A new connection may work.
-  bool lost() const { return lost_; }
+  // Whether the serving process has ended, in a call or since. A new connection may work.
+  bool lost() const;
 
  private:
   NodeClient(NodeRoot root, Fd socket) : root_(std::move(root)), socket_(std::move(socket)) {}
@@ -35,7 +35,6 @@ class NodeClient {
   NodeRoot root_;
   Fd socket_;
   std::vector<Fd> descriptors_;
-  bool lost_ = false;
 };
 
 // The program that is installed beside this one.

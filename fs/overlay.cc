@@ -80,6 +80,12 @@ void BecomeMappedRoot(const OwnerMapping& owners) {
        error.what(), plan.writable->upper.native());
 }
 
+// For a thread with a namespace of its own, with which all that it mounts there ends.
+void EnterEmptyCover(const Path& directory) {
+  Mount("dsec", directory, "tmpfs").Release();
+  Check(chdir(directory.c_str()), "cannot enter {}", directory.native());
+}
+
 // Older kernels take only layers that are attached in the mounter's namespace. So this thread
 // attaches them in one of its own, under short names, which also keeps every path of the user's out
 // of the mount's options.
@@ -87,8 +93,7 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   EnterPrivateMountNamespace();
   const Fd top = has_top ? CloneMount(plan.scratch / "top") : Fd();
   const Fd writable = plan.writable ? CloneMount(plan.writable->upper.parent_path()) : Fd();
-  Mount("dsec", plan.scratch, "tmpfs").Release();  // These all end with the namespace.
-  Check(chdir(plan.scratch.c_str()), "cannot enter {}", plan.scratch.native());
+  EnterEmptyCover(plan.scratch);
   const auto attach = [&](const Fd& mount, const std::string& name, std::string_view what) {
     MapOwners(mount, plan, what);
     MakeDirectories(name);
@@ -130,7 +135,26 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   return overlay;
 }
 
+// Overlayfs marks every writable layer in use, but objects to the mark only in a mount with an
+// index. Such a mount, with the directory as a lower layer, changes nothing in it.
+bool ProbeInOwnNamespace(const Path& directory, const Path& scratch) {
+  EnterPrivateMountNamespace();
+  const Fd probed = CloneMount(directory);
+  EnterEmptyCover(scratch);
+  for (const char* name : {"lower", "upper", "work", "merged"}) MakeDirectories(name);
+  AttachMount(probed.get(), "lower");
+  constexpr const char* kOptions = "index=on,lowerdir=lower,upperdir=upper,workdir=work";
+  if (mount("dsec", "merged", "overlay", 0, kOptions) != 0) return errno == EBUSY;
+  umount2("merged", MNT_DETACH);
+  return false;
+}
+
 }  // namespace
+
+bool IsWritableLayerInUse(Path directory, const Path& scratch) {
+  while (!std::filesystem::is_directory(directory)) directory = directory.parent_path();
+  return std::async(std::launch::async, ProbeInOwnNamespace, directory, scratch).get();
+}
 
 Fd MountOverlay(const OverlayPlan& plan) {
   MakeDirectories(plan.scratch, 0700);
@@ -142,6 +166,11 @@ Fd MountOverlay(const OverlayPlan& plan) {
   }
   if (plan.writable) {
     const Path& upper = plan.writable->upper;
+    if (plan.writable->durable && IsWritableLayerInUse(upper, plan.scratch)) {
+      Fail(
+          "{} is, or lies in, the writable layer of another mount; unmount that, or choose another",
+          upper.native());
+    }
     MakeDirectories(upper);
     struct statx status{};
     Check(statx(AT_FDCWD, upper.c_str(), 0, 0, &status), "cannot examine {}", upper.native());

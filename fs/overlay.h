@@ -29,6 +29,12 @@ struct OverlayPlan {
 // Returns the overlay as a detached mount. No other mount appears in any namespace of the caller's.
 Fd MountOverlay(const OverlayPlan& plan);
 
+// Whether an overlay that is mounted anywhere on the machine, by anyone, writes to `directory` or
+// to one above it. It says no on a filesystem that has no file handles, where the kernel cannot
+// tell.
+// `directory` is absolute, and need not exist. `scratch` must exist, and is left as it is.
+bool IsWritableLayerInUse(Path directory, const Path& scratch);
+
 // Overlayfs's own directory for a writable layer that is kept. Each lease has a new one.
 Path WorkDirectoryFor(const Path& upper, const std::string& lease);
 

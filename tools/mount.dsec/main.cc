@@ -42,7 +42,9 @@ bool ApplySwitch(const std::string& name, MountOptions& options) {
     }
   }
   if (name == "ro" || name == "rw") options.read_only = name == "ro";
-  return name == "ro" || name == "rw" || name == "defaults" || name.empty();
+  // The last three are for whoever reads fstab, and mount(8) passes them on.
+  return name == "ro" || name == "rw" || name.empty() || name == "defaults" || name == "nofail" ||
+         name == "_netdev";
 }
 
 void ApplyOption(const std::string& option, MountOptions& options, SettingFlags& flags) {
