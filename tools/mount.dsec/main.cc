@@ -53,18 +53,20 @@ void ApplyOption(const std::string& option, MountOptions& options, SettingFlags&
   const std::string name = option.substr(0, equals);
   const std::string value = equals == std::string::npos ? "" : option.substr(equals + 1);
   const bool is_setting = name == "store" || name == "root" || name == "driver";
-  if (!is_setting && name != "upper") {
-    Fail(
-        ErrorKind::kUsage,
-        "unknown option '{}'; the options are ro, rw, nodev, nosuid, noexec, store=, root=, upper= "
-        "and driver=",
-        option);
+  if (!is_setting && name != "upper" && name != "profile_from") {
+    Fail(ErrorKind::kUsage,
+         "unknown option '{}'; the options are ro, rw, nodev, nosuid, noexec, store=, root=, "
+         "upper=, "
+         "driver= and profile_from=",
+         option);
   }
   if (value.empty()) Fail(ErrorKind::kUsage, "the option {0} needs a value; write {0}=…", name);
   if (is_setting) {
     flags[name].push_back(value);
-  } else {
+  } else if (name == "upper") {
     options.upper = AbsoluteDirectory(value);
+  } else {
+    options.profile_from = value;
   }
 }
 
@@ -89,7 +91,8 @@ void Define(Command program) {
   program.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   program.Argument("DIR", arguments.directory, "The mount point");
   program.Option("-o", "OPTIONS", arguments.option_lists,
-                 "ro, nodev, nosuid, noexec, store=STORE, root=DIR, upper=DIR, driver=file|loop");
+                 "ro, nodev, nosuid, noexec, store=STORE, root=DIR, upper=DIR, driver=file|loop, "
+                 "profile_from=ENV");
   const SettingFlags& flags = AddSettingFlags(program);
   program.OnRun([&] { return MountEnvironment(arguments, flags); });
 }
