@@ -1,0 +1,142 @@
+// The daemon's life: starting, stopping, being replaced and being killed.
+#include <csignal>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "tests/fs/mount_fixture.h"
+
+namespace dsec {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+using DaemonTest = MountTest;
+
+TEST_F(DaemonTest, ManyFirstCommandsShareOneDaemonAndOneFetch) {
+  const Files files = RandomFiles(1, 4, kMiB);
+  Build("base/b:1", files);
+  std::vector<Mount> mounts;
+  mounts.reserve(12);
+  while (mounts.size() < 12) mounts.emplace_back(MakeTree());
+  ParallelFor(mounts.size(), mounts.size(), [&](size_t i) {
+    node_.MustRun({"mount.dsec", "base/b:1", mounts[i].target()});
+    EXPECT_TRUE(Holds(mounts[i].target(), files));
+  });
+  EXPECT_THAT(OfEachLayer("users"), ElementsAre("12"));
+  EXPECT_LT(Status("fetched_bytes"), 4 * kMiB + 64 * kKiB);
+}
+
+TEST_F(DaemonTest, StopRefusesWhileLayersAreInUse) {
+  Build("base/b:1", {{"file", "bytes"}});
+  const Path mounted = MountNew("base/b:1");
+  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "stop"}), 1, {"base/b:1", "unmount"}));
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+  Unmount(mounted);
+  node_.MustRun({"dsecfsd", "stop"});
+  EXPECT_EQ(ReadFile("/proc/self/mounts").find(node_.root()), std::string::npos);
+  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "status"}), 1, {"dsecfsd start"}));
+  node_.MustRun({"dsecfsd", "stop"});
+}
+
+TEST_F(DaemonTest, RestartKeepsMountsAndTakesNewSettings) {
+  Build("base/b:1", {{"file", "bytes"}});
+  const Path mounted = MountNew("base/b:1");
+  WriteFile(mounted / "written", "mine");
+  const uint64_t before = Status("pid");
+  node_.MustRun({"dsecfsd", "restart", "--cache-size", "32M"});
+  EXPECT_NE(Status("pid"), before);
+  EXPECT_EQ(Status("cache_capacity"), 32 * kMiB);
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}, {"written", "mine"}}));
+  Unmount(mounted);
+  EXPECT_THAT(OfEachLayer("name"), IsEmpty());
+  EXPECT_THAT(ListDirectory(node_.root() / "scratch"), IsEmpty());
+}
+
+TEST_F(DaemonTest, ReadersSeeNoErrorWhenTheWorkerIsKilled) {
+  const Files files = RandomFiles(1, 16, 512 * kKiB);
+  Build("base/b:1", files);
+  Serve();
+  const Path mounts[] = {MountNew("base/b:1"), MountNew("base/b:1", "driver=loop")};
+  const std::string log = ReadFile(node_.root() / "daemon/log");
+  SKIP_UNLESS(log.find("Linux 6.9") == std::string::npos, "needs Linux 6.9");
+
+  // With the store away, the first worker is sure to die with reads in hand.
+  StopServing();
+  const auto keep_reading = [&](const std::stop_token& stop, const Path& mounted) {
+    do {
+      ASSERT_TRUE(Holds(mounted, files));
+      for (const auto& [name, bytes] : files) {
+        posix_fadvise(Open(mounted / name, O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED);
+      }
+    } while (!stop.stop_requested());
+  };
+  const std::jthread readers[] = {std::jthread(keep_reading, mounts[0]),
+                                  std::jthread(keep_reading, mounts[1])};
+  EXPECT_TRUE(Eventually([this] { return Status("requests") > 10; }));
+  KillAndAwait(Status("pid"));
+  Serve();
+  for (int i = 0; i < 5; ++i) {
+    EXPECT_TRUE(Eventually([this] { return Status("reads") > 0; }));
+    KillAndAwait(Status("pid"));
+  }
+}
+
+TEST_F(DaemonTest, AWorkerCanBeKilledWhileAnUnmountWaitsForReads) {
+  Build("base/b:1", RandomFiles(1, 1, kMiB));
+  Serve();
+  const Path mounted = MountNew("base/b:1");
+  const uint64_t worker = Status("pid");
+  StopServing();
+  posix_fadvise(Open(mounted / FileName(0), O_RDONLY).get(), 0, 0, POSIX_FADV_WILLNEED);
+  // The worker must be the last to let go of the layer, and so the one that waits.
+  kill(static_cast<pid_t>(worker), SIGSTOP);
+  Unmount(mounted);
+  kill(static_cast<pid_t>(worker), SIGCONT);
+  ASSERT_TRUE(Eventually([this] {
+    return ReadFile("/proc/self/mounts").find(node_.root() / "run/mounts") == std::string::npos;
+  }));
+  KillAndAwait(worker);
+  EXPECT_THAT(OfEachLayer("name"), IsEmpty());
+}
+
+TEST_F(DaemonTest, ANewWorkerKnowsEveryUsersStore) {
+  const std::string digest = Build("base/b:1", {{"file", "bytes"}});
+  const Path mounted = MountNew("base/b:1");
+  MountNew("base/b@" + digest, "store=" + MakeTree().native());
+  node_.MustRun({"dsecfsd", "restart"});
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+}
+
+TEST_F(DaemonTest, AWorkerServesOnWithoutItsHolder) {
+  Build("base/b:1", {{"file", "bytes"}});
+  const Path mounted = MountNew("base/b:1");
+  KillAndAwait(Status("holder_pid"));
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "restart"}), 1, {"holder", "dsecfsd stop"}));
+  Unmount(mounted);
+  node_.MustRun({"dsecfsd", "stop"});
+  EXPECT_THAT(ListDirectory(node_.root() / "run"), IsEmpty());
+}
+
+TEST_F(DaemonTest, TheNextCommandClearsAKilledDaemonButKeepsWrites) {
+  Build("base/b:1", {{"file", "bytes"}});
+  const Path orphan = MountNew("base/b:1");
+  WriteFile(orphan / "written", "mine");
+  const uint64_t worker = Status("pid");
+  KillAndAwait(Status("holder_pid"));
+  KillAndAwait(worker);
+  EXPECT_NE(ErrorOfReading(orphan / "file"), 0);
+
+  ExpectToRead("base/b:1", {{"file", "bytes"}});
+  EXPECT_TRUE(Eventually([this] {
+    return ReadFile(node_.root() / "daemon/log").find("is kept") != std::string::npos;
+  }));
+  EXPECT_TRUE(Holds(orphan, {{"written", "mine"}}));
+  Unmount(orphan);
+  node_.MustRun({"dsecfsd", "restart"});
+  EXPECT_TRUE(Eventually([this] { return ListDirectory(node_.root() / "scratch").empty(); }));
+}
+
+}  // namespace
+}  // namespace dsec
