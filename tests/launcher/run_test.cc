@@ -99,6 +99,19 @@ TEST_F(RunCommandLine, WorksWithBothDrivers) {
   EXPECT_EQ(Output("echo ok", {"--driver", "auto"}), "ok\n");
 }
 
+TEST_F(RunCommandLine, ProfilePublishesWhatRanAndKeepsItsStatus) {
+  ExpectRefusal(node_.Run({"dsec", "profile", Image(), "--", "absent"}), 127, "no 'absent'");
+  const CommandResult result =
+      node_.Run({"dsec", "profile", Image(), "--", "sh", "-c", "echo ran; exit 3"});
+  EXPECT_THAT(result,
+              testing::FieldsAre(3, "ran\n", HasSubstr("published a profile of base/small")));
+}
+
+TEST_F(RunCommandLine, ProfileFromTakesAnEnvironment) {
+  EXPECT_EQ(Output("echo ran", {"--profile-from", Image()}), "ran\n");
+  ExpectRefusal(Shell("echo ran", {"--profile-from", "not a name"}), 125, "not a name");
+}
+
 TEST(Program, LoadsNoHeavyLibrary) {
   const CommandResult libraries = RunCommand({"ldd", ProgramPath("dsec")});
   ASSERT_THAT(libraries.out, HasSubstr("libc.so"));
