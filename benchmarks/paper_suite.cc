@@ -1,5 +1,6 @@
 // The two experiments of arXiv 2609.22978, scaled to one machine. Its results are the targets.
 #include <fmt/core.h>
+#include <sys/mount.h>
 
 #include <deque>
 
@@ -19,7 +20,7 @@ std::vector<Job> MixedJobs() {
   return jobs;
 }
 
-// A workspace or a toolkit, copied together from the reference image.
+// A workspace or a toolkit, taken out of the reference image.
 struct Part {
   std::string kind;
   std::string directory;
@@ -29,7 +30,7 @@ struct Part {
 const std::vector<Part>& Parts() {
   static const std::vector<Part> parts = {
       {"workspace", "workspace", "usr/lib/python3/dist-packages/*"},
-      {"toolkit", "opt/toolkit", "usr/bin/node usr/lib/*/libnode.so.* usr/share/nodejs"}};
+      {"toolkit", "opt/toolkit", "usr/bin/node usr/lib/*/libnode.so.*"}};
   return parts;
 }
 
@@ -56,16 +57,31 @@ Path TarOf(Workload& workload, const Part& part) {
   });
 }
 
+// The rest of the image. Were the parts in it too, the node would find their chunks in its cache.
+Path TarOfBase(Workload& workload) {
+  return workload.Input("rest.tar", [&](const Path& tar) {
+    const Chroot rest(workload.session(), workload.Tree(), Chroot::Writes::kToOverlay);
+    for (const Part& part : Parts()) rest.Run({"remove", {"sh", "-c", "rm -r " + part.patterns}});
+    const TemporaryDirectory view(workload.session().scratch());
+    // Unlike the chroot, a bind of its root has no /proc and /dev mounted.
+    const Mount bare(rest.root(), view.path(), "", MS_BIND);
+    MakeTar(view.path(), tar);
+  });
+}
+
+Job WarmUp() { return {"warm-up", {"python3", "-c", "import json,asyncio"}}; }
+
 // On both sides the node has the base already, and its pages are hot.
 Sample RunWithLayers(Workload& workload, const Shape& shape) {
-  const std::string base = workload.Environment();
+  workload.Environment();  // First, so that it never borrows the chunks of these layers.
+  const std::string base = workload.Layer("base/rest:1", TarOfBase(workload));
   std::string environment = base;
   for (const Part& part : Parts()) {
     environment += "," + workload.Layer(part.kind + "/paper:1", TarOf(workload, part));
   }
   Node node(workload.session(), workload.Store(shape), Profiles::kIgnored);
   node.Prefetch(base);
-  for (const Job& job : ReferenceJobs()) node.Run(base, job);
+  node.Run(base, WarmUp());
   return workload.session().CountTraffic(shape, [&] {
     Sample sample =
         MeasureTogether(kSandboxes, [&](size_t) { return node.Run(environment, Task()); });
@@ -83,9 +99,7 @@ Sample RunWithArchives(Workload& workload, const Shape& shape) {
     }));
     urls.push_back(session.Url(shape, name));
   }
-  for (const Job& job : ReferenceJobs()) {
-    Chroot(session, workload.Tree(), Chroot::Writes::kToTmp).Run(job);
-  }
+  Chroot(session, workload.Tree(), Chroot::Writes::kToTmp).Run(WarmUp());
   std::deque<Chroot> sandboxes;
   while (sandboxes.size() < kSandboxes) {
     sandboxes.emplace_back(session, workload.Tree(), Chroot::Writes::kToOverlay);
