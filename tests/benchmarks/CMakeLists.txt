@@ -5,3 +5,8 @@ dsec_test(shaped_store_test LABEL concurrent
 dsec_test(benchmarks_test LABEL unit
   SOURCES plan_test.cc report_test.cc variants_test.cc
   LINKS dsec_benchmarks)
+
+dsec_test(compare_test LABEL system
+  SOURCES compare_test.cc
+  LINKS dsec_shaped_store nlohmann_json::nlohmann_json
+  PROGRAMS dsec dsec-bench dsecfsd mkdsec-layer mount.dsec)
