@@ -4,15 +4,18 @@
 
 #include <algorithm>
 
+#include "base/process.h"
 #include "fs/profile_player.h"
 
 namespace dsec {
 namespace {
 
 // All in plain bytes.
-constexpr uint64_t kLargestReadAround = 16 * kMiB;
+constexpr uint64_t kLargestReadAround = 32 * kMiB;
 constexpr uint64_t kSmallestReadAhead = 4 * kMiB;
 constexpr uint64_t kLargestReadAhead = 32 * kMiB;
+constexpr double kCheckedPerCore = 450e6;  // A second, with SHA extensions.
+constexpr double kLargestExpansion = 4;
 // Read-ahead that queues longer than this would come after its reader.
 constexpr int kMaxHelping = 4;
 
@@ -141,8 +144,11 @@ uint64_t Device::RoundTripBytes() const {
   if (!placement || placement->stored_bytes == 0) return 0;
   const double expansion = static_cast<double>(layer_->manifest().unpacked_bytes) /
                            static_cast<double>(placement->stored_bytes);
-  const auto stored = static_cast<double>(placement->fetcher->store()->link().RoundTripBytes());
-  return static_cast<uint64_t>(stored * std::min(expansion, 4.0));
+  const MeteredStore::Link link = placement->fetcher->store()->link();
+  // Whatever is fetched must also be checked, which on a near store is the slower of the two.
+  static const double checked_per_second = kCheckedPerCore * std::max(1U, CoreCount() / 2);
+  const double plain_per_second = link.bandwidth * std::min(expansion, kLargestExpansion);
+  return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
 }
 
 void Device::GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs) {
@@ -152,9 +158,9 @@ void Device::GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs) 
   if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
   if (!placement || !MayGuess()) return;
   // A small cache would lose the guesses before their use, and what is in use with them.
-  const uint64_t budget =
-      std::min({RoundTripBytes(), kLargestReadAround, layer_->context().cache.disk().usable() / 8});
-  for (const IndexedChunk& chunk : ChunksAround(layer_->index(), missed, budget)) {
+  const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
+  for (const IndexedChunk& chunk :
+       around_.OnMiss(layer_->index(), missed, RoundTripBytes(), limit)) {
     needs.push_back(chunk.Need(Urgency::kGuess));
   }
 }
@@ -165,17 +171,28 @@ void Device::ReadAhead(uint64_t begin, uint64_t end) {
   if (!range || helping_ >= kMaxHelping) return;
   ++helping_;
   helpers_.Run([self = shared_from_this(), ahead = *range] {
-    BestEffort([&] {
-      NodeCache& cache = self->layer_->context().cache;
-      std::vector<Supply::Need> needs;
-      for (const IndexedChunk& chunk :
-           self->layer_->index().FindKnown(ahead.offset, ahead.offset + ahead.size)) {
-        if (!cache.Find(chunk.digest, chunk.size)) needs.push_back(chunk.Need(Urgency::kGuess));
-      }
-      if (self->MayGuess()) self->layer_->supply().Get(std::move(needs));
-    });
+    BestEffort([&] { self->GetReady(ahead); });
     --self->helping_;
   });
+}
+
+void Device::GetReady(const ByteRange& range) {
+  NodeCache& cache = layer_->context().cache;
+  const std::vector<IndexedChunk> chunks =
+      layer_->index().FindKnown(range.offset, range.offset + range.size);
+  std::vector<Supply::Need> needs;
+  // From the far end, so that we meet the reader once instead of expanding each chunk beside it.
+  for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
+    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size, NodeCache::Pace::kSpareTime)) {
+      needs.push_back(chunk->Need(Urgency::kGuess));
+    }
+  }
+  if (MayGuess()) layer_->supply().Get(std::move(needs));
+}
+
+bool Device::WasRead(const IndexedChunk& chunk) {
+  const std::scoped_lock lock(mutex_);
+  return chunk.index < touched_.size() && touched_[chunk.index];
 }
 
 }  // namespace dsec

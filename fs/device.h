@@ -7,6 +7,7 @@
 
 #include "fs/layer.h"
 #include "fs/read_ahead.h"
+#include "fs/read_around.h"
 
 namespace dsec {
 
@@ -49,6 +50,8 @@ class Device : public std::enable_shared_from_this<Device> {
   void GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs);
   bool MayGuess() const;
   void ReadAhead(uint64_t begin, uint64_t end);
+  void GetReady(const ByteRange& range);
+  bool WasRead(const IndexedChunk& chunk);
   // How many plain bytes the store could send in one round trip.
   uint64_t RoundTripBytes() const;
 
@@ -56,6 +59,7 @@ class Device : public std::enable_shared_from_this<Device> {
   ThreadPool& helpers_;
   ReadCounters& counters_;
   StreamDetector streams_;
+  ReadAround around_;
   std::atomic<int> helping_ = 0;
 
   std::mutex mutex_;           // Guards the two below.

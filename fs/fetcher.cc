@@ -22,6 +22,14 @@ constexpr uint64_t kSmallestGuessLimit = 256 * kKiB;
 constexpr uint64_t kFirstPlanRequest = kMiB;
 constexpr Duration kPatience = std::chrono::seconds(10);
 
+// That another copy of a chunk is bad says nothing against the one that the caller asked for.
+ChunkCallback ForOtherCopy(ChunkCallback done) {
+  return [done = std::move(done)](const ChunkPtr& chunk, const Error* error) {
+    const Error passing(ErrorKind::kUnavailable, error != nullptr ? error->what() : "");
+    done(chunk, error != nullptr ? &passing : nullptr);
+  };
+}
+
 }  // namespace
 
 struct Fetcher::Request {
@@ -62,17 +70,16 @@ void Fetcher::Fetch(std::vector<Want> wants, const Options& options) {
           continue;
         }
       }
-      Pending& pending = pending_[want.digest];
+      Pending& pending = pending_[want.digest] = {want.key, want.offset};
       if (want.done) pending.waiters.push_back(std::exchange(want.done, nullptr));
       fresh.push_back(std::move(want));
       continue;
     }
     Pending& pending = found->second;
-    if (want.done && pending.arrived) {
-      after.emplace_back(
-          [done = std::move(want.done), chunk = pending.arrived] { done(chunk, nullptr); });
-    } else if (want.done) {
-      pending.waiters.push_back(std::move(want.done));
+    if (want.done) {
+      const bool same_copy = *pending.key == *want.key && pending.offset == want.offset;
+      pending.waiters.push_back(same_copy ? std::move(want.done)
+                                          : ForOtherCopy(std::move(want.done)));
     }
     if (want.urgency == Urgency::kDemand) demanded.push_back(want.digest);
   }
@@ -203,12 +210,11 @@ void Fetcher::Run(const Request& request) {
     check_time();
     while (!piece.empty()) {
       const Want& want = request.wants.at(next);
-      std::string_view stored = piece.substr(0, want.stored_size - partial.size());
-      piece.remove_prefix(stored.size());
-      if (stored.size() < want.stored_size) stored = partial.append(stored);
-      if (stored.size() < want.stored_size) return;
-      Arrived(request, want, stored);
-      partial.clear();
+      const std::string_view part = piece.substr(0, want.stored_size - partial.size());
+      piece.remove_prefix(part.size());
+      partial.reserve(want.stored_size);
+      if (partial.append(part).size() < want.stored_size) return;
+      Arrived(request, want, std::exchange(partial, {}));
       ++next;
     }
   };
@@ -246,39 +252,33 @@ void Fetcher::Run(const Request& request) {
 }
 
 // A damaged chunk fails alone: the rest of its request goes on.
-void Fetcher::Arrived(const Request& request, const Want& want, std::string_view stored) {
-  auto chunk = std::make_shared<PlainChunk>(want.size, stored.size());
+void Fetcher::Arrived(const Request& request, const Want& want, std::string stored) {
+  std::vector<ChunkCallback> waiters;  // They may own a layer, so they must die outside the lock.
+  std::shared_ptr<PlainChunk> chunk;
+  std::unique_lock lock(mutex_);
+  const bool awaited = !pending_.at(want.digest).waiters.empty();
+  if (awaited) {
+    lock.unlock();
+    chunk = std::make_shared<PlainChunk>(want.size, stored.size());
+    if (!ExpandAndVerifyChunk(stored, want.digest, chunk->span())) chunk = nullptr;
+    lock.lock();
+  }
+  if (chunk || !awaited) cache_.Admit(want.digest, want.size, std::move(stored), chunk);
+  waiters = std::move(pending_.extract(want.digest).mapped().waiters);
+  if (request.urgency != Urgency::kDemand) {
+    speculating_[request.options.owner] -= want.stored_size;
+    StartRequests();
+  }
+  lock.unlock();
+
   std::optional<Error> error;
-  if (ExpandAndVerifyChunk(stored, want.digest, chunk->span())) {
-    cache_.KeepInMemory(want.digest, chunk);
-  } else {
-    chunk = nullptr;
+  if (awaited && !chunk) {
     error.emplace(ErrorKind::kDamaged,
                   fmt::format("the chunk at byte {} of {} does not match its digest", want.offset,
                               *want.key));
   }
-
-  // A prefetch promises that the chunk is on disk. Otherwise the reader comes first.
-  const bool disk_first = request.urgency == Urgency::kPlan;
-  if (chunk && disk_first) cache_.disk().Insert(want.digest, want.size, stored);
-
-  std::vector<ChunkCallback> waiters;  // They may own a layer, so they must die outside the lock.
-  {
-    const std::scoped_lock lock(mutex_);
-    Pending& pending = pending_.at(want.digest);
-    waiters.swap(pending.waiters);
-    pending.arrived = chunk;
-    if (error || disk_first) pending_.erase(want.digest);
-    if (request.urgency != Urgency::kDemand) {
-      speculating_[request.options.owner] -= want.stored_size;
-      StartRequests();
-    }
-  }
   for (const ChunkCallback& done : waiters) done(chunk, error ? &*error : nullptr);
-  if (error || disk_first) return;
-  cache_.disk().Insert(want.digest, want.size, stored);
-  const std::scoped_lock lock(mutex_);
-  pending_.erase(want.digest);
+  cache_.KeepUp();
 }
 
 void Fetcher::Unlocking(std::unique_lock<std::mutex>& lock, const After& after) {

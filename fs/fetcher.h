@@ -24,9 +24,9 @@ enum class Urgency {
   kPlan,    // From a profile or a prefetch. They go in the order given.
 };
 
-// Brings chunks from one store into the node's cache: in parallel, neighbours in one request, each
-// checked against its digest, and each once however many want it. It makes one attempt, and leaves
-// trying again to the caller. Safe for concurrent use.
+// Brings chunks from one store into the node's cache: in parallel, neighbours in one request, and
+// each once however many want it. A callback gets only what was checked against its digest. It
+// makes one attempt, and leaves trying again to the caller. Safe for concurrent use.
 class Fetcher {
  public:
   struct Want {
@@ -68,9 +68,10 @@ class Fetcher {
   using Queue = std::list<RequestPtr>;
 
   struct Pending {
+    std::shared_ptr<const std::string> key;
+    uint64_t offset = 0;
     std::vector<ChunkCallback> waiters;
     Request* queued_in = nullptr;  // Null once it is on the wire.
-    ChunkPtr arrived;              // Set while it is being written to the cache.
   };
 
   // These need the lock. `after` collects callbacks, which must run without it.
@@ -82,7 +83,7 @@ class Fetcher {
   bool MayStart(const Request& request) const;
 
   void Run(const Request& request);
-  void Arrived(const Request& request, const Want& want, std::string_view stored);
+  void Arrived(const Request& request, const Want& want, std::string stored);
   static void Unlocking(std::unique_lock<std::mutex>& lock, const After& after);
 
   const std::shared_ptr<MeteredStore> store_;

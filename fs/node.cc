@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/files.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr size_t kMaxCompositions = 256;
 constexpr size_t kLayersPrefetchedAtOnce = 4;
+constexpr int kMaxPrefetchPasses = 8;
 
 }  // namespace
 
@@ -152,21 +154,28 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
           request.environment, FormatSize(total), FormatSize(cache.usable()));
     }
   }
-  std::vector<char> has_profile(layers.size(), 1);
-  ParallelFor(layers.size(), kLayersPrefetchedAtOnce, [&](size_t i) {
-    if (request.only_profile) {
-      has_profile[i] = PrefetchProfile(*layers[i], resolved.second) ? 1 : 0;
-    } else {
-      PrefetchWhole(*layers[i]);
+  std::vector<PrefetchResult> results(layers.size());
+  // What a full cache had at first may be the very chunks that the new ones push out.
+  for (int pass = 1;; ++pass) {
+    ParallelFor(layers.size(), kLayersPrefetchedAtOnce, [&](size_t i) {
+      results[i] = request.only_profile ? PrefetchProfile(*layers[i], resolved.second)
+                                        : PrefetchWhole(*layers[i]);
+    });
+    layers_.cache().Drain();
+    cache.Flush();
+    if (const std::string problem = cache.problem(); !problem.empty()) {
+      Fail("the cache in {} could not keep it all: {}", root_.cache().native(), problem);
     }
-  });
-  cache.Flush();
-  if (const std::string problem = cache.problem(); !problem.empty()) {
-    Fail("the cache in {} could not keep it all: {}", root_.cache().native(), problem);
+    if (request.only_profile || std::ranges::count(results, PrefetchResult::kFetched) == 0) break;
+    if (pass == kMaxPrefetchPasses) {
+      Fail("the cache keeps losing parts of {}; raise cache_size and run `dsecfsd restart`",
+           request.environment);
+    }
   }
   protocol::Prefetch::Reply reply;
   for (size_t i = 0; i < layers.size(); ++i) {
-    if (has_profile[i] == 0) reply.without_profile.push_back(resolved.first.layers[i].Label());
+    if (results[i] == PrefetchResult::kNoProfile)
+      reply.without_profile.push_back(resolved.first.layers[i].Label());
   }
   return reply;
 }

@@ -1,53 +1,151 @@
 #include "fs/node_cache.h"
 
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/units.h"
 #include "layerstore/chunk_codec.h"
 
 namespace dsec {
 namespace {
 
 constexpr uint64_t kEntryOverhead = 256;
+constexpr uint64_t kLongestQueue = 32 * kMiB;
+
+// Runs `work` only while the core has nothing else to do, so that it delays neither a sandbox nor
+// a reader. On a busy node that may take long, so `work` must hold no lock and have no waiter.
+template <typename Work>
+bool AtPace(NodeCache::Pace pace, const Work& work) {
+  // Only root can come back from the idle class.
+  static const bool may_idle = geteuid() == 0 && sched_getscheduler(0) == SCHED_OTHER;
+  const sched_param none{};
+  if (pace == NodeCache::Pace::kNow || !may_idle) return work();
+  sched_setscheduler(0, SCHED_IDLE, &none);
+  const bool result = work();
+  sched_setscheduler(0, SCHED_OTHER, &none);
+  return result;
+}
 
 }  // namespace
 
-ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = entries_.find(digest); found != entries_.end()) {
-      return found->second->chunk->size == size ? found->second->chunk : nullptr;
+NodeCache::NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity)
+    : disk_(directory, disk_capacity),
+      memory_capacity_(memory_capacity),
+      max_settlers_(CoreCount()),
+      pool_(max_settlers_) {}
+
+ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = in_memory_.find(digest); found != in_memory_.end()) {
+    return found->second->chunk->size == size ? found->second->chunk : nullptr;
+  }
+  const auto queued = arrivals_.find(digest);
+  const std::shared_ptr<Arrival> arrival = queued != arrivals_.end() ? queued->second : nullptr;
+  lock.unlock();
+
+  if (arrival && arrival->size == size) {
+    if (ChunkPtr chunk = Expand(*arrival, pace)) {
+      arrival->checked = true;
+      KeepInMemory(digest, chunk);
+      return chunk;
     }
   }
   const std::optional<std::string> stored = disk_.Find(digest, size);
   if (!stored) return nullptr;
   auto chunk = std::make_shared<PlainChunk>(size, stored->size());
-  if (!ExpandChunk(*stored, chunk->span())) return nullptr;
+  if (!AtPace(pace, [&] { return ExpandChunk(*stored, chunk->span()); })) return nullptr;
   KeepInMemory(digest, chunk);
   return chunk;
 }
 
 bool NodeCache::Contains(const Digest& digest) {
-  if (const std::scoped_lock lock(mutex_); entries_.contains(digest)) return true;
+  if (const std::scoped_lock lock(mutex_);
+      in_memory_.contains(digest) || arrivals_.contains(digest)) {
+    return true;
+  }
   return disk_.Contains(digest);
+}
+
+ChunkPtr NodeCache::Expand(Arrival& arrival, Pace pace) {
+  auto chunk = std::make_shared<PlainChunk>(arrival.size, arrival.stored.size());
+  const bool good = AtPace(pace, [&] {
+    return arrival.checked ? ExpandChunk(arrival.stored, chunk->span())
+                           : ExpandAndVerifyChunk(arrival.stored, arrival.digest, chunk->span());
+  });
+  return good ? chunk : nullptr;
+}
+
+void NodeCache::Admit(const Digest& digest, uint32_t size, std::string stored, ChunkPtr checked) {
+  const auto arrival = std::make_shared<Arrival>();
+  arrival->digest = digest;
+  arrival->size = size;
+  arrival->stored = std::move(stored);
+  arrival->checked = checked != nullptr;
+  if (checked) KeepInMemory(digest, std::move(checked));
+
+  const std::scoped_lock lock(mutex_);
+  tickets_.insert(arrival->ticket = ++last_ticket_);
+  queued_bytes_ += arrival->stored.size() + kEntryOverhead;
+  queue_.push_back(arrivals_[digest] = arrival);
+  if (settlers_ == max_settlers_) return;
+  ++settlers_;
+  pool_.Run([this] {
+    std::unique_lock settler_lock(mutex_);
+    while (!queue_.empty()) SettleOldest(settler_lock, Pace::kSpareTime);
+    --settlers_;
+  });
+}
+
+void NodeCache::KeepUp() {
+  std::unique_lock lock(mutex_);
+  while (queued_bytes_ > kLongestQueue) SettleOldest(lock, Pace::kNow);
+}
+
+void NodeCache::Drain() {
+  std::unique_lock lock(mutex_);
+  const uint64_t last = last_ticket_;
+  while (!queue_.empty() && queue_.front()->ticket <= last) SettleOldest(lock, Pace::kNow);
+  settled_.wait(lock, [&] { return tickets_.empty() || *tickets_.begin() > last; });
+}
+
+void NodeCache::SettleOldest(std::unique_lock<std::mutex>& lock, Pace pace) {
+  const std::shared_ptr<Arrival> arrival = std::move(queue_.front());
+  queue_.pop_front();
+  queued_bytes_ -= arrival->stored.size() + kEntryOverhead;
+  lock.unlock();
+  // A damaged one is just dropped. If a reader wants it, fetching it again finds out why.
+  if (!arrival->checked) {
+    ChunkPtr chunk = Expand(*arrival, pace);
+    if (chunk && !arrival->checked.exchange(true)) KeepInMemory(arrival->digest, std::move(chunk));
+  }
+  if (arrival->checked) disk_.Insert(arrival->digest, arrival->size, arrival->stored);
+  lock.lock();
+  const auto listed = arrivals_.find(arrival->digest);
+  if (listed != arrivals_.end() && listed->second == arrival) arrivals_.erase(listed);
+  tickets_.erase(arrival->ticket);
+  settled_.notify_all();
 }
 
 void NodeCache::KeepInMemory(const Digest& digest, ChunkPtr chunk) {
   const std::scoped_lock lock(mutex_);
-  if (entries_.contains(digest)) return;
+  if (in_memory_.contains(digest)) return;
   memory_used_ += chunk->size + kEntryOverhead;
-  entries_[digest] = order_.insert(order_.end(), {digest, std::move(chunk)});
+  in_memory_[digest] = order_.insert(order_.end(), {digest, std::move(chunk)});
   while (memory_used_ > memory_capacity_) Drop(order_.begin());
 }
 
 void NodeCache::NoteServed(const Digest& digest, uint32_t bytes) {
   const std::scoped_lock lock(mutex_);
-  const auto found = entries_.find(digest);
-  if (found == entries_.end()) return;
+  const auto found = in_memory_.find(digest);
+  if (found == in_memory_.end()) return;
   found->second->served += bytes;
   if (found->second->served >= found->second->chunk->size) Drop(found->second);
 }
 
-void NodeCache::Drop(std::list<Entry>::iterator entry) {
+void NodeCache::Drop(std::list<InMemory>::iterator entry) {
   memory_used_ -= entry->chunk->size + kEntryOverhead;
-  entries_.erase(entry->digest);
+  in_memory_.erase(entry->digest);
   order_.erase(entry);
 }
 

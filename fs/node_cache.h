@@ -1,11 +1,15 @@
 #pragma once
 
+#include <condition_variable>
+#include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <unordered_map>
 
+#include "base/thread_pool.h"
 #include "fs/chunk_cache.h"
 
 namespace dsec {
@@ -27,40 +31,73 @@ struct PlainChunk {
 
 using ChunkPtr = std::shared_ptr<const PlainChunk>;
 
-// All that a node has of chunks, shared by all layers: the disk cache, and in front of it plain
-// chunks that wait in memory for their reader. Safe for concurrent use.
+// All that a node has of chunks, shared by all layers. Safe for concurrent use.
+//
+// A chunk that arrives waits in a queue, in its stored form. Spare processor time checks it against
+// its digest and writes it to the disk cache, unless a reader wants it sooner and checks it first.
+// Nothing leaves the queue unchecked. Plain chunks stay in memory until the kernel has read them.
 class NodeCache {
  public:
-  NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity)
-      : disk_(directory, disk_capacity), memory_capacity_(memory_capacity) {}
+  NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity);
 
-  // Null if the node lacks it. One that came from disk stays in memory.
-  ChunkPtr Find(const Digest& digest, uint32_t size);
+  enum class Pace { kNow, kSpareTime };
+  // Null if the node lacks it. It stays in memory for the next call.
+  ChunkPtr Find(const Digest& digest, uint32_t size, Pace pace = Pace::kNow);
   bool Contains(const Digest& digest);
 
-  void KeepInMemory(const Digest& digest, ChunkPtr chunk);
+  // Queues a chunk that has arrived. Never blocks. `checked` is its plain form, if the caller has
+  // verified it already.
+  void Admit(const Digest& digest, uint32_t size, std::string stored, ChunkPtr checked = nullptr);
+  // Works on the queue while it is too long. Whoever admits calls this, and so bounds it.
+  void KeepUp();
+  // Returns when all that has been admitted is in the disk cache, or was found damaged.
+  void Drain();
+
   // The kernel now has this many more of the chunk's bytes. Once it has all, ours are dropped.
   void NoteServed(const Digest& digest, uint32_t bytes);
 
   ChunkCache& disk() { return disk_; }
-  uint64_t memory_capacity() const { return memory_capacity_; }
 
  private:
-  struct Entry {
+  struct Arrival {
+    Digest digest;
+    uint32_t size = 0;
+    std::string stored;
+    uint64_t ticket = 0;
+    std::atomic<bool> checked = false;
+  };
+
+  struct InMemory {
     Digest digest;
     ChunkPtr chunk;
     uint32_t served = 0;
   };
 
-  void Drop(std::list<Entry>::iterator entry);
+  ChunkPtr Expand(Arrival& arrival, Pace pace);
+  void KeepInMemory(const Digest& digest, ChunkPtr chunk);
+  // These need the lock. The first drops it meanwhile.
+  void SettleOldest(std::unique_lock<std::mutex>& lock, Pace pace);
+  void Drop(std::list<InMemory>::iterator entry);
 
   ChunkCache disk_;
   const uint64_t memory_capacity_;
 
-  std::mutex mutex_;        // Guards all below.
-  std::list<Entry> order_;  // Oldest first.
-  std::unordered_map<Digest, std::list<Entry>::iterator> entries_;
+  std::mutex mutex_;           // Guards all below but the pool.
+  std::list<InMemory> order_;  // Oldest first.
+  std::unordered_map<Digest, std::list<InMemory>::iterator> in_memory_;
   uint64_t memory_used_ = 0;
+
+  std::deque<std::shared_ptr<Arrival>> queue_;
+  // Both also have those that a thread has taken from the queue and not finished.
+  std::unordered_map<Digest, std::shared_ptr<Arrival>> arrivals_;
+  std::set<uint64_t> tickets_;
+  std::condition_variable settled_;
+  uint64_t last_ticket_ = 0;
+  uint64_t queued_bytes_ = 0;
+  size_t settlers_ = 0;
+
+  const size_t max_settlers_;
+  ThreadPool pool_;
 };
 
 }  // namespace dsec

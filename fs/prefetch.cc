@@ -10,7 +10,8 @@ namespace {
 // The link idles for a round trip between steps, so each is large. It bounds the queue.
 constexpr uint64_t kDeviceBytesAtOnce = 256 * kMiB;
 
-void AwaitInCache(const Layer& layer, std::vector<IndexedChunk> chunks) {
+// Returns whether the disk cache had them all.
+bool AwaitInCache(const Layer& layer, std::vector<IndexedChunk> chunks) {
   NodeCache& cache = layer.context().cache;
   std::erase_if(chunks,
                 [&](const IndexedChunk& chunk) { return cache.disk().Contains(chunk.digest); });
@@ -18,23 +19,26 @@ void AwaitInCache(const Layer& layer, std::vector<IndexedChunk> chunks) {
   layer.AwaitContent(chunks, [&](size_t i, const ChunkPtr&) {
     cache.NoteServed(chunks[i].digest, chunks[i].size);
   });
+  return chunks.empty();
 }
 
 }  // namespace
 
-void PrefetchWhole(Layer& layer) {
+PrefetchResult PrefetchWhole(Layer& layer) {
+  bool had_all = true;
   for (uint64_t start = 0; start < layer.manifest().device_size; start += kDeviceBytesAtOnce) {
-    AwaitInCache(layer, layer.AwaitChunksIn({{start, kDeviceBytesAtOnce}}));
+    had_all &= AwaitInCache(layer, layer.AwaitChunksIn({{start, kDeviceBytesAtOnce}}));
   }
+  return had_all ? PrefetchResult::kHadAll : PrefetchResult::kFetched;
 }
 
-bool PrefetchProfile(Layer& layer, const std::optional<Environment>& lender) {
+PrefetchResult PrefetchProfile(Layer& layer, const std::optional<Environment>& lender) {
   const auto [profile, pack_store] = FindProfile(layer, lender);
   for (const Trace& trace : profile.traces) {
-    AwaitInCache(layer,
-                 FetchTrace(layer, trace, std::vector<bool>(trace.reads.size(), true), pack_store));
+    const std::vector<bool> all(trace.reads.size(), true);
+    AwaitInCache(layer, FetchTrace(layer, trace, all, pack_store));
   }
-  return !profile.traces.empty();
+  return profile.traces.empty() ? PrefetchResult::kNoProfile : PrefetchResult::kFetched;
 }
 
 }  // namespace dsec

@@ -6,9 +6,9 @@
 
 namespace dsec {
 
-void PrefetchWhole(Layer& layer);
+enum class PrefetchResult { kHadAll, kFetched, kNoProfile };
 
-// Returns whether the layer has a profile.
-bool PrefetchProfile(Layer& layer, const std::optional<Environment>& lender);
+PrefetchResult PrefetchWhole(Layer& layer);
+PrefetchResult PrefetchProfile(Layer& layer, const std::optional<Environment>& lender);
 
 }  // namespace dsec

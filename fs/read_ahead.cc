@@ -1,6 +1,7 @@
 #include "fs/read_ahead.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dsec {
 namespace {
@@ -35,11 +36,6 @@ std::optional<ByteRange> StreamDetector::OnRead(uint64_t begin, uint64_t end,
   }
   const uint64_t from = std::exchange(stream->ready_until, stream->position + window);
   return ByteRange{from, stream->ready_until - from};
-}
-
-std::vector<IndexedChunk> ChunksAround(ChunkIndex& index, const Chunk& missed, uint64_t budget) {
-  return index.FindKnown(missed.offset - std::min(missed.offset, budget / 2),
-                         missed.offset + budget / 2);
 }
 
 }  // namespace dsec

@@ -1,13 +1,11 @@
-// Guessing what will be read next, where no profile says.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <mutex>
 #include <optional>
-#include <vector>
 
-#include "fs/chunk_index.h"
+#include "layerstore/object_store.h"
 
 namespace dsec {
 
@@ -31,8 +29,5 @@ class StreamDetector {
   std::array<Stream, 16> streams_;
   uint64_t clock_ = 0;
 };
-
-// The chunks worth fetching along with a miss at `missed`, up to about `budget` plain bytes.
-std::vector<IndexedChunk> ChunksAround(ChunkIndex& index, const Chunk& missed, uint64_t budget);
 
 }  // namespace dsec

@@ -80,6 +80,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
 
     int status = 1;
     BestEffort([&] { status = Serve(node, clients, signals); });
+    node.layers().cache().Drain();
     node.layers().cache().disk().Flush();
     if (status == kWorkerStopped) {
       unlink(root.socket().c_str());
