@@ -133,7 +133,7 @@ Path OwnProgramPath() { return std::filesystem::read_symlink("/proc/self/exe"); 
 std::optional<Path> FindOnPath(const std::string& program) {
   const char* variable = std::getenv("PATH");
   for (const std::string_view directory : Split(variable != nullptr ? variable : "", ':')) {
-    const Path candidate = Path(directory) / program;
+    Path candidate = Path(directory) / program;
     if (!directory.empty() && access(candidate.c_str(), X_OK) == 0) return candidate;
   }
   return std::nullopt;

@@ -72,7 +72,7 @@ std::string FormatSize(uint64_t bytes) {
   if (bytes < kKiB) return fmt::format("{} B", bytes);
   double value = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
-  for (; value >= 1024; value /= 1024) ++prefix;
+  for (; bytes >= kMiB; bytes /= 1024, ++prefix) value /= 1024;
   return fmt::format("{:.1f} {}iB", value, *prefix);
 }
 

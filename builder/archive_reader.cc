@@ -13,7 +13,7 @@ ArchiveReader::ArchiveReader(ByteStream input, void (*configure)(archive*))
   const auto read = [](archive*, void* self, const void** data) -> la_ssize_t {
     auto* reader = static_cast<ArchiveReader*>(self);
     try {
-      const std::string_view piece = reader->input_();
+      const std::string_view piece = reader->NextPiece();
       *data = piece.data();
       return static_cast<la_ssize_t>(piece.size());
     } catch (...) {
@@ -22,6 +22,22 @@ ArchiveReader::ArchiveReader(ByteStream input, void (*configure)(archive*))
     }
   };
   Check(archive_read_open(get(), this, nullptr, read, nullptr));
+}
+
+std::string_view ArchiveReader::NextPiece() {
+  const std::string_view piece = input_();
+  const size_t last = piece.find_last_not_of('\0');
+  if (last != std::string_view::npos) data_end_ = position_ + last + 1;
+  position_ += piece.size();
+  return piece;
+}
+
+bool ArchiveReader::HasDataAfterEnd() {
+  const auto end = static_cast<uint64_t>(archive_filter_bytes(get(), -1));
+  while (data_end_ <= end) {
+    if (NextPiece().empty()) return false;
+  }
+  return true;
 }
 
 bool ArchiveReader::Check(int status) const {
@@ -36,7 +52,8 @@ bool ArchiveReader::Check(int status) const {
   }
   if (reason.starts_with("Unrecognized archive format")) {
     Fail(ErrorKind::kDamaged,
-         "it is not a tar; give a directory, or a tar that is plain, gzip, zstd, xz or bzip2");
+         "it is not a tar, or its start is damaged; give a directory, or a tar that is plain, "
+         "gzip, zstd, xz or bzip2");
   }
   Fail(ErrorKind::kDamaged, "it is damaged or cut short ({}); make or copy it again", reason);
 }

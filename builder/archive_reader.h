@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <memory>
 
@@ -22,8 +23,19 @@ class ArchiveReader {
   // Returns false at the end. Throws the stream's own error if it had one, and else libarchive's.
   bool Check(int status) const;
 
+  // For when libarchive has met the end. Reads the rest of the input, and returns whether it holds
+  // anything but zeros.
+  bool HasDataAfterEnd();
+  // How much of the input has been read, and how much up to its last byte that is not zero.
+  uint64_t position() const { return position_; }
+  uint64_t data_end() const { return data_end_; }
+
  private:
+  std::string_view NextPiece();
+
   ByteStream input_;
+  uint64_t position_ = 0;
+  uint64_t data_end_ = 0;
   std::exception_ptr input_error_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };

@@ -31,7 +31,7 @@ void ReadSource(const std::string& source, const Fd& file, const SourceSink& sin
     if (S_ISDIR(status.st_mode)) {
       ReadDirectory(PathOfFd(file.get()), sink);
     } else {
-      ReadTar(StreamOfFile(file.get(), "it"), sink);
+      ReadTar(StreamOfFile(file.get(), sink.tick), sink);
     }
   } catch (const Error& error) {
     throw error.Within(name);
@@ -69,13 +69,15 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
     };
     ReadSource(options.source, source, {tree, content, tick});
     content.Finish();
+    // Ctrl-C also ends the writer of a pipe, whose tar may then look whole.
+    tick();
   }
   const bool is_snapshot = options.tag.kind() == Kind::kSnapshot;
   const NewLayer layer = LayOutLayer(tree.root(), packs.packs(),
                                      is_snapshot ? on.LayerDigests() : std::vector<Digest>());
 
-  CheckTagIsFree(store, options.tag, layer.digest, options.force);
   try {
+    CheckTagIsFree(store, options.tag, layer.digest, options.force);
     if (Clock::now() - start > kLongestBuild) {
       Fail("a build may take {} hours at most; split the source", kLongestBuild.count());
     }

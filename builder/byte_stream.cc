@@ -2,11 +2,13 @@
 
 #include <archive.h>
 #include <isa-l/igzip_lib.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <memory>
+#include <utility>
 
 #include "base/error.h"
-#include "base/fd.h"
 #include "base/units.h"
 #include "builder/archive_reader.h"
 
@@ -15,6 +17,7 @@ namespace {
 
 constexpr size_t kPieceSize = 256 * kKiB;
 constexpr size_t kTarBlock = 512;
+constexpr int kTickMilliseconds = 100;
 
 [[noreturn]] void FailGzip(std::string_view reason) {
   Fail(ErrorKind::kDamaged, "its gzip stream {}; make or copy it again", reason);
@@ -92,6 +95,10 @@ ByteStream ThroughLibarchive(ByteStream input) {
     la_int64_t offset = 0;
     while (more && size == 0) {
       more = reader->Check(archive_read_data_block(reader->get(), &data, &size, &offset));
+      // libarchive takes a later stream with a damaged start for the end.
+      if (!more && reader->HasDataAfterEnd()) {
+        Fail(ErrorKind::kDamaged, "its compressed stream is damaged; make or copy it again");
+      }
     }
     return std::string_view(static_cast<const char*>(data), more ? size : 0);
   };
@@ -99,9 +106,15 @@ ByteStream ThroughLibarchive(ByteStream input) {
 
 }  // namespace
 
-ByteStream StreamOfFile(int fd, std::string what) {
-  return [fd, what = std::move(what), buffer = std::string(kPieceSize, '\0')]() mutable {
-    return std::string_view(buffer.data(), ReadUpTo(fd, buffer, what));
+ByteStream StreamOfFile(int fd, std::function<void()> tick) {
+  return [fd, tick = std::move(tick), buffer = std::string(kPieceSize, '\0')]() mutable {
+    for (pollfd input{fd, POLLIN};;) {
+      tick();
+      if (poll(&input, 1, kTickMilliseconds) <= 0) continue;
+      const ssize_t size = read(fd, buffer.data(), buffer.size());
+      if (size < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+      return std::string_view(buffer.data(), Check(size, "cannot read it"));
+    }
   };
 }
 

@@ -10,8 +10,9 @@ namespace dsec {
 // Returns the next piece, which stays valid until the next call, and an empty one from the end on.
 using ByteStream = std::function<std::string_view()>;
 
-// `fd` must outlive the stream. `what` names it in errors.
-ByteStream StreamOfFile(int fd, std::string what);
+// `fd` must outlive the stream. `tick` is called before each piece and while a pipe is silent, and
+// may throw to stop the wait.
+ByteStream StreamOfFile(int fd, std::function<void()> tick);
 
 // Undoes gzip, zstd, xz or bzip2, known by their first bytes, and passes anything else through.
 // The stream ends only after every checksum in it has been checked.

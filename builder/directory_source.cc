@@ -52,7 +52,7 @@ class DirectorySource {
       return;
     }
     for (const std::string& child : ListDirectory(file.get(), path)) {
-      Visit(file.get(), child, (path == "." ? std::string() : path + "/") + child);
+      Visit(file.get(), child, path == "." ? child : fmt::format("{}/{}", path, child));
     }
   }
 

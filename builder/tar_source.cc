@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kWhiteoutPrefix = ".wh.";
 constexpr std::string_view kOpaqueMarker = ".wh..wh..opq";
+constexpr size_t kEndMarkerSize = 1024;
 
 uint32_t Narrow(uint64_t number, std::string_view what) {
   // The last value means "no change" to chown().
@@ -45,10 +46,9 @@ Attributes AttributesOf(archive_entry* entry) {
 class TarSource {
  public:
   TarSource(ByteStream input, const SourceSink& sink)
-      : input_(Decompressed(std::move(input))),
-        sink_(sink),
-        reader_([this] { return NextPiece(); },
-                [](archive* handle) { archive_read_support_format_tar(handle); }) {}
+      : sink_(sink), reader_(Decompressed(std::move(input)), [](archive* handle) {
+          archive_read_support_format_tar(handle);
+        }) {}
 
   void ReadAll() {
     std::string path;
@@ -60,23 +60,19 @@ class TarSource {
     }
     // Reading on checks the compression's trailer. It also finds a header that was wiped to zeros,
     // which would otherwise pass for the end and silently drop all that follows.
-    const auto end = static_cast<uint64_t>(archive_filter_bytes(reader_.get(), 0));
-    while (last_data_end_ <= end && !NextPiece().empty()) sink_.tick();
-    if (last_data_end_ > end) {
+    if (reader_.HasDataAfterEnd()) {
       Fail(ErrorKind::kDamaged, "{}; make or copy it again",
            path.empty() ? "it is not a tar" : "it has data after the tar's end, so it is damaged");
+    }
+    // With no end marker, a tar must end between entries, not after a long name or PAX header.
+    const auto last_header = static_cast<uint64_t>(archive_read_header_position(reader_.get()));
+    if (reader_.data_end() > last_header &&
+        reader_.position() < reader_.data_end() + kEndMarkerSize) {
+      Fail(ErrorKind::kDamaged, "it is cut short in an entry's header; make or copy it again");
     }
   }
 
  private:
-  std::string_view NextPiece() {
-    const std::string_view piece = input_();
-    const size_t last = piece.find_last_not_of('\0');
-    if (last != std::string_view::npos) last_data_end_ = position_ + last + 1;
-    position_ += piece.size();
-    return piece;
-  }
-
   bool NextEntry(archive_entry*& entry, const std::string& previous) {
     try {
       return reader_.Check(archive_read_next_header(reader_.get(), &entry));
@@ -143,11 +139,8 @@ class TarSource {
     sink_.content.EndFile();
   }
 
-  ByteStream input_;
   const SourceSink& sink_;
-  uint64_t position_ = 0;
-  uint64_t last_data_end_ = 0;  // Just after the last byte so far that is not zero.
-  ArchiveReader reader_;        // Last, since it starts reading at once.
+  ArchiveReader reader_;
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ std::vector<Chunk> DecodePage(std::string_view page, uint64_t start, uint64_t li
   chunks.reserve(page.size() / kChunkEntrySize);
   bool valid = !page.empty() && page.size() % kChunkEntrySize == 0;
   for (; valid && !page.empty(); page.remove_prefix(kChunkEntrySize)) {
-    const Chunk chunk{Load<uint64_t>(page.data()), Load<uint32_t>(&page[8]), Digest(&page[12])};
+    const Chunk chunk{Load<uint64_t>(&page[0]), Load<uint32_t>(&page[8]), Digest(&page[12])};
     valid = (chunks.empty() ? chunk.offset == start : chunk.offset >= chunks.back().end()) &&
             chunk.size > 0 && chunk.size <= kMaxChunkSize && chunk.offset < limit &&
             chunk.size <= limit - chunk.offset;

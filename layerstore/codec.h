@@ -75,7 +75,7 @@ class Decoder {
   uint64_t GetNumber();
   std::string_view GetBytes(uint64_t count);
   void Get(std::string& text) { text = GetBytes(GetNumber()); }
-  void Get(Digest& digest) { digest = Digest(GetBytes(Digest::kSize).data()); }
+  void Get(Digest& digest) { digest = Digest(&GetBytes(Digest::kSize).front()); }
   void Get(LayerRef& ref);
 
   template <typename T>

@@ -75,7 +75,7 @@ uint64_t CountBefore(uint64_t count, const Predicate& before) {
 
 ErofsReader::ErofsReader(std::string_view image) : image_(image) {
   const auto super =
-      Load<erofs::Superblock>(Bytes(erofs::kSuperblockOffset, sizeof(erofs::Superblock)).data());
+      Load<erofs::Superblock>(&Bytes(erofs::kSuperblockOffset, sizeof(erofs::Superblock))[0]);
   Require(super.magic == erofs::kMagic && super.block_bits == erofs::kBlockBits &&
           super.first_inode_block == 0);
   root_ = super.root_inode;
@@ -89,7 +89,7 @@ std::string_view ErofsReader::Bytes(uint64_t offset, uint64_t size) const {
 
 erofs::Inode ErofsReader::InodeAt(InodeNumber inode) const {
   Require(inode < image_.size() / erofs::kSlotSize);
-  const auto raw = Load<erofs::Inode>(Bytes(inode * erofs::kSlotSize, sizeof(erofs::Inode)).data());
+  const auto raw = Load<erofs::Inode>(&Bytes(inode * erofs::kSlotSize, sizeof(erofs::Inode))[0]);
   Require(raw.format % 2 == 1 && raw.size <= erofs::kMaxDeviceSize);
   return raw;
 }
@@ -119,7 +119,7 @@ Attributes ErofsReader::AttributesOf(InodeNumber inode) const {
       Bytes(inode * erofs::kSlotSize + sizeof raw, erofs::XattrBytes(raw.xattr_units))
           .substr(erofs::kXattrHeaderSize);
   while (!rest.empty()) {
-    const auto entry = Load<erofs::XattrEntry>(rest.data());
+    const auto entry = Load<erofs::XattrEntry>(&rest[0]);
     const size_t size = RoundUp(sizeof entry + entry.name_length + entry.value_size, 4);
     Require(size <= rest.size() && entry.prefix < std::size(erofs::kXattrPrefixes));
     std::string name(erofs::kXattrPrefixes[entry.prefix]);

@@ -23,7 +23,9 @@ Condemned::Condemned(ObjectStore& store) {
       packs_.insert(list.packs.begin(), list.packs.end());
       manifests_.insert(list.manifests.begin(), list.manifests.end());
     } catch (const Error& error) {
-      throw error.Within(key);
+      if (error.kind() != ErrorKind::kDamaged) throw error.Within(key);
+      Fail(ErrorKind::kDamaged, "{}: {}; delete it once no garbage collection is running", key,
+           error.what());
     }
   }
 }

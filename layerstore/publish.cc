@@ -48,8 +48,18 @@ void WriteLayer(ObjectStore& store, const NewLayer& layer,
                 const std::function<void()>& keep_packs) {
   store.Put(keys::Metadata(layer.digest), CompressMetadata(layer.metadata));
   store.Put(keys::ChunkList(layer.digest), layer.chunk_list);
+  const std::string key = keys::Locations(layer.digest);
+  const std::string locations = layer.locations.Encode();
+  try {
+    store.Put(key, locations);
+  } catch (...) {
+    // A write that failed may still have arrived.
+    bool absent = false;
+    BestEffort([&] { absent = !store.Size(key); });
+    if (!absent) keep_packs();
+    throw;
+  }
   keep_packs();
-  store.Put(keys::Locations(layer.digest), layer.locations.Encode());
   store.Put(keys::Manifest(layer.digest), layer.manifest.Encode());
 }
 

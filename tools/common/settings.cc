@@ -145,6 +145,14 @@ SettingFlags ParseFile(const std::string& text) {
   if (!document.is_object()) Fail("write an object, like {{\"cache_size\": \"200G\"}}");
   SettingFlags values;
   for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
+  // A relative path would mean another place in each working directory.
+  for (const char* key : {"root", "store"}) {
+    if (!values.contains(key)) continue;
+    for (const std::string& path : values[key]) {
+      if (path.starts_with('/') || path.find("://") != std::string::npos) continue;
+      Fail("\"{}\": '{}' is a relative path; write one that starts with /", key, path);
+    }
+  }
   return values;
 }
 

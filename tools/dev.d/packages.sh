@@ -8,7 +8,10 @@ build_packages=(
   nlohmann-json3-dev
 )
 demo_packages=(jq mmdebstrap)
-test_packages=(acl attr busybox-static bzip2 erofs-utils libgmock-dev libgtest-dev xz-utils zstd)
+test_packages=(
+  acl attr busybox-static bzip2 erofs-utils libarchive-tools libgmock-dev libgtest-dev openssl
+  xz-utils zstd
+)
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 bench_packages=(fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
 

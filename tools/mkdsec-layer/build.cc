@@ -2,10 +2,12 @@
 
 #include <csignal>
 
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "layerstore/profile.h"
 #include "layerstore/resolve.h"
+#include "tools/common/interrupt.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
@@ -42,6 +44,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
                         : CoreCount();
   ProgressLine progress;
   options.on_progress = [&](const BuildProgress& so_far) {
+    CheckInterrupt();
     if (!progress.Due()) return;
     progress.Show(fmt::format("{} entries, {} read, {} stored", so_far.entries,
                               FormatSize(so_far.read_bytes), FormatSize(so_far.written_bytes)));
@@ -51,9 +54,12 @@ int Build(const Arguments& arguments, const Settings& settings) {
   const StoreList stores = OpenStores(settings.stores);
   Profile borrowed;
   if (arguments.profile_from) borrowed = BorrowOrWarn(stores, *arguments.profile_from, options.tag);
-  const Digest digest = BuildLayer(stores, options);
+  Digest digest;
+  RunInterruptibly([&] {
+    const Cleanup clear([&] { progress.Clear(); });
+    digest = BuildLayer(stores, options);
+  });
   AddToProfile(*stores.front(), options.tag.PinnedTo(digest), borrowed);
-  progress.Clear();
   fmt::print("{}\n", digest.ToString());
   return 0;
 }

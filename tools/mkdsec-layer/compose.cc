@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "layerstore/publish.h"
@@ -39,6 +41,17 @@ ProcessDefaults DefaultsOf(const Arguments& arguments) {
   return defaults;
 }
 
+// A name such as x86_64 would give an environment that no node agrees to run.
+std::string ArchitectureOf(const Arguments& arguments) {
+  const std::vector<std::string> known = {"386",     "amd64",   "arm",     "arm64",
+                                          "loong64", "ppc64le", "riscv64", "s390x"};
+  if (arguments.architecture && std::ranges::count(known, *arguments.architecture) == 0) {
+    Fail(ErrorKind::kUsage, "--arch {}: choose one of {}", *arguments.architecture,
+         Join(known, ", "));
+  }
+  return arguments.architecture.value_or("");
+}
+
 int Compose(const Arguments& arguments, const Settings& settings) {
   const LayerRef tag = LayerRef::ParseTag(arguments.name);
   if (tag.kind() != Kind::kEnvironment) {
@@ -48,7 +61,7 @@ int Compose(const Arguments& arguments, const Settings& settings) {
   const ProcessDefaults defaults = DefaultsOf(arguments);
   const StoreList stores = OpenStores(settings.stores);
   Environment environment = Resolve(ParseEnvironment(Join(arguments.layers, ",")), stores);
-  environment.Stack({.architecture = arguments.architecture.value_or(""), .defaults = defaults});
+  environment.Stack({.architecture = ArchitectureOf(arguments), .defaults = defaults});
   if (environment.architecture.empty()) environment.architecture = HostArchitecture();
   PlanComposition(StoredTree(stores, environment).merged());
 
