@@ -41,7 +41,9 @@ class TreeMaker {
       if (kind == 0 || kind == 6) {
         AddDirectory(path);
       } else if (kind == 3) {
-        std::filesystem::create_hard_link(others_[Below(others_.size())], path);
+        const Path& target = others_[Below(others_.size())];
+        const bool special = is_other(std::filesystem::symlink_status(target));
+        std::filesystem::create_hard_link(special && !options.sockets ? others_[0] : target, path);
       } else {
         AddOther(path, kind, options.sockets);
       }

@@ -15,7 +15,8 @@ std::string RandomText(uint64_t seed, size_t size);
 
 struct RandomTreeOptions {
   size_t entries = 200;
-  bool sockets = true;  // A tar cannot hold them.
+  // Also allows hard links to devices and pipes. Turn it off for tar programs, which keep neither.
+  bool sockets = true;
 };
 
 // Makes the directory `root` and fills it with a few MiB: every file type, odd names, owners and

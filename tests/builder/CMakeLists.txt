@@ -1,0 +1,14 @@
+dsec_library(dsec_test_store SOURCES test_store.cc LINKS dsec_builder dsec_test_support)
+
+dsec_test(builder_test LABEL unit
+  SOURCES builder_test.cc
+  LINKS dsec_test_store)
+
+dsec_test(build_threads_test LABEL concurrent
+  SOURCES threads_test.cc
+  LINKS dsec_test_store)
+
+dsec_test(kernel_test LABEL system
+  SOURCES kernel_test.cc
+  LINKS dsec_test_store
+  PROGRAMS dsecfsd mount.dsec)
