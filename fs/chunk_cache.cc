@@ -30,6 +30,8 @@ constexpr size_t kRecordHeader = sizeof(uint64_t) + sizeof(uint32_t);
 // What the three keys and RocksDB's framing take beside a record.
 constexpr uint64_t kOverhead = 256;
 constexpr Duration kIdleFlush = std::chrono::seconds(1);
+// After this long, passing the bound is better than holding up the fetches.
+constexpr Duration kDeletionPatience = std::chrono::seconds(5);
 
 std::string Key(char kind, const Digest& digest) { return kind + std::string(digest.bytes()); }
 
@@ -140,7 +142,7 @@ std::optional<std::string> ChunkCache::Find(const Digest& digest, uint32_t size)
   if (status.IsNotFound()) return std::nullopt;
   const std::string_view record = value.ToStringView();
   if (!status.ok() || record.size() <= kRecordHeader ||
-      Load<uint64_t>(record.data()) != RecordChecksum(digest, record)) {
+      Load<uint64_t>(value.data()) != RecordChecksum(digest, record)) {
     spdlog::warn("the cached chunk {} is damaged, and will be fetched again", digest.ToString());
     rocksdb::WriteBatch batch;
     batch.Delete(Key(kRecord, digest));
@@ -261,12 +263,31 @@ void ChunkCache::Maintain() {
     if (broken || access((directory_ / "CURRENT").c_str(), F_OK) != 0) {
       Mend();
     } else if (to_free > 0) {
-      Succeeded(database_->CompactRange({}, nullptr, nullptr));
+      Compact();
       const std::scoped_lock freed(state_mutex_);
       evicted_ -= to_free;
       state_changed_.notify_all();
     } else if (std::exchange(seen, head_) == head_ && std::exchange(flushed, seen) != seen) {
       Flush();
+    }
+  }
+}
+
+// RocksDB deletes a file only when its last reader has finished, and not on this thread.
+void ChunkCache::Compact() {
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  uint64_t unused = 0;
+  if (!Succeeded(database_->GetLiveFiles(before, &unused, /*flush_memtable=*/false)) ||
+      !Succeeded(database_->CompactRange({}, nullptr, nullptr)) ||
+      !Succeeded(database_->GetLiveFiles(after, &unused, /*flush_memtable=*/false))) {
+    return;
+  }
+  const Clock::time_point deadline = Clock::now() + kDeletionPatience;
+  for (const std::string& name : before) {
+    if (!name.ends_with(".blob") || std::ranges::count(after, name) > 0) continue;
+    while (access((directory_.native() + name).c_str(), F_OK) == 0 && Clock::now() < deadline) {
+      std::this_thread::sleep_for(Duration(1));
     }
   }
 }

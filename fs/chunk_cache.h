@@ -52,6 +52,7 @@ class ChunkCache {
   void EvictOldest();
   bool Succeeded(const rocksdb::Status& status);
   void Maintain();
+  void Compact();
   void Mend();
 
   const Path directory_;

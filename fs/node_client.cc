@@ -49,7 +49,7 @@ bool NodeClient::lost() const {
 }
 
 Path DaemonProgram() {
-  const Path beside = OwnProgramPath().parent_path() / "dsecfsd";
+  Path beside = OwnProgramPath().parent_path() / "dsecfsd";
   if (access(beside.c_str(), X_OK) == 0) return beside;
   if (const auto found = FindOnPath("dsecfsd")) return *found;
   Fail("dsecfsd is neither at {} nor on PATH; install it there", beside.native());
