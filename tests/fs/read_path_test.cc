@@ -1,5 +1,6 @@
 // From a read of a layer's device to the store and back, with no kernel in between.
 #include <gmock/gmock.h>
+#include <spdlog/spdlog.h>
 
 #include <future>
 #include <random>
@@ -79,7 +80,11 @@ struct Model {
 
 class ReadPathTest : public testing::Test {
  protected:
-  ReadPathTest() { StartNode(); }
+  ReadPathTest() {
+    // This also makes the logger before there are threads: TSan cannot see how its library does.
+    spdlog::set_level(spdlog::level::warn);
+    StartNode();
+  }
 
   void StartNode(Duration deadline = std::chrono::seconds(60)) {
     for (Model& model : models_) model.device.reset();
