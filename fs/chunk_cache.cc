@@ -173,9 +173,10 @@ void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view st
   const uint64_t checksum = RecordChecksum(digest, record);
   std::memcpy(record.data(), &checksum, sizeof checksum);
   {
-    // Writers that outran the compaction would pass the bound.
+    // Writers that outran the compaction would pass the bound. Of the fifth that is spare, a blob
+    // file that is partly evicted takes a sixteenth, and RocksDB's other files a little.
     std::unique_lock lock(state_mutex_);
-    state_changed_.wait(lock, [this] { return evicted_ < capacity_ / 8 || !problem_.empty(); });
+    state_changed_.wait(lock, [this] { return evicted_ < capacity_ / 12 || !problem_.empty(); });
     if (!problem_.empty()) return;
   }
   const std::shared_lock database_lock(database_mutex_);
