@@ -277,17 +277,17 @@ void ChunkCache::Maintain() {
 // RocksDB deletes a file only when its last reader has finished, and not on this thread.
 void ChunkCache::Compact() {
   std::vector<std::string> before;
+  BestEffort([&] { before = ListDirectory(directory_); });
   std::vector<std::string> after;
   uint64_t unused = 0;
-  if (!Succeeded(database_->GetLiveFiles(before, &unused, /*flush_memtable=*/false)) ||
-      !Succeeded(database_->CompactRange({}, nullptr, nullptr)) ||
+  if (!Succeeded(database_->CompactRange({}, nullptr, nullptr)) ||
       !Succeeded(database_->GetLiveFiles(after, &unused, /*flush_memtable=*/false))) {
     return;
   }
   const Clock::time_point deadline = Clock::now() + kDeletionPatience;
   for (const std::string& name : before) {
-    if (!name.ends_with(".blob") || std::ranges::count(after, name) > 0) continue;
-    while (access((directory_.native() + name).c_str(), F_OK) == 0 && Clock::now() < deadline) {
+    if (!name.ends_with(".blob") || std::ranges::count(after, "/" + name) > 0) continue;
+    while (access((directory_ / name).c_str(), F_OK) == 0 && Clock::now() < deadline) {
       std::this_thread::sleep_for(Duration(1));
     }
   }
