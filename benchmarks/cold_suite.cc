@@ -39,9 +39,10 @@ void AddLazyFigures(Plan& plan, Workload& workload) {
 void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
   const auto near = [&](const char* way) { return fmt::format("{}/near/{}", job, way); };
   const auto far = [&](const char* way) { return fmt::format("{}/far/{}", job, way); };
+  // What the job reads is taken from a run with no profile, in which nothing else reads.
   const auto bytes = [&](const Sides& sides) {
     const double metadata = workload.SizesOf(workload.Environment()).metadata_bytes;
-    return Verdict{sides[0].fetched_bytes, 1.3 * sides[0].details.at("touched_bytes") + metadata,
+    return Verdict{sides[0].fetched_bytes, 1.3 * sides[1].details.at("touched_bytes") + metadata,
                    Unit::kBytes};
   };
   const auto overhead = [](const Sides& sides) {
@@ -65,11 +66,11 @@ void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
            overhead},
           {"bytes.near." + job,
            "Fetched with a profile; 1.3x the chunks read, plus metadata",
-           {near("profile")},
+           {near("profile"), near("lazy")},
            bytes},
           {"bytes.far." + job,
            "Fetched with a profile; 1.3x the chunks read, plus metadata",
-           {far("profile")},
+           {far("profile"), near("lazy")},
            bytes},
           {"lazy.gz." + job, "No profile, far / tar.gz", {far("lazy"), far(kTarGz)}, AtMost(0.4)},
           {"lazy.zst." + job, "No profile, far / tar.zst", {far("lazy"), far(kTarZst)}, AtMost(1)},

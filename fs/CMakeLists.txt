@@ -7,8 +7,8 @@ dsec_library(dsec_fs_client
 dsec_library(dsec_fs_read
   SOURCES
     chunk_cache.cc chunk_index.cc device.cc fetcher.cc layer.cc layer_files.cc layer_table.cc
-    metered_store.cc node_cache.cc prefetch.cc profile_player.cc profile_recorder.cc
-    read_ahead.cc read_around.cc supply.cc trace_mapping.cc
+    metered_store.cc node_cache.cc page_warmer.cc prefetch.cc profile_player.cc profile_recorder.cc
+    read_ahead.cc read_around.cc run_apart.cc supply.cc trace_mapping.cc
   LINKS dsec_layerstore spdlog::spdlog ${ROCKSDB_LIBRARY})
 
 # The daemon around it.

@@ -85,8 +85,12 @@ void Device::Continue(const ReadPtr& read) {
             countdown->Report(error);
           }));
     }
-    BestEffort([&] { GuessAround(read->chunks[missing.back()], needs); });
+    // A chunk that was foreseen says that the foresight works, and it needs no help.
+    const IndexedChunk& last = read->chunks[missing.back()];
+    const auto placement = layer_->supply().placement();
+    const bool foreseen = placement && placement->fetcher->IsOnItsWay(last.digest);
     layer_->supply().Get(std::move(needs));
+    if (!foreseen) BestEffort([&] { GuessAround(last); });
   }
   BestEffort([&] { ReadAhead(read->begin, read->end); });
 }
@@ -151,18 +155,17 @@ uint64_t Device::RoundTripBytes() const {
   return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
 }
 
-void Device::GuessAround(const Chunk& missed, std::vector<Supply::Need>& needs) {
-  const auto placement = layer_->supply().placement();
-  // A chunk that was foreseen says that the foresight works, and it needs no help.
-  if (placement && placement->fetcher->IsOnItsWay(missed.digest)) return;
+void Device::GuessAround(const Chunk& missed) {
   if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
-  if (!placement || !MayGuess()) return;
+  if (!MayGuess()) return;
+  std::vector<Supply::Need> needs;
   // A small cache would lose the guesses before their use, and what is in use with them.
   const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
   for (const IndexedChunk& chunk :
        around_.OnMiss(layer_->index(), missed, RoundTripBytes(), limit)) {
     needs.push_back(chunk.Need(Urgency::kGuess));
   }
+  layer_->supply().Get(std::move(needs));
 }
 
 void Device::ReadAhead(uint64_t begin, uint64_t end) {

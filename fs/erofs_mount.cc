@@ -1,40 +1,20 @@
 #include "fs/erofs_mount.h"
 
 #include <linux/loop.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
 #include <cstdio>
-#include <functional>
-#include <vector>
 
 #include "base/error.h"
-#include "base/process.h"
+#include "fs/run_apart.h"
 #include "layerstore/erofs_format.h"
 
 namespace dsec {
 namespace {
 
 constexpr unsigned long kFlags = MS_RDONLY | MS_NODEV | MS_NOSUID;
-
-// Mounting opens a file that this very process serves, and unmounting waits for its reads. A thread
-// that waited so could not be killed, and would keep a dead worker from ever being replaced. So a
-// process of its own runs `work`. It shares our memory, and may make nothing but system calls.
-void RunApart(std::function<void()> work) {
-  constexpr size_t kStackSize = 64 << 10;
-  std::vector<char> stack(kStackSize);
-  const auto start = [](void* argument) {
-    // If it kept the daemon's descriptors, it could wait for ever after the daemon had gone.
-    close_range(3, ~0U, 0);
-    (*static_cast<std::function<void()>*>(argument))();
-    return 0;
-  };
-  Process(Check(clone(start, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &work),
-                "cannot start a process to mount or unmount a layer"))
-      .Wait();
-}
 
 struct Job {
   const char* metadata;

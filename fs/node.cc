@@ -106,7 +106,10 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
         mounts_.Acquire({environment.layers[i], request.stores, request.driver, !request.record},
                         layers[i], Duration(request.linger_milliseconds)));
     mounts.push_back(CloneMount(uses.back().path));
-    if (!request.record) continue;
+    if (!request.record) {
+      if (ProfilePlayer* player = layers[i]->player()) player->SetMount(uses.back().path);
+      continue;
+    }
     uses.back().device->StartRecording();
     recording.devices.emplace_back(environment.layers[i], uses.back().device);
   }

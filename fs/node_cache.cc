@@ -11,7 +11,12 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kEntryOverhead = 256;
-constexpr uint64_t kLongestQueue = 32 * kMiB;
+// Writing starts when nothing has arrived for a moment, or the queue is old or long. A kill loses
+// what is queued, which is only a copy.
+constexpr Duration kPause(250);
+constexpr Duration kLongestWait(2000);
+constexpr uint64_t kLongQueue = 40 * kMiB;
+constexpr uint64_t kLongestQueue = 64 * kMiB;
 
 // Runs `work` only while the core has nothing else to do, so that it delays neither a sandbox nor
 // a reader. On a busy node that may take long, so `work` must hold no lock and have no waiter.
@@ -32,8 +37,14 @@ bool AtPace(NodeCache::Pace pace, const Work& work) {
 NodeCache::NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity)
     : disk_(directory, disk_capacity),
       memory_capacity_(memory_capacity),
-      max_settlers_(CoreCount()),
-      pool_(max_settlers_) {}
+      max_checkers_(CoreCount()),
+      pool_(max_checkers_ + 1) {}
+
+NodeCache::~NodeCache() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  must_write_.notify_all();
+}
 
 ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
   std::unique_lock lock(mutex_);
@@ -88,43 +99,71 @@ void NodeCache::Admit(const Digest& digest, uint32_t size, std::string stored, C
   tickets_.insert(arrival->ticket = ++last_ticket_);
   queued_bytes_ += arrival->stored.size() + kEntryOverhead;
   queue_.push_back(arrivals_[digest] = arrival);
-  if (settlers_ == max_settlers_) return;
-  ++settlers_;
-  pool_.Run([this] {
-    std::unique_lock settler_lock(mutex_);
-    while (!queue_.empty()) SettleOldest(settler_lock, Pace::kSpareTime);
-    --settlers_;
-  });
+  if (!std::exchange(writing_, true)) pool_.Run([this] { WriteWhenQuiet(); });
+  if (queued_bytes_ > kLongQueue) must_write_.notify_all();
+  if (arrival->checked) return;
+  unchecked_.push_back(arrival);
+  if (checkers_ == max_checkers_) return;
+  ++checkers_;
+  pool_.Run([this] { CheckInSpareTime(); });
 }
 
 void NodeCache::KeepUp() {
   std::unique_lock lock(mutex_);
-  while (queued_bytes_ > kLongestQueue) SettleOldest(lock, Pace::kNow);
+  while (queued_bytes_ > kLongestQueue) WriteOldest(lock);
 }
 
 void NodeCache::Drain() {
   std::unique_lock lock(mutex_);
   const uint64_t last = last_ticket_;
-  while (!queue_.empty() && queue_.front()->ticket <= last) SettleOldest(lock, Pace::kNow);
-  settled_.wait(lock, [&] { return tickets_.empty() || *tickets_.begin() > last; });
+  while (!queue_.empty() && queue_.front()->ticket <= last) WriteOldest(lock);
+  written_.wait(lock, [&] { return tickets_.empty() || *tickets_.begin() > last; });
 }
 
-void NodeCache::SettleOldest(std::unique_lock<std::mutex>& lock, Pace pace) {
+void NodeCache::Check(Arrival& arrival, Pace pace) {
+  if (arrival.checked) return;
+  ChunkPtr chunk = Expand(arrival, pace);
+  if (chunk && !arrival.checked.exchange(true)) KeepInMemory(arrival.digest, std::move(chunk));
+}
+
+void NodeCache::CheckInSpareTime() {
+  std::unique_lock lock(mutex_);
+  for (; !unchecked_.empty(); lock.lock()) {
+    const std::shared_ptr<Arrival> arrival = unchecked_.front().lock();
+    unchecked_.pop_front();
+    lock.unlock();
+    if (arrival) Check(*arrival, Pace::kSpareTime);
+  }
+  --checkers_;
+}
+
+void NodeCache::WriteWhenQuiet() {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty()) {
+    const Clock::time_point due =
+        std::min(queue_.back()->time + kPause, queue_.front()->time + kLongestWait);
+    if (stopping_ || queued_bytes_ > kLongQueue || Clock::now() >= due) {
+      WriteOldest(lock);
+    } else {
+      must_write_.wait_until(lock, due);
+    }
+  }
+  writing_ = false;
+}
+
+void NodeCache::WriteOldest(std::unique_lock<std::mutex>& lock) {
   const std::shared_ptr<Arrival> arrival = std::move(queue_.front());
   queue_.pop_front();
   queued_bytes_ -= arrival->stored.size() + kEntryOverhead;
   lock.unlock();
   // A damaged one is just dropped. If a reader wants it, fetching it again finds out why.
-  if (!arrival->checked) {
-    ChunkPtr chunk = Expand(*arrival, pace);
-    if (chunk && !arrival->checked.exchange(true)) KeepInMemory(arrival->digest, std::move(chunk));
-  }
+  Check(*arrival, Pace::kNow);
   if (arrival->checked) disk_.Insert(arrival->digest, arrival->size, arrival->stored);
   lock.lock();
   const auto listed = arrivals_.find(arrival->digest);
   if (listed != arrivals_.end() && listed->second == arrival) arrivals_.erase(listed);
   tickets_.erase(arrival->ticket);
-  settled_.notify_all();
+  written_.notify_all();
 }
 
 void NodeCache::KeepInMemory(const Digest& digest, ChunkPtr chunk) {

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "base/thread_pool.h"
+#include "base/units.h"
 #include "fs/chunk_cache.h"
 
 namespace dsec {
@@ -33,12 +34,14 @@ using ChunkPtr = std::shared_ptr<const PlainChunk>;
 
 // All that a node has of chunks, shared by all layers. Safe for concurrent use.
 //
-// A chunk that arrives waits in a queue, in its stored form. Spare processor time checks it against
-// its digest and writes it to the disk cache, unless a reader wants it sooner and checks it first.
-// Nothing leaves the queue unchecked. Plain chunks stay in memory until the kernel has read them.
+// A chunk that arrives waits in a queue, in its stored form, and goes to the disk cache once
+// arrivals pause: a start needs the processor more. It is checked against its digest by whoever
+// comes first, a reader or a spare core, and nothing leaves the queue unchecked. Plain chunks stay
+// in memory until the kernel has read them.
 class NodeCache {
  public:
   NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity);
+  ~NodeCache();
 
   enum class Pace { kNow, kSpareTime };
   // Null if the node lacks it. It stays in memory for the next call.
@@ -64,6 +67,7 @@ class NodeCache {
     uint32_t size = 0;
     std::string stored;
     uint64_t ticket = 0;
+    Clock::time_point time = Clock::now();
     std::atomic<bool> checked = false;
   };
 
@@ -75,8 +79,11 @@ class NodeCache {
 
   ChunkPtr Expand(Arrival& arrival, Pace pace);
   void KeepInMemory(const Digest& digest, ChunkPtr chunk);
+  void Check(Arrival& arrival, Pace pace);
+  void CheckInSpareTime();
+  void WriteWhenQuiet();
   // These need the lock. The first drops it meanwhile.
-  void SettleOldest(std::unique_lock<std::mutex>& lock, Pace pace);
+  void WriteOldest(std::unique_lock<std::mutex>& lock);
   void Drop(std::list<InMemory>::iterator entry);
 
   ChunkCache disk_;
@@ -91,12 +98,16 @@ class NodeCache {
   // Both also have those that a thread has taken from the queue and not finished.
   std::unordered_map<Digest, std::shared_ptr<Arrival>> arrivals_;
   std::set<uint64_t> tickets_;
-  std::condition_variable settled_;
+  std::deque<std::weak_ptr<Arrival>> unchecked_;
+  std::condition_variable written_;
+  std::condition_variable must_write_;
   uint64_t last_ticket_ = 0;
   uint64_t queued_bytes_ = 0;
-  size_t settlers_ = 0;
+  size_t checkers_ = 0;
+  bool writing_ = false;
+  bool stopping_ = false;
 
-  const size_t max_settlers_;
+  const size_t max_checkers_;
   ThreadPool pool_;
 };
 

@@ -36,7 +36,7 @@ PrefetchResult PrefetchProfile(Layer& layer, const std::optional<Environment>& l
   const auto [profile, pack_store] = FindProfile(layer, lender);
   for (const Trace& trace : profile.traces) {
     const std::vector<bool> all(trace.reads.size(), true);
-    AwaitInCache(layer, FetchTrace(layer, trace, all, pack_store));
+    AwaitInCache(layer, layer.AwaitChunksIn(FetchTrace(layer, trace, all, pack_store).ranges));
   }
   return profile.traces.empty() ? PrefetchResult::kNoProfile : PrefetchResult::kFetched;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "fs/trace_mapping.h"
+#include "fs/page_warmer.h"
 #include "layerstore/keys.h"
 
 namespace dsec {
@@ -47,8 +47,8 @@ std::pair<Profile, Fetcher*> FindProfile(const Layer& layer,
   return {};
 }
 
-std::vector<IndexedChunk> FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
-                                     Fetcher* pack_store) {
+MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
+                       Fetcher* pack_store) {
   // What would push itself out of the cache before its use is left for the reader to fetch.
   uint64_t planned = 0;
   for (size_t i = 0; i < chosen.size(); ++i) {
@@ -59,13 +59,13 @@ std::vector<IndexedChunk> FetchTrace(Layer& layer, const Trace& trace, std::vect
   const bool exact = trace.layer == *layer.name().digest();
   if (pack_store != nullptr && exact) FetchFromPack(layer, trace, chosen, *pack_store);
   layer.Load();
-  const MappedTrace mapped = MapTrace(trace, chosen, layer.files().image());
+  MappedTrace mapped = MapTrace(trace, chosen, layer.files().image());
   const auto fetch_pack = [&] {
     if (pack_store != nullptr && !exact)
       FetchFromPack(layer, trace, mapped.seems_unchanged, *pack_store);
   };
-  std::vector<IndexedChunk> chunks = layer.AwaitChunksIn(mapped.ranges, fetch_pack);
-  if (pack_store != nullptr && exact) return chunks;
+  const std::vector<IndexedChunk> chunks = layer.AwaitChunksIn(mapped.ranges, fetch_pack);
+  if (pack_store != nullptr && exact) return mapped;
 
   const auto placement = layer.supply().LoadPlacement();
   std::vector<Supply::Need> first;
@@ -79,7 +79,7 @@ std::vector<IndexedChunk> FetchTrace(Layer& layer, const Trace& trace, std::vect
   }
   layer.supply().Get(std::move(first));
   layer.supply().Get(std::move(rest));
-  return chunks;
+  return mapped;
 }
 
 void ProfilePlayer::Expect(Job job) {
@@ -93,6 +93,11 @@ void ProfilePlayer::Expect(Job job) {
   std::erase_if(waiting_jobs_, is_same);
   if (waiting_jobs_.size() == kMaxWaitingJobs) waiting_jobs_.erase(waiting_jobs_.begin());
   waiting_jobs_.push_back(std::move(job));
+}
+
+void ProfilePlayer::SetMount(Path mount) {
+  const std::scoped_lock lock(mutex_);
+  mount_ = std::move(mount);
 }
 
 void ProfilePlayer::Wake() {
@@ -114,9 +119,9 @@ void ProfilePlayer::OnMiss(const Digest& chunk) {
   // One chunk in common with another job is no reason to fetch all of that job's.
   if (++track.misses < (any_played ? 3 : 1)) return;
   if (!track.played || Clock::now() - *track.played > kFreshFor) {
-    Play(track, /*only_shared=*/false, /*use_pack=*/true);
+    Play(track, {});
   } else if (!track.played_without_pack) {
-    Play(track, /*only_shared=*/false, /*use_pack=*/false);  // Its pack is gone or damaged.
+    Play(track, {.use_pack = false});  // Its pack is gone or damaged.
   } else {
     ++unforeseen_misses_;
   }
@@ -169,28 +174,37 @@ void ProfilePlayer::PlayFor(const Job& job) {
   const bool known = std::ranges::any_of(tracks_, fits);
   for (Track& track : tracks_) {
     if (track.played || (known ? !fits(track) : track.played_shared)) continue;
-    Play(track, /*only_shared=*/!known, /*use_pack=*/true);
+    Play(track, {.only_shared = !known,
+                 .warm_pages = tracks_.size() == 1 || track.trace->command == job.command});
   }
 }
 
-void ProfilePlayer::Play(Track& track, bool only_shared, bool use_pack) {
+void ProfilePlayer::Play(Track& track, const Manner& manner) {
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!layer) return;
   std::vector<bool> chosen;
   chosen.reserve(track.trace->reads.size());
   for (const Trace::Read& read : track.trace->reads) {
-    chosen.push_back(!only_shared || !std::has_single_bit(tracks_of_chunk_.at(read.chunk.digest)));
+    chosen.push_back(!manner.only_shared ||
+                     !std::has_single_bit(tracks_of_chunk_.at(read.chunk.digest)));
   }
   track.played_shared = true;
-  if (!only_shared) {
+  if (!manner.only_shared) {
     track.played = Clock::now();
-    track.played_without_pack = !use_pack;
+    track.played_without_pack = !manner.use_pack;
     track.misses = unforeseen_misses_ = 0;
   }
-  layer->context().background.Run(
-      [layer, trace = track.trace, chosen, pack_store = use_pack ? fetcher_ : nullptr] {
-        BestEffort([&] { FetchTrace(*layer, *trace, chosen, pack_store); });
+  layer->context().background.Run([this, layer, trace = track.trace, chosen, manner,
+                                   pack_store = manner.use_pack ? fetcher_ : nullptr] {
+    BestEffort([&] {
+      const MappedTrace mapped = FetchTrace(*layer, *trace, chosen, pack_store);
+      if (!manner.warm_pages) return;
+      WarmPages(*layer, mapped, [this] {
+        const std::scoped_lock lock(mutex_);
+        return mount_;
       });
+    });
+  });
 }
 
 }  // namespace dsec

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fs/layer.h"
-#include "layerstore/profile.h"
+#include "fs/trace_mapping.h"
 
 namespace dsec {
 
@@ -24,6 +24,8 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
 
   // Notes that a job is about to start. This alone asks no store, so a warm start stays silent.
   void Expect(Job job);
+  // Where the jobs' mount of the layer is, so that their pages can be warmed too.
+  void SetMount(Path mount);
   // The node lacks something of the layer, so the profile is worth loading. Does not block.
   void Wake();
   // A reader needs a chunk that nobody is fetching.
@@ -45,11 +47,17 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
   void LoadInBackground();
   void Adopt(Profile profile, Fetcher* fetcher);
   void PlayFor(const Job& job);
-  void Play(Track& track, bool only_shared, bool use_pack);
+  struct Manner {
+    bool only_shared = false;
+    bool use_pack = true;
+    bool warm_pages = false;  // Only for a job that is known to follow this trace.
+  };
+  void Play(Track& track, const Manner& manner);
 
   const std::weak_ptr<Layer> layer_;
 
   mutable std::mutex mutex_;  // Guards all below.
+  Path mount_;
   std::vector<Job> waiting_jobs_;
   bool loading_ = false;
   std::optional<Clock::time_point> loaded_;
@@ -64,9 +72,9 @@ std::pair<Profile, Fetcher*> FindProfile(const Layer& layer,
                                          const std::optional<Environment>& lender);
 
 // Starts to fetch the chosen reads of `trace`, from its pack in `pack_store` where there is one and
-// it still fits. Returns the chunks that they stand for in this layer. Blocks for the layer's
+// it still fits. Returns what they stand for in this layer. Blocks for the layer's
 // pages.
-std::vector<IndexedChunk> FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
-                                     Fetcher* pack_store);
+MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
+                       Fetcher* pack_store);
 
 }  // namespace dsec

@@ -17,6 +17,7 @@ constexpr size_t kMaxNamesakes = 4096;
 struct Match {
   std::optional<ErofsReader::InodeNumber> inode;
   bool same_size = false;  // Of `inode`, or without one, of any file.
+  std::string path;
 };
 
 std::string_view NameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -51,7 +52,7 @@ void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>&
       const std::pair score(CommonEnd(path, trace.files[i].path), size == trace.files[i].size);
       if (score <= best[i]) continue;
       best[i] = score;
-      matches[i] = {entry.inode, score.second};
+      matches[i] = {entry.inode, score.second, path};
     }
   });
 }
@@ -64,7 +65,7 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
   for (size_t i = 0; i < matches.size(); ++i) {
     const auto inode = image.FindPath(trace.files[i].path);
     if (inode && S_ISREG(image.ModeOf(*inode))) {
-      matches[i] = {inode, image.SizeOf(*inode) == trace.files[i].size};
+      matches[i] = {inode, image.SizeOf(*inode) == trace.files[i].size, trace.files[i].path};
     }
   }
   FindMoved(trace, image, matches);
@@ -92,10 +93,12 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
     for (const ErofsReader::Extent& extent : *extents[read.file]) {
       const uint64_t from = std::max(begin, extent.file_offset);
       const uint64_t to = std::min(end, extent.file_offset + extent.size);
-      if (from < to)
-        mapped.ranges.push_back({extent.device_offset + from - extent.file_offset, to - from});
+      if (from >= to) continue;
+      mapped.ranges.push_back({extent.device_offset + from - extent.file_offset, to - from});
+      mapped.places.push_back({read.file, from, to == size});
     }
   }
+  for (Match& match : matches) mapped.paths.push_back(std::move(match.path));
   return mapped;
 }
 

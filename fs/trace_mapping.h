@@ -15,6 +15,15 @@ struct MappedTrace {
   std::vector<bool> seems_unchanged;
   // Where on the device the job would read now, in order.
   std::vector<ByteRange> ranges;
+
+  // The same, by file.
+  struct Place {
+    uint32_t file = 0;
+    uint64_t offset = 0;
+    bool to_end = false;
+  };
+  std::vector<Place> places;
+  std::vector<std::string> paths;  // Where each of the trace's files is now, if it was found.
 };
 
 // Finds each file at its path, or else wherever its name has moved to. Maps the chosen reads.

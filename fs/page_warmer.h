@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fs/layer.h"
+#include "fs/trace_mapping.h"
+
+namespace dsec {
+
+// Has the kernel read parts of a mounted layer into its page cache, in order, as their chunks
+// arrive. A job that follows then never waits for the daemon. Blocks until all is asked for, or the
+// layer is no longer mounted. `mount` is asked anew for each step, and is empty while there is
+// none.
+void WarmPages(const Layer& layer, const MappedTrace& trace, const std::function<Path()>& mount);
+
+}  // namespace dsec
