@@ -17,7 +17,7 @@ constexpr uint64_t kLargestReadAhead = 32 * kMiB;
 constexpr double kCheckedPerCore = 450e6;  // A second, with SHA extensions.
 constexpr double kLargestExpansion = 4;
 // Read-ahead that queues longer than this would come after its reader.
-constexpr int kMaxHelping = 4;
+constexpr int kMaxHelping = 8;
 
 // Not const, so that it takes no room in the program's file.
 char zeros[Device::kLargestRead];
@@ -172,11 +172,16 @@ void Device::ReadAhead(uint64_t begin, uint64_t end) {
   const auto range = streams_.OnRead(
       begin, end, std::clamp(4 * RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
   if (!range || helping_ >= kMaxHelping) return;
-  ++helping_;
-  helpers_.Run([self = shared_from_this(), ahead = *range] {
-    BestEffort([&] { self->GetReady(ahead); });
-    --self->helping_;
-  });
+  // In two parts: a reader and the thread that answers it take turns, and leave a core idle each.
+  const uint64_t half = range->size / 2;
+  for (const ByteRange part :
+       {ByteRange{range->offset, half}, {range->offset + half, range->size - half}}) {
+    ++helping_;
+    helpers_.Run([self = shared_from_this(), part] {
+      BestEffort([&] { self->GetReady(part); });
+      --self->helping_;
+    });
+  }
 }
 
 void Device::GetReady(const ByteRange& range) {

@@ -18,7 +18,7 @@ constexpr size_t kMaxBackgroundThreads = 1024;
 LayerTable::LayerTable(Options options)
     : options_(std::move(options)),
       cache_(options_.cache_directory, options_.cache_size, kMemoryCacheSize),
-      helpers_(std::max(1U, CoreCount() / 2)),
+      helpers_(CoreCount()),
       background_(kMaxBackgroundThreads) {}
 
 LayerTable::~LayerTable() {

@@ -47,9 +47,9 @@ void MeteredStore::NotePiece(size_t size, std::optional<double> latency) {
   last_piece_ = Clock::now();
   if (!latency) return;
   ++flowing_;
-  // Our own queues and new connections only ever add delay, so it falls fast and rises slowly.
+  // A busy node and new connections only add delay, so it falls at once and rises slowly.
   const double old = latency_.value_or(*latency);
-  latency_ = old + (std::min(*latency, 4 * old) - old) / (*latency < old ? 2 : 32);
+  latency_ = old + (std::min(*latency, 4 * old) - old) / (*latency < old ? 1 : 256);
 }
 
 }  // namespace dsec

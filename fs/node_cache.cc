@@ -11,6 +11,8 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kEntryOverhead = 256;
+// A smaller chunk is expanded in less time than two changes of priority take.
+constexpr uint32_t kWorthYielding = 16 * kKiB;
 // Writing starts when nothing has arrived for a moment, or the queue is old or long. A kill loses
 // what is queued, which is only a copy.
 constexpr Duration kPause(250);
@@ -21,11 +23,11 @@ constexpr uint64_t kLongestQueue = 64 * kMiB;
 // Runs `work` only while the core has nothing else to do, so that it delays neither a sandbox nor
 // a reader. On a busy node that may take long, so `work` must hold no lock and have no waiter.
 template <typename Work>
-bool AtPace(NodeCache::Pace pace, const Work& work) {
+bool AtPace(NodeCache::Pace pace, uint32_t size, const Work& work) {
   // Only root can come back from the idle class.
   static const bool may_idle = geteuid() == 0 && sched_getscheduler(0) == SCHED_OTHER;
   const sched_param none{};
-  if (pace == NodeCache::Pace::kNow || !may_idle) return work();
+  if (pace == NodeCache::Pace::kNow || size < kWorthYielding || !may_idle) return work();
   sched_setscheduler(0, SCHED_IDLE, &none);
   const bool result = work();
   sched_setscheduler(0, SCHED_OTHER, &none);
@@ -65,7 +67,7 @@ ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
   const std::optional<std::string> stored = disk_.Find(digest, size);
   if (!stored) return nullptr;
   auto chunk = std::make_shared<PlainChunk>(size, stored->size());
-  if (!AtPace(pace, [&] { return ExpandChunk(*stored, chunk->span()); })) return nullptr;
+  if (!AtPace(pace, size, [&] { return ExpandChunk(*stored, chunk->span()); })) return nullptr;
   KeepInMemory(digest, chunk);
   return chunk;
 }
@@ -80,7 +82,7 @@ bool NodeCache::Contains(const Digest& digest) {
 
 ChunkPtr NodeCache::Expand(Arrival& arrival, Pace pace) {
   auto chunk = std::make_shared<PlainChunk>(arrival.size, arrival.stored.size());
-  const bool good = AtPace(pace, [&] {
+  const bool good = AtPace(pace, arrival.size, [&] {
     return arrival.checked ? ExpandChunk(arrival.stored, chunk->span())
                            : ExpandAndVerifyChunk(arrival.stored, arrival.digest, chunk->span());
   });

@@ -14,8 +14,14 @@ void CompressChunk(std::string_view plain, std::string& out, Effort effort) {
                                                                                 ZSTD_freeCCtx);
   thread_local std::vector<char> frame;
   frame.resize(std::max(frame.size(), ZSTD_compressBound(plain.size())));
-  const size_t size = ZSTD_compressCCtx(context.get(), frame.data(), frame.size(), plain.data(),
-                                        plain.size(), static_cast<int>(effort));
+  // Small tables stay in the processor's cache, for under 1% in size. 0 is zstd's choice.
+  const bool usual = effort == Effort::kUsual;
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, static_cast<int>(effort));
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_hashLog, usual ? 14 : 0);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_chainLog, usual ? 13 : 0);
+  const size_t size =
+      ZSTD_compress2(context.get(), frame.data(), frame.size(), plain.data(), plain.size());
+  if (ZSTD_isError(size) != 0) ZSTD_CCtx_reset(context.get(), ZSTD_reset_session_only);
   const bool shorter = ZSTD_isError(size) == 0 && size < plain.size();
   out += shorter ? std::string_view(frame.data(), size) : plain;
 }
