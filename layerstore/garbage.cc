@@ -39,4 +39,11 @@ void Condemned::CheckSafe(const Digest& manifest, const std::vector<PackId>& pac
   }
 }
 
+void Condemned::CheckFresh() const {
+  if (Clock::now() - read_at_ > kLongestCommit) {
+    Fail(ErrorKind::kUnavailable, "publishing took over {} minutes; run this again",
+         kLongestCommit.count());
+  }
+}
+
 }  // namespace dsec

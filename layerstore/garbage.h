@@ -15,6 +15,10 @@ namespace dsec {
 // A collector may take any unreferenced pack older than this for garbage.
 constexpr std::chrono::hours kLongestBuild(24);
 
+// A writer's ref follows its last look at the condemned lists within this long. So a collector need
+// list a manifest only briefly, and does not keep builders of that same layer out for a day.
+constexpr std::chrono::minutes kLongestCommit(10);
+
 // Says that a name stopped pointing at something, which mounts may still be reading.
 struct Tombstone {
   static constexpr ObjectType kType{"ts", "tombstone"};
@@ -49,8 +53,11 @@ class Condemned {
   bool Has(const PackId& pack) const { return packs_.contains(pack); }
   // Throws kUnavailable if a new ref would lead to anything condemned.
   void CheckSafe(const Digest& manifest, const std::vector<PackId>& packs) const;
+  // Throws kUnavailable if it was read too long ago to vouch for a new ref.
+  void CheckFresh() const;
 
  private:
+  Clock::time_point read_at_ = Clock::now();
   std::set<PackId> packs_;
   std::set<Digest> manifests_;
 };

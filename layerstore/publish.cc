@@ -65,7 +65,9 @@ void WriteLayer(ObjectStore& store, const NewLayer& layer,
 
 void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force) {
   const Ref ref{tag.PinnedTo(layer), UnixSeconds()};
-  CheckLayerIsSafe(store, Condemned(store), ref.name);
+  const Condemned condemned(store);
+  CheckLayerIsSafe(store, condemned, ref.name);
+  condemned.CheckFresh();
   WriteRef(store, ref, force);
 }
 
@@ -78,6 +80,7 @@ Digest PublishEnvironment(ObjectStore& store, const LayerRef& tag, const Environ
   condemned.CheckSafe(digest, {});
   for (const LayerRef& layer : environment.layers) CheckLayerIsSafe(store, condemned, layer);
   store.Put(keys::Manifest(digest), object);
+  condemned.CheckFresh();
   WriteRef(store, {tag.PinnedTo(digest), UnixSeconds(), object}, force);
   return digest;
 }

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <map>
 
@@ -130,6 +131,8 @@ void Command::Keep(std::shared_ptr<void> state) { shared_->states.push_back(std:
 
 int RunProgram(const char* name, const char* help, int argc, char** argv,
                void (*define)(Command program)) noexcept {
+  // A caller may have left it ignored, and then no child could be waited for.
+  std::signal(SIGCHLD, SIG_DFL);
   int status = 1;
   BestEffort([&] {
     CLI::App app(help, name);

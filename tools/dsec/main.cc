@@ -1,10 +1,6 @@
-#include <csignal>
-
 #include "tools/dsec/subcommands.h"
 
 int main(int argc, char** argv) {
-  // If our parent left this ignored, we could not wait for the processes that we start.
-  std::signal(SIGCHLD, SIG_DFL);
   return dsec::RunProgram("dsec", "Runs commands in sandboxes whose layers load on demand.", argc,
                           argv, [](dsec::Command program) {
                             dsec::AddRun(program);

@@ -56,8 +56,7 @@ void ApplyOption(const std::string& option, MountOptions& options, SettingFlags&
   if (!is_setting && name != "upper" && name != "profile_from") {
     Fail(ErrorKind::kUsage,
          "unknown option '{}'; the options are ro, rw, nodev, nosuid, noexec, store=, root=, "
-         "upper=, "
-         "driver= and profile_from=",
+         "upper=, driver= and profile_from=",
          option);
   }
   if (value.empty()) Fail(ErrorKind::kUsage, "the option {0} needs a value; write {0}=…", name);
