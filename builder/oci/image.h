@@ -1,0 +1,29 @@
+// A container image, wherever it comes from.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "builder/byte_stream.h"
+#include "layerstore/digest.h"
+#include "layerstore/process_defaults.h"
+
+namespace dsec {
+
+struct ImageLayer {
+  // What the image's configuration says that the uncompressed tar hashes to.
+  Digest diff_id;
+  // Starts to read the layer's blob, compressed or not. Nothing is downloaded before this. The
+  // stream throws, instead of ending, if the blob is cut short or does not match its own digest.
+  // `tick` is called while it waits, and may throw to stop it.
+  std::function<ByteStream(std::function<void()> tick)> open;
+};
+
+struct Image {
+  std::string architecture;  // As OCI spells it.
+  ProcessDefaults defaults;
+  std::vector<ImageLayer> layers;  // Bottom first.
+};
+
+}  // namespace dsec
