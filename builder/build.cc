@@ -53,11 +53,13 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
     on = Resolve(options.on, stores);
     lower.emplace(stores, on);
   }
-  FileTree tree({options.prefix, lower ? &lower->merged() : nullptr});
-
   ObjectStore& store = *stores.front();
-  PrepareStore(store);
   PackWriter packs(store);
+  std::optional<LowerTree> below;
+  if (lower) below.emplace(*lower, [&](const PackId& pack) { return packs.IndexOf(pack); });
+  FileTree tree({options.prefix, below ? &*below : nullptr});
+
+  PrepareStore(store);
   const Condemned condemned(store);
   const std::optional<Digest> predecessor = FindNewest(store, options.tag);
   if (predecessor && !options.fresh) packs.ReuseLayer(*predecessor, condemned);

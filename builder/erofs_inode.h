@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "builder/file_tree.h"
+#include "builder/tree_node.h"
 #include "layerstore/erofs_format.h"
 
 namespace dsec {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "builder/file_tree.h"
+#include "builder/tree_node.h"
 #include "layerstore/publish.h"
 
 namespace dsec {

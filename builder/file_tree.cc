@@ -1,6 +1,7 @@
 #include "builder/file_tree.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -75,11 +76,21 @@ TreeNode* EntryOf(const TreeNode* directory, std::string_view name) {
   return found == directory->entries.end() ? nullptr : found->second;
 }
 
-// One step of a path, in this layer and in those below.
+// One step of a path.
 struct Step {
   const TreeNode* own = nullptr;
-  std::optional<MergedTree::Node> lower;
+  bool sees_below = true;  // Whether its entries include those of the layers below.
 };
+
+Step StepTo(const Step& parent, std::string_view name) {
+  const TreeNode* own = EntryOf(parent.own, name);
+  return {own,
+          parent.sees_below && (own == nullptr || (own->attributes.IsDirectory() && !own->opaque))};
+}
+
+std::vector<std::string> Owned(const std::vector<std::string_view>& parts) {
+  return {parts.begin(), parts.end()};
+}
 
 }  // namespace
 
@@ -101,13 +112,14 @@ TreeNode& FileTree::Add(std::string_view path, Attributes attributes) {
     entry->attributes = std::move(attributes);
     return *entry;
   }
-  const Parts parts = Resolve(path, true);
+  const Parts parts = Resolve(path, !options_.directories_replace_links);
   if (!parts.empty()) {
     TreeNode& parent = MakeDirectories(std::span(parts).first(parts.size() - 1));
     // A file that was here had already replaced whatever is below, as a whiteout does.
     const TreeNode* old = EntryOf(&parent, parts.back());
-    if (old != nullptr && !old->attributes.IsDirectory())
+    if (old != nullptr && !old->attributes.IsDirectory()) {
       parent.entries[parts.back()] = NewWhiteout();
+    }
   }
   TreeNode& node = MakeDirectories(parts);
   // A prefix only says where the source goes, and so does a directory that stands for a link
@@ -139,6 +151,8 @@ void FileTree::AddHardLink(std::string_view path, TreeNode& node) {
 
 void FileTree::AddWhiteout(std::string_view path) {
   CountEntry();
+  const Parts parts = Resolve(path, false);
+  if (!parts.empty() && IsNoPlaceForWhiteout(std::span(parts).first(parts.size() - 1))) return;
   TreeNode*& entry = EntryFor(path);
   if (entry == nullptr) {
     entry = NewWhiteout();
@@ -152,12 +166,66 @@ void FileTree::MakeOpaque(std::string_view directory) {
   CountEntry();
   Parts parts = Resolve(std::string(directory) + "/x", false);
   parts.pop_back();
-  MakeDirectories(parts).opaque = true;
+  if (!IsNoPlaceForWhiteout(parts)) MakeDirectories(parts).opaque = true;
+}
+
+// Unpacking an image skips such a whiteout, and makes no parents for it.
+bool FileTree::IsNoPlaceForWhiteout(std::span<const std::string> parts) {
+  if (options_.lower == nullptr || !options_.directories_replace_links) return false;
+  const auto [own, sees_below] = LookUp(parts);
+  if (own != nullptr) return !own->attributes.IsDirectory();
+  return !sees_below || !options_.lower->HasDirectory(Join({parts.begin(), parts.end()}, "/"));
+}
+
+TreeNode& FileTree::AddFromBelow(std::string_view path, std::string_view lower_path) {
+  CountEntry();
+  TreeNode* copy = options_.lower != nullptr
+                       ? options_.lower->Copy(Join(Owned(PartsOf(lower_path)), "/"))
+                       : nullptr;
+  if (copy == nullptr)
+    Fail("the layers below have no {}; give --on the ones that it was made on", lower_path);
+  copy->opaque = copy->attributes.IsDirectory();
+  if (!copy->opaque || !Resolve(path, false).empty()) return *(EntryFor(path) = copy);
+  copy->opaque = false;  // The whole tree stands alone, and needs no mark.
+  return nodes_.front() = *copy;
+}
+
+void FileTree::Remove(std::string_view path) {
+  const Parts parts = Resolve(path, false);
+  if (parts.empty()) return;
+  if (TreeNode* parent = LookUp(std::span(parts).first(parts.size() - 1)).first)
+    parent->entries.erase(parts.back());
+}
+
+std::pair<TreeNode*, bool> FileTree::LookUp(std::span<const std::string> parts) {
+  TreeNode* node = &nodes_.front();
+  Step step{node, !node->opaque};
+  for (const std::string& part : parts) {
+    node = EntryOf(node, part);
+    step = StepTo(step, part);
+  }
+  return {node, step.sees_below};
+}
+
+const TreeNode& FileTree::root() {
+  for (const auto& [path, node] : std::exchange(linked_below_, {})) {
+    const Parts parts = Owned(PartsOf(path));
+    if (LookUp(parts) != std::pair<TreeNode*, bool>(nullptr, true)) continue;
+    MakeDirectories(std::span(parts).first(parts.size() - 1)).entries[parts.back()] = node;
+  }
+  return nodes_.front();
 }
 
 TreeNode& FileTree::FindLinkTarget(std::string_view path) {
-  TreeNode* node = &nodes_.front();
-  for (const std::string& part : Resolve(path, false)) node = EntryOf(node, part);
+  const Parts parts = Resolve(path, false);
+  auto [node, sees_below] = LookUp(parts);
+  if (node == nullptr && sees_below && options_.lower != nullptr) {
+    // One inode cannot span layers, so the file comes up into this one with all of its names.
+    const std::string below = Join(parts, "/");
+    for (const std::string& name : options_.lower->NamesOfFile(below)) {
+      linked_below_[name] = node = options_.lower->Copy(below);
+    }
+  }
   if (node == nullptr || node->attributes.IsWhiteout()) {
     Fail("it is a hard link to {}, which no earlier entry made", path);
   }
@@ -166,7 +234,6 @@ TreeNode& FileTree::FindLinkTarget(std::string_view path) {
 }
 
 FileTree::Parts FileTree::Resolve(std::string_view path, bool follow_lower_link_at_end) const {
-  const MergedTree* lower = options_.lower;
   std::vector<std::string> pending;  // Last part first.
   const auto push = [&](const std::vector<std::string_view>& more) {
     pending.insert(pending.end(), more.rbegin(), more.rend());
@@ -175,7 +242,7 @@ FileTree::Parts FileTree::Resolve(std::string_view path, bool follow_lower_link_
   push(PartsOf(options_.prefix));
 
   Parts parts;
-  std::vector<Step> trail = {{&root(), lower ? std::optional(lower->Root()) : std::nullopt}};
+  std::vector<Step> trail = {{&nodes_.front(), !nodes_.front().opaque}};
   for (int links = 0; !pending.empty();) {
     std::string part = std::move(pending.back());
     pending.pop_back();
@@ -188,26 +255,18 @@ FileTree::Parts FileTree::Resolve(std::string_view path, bool follow_lower_link_
       Fail("a name of {} bytes passes the limit of {}", part.size(), erofs::kMaxNameLength);
     }
 
-    const Step& parent = trail.back();
-    Step step{EntryOf(parent.own, part)};
-    if (parent.lower && !(parent.own && parent.own->opaque) &&
-        (!step.own || step.own->attributes.IsDirectory())) {
-      step.lower = lower->Find(*parent.lower, part);
-    }
+    const Step step = StepTo(trail.back(), part);
     std::string target;
     if (step.own != nullptr) {
       if (!pending.empty()) target = step.own->link_target;
-    } else if (step.lower && (!pending.empty() || follow_lower_link_at_end)) {
-      const ErofsReader& image = lower->ImageOf(*step.lower);
-      if (S_ISLNK(image.ModeOf(step.lower->shown.inode))) {
-        const auto end = lower->FindPath(Join(parts, "/") + "/" + part, true);
-        if (!end || end->IsDirectory()) target = image.TargetOf(step.lower->shown.inode);
-      }
+    } else if (options_.lower != nullptr && step.sees_below &&
+               (!pending.empty() || follow_lower_link_at_end)) {
+      target = options_.lower->LinkAt((Path(Join(parts, "/")) / part).native());
     }
 
     if (target.empty()) {
       parts.push_back(std::move(part));
-      trail.push_back(std::move(step));
+      trail.push_back(step);
       if (parts.size() > limits::kDepth) Fail("the path is deeper than {}", limits::kDepth);
       continue;
     }

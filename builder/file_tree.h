@@ -6,21 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "builder/file_content.h"
-#include "layerstore/attributes.h"
-#include "layerstore/merge.h"
+#include "builder/lower_tree.h"
+#include "builder/tree_node.h"
 
 namespace dsec {
-
-// One inode. Hard links are several entries that point at one node.
-struct TreeNode {
-  Attributes attributes;  // Its xattrs are as they will be stored, without overlayfs's marks.
-  bool implied = false;   // A directory that takes its attributes from below, if it is there.
-  bool opaque = false;    // A directory that hides the entries below.
-  FileContent content;
-  std::string link_target;
-  std::map<std::string, TreeNode*, std::less<>> entries;
-};
 
 // The tree of a layer that is being built. Entries act as they would if they were unpacked in a
 // chroot, in the order given. Errors leave naming the entry to the caller.
@@ -29,8 +18,12 @@ class FileTree {
   struct Options {
     // Where the source's root goes.
     std::string prefix;
-    // The layers that this one is built on. Paths then lead through their links to directories.
-    const MergedTree* lower = nullptr;
+    // The layers that this one is built on. Paths then lead through their links to directories,
+    // and hard links may lead to their files. It must outlive the tree.
+    LowerTree* lower = nullptr;
+    // For a source that was made on those layers, and so means it if it has a directory where they
+    // have a link.
+    bool directories_replace_links = false;
   };
 
   explicit FileTree(Options options);
@@ -44,10 +37,17 @@ class FileTree {
   void AddWhiteout(std::string_view path);
   void MakeOpaque(std::string_view directory);
 
+  // Puts a copy of what the layers below have at `lower_path` there. A directory comes with all
+  // that is in it, and is opaque.
+  TreeNode& AddFromBelow(std::string_view path, std::string_view lower_path);
+  // Drops this layer's own entry, if it has one.
+  void Remove(std::string_view path);
+
   // The target of a hard link. Throws if there is none.
   TreeNode& FindLinkTarget(std::string_view path);
 
-  const TreeNode& root() const { return nodes_.front(); }
+  // Call it once all entries are in.
+  const TreeNode& root();
   uint64_t entry_count() const { return entry_count_; }
 
  private:
@@ -55,6 +55,10 @@ class FileTree {
 
   // The parts of the path from the layer's root, with every link on the way followed.
   Parts Resolve(std::string_view path, bool follow_lower_link_at_end) const;
+  // This layer's entry, and whether what is below shows at that path.
+  std::pair<TreeNode*, bool> LookUp(std::span<const std::string> parts);
+  // Whether there is no directory at `parts` for a whiteout to act in.
+  bool IsNoPlaceForWhiteout(std::span<const std::string> parts);
   TreeNode& MakeDirectories(std::span<const std::string> parts);
   // The entry that a non-directory at `path` goes in.
   TreeNode*& EntryFor(std::string_view path);
@@ -63,6 +67,8 @@ class FileTree {
 
   const Options options_;
   std::deque<TreeNode> nodes_;
+  // The names below of files that got a new hard link. Those still in sight at the end join it.
+  std::map<std::string, TreeNode*> linked_below_;
   uint64_t entry_count_ = 0;
 };
 

@@ -37,6 +37,8 @@ std::string ChunkList(const Digest& layer) { return Spread("layers", layer.Hex()
 std::string Locations(const Digest& layer) { return Spread("layers", layer.Hex()) + ".locations"; }
 std::string Pack(const PackId& id) { return Spread("packs", id.Hex()); }
 
+std::string Conversions(const Digest& diff_id) { return Spread("imports", diff_id.Hex()); }
+
 std::string ProfileOfLayer(const Digest& layer) { return Spread("profiles/layers", layer.Hex()); }
 std::string ProfileOfName(const LayerRef& name) {
   return "profiles/names/" + name.family() + "/_profile";

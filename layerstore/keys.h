@@ -28,6 +28,9 @@ std::string ChunkList(const Digest& layer);
 std::string Locations(const Digest& layer);
 std::string Pack(const PackId& id);
 
+// What the image layer with this uncompressed digest was converted to.
+std::string Conversions(const Digest& diff_id);
+
 std::string ProfileOfLayer(const Digest& layer);
 std::string ProfileOfName(const LayerRef& name);
 std::string ProfilePack(const PackId& id);

@@ -19,18 +19,21 @@ class DirectoryMerger {
  public:
   // Returns whether a directory further down could still matter.
   bool Add(const Place& place, bool implied, bool opaque) {
-    if (wants_attributes_) node_.shown = place;
-    if (wants_entries_) node_.directories.push_back(place);
-    wants_attributes_ = wants_attributes_ && implied;
-    wants_entries_ = wants_entries_ && !opaque;
-    return wants_attributes_ || wants_entries_;
+    if (node_.implied) node_.shown = place;
+    if (!node_.opaque) node_.directories.push_back(place);
+    node_.implied = node_.implied && implied;
+    node_.opaque = node_.opaque || opaque;
+    return node_.implied || !node_.opaque;
+  }
+  // A file or a whiteout lies below, so the directory is a new one.
+  void End() {
+    node_.implied = false;
+    node_.opaque = true;
   }
   Node& node() { return node_; }
 
  private:
-  Node node_;
-  bool wants_attributes_ = true;
-  bool wants_entries_ = true;
+  Node node_{.implied = true};
 };
 
 void CheckDepth(size_t depth) {
@@ -136,6 +139,11 @@ Node MergedTree::Root() const {
 }
 
 std::optional<Node> MergedTree::Find(const Node& directory, std::string_view name) const {
+  return FindEntry(directory, name, /*or_whiteout=*/false);
+}
+
+std::optional<Node> MergedTree::FindEntry(const Node& directory, std::string_view name,
+                                          bool or_whiteout) const {
   DirectoryMerger merger;
   for (const Place& parent : directory.directories) {
     const TreeLayer& layer = layers_[parent.layer];
@@ -144,7 +152,8 @@ std::optional<Node> MergedTree::Find(const Node& directory, std::string_view nam
     const Place place{parent.layer, *inode};
     const Attributes attributes = layer.image->AttributesOf(*inode);
     if (!attributes.IsDirectory()) {
-      if (merger.node().IsDirectory() || attributes.IsWhiteout()) break;
+      merger.End();
+      if (merger.node().IsDirectory() || (attributes.IsWhiteout() && !or_whiteout)) break;
       return Node{place};
     }
     const bool opaque = attributes.xattrs.contains(kOpaqueXattr);
@@ -154,7 +163,7 @@ std::optional<Node> MergedTree::Find(const Node& directory, std::string_view nam
   return std::move(merger.node());
 }
 
-std::vector<MergedTree::Entry> MergedTree::List(const Node& directory) const {
+std::vector<MergedTree::Entry> MergedTree::List(const Node& directory, bool with_whiteouts) const {
   std::set<std::string_view> names;
   for (const Place& place : directory.directories) {
     for (const auto& entry : layers_[place.layer].image->List(place.inode))
@@ -162,7 +171,8 @@ std::vector<MergedTree::Entry> MergedTree::List(const Node& directory) const {
   }
   std::vector<Entry> entries;
   for (const std::string_view name : names) {
-    if (auto node = Find(directory, name)) entries.push_back({name, std::move(*node)});
+    if (auto node = FindEntry(directory, name, with_whiteouts))
+      entries.push_back({name, std::move(*node)});
   }
   return entries;
 }

@@ -35,6 +35,9 @@ class MergedTree {
     Place shown;
     // For a directory, those whose entries it merges, top first. Otherwise empty.
     std::vector<Place> directories;
+    // What a directory would do to more layers below all of these.
+    bool implied = false;
+    bool opaque = false;
 
     bool IsDirectory() const { return !directories.empty(); }
   };
@@ -52,8 +55,8 @@ class MergedTree {
 
   Node Root() const;
   std::optional<Node> Find(const Node& directory, std::string_view name) const;
-  // Sorted by name.
-  std::vector<Entry> List(const Node& directory) const;
+  // Sorted by name. `with_whiteouts` adds those that would act on more layers below.
+  std::vector<Entry> List(const Node& directory, bool with_whiteouts = false) const;
   // Follows links on the way as a process in the tree would, and the last one if `follow`.
   // Returns nothing for a path that is missing or loops.
   std::optional<Node> FindPath(std::string_view path, bool follow) const;
@@ -65,6 +68,9 @@ class MergedTree {
   Attributes AttributesOf(const Node& node) const;
 
  private:
+  std::optional<Node> FindEntry(const Node& directory, std::string_view name,
+                                bool or_whiteout) const;
+
   std::vector<TreeLayer> layers_;
 };
 

@@ -88,9 +88,11 @@ void WriteRef(ObjectStore& store, const Ref& ref, bool force) {
     WriteTombstone(store, old ? old->name : ref.name, ref.target());
     store.Put(key, object);
   }
-  if (!ref.environment) {
-    BestEffort([&] { store.Put(keys::Newest(ref.name), EncodeSealed(NewestHint{ref.target()})); });
-  }
+  if (!ref.environment) NoteNewest(store, ref.name, ref.target());
+}
+
+void NoteNewest(ObjectStore& store, const LayerRef& name, const Digest& layer) {
+  BestEffort([&] { store.Put(keys::Newest(name), EncodeSealed(NewestHint{layer})); });
 }
 
 std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name) {

@@ -42,5 +42,7 @@ void WriteRef(ObjectStore& store, const Ref& ref, bool force);
 
 // The layer last published under any version of `name`. Only a hint: it may be gone.
 std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name);
+// WriteRef() does this by itself.
+void NoteNewest(ObjectStore& store, const LayerRef& name, const Digest& layer);
 
 }  // namespace dsec

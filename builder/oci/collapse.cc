@@ -1,0 +1,79 @@
+#include "builder/oci/collapse.h"
+
+#include <algorithm>
+
+#include "builder/erofs_writer.h"
+#include "builder/file_tree.h"
+#include "builder/pack_writer.h"
+
+namespace dsec {
+namespace {
+
+// Below these, a mount of its own costs every start more than a copy of its metadata and of its
+// pages costs the images that share it. Their chunks are shared either way.
+constexpr uint64_t kSmallLayerBytes = 8 * kMiB;
+constexpr uint64_t kSmallLayerEntries = 2000;
+
+bool IsSmall(const StoredLayer* layer) {
+  return layer->manifest().unpacked_bytes < kSmallLayerBytes &&
+         layer->manifest().entry_count < kSmallLayerEntries;
+}
+
+bool ChangesNothing(const StoredLayer* layer) {
+  const Manifest& manifest = layer->manifest();
+  return manifest.entry_count == 1 && !manifest.implied_directories.empty() &&
+         !manifest.opaque_root;
+}
+
+// Stores the tree that `make` derives from `layers`, if it gives one.
+template <typename Make>
+std::optional<Digest> Derive(ObjectStore& store, std::vector<const StoredLayer*> layers, bool fresh,
+                             const Make& make) {
+  PackWriter packs(store);
+  LowerTree lower(std::move(layers), [&](const PackId& pack) { return packs.IndexOf(pack); });
+  FileTree tree({.lower = &lower, .directories_replace_links = true});
+  const TreeNode* root = make(lower, tree);
+  if (root == nullptr) return std::nullopt;
+  const NewLayer layer = LayOutLayer(*root, packs.packs());
+  if (fresh || !HasWholeLayer(store, layer.digest, Condemned(store)))
+    WriteLayer(store, layer, [] {});
+  return layer.digest;
+}
+
+// Overlayfs shows a file's link count as its own layer has it, even after upper layers have deleted
+// some of its names. A layer on top that has such files again puts that right.
+const TreeNode* RecountLinks(LowerTree& lower, FileTree& tree) {
+  const std::vector<std::string> files = lower.FilesWithHiddenNames();
+  for (const std::string& file : files) {
+    for (const std::string& name : lower.NamesOfFile(file)) tree.AddFromBelow(name, name);
+  }
+  return files.empty() ? nullptr : &tree.root();
+}
+
+const TreeNode* MergeAll(LowerTree& lower, FileTree& /*tree*/) { return &lower.CopyAsLayer(); }
+
+const TreeNode* Nothing(LowerTree& /*lower*/, FileTree& tree) { return &tree.root(); }
+
+}  // namespace
+
+std::vector<Digest> Collapse(const std::shared_ptr<ObjectStore>& store,
+                             std::vector<const StoredLayer*> layers, bool fresh) {
+  std::erase_if(layers, ChangesNothing);
+  if (layers.empty()) return {*Derive(*store, {}, fresh, Nothing)};
+  std::optional<StoredLayer> recounted;
+  if (layers.size() > 1) {
+    if (const auto digest = Derive(*store, layers, fresh, RecountLinks)) {
+      layers.push_back(&recounted.emplace(StoreList{store}, LayerRef(*digest)));
+    }
+  }
+  std::vector<Digest> collapsed = {layers.front()->digest()};
+  for (auto first = layers.begin() + 1; first != layers.end();) {
+    const auto last = std::max(std::find_if_not(first, layers.end(), IsSmall), first + 1);
+    collapsed.push_back(last == first + 1 ? (*first)->digest()
+                                          : *Derive(*store, {first, last}, fresh, MergeAll));
+    first = last;
+  }
+  return collapsed;
+}
+
+}  // namespace dsec
