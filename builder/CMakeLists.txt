@@ -4,3 +4,5 @@ dsec_library(dsec_builder
     erofs_writer.cc file_tree.cc pack_writer.cc tar_acl.cc tar_source.cc
     lower_tree.cc oci/collapse.cc oci/conversions.cc oci/importer.cc
   LINKS dsec_layerstore PkgConfig::libarchive PkgConfig::libisal)
+
+add_subdirectory(oci)

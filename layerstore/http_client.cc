@@ -105,7 +105,6 @@ HttpClient::Handle HttpClient::TakeHandle() {
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "dsec");
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
   curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
@@ -140,6 +139,12 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    request.url.starts_with("https:") ? "https" : "http,https");
   curl_easy_setopt(curl, request.head_only ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
+  if (!request.form.empty()) {
+    curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, EncodeQuery(request.form).c_str());
+  }
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, request.form.empty() ? 1L : 0L);
+  curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
+                   request.unix_socket.empty() ? nullptr : request.unix_socket.c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
   for (const CURLoption option : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {
@@ -150,9 +155,27 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
 
   if (transfer.error) std::rethrow_exception(transfer.error);
   if (code != CURLE_OK && !transfer.ended_early) FailTransfer(code, detail);
+  const char* last_url = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &last_url);
+  if (last_url != nullptr) transfer.response.url = last_url;
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  transfer.response.retry_after =
+      std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, INT32_MAX));
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(handle));
   return std::move(transfer.response);
+}
+
+std::string EncodeQuery(const std::map<std::string, std::string>& fields) {
+  std::string query;
+  for (const auto& [name, value] : fields) {
+    const std::unique_ptr<char, void (*)(void*)> escaped(
+        curl_easy_escape(nullptr, value.c_str(), static_cast<int>(value.size())), curl_free);
+    if (!escaped) Fail("cannot escape the value of {}", name);
+    query += fmt::format("{}{}={}", query.empty() ? "" : "&", name, escaped.get());
+  }
+  return query;
 }
 
 std::string WithoutCredentials(const std::string& url) {

@@ -19,12 +19,18 @@ struct HttpRequest {
   // How long the server may send nothing.
   Duration patience = std::chrono::seconds(30);
   std::stop_token stop;
+  // Makes it a POST of these fields, which follows no redirect, since they may be secret.
+  std::map<std::string, std::string> form;
+  std::string unix_socket;  // Where to connect, instead of the URL's host.
 };
 
 // The last response, after any redirects.
 struct HttpResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  // Names are in lower case.
+  // Set once the transfer has ended.
+  std::string url;
+  Duration retry_after{};
 
   std::string Header(const std::string& name) const;
   // Whether the status says that the same request may work later.
@@ -50,6 +56,9 @@ class HttpClient {
   std::mutex mutex_;
   std::vector<Handle> idle_;  // Each keeps its connection open.
 };
+
+// "a=1&b=2", escaped for a query or a form.
+std::string EncodeQuery(const std::map<std::string, std::string>& fields);
 
 // `url` without its user and password. A malformed one is a usage error.
 std::string WithoutCredentials(const std::string& url);

@@ -10,7 +10,7 @@ build_packages=(
 demo_packages=(jq mmdebstrap)
 test_packages=(
   acl attr busybox-static bzip2 erofs-utils libarchive-tools libgmock-dev libgtest-dev openssl
-  xz-utils zstd
+  skopeo umoci xz-utils zstd
 )
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 bench_packages=(fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
@@ -38,4 +38,20 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -q \
     --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2 ||
     die "cannot install ${missing[*]}; these are the names in Debian 12"
+}
+
+# unpack_server PACKAGE DIRECTORY
+# Puts a server's files in DIRECTORY/PACKAGE, since installing it would start a service. If that
+# fails, the tests that need it skip.
+unpack_server() {
+  local package=$1 target=$2/$1
+  [[ ! -d $target ]] && command -v apt-get >/dev/null || return 0
+  say "Unpacking $package in $target"
+  rm -rf "$target.part"
+  mkdir -p "$target.part"
+  if (cd "$target.part" && apt-get download -qq "$package" >&2 && dpkg -x ./*.deb . && rm ./*.deb); then
+    mv "$target.part" "$target"
+  else
+    say "Cannot get $package; run apt-get update and try again"
+  fi
 }

@@ -7,6 +7,7 @@ namespace dsec {
 
 void AddBuild(Command program);
 void AddCompose(Command program);
+void AddImport(Command program);
 void AddInspect(Command program);
 void AddList(Command program);
 void AddResolve(Command program);

@@ -4,6 +4,7 @@ int main(int argc, char** argv) {
   return dsec::RunProgram("mkdsec-layer", "Builds, composes and examines layers", argc, argv,
                           [](dsec::Command program) {
                             dsec::AddBuild(program);
+                            dsec::AddImport(program);
                             dsec::AddCompose(program);
                             dsec::AddResolve(program);
                             dsec::AddList(program);

@@ -1,0 +1,36 @@
+// Where an image is, as the user writes it.
+#pragma once
+
+#include "builder/oci/registry.h"
+#include "builder/oci/saved_image.h"
+#include "layerstore/names.h"
+
+namespace dsec {
+
+class ImageSource {
+ public:
+  // docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or
+  // oci-archive:FILE[:TAG]. Anything else is a usage error.
+  static ImageSource Parse(std::string_view text);
+
+  // Reads the image's description, and none of its layers.
+  NamedImage Open(const Registries& registries, const std::optional<Platform>& platform,
+                  const Tick& tick) const;
+
+  // Whether DefaultName() needs the name that Open() finds.
+  bool IsNamedByFiles() const { return choice_.empty(); }
+  // env/REPOSITORY:TAG. Where files name no repository, their own name stands in.
+  LayerRef DefaultName(const std::string& found = "") const;
+
+ private:
+  enum class Transport { kRegistry, kDaemon, kDockerArchive, kLayout, kLayoutArchive };
+
+  Transport transport_ = Transport::kRegistry;
+  Path path_;
+  std::string choice_;  // REF or TAG.
+};
+
+// A name for an imported image. Anything but env/NAME[:VERSION] is a usage error.
+LayerRef ParseImportName(std::string_view text);
+
+}  // namespace dsec

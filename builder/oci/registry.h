@@ -1,0 +1,28 @@
+// Images in registries.
+#pragma once
+
+#include "builder/oci/blobs.h"
+#include "builder/oci/reference.h"
+
+namespace dsec {
+
+class RegistryConnections;
+struct RegistryAddress;
+
+// Safe for concurrent use. Its images may outlive it.
+class Registries {
+ public:
+  // Each mirror is [http[s]://]HOST[:PORT][/PREFIX]. Anything else is a usage error.
+  Registries(bool plain_http, const std::vector<std::string>& mirrors);
+  ~Registries();
+
+  Image Open(const ImageReference& reference, const std::optional<Platform>& platform,
+             const Tick& tick) const;
+
+ private:
+  const bool plain_http_;
+  const std::shared_ptr<RegistryConnections> connections_;
+  std::vector<RegistryAddress> mirrors_;  // `repository` holds the prefix.
+};
+
+}  // namespace dsec

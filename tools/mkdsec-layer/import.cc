@@ -1,0 +1,244 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/thread_pool.h"
+#include "builder/oci/image_list.h"
+#include "builder/oci/importer.h"
+#include "layerstore/profile.h"
+#include "layerstore/resolve.h"
+#include "tools/common/interrupt.h"
+#include "tools/common/output.h"
+#include "tools/common/settings.h"
+#include "tools/mkdsec-layer/commands.h"
+
+namespace dsec {
+namespace {
+
+// Enough to hide a registry's latency, and few enough for its rate limit.
+constexpr size_t kDefaultJobs = 4;
+constexpr size_t kMaxJobs = 256;
+// Some millions of lines.
+constexpr size_t kMaxListSize = 256 * kMiB;
+
+struct Arguments {
+  std::optional<std::string> name;
+  std::optional<std::string> source;
+  std::optional<std::string> list;
+  std::optional<std::string> platform;
+  std::optional<std::string> profile_from;
+  std::optional<std::string> jobs;
+  std::vector<std::string> mirrors;
+  bool plain_http = false;
+  bool force = false;
+  bool fresh = false;
+  bool json = false;
+};
+
+Json Describe(const ListedImage& image, const std::optional<ImportResult>& result) {
+  Json object = Json::object();
+  if (image.line > 0) object["line"] = image.line;
+  object["source"] = image.source;
+  object["name"] = image.name ? Json(image.name->ToString()) : Json();
+  if (!result) {
+    object["error"] = image.error;
+    return object;
+  }
+  object["digest"] = result->digest.ToString();
+  object["image_layers"] = result->image_layers;
+  object["converted"] = result->converted;
+  object["layers"] = result->layers;
+  return object;
+}
+
+// What the images of one command share. Safe for concurrent use.
+class Imports {
+ public:
+  Imports(const Arguments& arguments, const Settings& settings,
+          const std::vector<ListedImage>& images)
+      : arguments_(arguments),
+        platform_(arguments.platform ? std::optional(Platform::Parse(*arguments.platform))
+                                     : std::nullopt),
+        registries_(arguments.plain_http, arguments.mirrors),
+        stores_(OpenStores(settings.stores)),
+        importer_(stores_.front()),
+        total_(images.size()) {
+    for (const ListedImage& image : images) {
+      if (image.name) names_.Claim(image);
+    }
+    if (arguments.profile_from) Borrow(*arguments.profile_from);
+  }
+
+  // Gives `listed` its name, if it has none.
+  ImportResult Import(ListedImage& listed) {
+    const ImageSource source = ImageSource::Parse(listed.source);
+    const NamedImage opened = source.Open(registries_, platform_, [&] { Advance(0); });
+    if (!listed.name) {
+      listed.name = source.DefaultName(opened.reference);
+      const std::scoped_lock lock(mutex_);
+      names_.Claim(listed);
+    }
+    ImportOptions options{.tag = *listed.name,
+                          .force = arguments_.force,
+                          .fresh = arguments_.fresh,
+                          .threads = CoreCount()};
+    uint64_t counted = 0;
+    options.on_progress = [&](const BuildProgress& so_far) {
+      Advance(so_far.read_bytes - std::exchange(counted, so_far.read_bytes));
+    };
+    const ImportResult result = importer_.Import(opened.image, options);
+    if (!borrowed_.traces.empty()) Lend(options.tag.PinnedTo(result.digest));
+    return result;
+  }
+
+  // Counts an image as done, and lets `print` have the terminal.
+  void Finish(const std::function<void()>& print) {
+    const std::scoped_lock lock(mutex_);
+    ++done_;
+    progress_.Clear();
+    print();
+  }
+
+ private:
+  void Advance(uint64_t bytes) {
+    CheckInterrupt();
+    const std::scoped_lock lock(mutex_);
+    read_bytes_ += bytes;
+    if (!progress_.Due()) return;
+    progress_.Show(fmt::format("{} of {} images, {} read", done_, total_, FormatSize(read_bytes_)));
+  }
+
+  void Borrow(const std::string& name) {
+    const Environment lender = Resolve(ParseEnvironment(name), stores_);
+    lender_layers_ = lender.LayerDigests();
+    // Only the borrower's kind matters, and every imported layer is a base.
+    borrowed_ = BorrowProfile(*stores_.front(), lender, LayerRef::Parse("base/any"));
+    if (!borrowed_.traces.empty()) return;
+    fmt::print(stderr, "mkdsec-layer: {} has no profile to lend; record one with `dsec profile`\n",
+               name);
+  }
+
+  void Lend(const LayerRef& environment) const {
+    for (const LayerRef& layer : Resolve({environment}, stores_).layers) {
+      if (std::ranges::count(lender_layers_, *layer.digest()) > 0) continue;
+      AddToProfile(*stores_.front(), layer, borrowed_);
+    }
+  }
+
+  const Arguments& arguments_;
+  const std::optional<Platform> platform_;
+  const Registries registries_;
+  const StoreList stores_;
+  Importer importer_;
+  const size_t total_;
+  std::vector<Digest> lender_layers_;
+  Profile borrowed_;
+
+  std::mutex mutex_;  // Guards all below.
+  NameClaims names_;
+  ProgressLine progress_;
+  size_t done_ = 0;
+  uint64_t read_bytes_ = 0;
+};
+
+int ImportOne(const Arguments& arguments, const Settings& settings) {
+  ListedImage image{.source = *arguments.source, .name = ParseImportName(*arguments.name)};
+  ImageSource::Parse(image.source);
+  ImportResult result;
+  RunInterruptibly([&] {
+    Imports imports(arguments, settings, {image});
+    try {
+      result = imports.Import(image);
+    } catch (const Error& error) {
+      throw error.Within(image.source);
+    }
+  });
+  if (arguments.json) {
+    PrintJson(Describe(image, result));
+  } else {
+    fmt::print("{}\n", result.digest.ToString());
+  }
+  return 0;
+}
+
+int ImportList(const Arguments& arguments, const Settings& settings, size_t jobs) {
+  const bool piped = *arguments.list == "-";
+  const std::string list = piped ? "standard input" : *arguments.list;
+  std::vector<ListedImage> images = ParseImageList(
+      piped ? ReadToEnd(STDIN_FILENO, list, kMaxListSize) : ReadFile(list, kMaxListSize));
+  if (images.empty()) Fail("{} lists no image; write lines of SOURCE [NAME]", list);
+  std::vector<std::optional<ImportResult>> results(images.size());
+  RunInterruptibly([&] {
+    Imports imports(arguments, settings, images);
+    ParallelFor(images.size(), jobs, [&](size_t i) {
+      ListedImage& image = images[i];
+      try {
+        if (image.error.empty()) results[i] = imports.Import(image);
+      } catch (const std::exception& error) {
+        CheckInterrupt();
+        image.error = fmt::format("{}: {}", image.source, error.what());
+      }
+      imports.Finish([&] {
+        if (!results[i]) {
+          fmt::print(stderr, "mkdsec-layer: {}, line {}: {}\n", Printable(list), image.line,
+                     Printable(image.error));
+        } else if (!arguments.json) {
+          fmt::print("{} {}\n", image.name->ToString(), results[i]->digest.ToString());
+          std::fflush(stdout);
+        }
+      });
+    });
+  });
+  if (arguments.json) {
+    Json report = Json::array();
+    for (size_t i = 0; i < images.size(); ++i) report.push_back(Describe(images[i], results[i]));
+    PrintJson(report);
+  }
+  const auto failed = std::ranges::count_if(results, [](const auto& result) { return !result; });
+  if (failed == 0) return 0;
+  Fail("{} of {} images failed; the same command again goes on from here", failed, images.size());
+}
+
+int Import(const Arguments& arguments, const Settings& settings) {
+  if (arguments.list ? arguments.name.has_value() : !arguments.source) {
+    Fail(ErrorKind::kUsage, "give either env/NAME:VERSION and SOURCE, or --from-file LIST");
+  }
+  const size_t jobs = arguments.jobs ? ParseCount(*arguments.jobs, 1, kMaxJobs) : kDefaultJobs;
+  // A limit on file size should fail the write, so that the import cleans up and says why.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return arguments.list ? ImportList(arguments, settings, jobs) : ImportOne(arguments, settings);
+}
+
+}  // namespace
+
+void AddImport(Command program) {
+  Command command = program.Subcommand(
+      "import", "Make an environment of a container image, and print its digest");
+  auto& arguments = command.State<Arguments>();
+  command.Argument("NAME", arguments.name, "env/NAME:VERSION");
+  command.Argument("SOURCE", arguments.source,
+                   "docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or "
+                   "oci-archive:FILE[:TAG]");
+  command.Option("--from-file", "LIST", arguments.list,
+                 "Import each line of SOURCE [NAME]; - is standard input");
+  command.Option("--jobs", "N", arguments.jobs, "Images of a list to import at once; 4 by default");
+  command.Option("--platform", "linux/ARCH", arguments.platform,
+                 "The image to take from an index; this machine's by default");
+  command.Option("--mirror", "HOST", arguments.mirrors, "A registry to try first; repeatable");
+  command.Flag("--plain-http", arguments.plain_http, "Reach registries without TLS");
+  command.Option("--profile-from", "ENV", arguments.profile_from,
+                 "Start from this environment's profiles");
+  command.Flag("--force", arguments.force, "Replace a version that has other content");
+  command.Flag("--fresh", arguments.fresh, "Convert every layer again; mends a damaged one");
+  command.Flag("--json", arguments.json, "Print JSON");
+  const SettingFlags& flags = AddSettingFlags(command);
+  command.OnRun([&] { return Import(arguments, LoadSettings(flags)); });
+}
+
+}  // namespace dsec
