@@ -1,5 +1,7 @@
 #include "builder/oci/docker_daemon.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -28,6 +30,8 @@ std::string DaemonSocket() {
 
 ByteStream Ask(const std::string& socket, const std::string& path, const Tick& tick) {
   const auto produce = [socket, path](const PieceWriter& write, const std::stop_token& stop) {
+    // libcurl would blame port 80 of localhost.
+    Check(access(socket.c_str(), W_OK), "cannot reach the Docker daemon at {}", socket);
     const HttpRequest request{.url = "http://localhost" + path,
                               .patience = kPatience,
                               .stop = stop,

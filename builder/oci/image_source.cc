@@ -25,8 +25,11 @@ ImageSource ImageSource::Parse(std::string_view text) {
       {"docker-archive:", Transport::kDockerArchive},
       {"oci:", Transport::kLayout},
       {"oci-archive:", Transport::kLayoutArchive}};
+  if (text.find('\0') != std::string_view::npos) {
+    Fail(ErrorKind::kUsage, "it holds a NUL; give text in UTF-8, or in UTF-16 with its mark");
+  }
   for (const auto& [prefix, transport] : kPrefixes) {
-    if (!text.starts_with(prefix) || text.find('\0') != std::string_view::npos) continue;
+    if (!text.starts_with(prefix)) continue;
     const std::string_view rest = text.substr(prefix.size());
     ImageSource source;
     source.transport_ = transport;

@@ -1,4 +1,4 @@
-dsec_test(image_sources_test LABEL unit
+dsec_test(image_sources_test LABEL concurrent
   SOURCES image_sources_test.cc
   LINKS dsec_image_sources)
 dsec_test(registry_test LABEL system

@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "builder/oci/credentials.h"
 #include "builder/oci/image_list.h"
+#include "builder/oci/threaded_stream.h"
 #include "layerstore/sha256.h"
 #include "tests/support/errors.h"
 #include "tests/support/tar_writer.h"
@@ -83,6 +84,21 @@ TEST(Challenge, KeepsCommasInQuotes) {
   EXPECT_EQ(challenge.parameters,
             (std::map<std::string, std::string>{
                 {"realm", "http://h/t?a=b"}, {"scope", "r:a,b"}, {"x", "y"}}));
+}
+
+TEST(ThreadedStream, CarriesBytesAndErrorsAndStopsWithItsReader) {
+  const auto of = [](size_t pieces, bool fails) {
+    const auto produce = [=](const PieceWriter& write, const std::stop_token&) {
+      for (size_t i = 0; i < pieces; ++i) write(std::string(kMiB, static_cast<char>(i)));
+      if (fails) Fail(ErrorKind::kUnavailable, "cut");
+    };
+    return ThreadedStream(produce, [] {});
+  };
+  const std::string bytes = ReadWhole(of(20, false), "it");
+  ASSERT_EQ(bytes.size(), 20 * kMiB);
+  for (size_t i = 0; i < 20; ++i) EXPECT_EQ(bytes[i * kMiB], static_cast<char>(i));
+  EXPECT_FAILS(kUnavailable, "cut", ReadWhole(of(20, true), "it"));
+  EXPECT_FAILS(kFailed, "larger than the limit", ReadWhole(of(SIZE_MAX, false), "it"));
 }
 
 class SavedImages : public testing::Test {
