@@ -11,5 +11,5 @@ dsec_library(dsec_benchmarks
 dsec_program(dsec-bench
   SOURCES main.cc compare_command.cc reference_command.cc serve_command.cc
           build_suite.cc burst_suite.cc cold_suite.cc nydus_suite.cc paper_suite.cc
-          variant_suite.cc warm_suite.cc
+          scale_suite.cc variant_suite.cc warm_suite.cc
   LINKS dsec_benchmarks)

@@ -1,5 +1,6 @@
-// Building a layer, against only compressing its tar.
+// Building a layer, against only compressing its tar, or unpacking it.
 #include "base/units.h"
+#include "benchmarks/archives.h"
 #include "benchmarks/suites.h"
 
 namespace dsec {
@@ -7,7 +8,6 @@ namespace {
 
 // Runs the command that `command_for` gives for an output path, and measures that output too.
 Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)>& command_for) {
-  Heat(workload.tar());
   const TemporaryDirectory directory(workload.session().scratch());
   const Path output = directory.path() / "output";
   MakeDirectories(output);
@@ -19,19 +19,33 @@ Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)
   return sample;
 }
 
+Sample MeasureUnpacking(Workload& workload) {
+  const Path archive = workload.Archive(kTarGz);
+  Heat(archive);
+  const TemporaryDirectory tree(workload.session().scratch());
+  return Measure({{"tar", "-xzf", archive, "-C", tree.path()}});
+}
+
 }  // namespace
 
+Sample MeasureBuild(Workload& workload, const Path& source) {
+  if (is_regular_file(source)) Heat(source);
+  return MeasureOutput(
+      workload, [&](const Path& store) { return BuildCommand(store, "base/dev:1", source); });
+}
+
 void AddBuildSuite(Plan& plan, Workload& workload) {
-  const auto build = [&](const Path& store) {
-    return BuildCommand(store, "base/dev:1", workload.tar());
-  };
   const auto compress = [&](const Path& output) {
+    Heat(workload.tar());
     return Launch{{"zstd", "-3", "-T2", workload.tar(), "-o", output / "image.tar.zst"}};
   };
   plan.trials.push_back(
-      {"tar", "mkdsec-layer", [&, build] { return MeasureOutput(workload, build); }});
+      {"tar", "mkdsec-layer", [&] { return MeasureBuild(workload, workload.tar()); }});
   plan.trials.push_back(
       {"tar", "zstd", [&, compress] { return MeasureOutput(workload, compress); }, {"zstd"}});
+  plan.trials.push_back(
+      {"gzip", "mkdsec-layer", [&] { return MeasureBuild(workload, workload.Archive(kTarGz)); }});
+  plan.trials.push_back({"gzip", "tar", [&] { return MeasureUnpacking(workload); }});
 
   const Words both = {"tar/mkdsec-layer", "tar/zstd"};
   plan.figures.push_back(
@@ -45,6 +59,10 @@ void AddBuildSuite(Plan& plan, Workload& workload) {
       {"build.memory", "The build's peak memory", {both[0]}, [](const std::vector<Sample>& sides) {
          return Verdict{sides[0].memory_bytes, 256 * kMiB, Unit::kBytes};
        }});
+  plan.figures.push_back({"build.gzip",
+                          "Build from the tar.gz / tar -xzf",
+                          {"gzip/mkdsec-layer", "gzip/tar"},
+                          AtMost(0.6)});
 }
 
 }  // namespace dsec

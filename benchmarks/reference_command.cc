@@ -18,8 +18,8 @@ struct ReferenceArguments {
 
 Plan MakePlan(Workload& workload, const Words& only) {
   Plan plan;
-  for (const auto add : {AddBuildSuite, AddWarmSuite, AddColdSuite, AddNydusSuite, AddVariantSuite,
-                         AddBurstSuite, AddPaperSuite}) {
+  for (const auto add : {AddBuildSuite, AddScaleSuite, AddWarmSuite, AddColdSuite, AddNydusSuite,
+                         AddVariantSuite, AddBurstSuite, AddPaperSuite}) {
     add(plan, workload);
   }
   if (!only.empty()) {

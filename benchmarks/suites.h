@@ -8,12 +8,16 @@
 namespace dsec {
 
 void AddBuildSuite(Plan& plan, Workload& workload);
+void AddScaleSuite(Plan& plan, Workload& workload);
 void AddWarmSuite(Plan& plan, Workload& workload);
 void AddColdSuite(Plan& plan, Workload& workload);
 void AddNydusSuite(Plan& plan, Workload& workload);
 void AddVariantSuite(Plan& plan, Workload& workload);
 void AddBurstSuite(Plan& plan, Workload& workload);
 void AddPaperSuite(Plan& plan, Workload& workload);
+
+// Builds `source` into an empty store, whose size is the detail "stored_bytes".
+Sample MeasureBuild(Workload& workload, const Path& source);
 
 // The six ways to run `jobs`, as the trials of `group`.
 void AddComparison(Plan& plan, const std::string& group, Ways& ways, const Shape& shape,

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "builder/erofs_writer.h"
+#include "builder/lower_tree.h"
 #include "builder/sources.h"
+#include "layerstore/keys.h"
 #include "layerstore/resolve.h"
 #include "layerstore/stored_layer.h"
 
@@ -23,13 +25,71 @@ Fd OpenSource(const std::string& source) {
   return file;
 }
 
-void ReadSource(const std::string& source, const Fd& file, const SourceSink& sink) {
+void CheckUsage(const BuildOptions& options) {
+  if (options.tag.kind() == Kind::kEnvironment) {
+    Fail(ErrorKind::kUsage, "{} names an environment; make those with `mkdsec-layer compose`",
+         options.tag.Label());
+  }
+  if (options.from_upper && options.on.empty()) {
+    Fail(ErrorKind::kUsage, "--from-upper needs --on, with the environment that was mounted");
+  }
+  if (options.from_upper && !options.prefix.empty()) {
+    Fail(ErrorKind::kUsage, "a writable layer stays where it was mounted; leave out --prefix");
+  }
+}
+
+// For files that the new layer takes from those below. A layer lies whole in one store, so a pack
+// of another is copied.
+LowerTree::PackIndexer PacksFromBelow(const StoreList& stores, PackWriter& packs) {
+  const auto bring = [&stores](const PackId& pack) {
+    const std::string key = keys::Pack(pack);
+    for (const auto& store : stores) {
+      if (!store->Size(key)) continue;
+      if (store == stores.front()) return pack;
+      const PackId copy = PackId::Random();
+      stores.front()->Put(keys::Pack(copy), store->Get(key));
+      return copy;
+    }
+    Fail(ErrorKind::kDamaged, "no store has {}; mend the layers below with --fresh", key);
+  };
+  return [&packs, bring, indexes = std::map<PackId, uint32_t>()](const PackId& pack) mutable {
+    if (!indexes.contains(pack)) indexes.emplace(pack, packs.IndexOf(bring(pack)));
+    return indexes.at(pack);
+  };
+}
+
+// The directory of the prefix, in a tree that holds nothing else yet.
+const TreeNode& TopOfSource(const TreeNode& root) {
+  return root.entries.empty() ? root : TopOfSource(*root.entries.begin()->second);
+}
+
+// A tar need not list its directories, and `git archive` lists no root.
+void OwnImpliedDirectories(const TreeNode& directory, const TreeNode& top, bool in_source,
+                           const Owner& owner) {
+  for (const auto& [name, node] : directory.entries) {
+    const bool node_in_source = in_source || &directory == &top || node == &top;
+    if (node_in_source && node->implied) {
+      node->attributes.uid = owner.uid;
+      node->attributes.gid = owner.gid;
+    }
+    OwnImpliedDirectories(*node, top, node_in_source, owner);
+  }
+}
+
+// `mounted_on` is given for a writable layer.
+void ReadSource(const std::string& source, const Fd& file, const MergedTree* mounted_on,
+                const SourceSink& sink) {
   const std::string name = source == "-" ? "standard input" : source;
   try {
     struct stat status{};
     Check(fstat(file.get(), &status), "cannot examine it");
-    if (S_ISDIR(status.st_mode)) {
+    if (mounted_on != nullptr) {
+      if (!S_ISDIR(status.st_mode)) Fail(ErrorKind::kUsage, "--from-upper takes a directory");
+      ReadWritableLayer(PathOfFd(file.get()), *mounted_on, sink);
+    } else if (S_ISDIR(status.st_mode)) {
       ReadDirectory(PathOfFd(file.get()), sink);
+    } else if (IsErofsImage(file.get())) {
+      ReadErofsImage(file.get(), sink);
     } else {
       ReadTar(StreamOfFile(file.get(), sink.tick), sink);
     }
@@ -41,10 +101,7 @@ void ReadSource(const std::string& source, const Fd& file, const SourceSink& sin
 }  // namespace
 
 Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
-  if (options.tag.kind() == Kind::kEnvironment) {
-    Fail(ErrorKind::kUsage, "{} names an environment; make those with `mkdsec-layer compose`",
-         options.tag.Label());
-  }
+  CheckUsage(options);
   const Clock::time_point start = Clock::now();
   const Fd source = OpenSource(options.source);
   Environment on;
@@ -56,8 +113,9 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   ObjectStore& store = *stores.front();
   PackWriter packs(store);
   std::optional<LowerTree> below;
-  if (lower) below.emplace(*lower, [&](const PackId& pack) { return packs.IndexOf(pack); });
-  FileTree tree({options.prefix, below ? &*below : nullptr});
+  if (lower) below.emplace(*lower, PacksFromBelow(stores, packs));
+  FileTree tree({options.prefix, below ? &*below : nullptr, options.from_upper});
+  const TreeNode& top = TopOfSource(tree.root());
 
   PrepareStore(store);
   const Condemned condemned(store);
@@ -69,11 +127,13 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
       if (!options.on_progress) return;
       options.on_progress({tree.entry_count(), content.bytes_read(), packs.written_bytes()});
     };
-    ReadSource(options.source, source, {tree, content, tick});
+    ReadSource(options.source, source, options.from_upper ? &lower->merged() : nullptr,
+               {tree, content, tick, options.rules});
     content.Finish();
     // Ctrl-C also ends the writer of a pipe, whose tar may then look whole.
     tick();
   }
+  if (options.rules.owner) OwnImpliedDirectories(tree.root(), top, false, *options.rules.owner);
   const bool is_snapshot = options.tag.kind() == Kind::kSnapshot;
   const NewLayer layer = LayOutLayer(tree.root(), packs.packs(),
                                      is_snapshot ? on.LayerDigests() : std::vector<Digest>());

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "builder/source_rules.h"
 #include "layerstore/names.h"
 #include "layerstore/store_list.h"
 
@@ -18,11 +19,14 @@ struct BuildProgress {
 
 struct BuildOptions {
   LayerRef tag;
-  // A directory, a tar, or "-" for a tar on standard input.
+  // A directory, a tar, an EROFS image, or "-" for a tar on standard input.
   std::string source;
   std::string prefix;
   // The environment that the layer is for. A snapshot will stand on no other.
   std::vector<LayerRef> on;
+  // The source is an overlayfs writable layer that was mounted on `on`.
+  bool from_upper = false;
+  SourceRules rules;
   // Moves a version that has other content.
   bool force = false;
   // Reuses nothing that the store has, which mends a layer that is damaged there.

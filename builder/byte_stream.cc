@@ -128,7 +128,10 @@ ByteStream Decompressed(ByteStream input) {
   };
 
   // A tar starts with a file's name, which could look like anything.
-  if (start->size() >= kTarBlock && start->compare(257, 5, "ustar") == 0) return whole;
+  if (start->size() >= kTarBlock &&
+      start->compare(kTarMagicOffset, kTarMagic.size(), kTarMagic) == 0) {
+    return whole;
+  }
   if (start->starts_with("\x1F\x8B")) {
     return [gunzip = std::make_shared<Gunzip>(std::move(whole))] { return gunzip->Next(); };
   }

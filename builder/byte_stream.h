@@ -7,6 +7,10 @@
 
 namespace dsec {
 
+// What a tar's first header has, unless it is older than POSIX.
+constexpr std::string_view kTarMagic = "ustar";
+constexpr size_t kTarMagicOffset = 257;
+
 // Returns the next piece, which stays valid until the next call, and an empty one from the end on.
 using ByteStream = std::function<std::string_view()>;
 

@@ -10,6 +10,7 @@
 #include "builder/content_writer.h"
 #include "builder/file_tree.h"
 #include "builder/recipe.h"
+#include "builder/source_rules.h"
 
 namespace dsec {
 
@@ -18,6 +19,7 @@ struct SourceSink {
   ContentWriter& content;
   // Called often, also inside a large file. It may throw to stop the build.
   std::function<void()> tick;
+  SourceRules rules = {};
 };
 
 // A tar, compressed or not, in which ".wh." entries are whiteouts. Reads `input` to its very end.
@@ -25,6 +27,14 @@ void ReadTar(ByteStream input, const SourceSink& sink);
 
 // Follows no link below `directory`, and fails on a file that changes while it is read.
 void ReadDirectory(const Path& directory, const SourceSink& sink);
+
+// An overlayfs writable layer that was mounted on `lower`. The tree must stand on the same, with no
+// prefix and with `directories_replace_links`.
+void ReadWritableLayer(const Path& directory, const MergedTree& lower, const SourceSink& sink);
+
+// An image such as mkfs.erofs makes. Reading it needs root.
+bool IsErofsImage(int file);
+void ReadErofsImage(int file, const SourceSink& sink);
 
 inline void CheckFileSize(uint64_t size) {
   if (size > limits::kFileSize) Fail("it passes the limit of {}", FormatSize(limits::kFileSize));

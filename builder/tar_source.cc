@@ -14,6 +14,8 @@ namespace {
 constexpr std::string_view kWhiteoutPrefix = ".wh.";
 constexpr std::string_view kOpaqueMarker = ".wh..wh..opq";
 constexpr size_t kEndMarkerSize = 1024;
+// libarchive keeps all of an entry's headers in memory. This is room for a map of a million holes.
+constexpr uint64_t kLargestHeaders = 32 * kMiB;
 
 uint32_t Narrow(uint64_t number, std::string_view what) {
   // The last value means "no change" to chown().
@@ -46,7 +48,7 @@ Attributes AttributesOf(archive_entry* entry) {
 class TarSource {
  public:
   TarSource(ByteStream input, const SourceSink& sink)
-      : sink_(sink), reader_(Decompressed(std::move(input)), [](archive* handle) {
+      : sink_(sink), reader_(WithHeaderLimit(Decompressed(std::move(input))), [](archive* handle) {
           archive_read_support_format_tar(handle);
         }) {}
 
@@ -73,9 +75,23 @@ class TarSource {
   }
 
  private:
+  ByteStream WithHeaderLimit(ByteStream input) {
+    return [this, input = std::move(input)] {
+      const std::string_view piece = input();
+      if (header_bytes_ && (*header_bytes_ += piece.size()) > kLargestHeaders) {
+        Fail("an entry's headers pass the limit of {}", FormatSize(kLargestHeaders));
+      }
+      return piece;
+    };
+  }
+
   bool NextEntry(archive_entry*& entry, const std::string& previous) {
     try {
-      return reader_.Check(archive_read_next_header(reader_.get(), &entry));
+      if (entry != nullptr) reader_.Check(archive_read_data_skip(reader_.get()));
+      header_bytes_ = 0;
+      const int status = archive_read_next_header(reader_.get(), &entry);
+      header_bytes_.reset();
+      return reader_.Check(status);
     } catch (const Error& error) {
       if (previous.empty()) throw;
       throw error.Within(fmt::format("after entry '{}'", previous));
@@ -85,26 +101,32 @@ class TarSource {
   // Returns where the entry's bytes go, if they are wanted.
   FileContent* AddEntry(std::string_view path, archive_entry* entry) {
     FileTree& tree = sink_.tree;
+    const SourceRules& rules = sink_.rules;
     path = path.substr(0, path.find_last_not_of('/') + 1);
     const std::string_view parent = path.substr(0, path.rfind('/') + 1);
     const std::string_view name = path.substr(parent.size());
     if (name == kOpaqueMarker) {
-      tree.MakeOpaque(parent);
+      if (!rules.Excludes(parent, true)) tree.MakeOpaque(parent);
       return nullptr;
     }
     if (name.starts_with(kWhiteoutPrefix)) {
       const std::string_view hidden = name.substr(kWhiteoutPrefix.size());
       if (hidden.empty() || hidden == "." || hidden == "..") Fail("this whiteout names no entry");
-      tree.AddWhiteout(std::string(parent).append(hidden));
+      const std::string hidden_path = std::string(parent).append(hidden);
+      if (!rules.Excludes(hidden_path, false)) tree.AddWhiteout(hidden_path);
       return nullptr;
     }
+    if (rules.Excludes(path, archive_entry_filetype(entry) == S_IFDIR)) return nullptr;
     if (const char* target = archive_entry_hardlink(entry)) {
+      if (rules.Excludes(target, false)) {
+        Fail("it is a hard link to {}, which is excluded; exclude both or neither", target);
+      }
       TreeNode& node = tree.FindLinkTarget(target);
       tree.AddHardLink(path, node);
       // PAX lets a link carry the file's bytes.
       return node.attributes.IsRegular() && archive_entry_size(entry) > 0 ? &node.content : nullptr;
     }
-    Attributes attributes = AttributesOf(entry);
+    Attributes attributes = rules.Applied(AttributesOf(entry));
     if (attributes.IsSymlink()) {
       const char* target = archive_entry_symlink(entry);
       tree.AddSymlink(path, std::move(attributes), target != nullptr ? target : "");
@@ -140,6 +162,7 @@ class TarSource {
   }
 
   const SourceSink& sink_;
+  std::optional<uint64_t> header_bytes_;  // Set while headers are read.
   ArchiveReader reader_;
 };
 

@@ -12,3 +12,14 @@ dsec_test(kernel_test LABEL system
   SOURCES kernel_test.cc
   LINKS dsec_test_store
   PROGRAMS dsecfsd mount.dsec)
+
+dsec_test(source_rules_test LABEL unit
+  SOURCES source_rules_test.cc
+  LINKS dsec_test_store
+  PROGRAMS mkdsec-layer)
+
+dsec_test(mounted_sources_test LABEL system
+  SOURCES image_test.cc upper_test.cc
+  LINKS dsec_test_store
+  PROGRAMS dsecfsd mkdsec-layer mount.dsec
+  TIMEOUT 300)

@@ -1,6 +1,7 @@
 #include "builder/build.h"
 
 #include <csignal>
+#include <cstdlib>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -19,10 +20,28 @@ struct Arguments {
   std::string layer;
   std::optional<std::string> prefix;
   std::optional<std::string> on;
+  std::vector<std::string> exclude;
+  std::optional<std::string> owner;
   std::optional<std::string> profile_from;
   std::optional<std::string> threads;
   BuildOptions options;
 };
+
+SourceRules ParseRules(const Arguments& arguments) {
+  SourceRules rules;
+  const char* what = "--exclude";
+  try {
+    for (const std::string& pattern : arguments.exclude) rules.exclude.emplace_back(pattern);
+    what = "--owner";
+    if (arguments.owner) rules.owner = Owner::Parse(*arguments.owner);
+    what = "SOURCE_DATE_EPOCH";
+    const char* epoch = std::getenv(what);
+    if (epoch != nullptr && *epoch != '\0') rules.latest_time = ParseCount(epoch, 0, INT64_MAX);
+  } catch (const Error& error) {
+    throw error.Within(what);
+  }
+  return rules;
+}
 
 Profile BorrowOrWarn(const StoreList& stores, const std::string& lender, const LayerRef& borrower) {
   Profile borrowed =
@@ -39,6 +58,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
   options.tag = LayerRef::ParseTag(arguments.layer);
   options.prefix = arguments.prefix.value_or("");
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
+  options.rules = ParseRules(arguments);
   options.threads = arguments.threads
                         ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))
                         : CoreCount();
@@ -70,10 +90,17 @@ void AddBuild(Command program) {
   Command command = program.Subcommand("build", "Build a layer, and print its digest");
   auto& arguments = command.State<Arguments>();
   command.Argument("LAYER", arguments.layer, "KIND/NAME:VERSION");
-  command.Argument("SOURCE", arguments.options.source,
-                   "A directory, a tar (plain, gzip, zstd, xz or bzip2), or - for standard input");
+  command.Argument(
+      "SOURCE", arguments.options.source,
+      "A directory, a tar (plain, gzip, zstd, xz or bzip2), an EROFS image, or - for a "
+      "tar on standard input");
   command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
   command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
+  command.Flag("--from-upper", arguments.options.from_upper,
+               "SOURCE is an overlayfs writable layer that was mounted on the --on environment");
+  command.Option("--exclude", "PATTERN", arguments.exclude,
+                 "Leave out what matches, as in .gitignore; may be repeated");
+  command.Option("--owner", "UID:GID", arguments.owner, "Give every entry this owner");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Start from this environment's profiles");
   command.Flag("--force", arguments.options.force, "Replace a version that has other content");
