@@ -155,7 +155,7 @@ uint64_t Device::RoundTripBytes() const {
   return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
 }
 
-void Device::GuessAround(const Chunk& missed) {
+void Device::GuessAround(const IndexedChunk& missed) {
   if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
   if (!MayGuess()) return;
   std::vector<Supply::Need> needs;

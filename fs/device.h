@@ -47,7 +47,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   void Continue(const ReadPtr& read);
   void Finish(PendingRead& read, const Error* error);
-  void GuessAround(const Chunk& missed);
+  void GuessAround(const IndexedChunk& missed);
   bool MayGuess() const;
   void ReadAhead(uint64_t begin, uint64_t end);
   void GetReady(const ByteRange& range);

@@ -27,6 +27,8 @@ class Layer {
 
   const LayerRef& name() const { return name_; }
   const ReadContext& context() const { return context_; }
+  // Where the node keeps the profile that it last saw.
+  Path profile_path() const { return directory_ / (name_.digest()->Hex() + ".profile"); }
   Supply& supply() const { return *supply_; }
 
   // Readies the rest of this class, in one round trip at most. Cheap once it has succeeded.

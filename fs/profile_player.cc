@@ -42,7 +42,11 @@ std::pair<Profile, Fetcher*> FindProfile(const Layer& layer,
                         : BorrowProfile(*fetcher->store(), *lender, layer.name());
     });
     found[0].FillFrom(std::move(found[1]));
-    if (!found[0].traces.empty()) return {std::move(found[0]), fetcher};
+    if (found[0].traces.empty()) continue;
+    layer.context().background.Run([path = layer.profile_path(), copy = found[0]] {
+      BestEffort([&] { ReplaceFile(path, copy.Encode()); });
+    });
+    return {std::move(found[0]), fetcher};
   }
   return {};
 }
@@ -67,13 +71,11 @@ MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chose
   const std::vector<IndexedChunk> chunks = layer.AwaitChunksIn(mapped.ranges, fetch_pack);
   if (pack_store != nullptr && exact) return mapped;
 
-  const auto placement = layer.supply().LoadPlacement();
   std::vector<Supply::Need> first;
   std::vector<Supply::Need> rest;
   for (const IndexedChunk& chunk : chunks) {
-    if (placement->fetcher->IsOnItsWay(chunk.digest) ||
-        layer.context().cache.Contains(chunk.digest))
-      continue;
+    if (layer.context().cache.Contains(chunk.digest)) continue;
+    if (layer.supply().LoadPlacement()->fetcher->IsOnItsWay(chunk.digest)) continue;
     const bool early = first.size() < kChangedChunksFirst;
     (early ? first : rest).push_back(chunk.Need(early ? Urgency::kGuess : Urgency::kPlan));
   }
@@ -97,7 +99,22 @@ void ProfilePlayer::Expect(Job job) {
 
 void ProfilePlayer::SetMount(Path mount) {
   const std::scoped_lock lock(mutex_);
+  const bool is_new = mount != mount_;
   mount_ = std::move(mount);
+  const std::shared_ptr<Layer> layer = layer_.lock();
+  if (!is_new || !layer || loaded_ || loading_) return;
+  // The node has met this layer before. Its chunks may all be here, but none is in the page cache.
+  layer->context().background.Run([this, layer] {
+    Profile kept;
+    if (!BestEffort([&] { kept = Profile::Decode(ReadFile(layer->profile_path())); })) return;
+    const std::scoped_lock relock(mutex_);
+    if (loaded_ || !tracks_.empty()) return;
+    Adopt(std::move(kept), layer->supply().fetchers().front());
+    for (Track& track : tracks_) {
+      const auto is_its = [&](const Job& job) { return job.command == track.trace->command; };
+      if (std::ranges::any_of(waiting_jobs_, is_its)) Play(track, {.warm_pages = true});
+    }
+  });
 }
 
 void ProfilePlayer::Wake() {
@@ -129,7 +146,8 @@ void ProfilePlayer::OnMiss(const Digest& chunk) {
 
 bool ProfilePlayer::IsLeading() const {
   const std::scoped_lock lock(mutex_);
-  return !tracks_.empty() && unforeseen_misses_ <= kToleratedMisses;
+  return std::ranges::any_of(tracks_, &Track::played_shared) &&
+         unforeseen_misses_ <= kToleratedMisses;
 }
 
 void ProfilePlayer::LoadInBackground() {
@@ -145,12 +163,12 @@ void ProfilePlayer::LoadInBackground() {
     const std::scoped_lock lock(self->mutex_);
     self->Adopt(std::move(found.first), found.second);
     for (const Job& job : std::exchange(self->waiting_jobs_, {})) self->PlayFor(job);
+    self->loaded_ = Clock::now();
     self->loading_ = false;
   });
 }
 
 void ProfilePlayer::Adopt(Profile profile, Fetcher* fetcher) {
-  loaded_ = Clock::now();
   fetcher_ = fetcher;
   std::vector<Track> tracks;
   tracks_of_chunk_.clear();

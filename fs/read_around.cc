@@ -15,6 +15,7 @@ constexpr uint64_t kSmallFilesPerTrip = 4;
 // A loader reads a program's end right after its start.
 constexpr size_t kTailChunks = 2;
 constexpr size_t kMaxRememberedFiles = 4096;
+constexpr Duration kGuessesRemembered = std::chrono::seconds(5);
 
 using File = std::span<const IndexedChunk>;
 
@@ -45,8 +46,23 @@ void AddSiblings(Iterator file, Iterator end, uint64_t round_trip,
 
 }  // namespace
 
-std::vector<IndexedChunk> ReadAround::OnMiss(ChunkIndex& index, const Chunk& missed,
+std::vector<IndexedChunk> ReadAround::OnMiss(ChunkIndex& index, const IndexedChunk& missed,
                                              uint64_t round_trip, uint64_t limit) {
+  const std::scoped_lock lock(mutex_);
+  if (Clock::now() - guessed_since_ > kGuessesRemembered) {
+    guessed_.clear();
+    guessed_since_ = Clock::now();
+  }
+  // Sandboxes that start together miss together, before the first one's guesses are on their way.
+  // That is one piece of evidence, not many.
+  if (guessed_.contains(missed.index)) return {};
+  std::vector<IndexedChunk> guesses = Guess(index, missed, round_trip, limit);
+  for (const IndexedChunk& chunk : guesses) guessed_.insert(chunk.index);
+  return guesses;
+}
+
+std::vector<IndexedChunk> ReadAround::Guess(ChunkIndex& index, const Chunk& missed,
+                                            uint64_t round_trip, uint64_t limit) {
   round_trip = std::min(round_trip, limit / (kFirstWindow + 2 * kSiblingsEachWay));
   if (round_trip < erofs::kBlockSize) return {};
   const uint64_t reach = std::min(64 * round_trip, 64 * kMiB);
@@ -65,15 +81,11 @@ std::vector<IndexedChunk> ReadAround::OnMiss(ChunkIndex& index, const Chunk& mis
     return guesses;
   }
 
-  uint64_t window = 0;
-  {
-    const std::scoped_lock lock(mutex_);
-    if (windows_.size() == kMaxRememberedFiles) windows_.clear();
-    // The start of a file that is longer than our reach moves with the miss; its end may not.
-    const bool start_known = own != files.begin() || own + 1 == files.end();
-    uint64_t& last = windows_[start_known ? own->front().offset : own->back().end()];
-    window = last = std::min(std::max(2 * last, kFirstWindow * round_trip), limit);
-  }
+  if (windows_.size() == kMaxRememberedFiles) windows_.clear();
+  // The start of a file that is longer than our reach moves with the miss; its end may not.
+  const bool start_known = own != files.begin() || own + 1 == files.end();
+  uint64_t& window = windows_[start_known ? own->front().offset : own->back().end()];
+  window = std::min(std::max(2 * window, kFirstWindow * round_trip), limit);
   const uint64_t latest_start = own->back().end() - std::min(window, SizeOf(*own));
   const uint64_t start = std::clamp(missed.offset - std::min(missed.offset, window / 2),
                                     own->front().offset, latest_start);

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "fs/chunk_index.h"
@@ -15,11 +16,16 @@ namespace dsec {
 class ReadAround {
  public:
   // `round_trip` is the plain size of what could be fetched in the time that a miss costs.
-  std::vector<IndexedChunk> OnMiss(ChunkIndex& index, const Chunk& missed, uint64_t round_trip,
-                                   uint64_t limit);
+  std::vector<IndexedChunk> OnMiss(ChunkIndex& index, const IndexedChunk& missed,
+                                   uint64_t round_trip, uint64_t limit);
 
  private:
-  std::mutex mutex_;
+  std::vector<IndexedChunk> Guess(ChunkIndex& index, const Chunk& missed, uint64_t round_trip,
+                                  uint64_t limit);
+
+  std::mutex mutex_;                      // Guards all below.
+  std::unordered_set<uint64_t> guessed_;  // Lately, by their place in the chunk list.
+  Clock::time_point guessed_since_;
   std::unordered_map<uint64_t, uint64_t>
       windows_;  // The last one of each large file, by its start.
 };
