@@ -20,6 +20,9 @@ dsec_test(source_rules_test LABEL unit
 
 dsec_test(mounted_sources_test LABEL system
   SOURCES image_test.cc upper_test.cc
+  LINKS dsec_test_store
+  PROGRAMS dsecfsd mkdsec-layer mount.dsec
+  TIMEOUT 300)
 
 dsec_test(importer_test LABEL system
   SOURCES importer_test.cc
