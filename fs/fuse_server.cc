@@ -16,6 +16,7 @@ namespace dsec {
 namespace {
 
 constexpr double kForever = 1e9;
+constexpr auto kInMemory = static_cast<fuse_buf_flags>(0);
 
 const FuseServer& ServerOf(fuse_req_t request) {
   return *static_cast<const FuseServer*>(fuse_req_userdata(request));
@@ -138,7 +139,7 @@ FuseServer::FuseServer(int connection) : connection_(connection) {
 }
 
 void FuseServer::Start(std::string init) {
-  const fuse_buf request{.size = init.size(), .mem = init.data()};
+  const fuse_buf request{.size = init.size(), .flags = kInMemory, .mem = init.data()};
   fuse_session_process_buf(session_, &request);
   if (!AskForUnansweredRequests(connection_)) {
     spdlog::warn(
@@ -151,7 +152,7 @@ void FuseServer::Start(std::string init) {
 }
 
 void FuseServer::Serve() const {
-  fuse_buf request{};
+  fuse_buf request{.flags = kInMemory};
   for (;;) {
     const int size = fuse_session_receive_buf(session_, &request);
     if (size == -EINTR || size == -EAGAIN) continue;

@@ -35,7 +35,7 @@ std::vector<File> SplitIntoFiles(File chunks) {
 }
 
 template <typename Iterator>
-void AddSiblings(Iterator file, Iterator end, uint64_t round_trip,
+void AddSiblings(Iterator file, const Iterator& end, uint64_t round_trip,
                  std::vector<IndexedChunk>& guesses) {
   for (uint64_t spent = 0; file != end && spent < kSiblingsEachWay * round_trip; ++file) {
     const bool small = SizeOf(*file) <= round_trip / kSmallFilesPerTrip;
