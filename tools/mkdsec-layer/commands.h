@@ -6,10 +6,15 @@
 namespace dsec {
 
 void AddBuild(Command program);
+void AddCat(Command program);
 void AddCompose(Command program);
+void AddDiff(Command program);
+void AddExport(Command program);
 void AddImport(Command program);
 void AddInspect(Command program);
 void AddList(Command program);
+void AddLs(Command program);
 void AddResolve(Command program);
+void AddTag(Command program);
 
 }  // namespace dsec

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
+#include "layerstore/profile.h"
 #include "layerstore/resolve.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
@@ -43,6 +44,7 @@ Json DescribeLayer(ObjectStore& store, const LayerRef& name, const ReadOptions& 
           {"unpacked_bytes", manifest.unpacked_bytes},
           {"stored_bytes", chunk_bytes + metadata_bytes},
           {"metadata_bytes", metadata_bytes},
+          {"traces", ReadProfile(store, name).traces.size()},
           {"recipe", manifest.recipe},
           {"made_on", made_on}};
 }
@@ -66,7 +68,8 @@ Json Describe(const StoreList& stores, const std::string& text) {
       layers.push_back(DescribeLayer(store, layer, options));
     });
   }
-  for (const char* key : {"entries", "unpacked_bytes", "stored_bytes", "metadata_bytes"}) {
+  for (const char* key :
+       {"entries", "unpacked_bytes", "stored_bytes", "metadata_bytes", "traces"}) {
     uint64_t total = 0;
     for (const Json& layer : layers) total += layer[key].get<uint64_t>();
     report[key] = total;
@@ -96,10 +99,10 @@ void PrintForPeople(const Json& report) {
   for (const auto& [key, value] : report["defaults"].items()) add(key, value);
   PrintTable(rows);
 
-  rows = {{}, {"LAYER", "ENTRIES", "UNPACKED", "STORED", "DIGEST"}};
+  rows = {{}, {"LAYER", "ENTRIES", "UNPACKED", "STORED", "TRACES", "DIGEST"}};
   const auto add_sizes = [&](const std::string& name, const Json& item, const std::string& digest) {
     rows.push_back({name, item["entries"].dump(), FormatSize(item["unpacked_bytes"]),
-                    FormatSize(item["stored_bytes"]), digest});
+                    FormatSize(item["stored_bytes"]), item["traces"].dump(), digest});
   };
   for (const Json& layer : report["layers"]) add_sizes(layer["name"], layer, layer["digest"]);
   if (report["layers"].size() > 1) add_sizes("total", report, "");

@@ -9,5 +9,10 @@ int main(int argc, char** argv) {
                             dsec::AddResolve(program);
                             dsec::AddList(program);
                             dsec::AddInspect(program);
+                            dsec::AddTag(program);
+                            dsec::AddLs(program);
+                            dsec::AddCat(program);
+                            dsec::AddDiff(program);
+                            dsec::AddExport(program);
                           });
 }
