@@ -13,6 +13,7 @@ test_packages=(
   skopeo umoci xz-utils zstd
 )
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
+fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
 
 # Installs those of the named packages that are missing, and upgrades none of the others.
