@@ -4,7 +4,8 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let every checkout share one cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      env CCACHE_BASEDIR=${CMAKE_CURRENT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+      env CCACHE_BASEDIR=${CMAKE_CURRENT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 project(DSec VERSION 0.1.0 LANGUAGES CXX)
@@ -14,7 +15,10 @@ set(DSEC_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,unde
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
+
+dsec_precompile(dsec_headers)
 
 add_subdirectory(base)
 add_subdirectory(layerstore)

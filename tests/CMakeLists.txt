@@ -3,6 +3,8 @@ include(GoogleTest)
 
 # Tests spend their time in the code under test, so they are compiled for a quick build.
 add_compile_options(-O0)
+link_libraries(GTest::gmock GTest::gtest)
+dsec_precompile(dsec_test_headers <gmock/gmock.h> <gtest/gtest.h>)
 # build/bin holds the programs alone.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
