@@ -40,6 +40,11 @@ void CheckDepth(size_t depth) {
   if (depth > kMaxDepth) Fail(ErrorKind::kDamaged, "the tree is deeper than {}", kMaxDepth);
 }
 
+// Following such a tree could take for ever.
+[[noreturn]] void FailTwoNames(const std::string& path) {
+  Fail(ErrorKind::kDamaged, "the directory {} has two names", path);
+}
+
 void CheckSnapshots(const std::vector<TreeLayer>& layers) {
   std::vector<Digest> below;
   for (const TreeLayer& layer : layers) {
@@ -70,6 +75,7 @@ class Planner {
  private:
   void Visit(const std::string& path, const Node& node, size_t depth) {
     CheckDepth(depth);
+    if (!seen_.insert(node.directories.front()).second) FailTwoNames(path);
     Attributes attributes = tree_.ImageOf(node).AttributesOf(node.shown.inode);
     std::erase_if(attributes.xattrs, [](const auto& xattr) { return IsOverlayMark(xattr.first); });
     plan_.directories.push_back({path, std::move(attributes)});
@@ -122,6 +128,7 @@ class Planner {
   const MergedTree& tree_;
   const std::vector<TreeLayer>& layers_;
   Composition plan_;
+  std::set<Place> seen_;
 };
 
 }  // namespace
@@ -216,9 +223,7 @@ void MergedTree::Walk(
           const std::string path = prefix + std::string(entry.name);
           visit(path, entry.node);
           if (!entry.node.IsDirectory()) continue;
-          if (!seen.insert(entry.node.directories.front()).second) {
-            Fail(ErrorKind::kDamaged, "the directory {} has two names", path);
-          }
+          if (!seen.insert(entry.node.directories.front()).second) FailTwoNames(path);
           walk(entry.node, path + "/", depth + 1);
         }
       };
