@@ -35,8 +35,8 @@ class MeteredStore final : public ObjectStore {
   }
   void Put(const std::string& key, std::string_view bytes) override { store_->Put(key, bytes); }
   void Delete(const std::string& key) override { store_->Delete(key); }
-  std::vector<std::string> List(const std::string& folder, size_t limit) override {
-    return store_->List(folder, limit);
+  void Scan(const std::string& folder, const ObjectVisitor& visit) override {
+    store_->Scan(folder, visit);
   }
 
  private:

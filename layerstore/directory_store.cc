@@ -17,6 +17,8 @@ namespace {
 // Small enough that the first chunks of a long range are served before the last are read.
 constexpr size_t kPieceSize = 256 * kKiB;
 
+constexpr const char* kUnfinishedPrefix = ".tmp-";
+
 // Makes the directory's entries durable. Filesystems that need no such call may refuse it.
 void SyncDirectory(const Path& directory) {
   if (fsync(Open(directory, O_RDONLY | O_DIRECTORY).get()) != 0 && errno != EINVAL &&
@@ -78,10 +80,19 @@ class DirectoryStore final : public ObjectStore {
     }
   }
 
-  std::vector<std::string> List(const std::string& folder, size_t limit) override {
-    std::vector<std::string> keys;
-    if (Size(folder)) ListInto(keys, folder, limit);
-    return keys;
+  void Scan(const std::string& folder, const ObjectVisitor& visit) override {
+    if (Size(folder)) Walk(folder, /*unfinished=*/false, visit);
+  }
+
+  uint64_t DeleteUnfinished(int64_t time) override {
+    uint64_t deleted = 0;
+    Walk("", /*unfinished=*/true, [&](const ObjectInfo& file) {
+      if (file.written >= time) return true;
+      Delete(file.key);
+      deleted += file.size;
+      return true;
+    });
+    return deleted;
   }
 
  private:
@@ -99,7 +110,7 @@ class DirectoryStore final : public ObjectStore {
              int (*publish)(const char*, const char*)) {
     const Path path = directory_ / key;
     MakeDurableDirectories(path.parent_path());
-    const Path temporary = path.parent_path() / (".tmp-" + RandomHex(12));
+    const Path temporary = path.parent_path() / (kUnfinishedPrefix + RandomHex(12));
     Fd file(Check(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
                   "cannot write {}", key));
     const Cleanup remove([&] { unlink(temporary.c_str()); });
@@ -114,16 +125,26 @@ class DirectoryStore final : public ObjectStore {
     return true;
   }
 
-  void ListInto(std::vector<std::string>& keys, const std::string& folder, size_t limit) {
+  // Visits either the objects or the unfinished writes. Returns false if `visit` did.
+  bool Walk(const std::string& folder, bool unfinished, const ObjectVisitor& visit) {
     for (const std::string& name : ListDirectory(directory_ / folder)) {
-      if (keys.size() >= limit) return;
-      if (name.starts_with('.') || (folder.empty() && name == "lost+found")) continue;
-      if (std::filesystem::is_directory(directory_ / folder / name)) {
-        ListInto(keys, folder + name + "/", limit);
-      } else {
-        keys.push_back(folder + name);
+      const bool is_unfinished = name.starts_with(kUnfinishedPrefix);
+      if (name.starts_with('.') && !is_unfinished) continue;
+      if (folder.empty() && name == "lost+found") continue;
+      const std::string key = folder + name;
+      struct stat status{};
+      if (stat((directory_ / key).c_str(), &status) != 0) {
+        // A link that leads nowhere may hide refs, which a collector must not overlook.
+        if (errno == ENOENT && lstat((directory_ / key).c_str(), &status) != 0) continue;
+        Fail("cannot examine {}; check its permissions, and where it leads", key);
+      }
+      if (S_ISDIR(status.st_mode)) {
+        if (!Walk(key + "/", unfinished, visit)) return false;
+      } else if (is_unfinished == unfinished) {
+        if (!visit({key, static_cast<uint64_t>(status.st_size), status.st_mtime})) return false;
       }
     }
+    return true;
   }
 
   const Path directory_;

@@ -94,7 +94,7 @@ class HttpStore final : public ObjectStore {
   bool Create(const std::string&, std::string_view) override { FailReadOnly(); }
   void Put(const std::string&, std::string_view) override { FailReadOnly(); }
   void Delete(const std::string&) override { FailReadOnly(); }
-  std::vector<std::string> List(const std::string&, size_t) override { FailReadOnly(); }
+  void Scan(const std::string&, const ObjectVisitor&) override { FailReadOnly(); }
 
  private:
   [[noreturn]] static void FailReadOnly() {

@@ -12,6 +12,14 @@ namespace dsec::keys {
 
 constexpr const char* kMarker = "dsec-store";
 constexpr const char* kRefs = "refs/";
+constexpr const char* kPins = "pins/";
+constexpr const char* kManifests = "manifests/";
+constexpr const char* kLayers = "layers/";
+constexpr const char* kPacks = "packs/";
+constexpr const char* kProfiles = "profiles/";
+constexpr const char* kHints = "hints/";
+constexpr const char* kImports = "imports/";
+constexpr const char* kIndex = "index/";
 constexpr const char* kTombstones = "tombstones/";
 constexpr const char* kCondemned = "condemned/";
 

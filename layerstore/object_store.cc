@@ -10,6 +10,15 @@ constexpr uint64_t kMaxWholeObject = kGiB;
 
 }  // namespace
 
+std::vector<std::string> ObjectStore::List(const std::string& folder, size_t limit) {
+  std::vector<std::string> keys;
+  Scan(folder, [&](const ObjectInfo& object) {
+    keys.push_back(object.key);
+    return keys.size() < limit;
+  });
+  return keys;
+}
+
 std::string ObjectStore::Get(const std::string& key, const ReadOptions& options) {
   std::string object;
   Read(key, options, [&](std::string_view piece) {

@@ -30,6 +30,15 @@ struct ReadOptions {
   std::stop_token stop;
 };
 
+struct ObjectInfo {
+  std::string key;
+  uint64_t size = 0;
+  int64_t written = 0;  // Unix seconds, by the store's clock.
+};
+
+// Returns whether the scan should go on.
+using ObjectVisitor = std::function<bool(const ObjectInfo&)>;
+
 // Named blobs: the one seam between DSec and wherever its data lies. Safe for concurrent use.
 // Keys come from keys.h. Errors name the object, but leave the store's own name to the caller.
 class ObjectStore {
@@ -40,7 +49,7 @@ class ObjectStore {
   virtual std::string Name() const = 0;
   // Whether reading is as cheap as looking in a local cache.
   virtual bool IsLocal() const = 0;
-  // Whether the last four calls can work at all.
+  // Whether anything but Read() and Size() can work at all.
   virtual bool IsWritable() const = 0;
 
   // Passes the bytes to `sink` as they arrive. Throws kNotFound, kDamaged if the object ends
@@ -54,15 +63,21 @@ class ObjectStore {
   virtual void Put(const std::string& key, std::string_view bytes) = 0;
   // An absent key is no error.
   virtual void Delete(const std::string& key) = 0;
-  // Up to `limit` keys under `folder`, which is empty or ends in '/', in no particular order.
-  virtual std::vector<std::string> List(const std::string& folder, size_t limit) = 0;
+  // Visits the objects under `folder`, which is empty or ends in '/', in no particular order, on
+  // the caller's thread. It sees every object that is there throughout, or throws.
+  virtual void Scan(const std::string& folder, const ObjectVisitor& visit) = 0;
+  // Removes what killed writers left before `time`, which no scan shows. Returns its size.
+  virtual uint64_t DeleteUnfinished(int64_t /*time*/) { return 0; }
+
+  // Up to `limit` keys, from Scan().
+  std::vector<std::string> List(const std::string& folder, size_t limit = SIZE_MAX);
 
   // Read() into a string.
   std::string Get(const std::string& key, const ReadOptions& options = {});
   std::optional<std::string> GetIfExists(const std::string& key, const ReadOptions& options = {});
 };
 
-// `location` is an absolute directory or an http(s):// URL. This does not touch it yet.
+// `location` is an absolute directory or an s3:// or http(s):// URL. This does not touch it yet.
 std::shared_ptr<ObjectStore> OpenStore(const std::string& location);
 
 std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <charconv>
+
 #include "base/error.h"
 #include "layerstore/chunk_list.h"
 #include "layerstore/little_endian.h"
@@ -17,6 +19,15 @@ PackId PackId::Random() {
   PackId id;
   Check(getentropy(&id, sizeof id), "cannot get random bytes");
   return id;
+}
+
+std::optional<PackId> PackId::FromHex(std::string_view hex) {
+  constexpr size_t kHalf = 16;
+  if (hex.size() != 2 * kHalf) return std::nullopt;
+  PackId id;
+  std::from_chars(hex.begin(), hex.begin() + kHalf, id.high, 16);
+  std::from_chars(hex.begin() + kHalf, hex.end(), id.low, 16);
+  return id.Hex() == hex ? std::optional(id) : std::nullopt;
 }
 
 std::string PackId::Hex() const { return fmt::format("{:016x}{:016x}", high, low); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct PackId {
   uint64_t low = 0;
 
   static PackId Random();
+  // The inverse of Hex(), or nothing.
+  static std::optional<PackId> FromHex(std::string_view hex);
   std::string Hex() const;
 
   auto operator<=>(const PackId&) const = default;
@@ -48,6 +51,7 @@ class PackBuilder {
   // Returns the chunk's offset in the pack.
   uint32_t Add(const Digest& digest, uint32_t size, std::string_view stored);
   size_t size() const { return bytes_.size(); }
+  const PackIndex& index() const { return index_; }
   std::string Finish() &&;
 
  private:

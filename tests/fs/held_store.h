@@ -37,7 +37,7 @@ class HeldStore final : public ObjectStore {
   bool Create(const std::string&, std::string_view) override { Fail("it is read-only"); }
   void Put(const std::string&, std::string_view) override { Fail("it is read-only"); }
   void Delete(const std::string&) override { Fail("it is read-only"); }
-  std::vector<std::string> List(const std::string&, size_t) override { Fail("it cannot list"); }
+  void Scan(const std::string&, const ObjectVisitor&) override { Fail("it cannot list"); }
 
  private:
   const std::shared_ptr<ObjectStore> store_;
