@@ -25,6 +25,8 @@ class Error : public std::runtime_error {
       : std::runtime_error(message), kind_(kind), error_number_(error_number) {}
 
   ErrorKind kind() const { return kind_; }
+  // Whether the thing itself is gone or damaged, as opposed to out of reach.
+  bool IsLoss() const { return kind_ == ErrorKind::kNotFound || kind_ == ErrorKind::kDamaged; }
   // The errno behind this error, or 0.
   int error_number() const { return error_number_; }
 

@@ -74,4 +74,10 @@ void ParallelFor(size_t count, size_t max_threads, const std::function<void(size
   if (error) std::rethrow_exception(error);
 }
 
+void SleepUnlessStopped(std::chrono::nanoseconds pause, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, pause, [] { return false; });
+}
+
 }  // namespace dsec

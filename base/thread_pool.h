@@ -40,4 +40,6 @@ class ThreadPool {
 // them. After a task throws no more begin, and the error of the lowest index is thrown.
 void ParallelFor(size_t count, size_t max_threads, const std::function<void(size_t)>& task);
 
+void SleepUnlessStopped(std::chrono::nanoseconds pause, const std::stop_token& stop);
+
 }  // namespace dsec

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "benchmarks/archives.h"
 #include "benchmarks/suites.h"
+#include "benchmarks/trial_store.h"
 
 namespace dsec {
 namespace {
@@ -12,10 +13,7 @@ Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)
   const Path output = directory.path() / "output";
   MakeDirectories(output);
   Sample sample = Measure(command_for(output));
-  double& bytes = sample.details["stored_bytes"];
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(output)) {
-    if (entry.is_regular_file()) bytes += static_cast<double>(entry.file_size());
-  }
+  sample.details["stored_bytes"] = BytesUnder(output);
   return sample;
 }
 

@@ -8,6 +8,7 @@ namespace dsec {
 constexpr const char* kShapeHelp =
     "near (the default), far, or a latency and the bytes in a second: 5ms,250M";
 
+void DefineCheckStore(Command program);
 void DefineCompare(Command program);
 void DefineReference(Command program);
 void DefineServe(Command program);

@@ -36,6 +36,13 @@ std::function<Verdict(const std::vector<Sample>&)> AtMost(double limit, double S
   };
 }
 
+std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::string& detail,
+                                                                double limit, Unit unit) {
+  return [=](const std::vector<Sample>& sides) {
+    return Verdict{sides.at(0).details.at(detail), limit, unit};
+  };
+}
+
 void Plan::Keep(const std::vector<std::string>& patterns) {
   std::set<std::string> kept;
   for (const std::string& pattern : patterns) {

@@ -29,7 +29,7 @@ enum class Unit { kRatio, kShare, kSeconds, kBytes };
 
 struct Verdict {
   double value = 0;
-  double limit = 0;
+  double limit = 0;  // Infinite for a figure that has no target.
   Unit unit = Unit::kRatio;
   bool at_least = false;
 
@@ -51,6 +51,10 @@ struct Figure {
 // The judge of "the first trial's `quantity` is at most `limit` times the second's".
 std::function<Verdict(const std::vector<Sample>&)> AtMost(
     double limit, double Sample::* quantity = &Sample::seconds);
+
+// The judge of "that detail of the first trial is at most `limit`".
+std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::string& detail,
+                                                                double limit, Unit unit);
 
 struct Plan {
   std::vector<Trial> trials;

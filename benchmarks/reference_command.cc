@@ -11,17 +11,21 @@ namespace {
 
 struct ReferenceArguments {
   std::optional<std::string> tar;
+  std::optional<std::string> images;
   Words only;
   bool list = false;
   RunOptions options;
 };
 
-Plan MakePlan(Workload& workload, const Words& only) {
+Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
+  const Words& only = arguments.only;
   Plan plan;
-  for (const auto add : {AddBuildSuite, AddScaleSuite, AddWarmSuite, AddColdSuite, AddNydusSuite,
-                         AddVariantSuite, AddBurstSuite, AddPaperSuite}) {
+  for (const auto add :
+       {AddBuildSuite, AddScaleSuite, AddWarmSuite, AddColdSuite, AddNydusSuite, AddVariantSuite,
+        AddBurstSuite, AddPaperSuite, AddSyncSuite, AddAgeingSuite}) {
     add(plan, workload);
   }
+  AddDedupSuite(plan, workload, arguments.images);
   if (!only.empty()) {
     const std::string joined = Join(only, ",");
     const std::vector<std::string_view> patterns = Split(joined, ',');
@@ -37,7 +41,7 @@ Plan MakePlan(Workload& workload, const Words& only) {
 
 // A chart of one job's starts from the one image.
 bool IsColdStart(const Trial& trial) {
-  const Words others = {"next", "tenfold", "burst", "workspaces"};
+  const Words others = {"next", "tenfold", "burst", "workspaces", "aged", "alone"};
   return trial.group.find('/') != std::string::npos && std::ranges::count(others, trial.way) == 0;
 }
 
@@ -49,7 +53,7 @@ int Reference(const ReferenceArguments& arguments) {
   Workload workload(session, *arguments.tar, arguments.options.WorkDirectory(session));
   Report report{
       .title = "The reference workload; near is 1 ms and 1 GB/s, far is 20 ms and 100 MB/s",
-      .plan = MakePlan(workload, arguments.only)};
+      .plan = MakePlan(workload, arguments)};
   if (arguments.list) {
     std::vector<Words> rows = {{"FIGURE", "TRIALS"}};
     for (const Figure& figure : report.plan.figures) {
@@ -69,6 +73,8 @@ void DefineReference(Command program) {
       program.Subcommand("reference", "Measure the reference workload against the targets");
   auto& arguments = command.State<ReferenceArguments>();
   command.Option("--tar", "FILE", arguments.tar, "The reference image, as a plain tar");
+  command.Option("--images", "DIR", arguments.images,
+                 "Tars of images that overlap, for deduplication");
   command.Option("--only", "NAME,...", arguments.only,
                  "Only these figures or trials; a name's beginning or a glob will do");
   command.Flag("--list", arguments.list, "List the figures and their trials, and run nothing");

@@ -77,6 +77,10 @@ Rows FigureRows(const std::vector<Figure>& figures) {
     }
     const Verdict& verdict = figure.verdict;
     const auto format = StyleOf(verdict.unit).format;
+    if (std::isinf(verdict.limit)) {
+      rows.push_back({figure.name, format(verdict.value), "-", "-", figure.meaning});
+      continue;
+    }
     rows.push_back({figure.name, format(verdict.value),
                     (verdict.at_least ? ">= " : "<= ") + format(verdict.limit),
                     verdict.met() ? "met" : "MISSED", figure.meaning});

@@ -92,9 +92,7 @@ void AddSparse(Plan& plan, Workload& workload, const std::string& way, Path (*so
                             return Verdict{sides[0].seconds, 5, Unit::kSeconds};
                           }});
   plan.figures.push_back({"sparse." + way + ".size", "The whole store after that", trial,
-                          [](const std::vector<Sample>& sides) {
-                            return Verdict{sides[0].details.at("stored_bytes"), kMiB, Unit::kBytes};
-                          }});
+                          DetailAtMost("stored_bytes", kMiB, Unit::kBytes)});
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 // sendfile, where an HTTP library would copy every byte and keep its own, coarser time.
 #include "benchmarks/shaped_store.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -23,6 +21,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "benchmarks/file_response.h"
+#include "benchmarks/loopback.h"
 
 namespace dsec {
 namespace {
@@ -73,7 +72,8 @@ class ShapedStore::Server {
         latency_(std::chrono::duration<double>(options_.shape.latency).count()),
         slice_(std::clamp(options_.shape.bytes_per_second * kSliceSeconds, 1.0, kWindowBytes)) {
     Open(directory_, O_RDONLY | O_DIRECTORY);
-    Listen();
+    listener_ = ListenOnLoopback(options_.port, SOCK_NONBLOCK);
+    options_.port = PortOf(listener_);
     Watch(listener_.get(), EPOLLIN | EPOLLET);
     Watch(stop_.read_end.get(), EPOLLIN);
     thread_ = std::jthread([this] { Loop(); });
@@ -90,25 +90,6 @@ class ShapedStore::Server {
   }
 
  private:
-  void Listen() {
-    listener_.Reset(Check(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                          "cannot make a socket"));
-    const int on = 1;
-    setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    setsockopt(listener_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    // BBR would pace the sending, on top of the shape.
-    setsockopt(listener_.get(), IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
-    sockaddr_in address{.sin_family = AF_INET,
-                        .sin_port = htons(options_.port),
-                        .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
-    Check(bind(listener_.get(), generic, size), "cannot listen on port {}", options_.port);
-    Check(listen(listener_.get(), SOMAXCONN), "cannot listen on port {}", options_.port);
-    Check(getsockname(listener_.get(), generic, &size), "cannot find the store's port");
-    options_.port = ntohs(address.sin_port);
-  }
-
   bool Watch(int fd, uint32_t events) const {
     epoll_event event{.events = events, .data = {.fd = fd}};
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;

@@ -15,6 +15,10 @@ void AddNydusSuite(Plan& plan, Workload& workload);
 void AddVariantSuite(Plan& plan, Workload& workload);
 void AddBurstSuite(Plan& plan, Workload& workload);
 void AddPaperSuite(Plan& plan, Workload& workload);
+void AddSyncSuite(Plan& plan, Workload& workload);
+void AddAgeingSuite(Plan& plan, Workload& workload);
+// `images` is a directory of tars.
+void AddDedupSuite(Plan& plan, Workload& workload, const std::optional<std::string>& images);
 
 // Builds `source` into an empty store, whose size is the detail "stored_bytes".
 Sample MeasureBuild(Workload& workload, const Path& source);

@@ -9,13 +9,7 @@ namespace {
 
 Sample RunNextVersion(Workload& workload, const Shape& shape, const Job& job) {
   workload.RecordProfiles();
-  const std::string next = workload.Layer("base/dev:2", "-", [&](int fd) {
-    std::set<std::string> needed;
-    for (const Job& any : ReferenceJobs()) {
-      for (const std::string& file : workload.FilesOpenedBy(any)) needed.insert(file);
-    }
-    WriteNextVersion(workload.tar(), needed, fd);
-  });
+  const std::string next = workload.Layer("base/dev:2", "-", workload.Version(1));
   return workload.ways().Cold(next, shape, Profiles::kUsed, {job});
 }
 

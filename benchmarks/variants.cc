@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
 #include <random>
 #include <vector>
@@ -56,9 +57,9 @@ class TarWriter {
     archive_entry_set_size(entry, archive_entry_size(entry) + std::ssize(suffix));
     CheckArchive(out_.get(), archive_write_header(out_.get(), entry));
     la_ssize_t size = 0;
-    while ((size = CheckArchive(in, archive_read_data(in, buffer_.data(), buffer_.size() * 8))) >
-           0) {
-      const uint64_t masks = 0x0101010101010101 * static_cast<uint64_t>(mask);
+    while (in != nullptr && (size = CheckArchive(in, archive_read_data(in, buffer_.data(),
+                                                                       buffer_.size() * 8))) > 0) {
+      const uint64_t masks = uint64_t{0x0101010101010101} * static_cast<uint8_t>(mask);
       for (size_t i = 0; i < DivideUp(size, 8); ++i) buffer_[i] ^= masks;
       CheckArchive(out_.get(), archive_write_data(out_.get(), buffer_.data(), size));
     }
@@ -83,35 +84,54 @@ bool CanGrow(const std::string& path) {
 
 }  // namespace
 
-void WriteNextVersion(const Path& tar, const std::set<std::string>& needed, int fd) {
+void WriteVersion(const Path& tar, int version, const std::set<std::string>& needed, int fd) {
   std::vector<std::pair<std::string, int64_t>> files;
-  int64_t budget = 0;
+  int64_t total = 0;
   ForEachEntry(tar, [&](archive_entry* entry, archive*) {
     const std::string path = AbsolutePath(entry);
     const int64_t size = archive_entry_size(entry);
-    budget += size;
+    total += size;
     // The sandbox itself reads from /etc.
     const bool replaceable =
         !path.starts_with("/etc/") && (!needed.contains(path) || CanGrow(path));
     if (size > 0 && replaceable) files.emplace_back(path, size);
   });
-  budget /= 100;
-  std::ranges::shuffle(files, std::mt19937(1));
-  std::set<std::string> replaced;
-  for (const auto& [path, size] : files) {
-    if (size > budget) continue;
-    budget -= size;
-    replaced.insert(path);
+  std::map<std::string, int> last_replaced;
+  for (int step = 1; step <= version; ++step) {
+    std::ranges::shuffle(files, std::mt19937(step));
+    int64_t budget = total / 100;
+    for (const auto& [path, size] : files) {
+      if (size > budget) continue;
+      budget -= size;
+      last_replaced[path] = step;
+    }
   }
 
   TarWriter out(fd);
   ForEachEntry(tar, [&](archive_entry* entry, archive* in) {
-    const std::string path = AbsolutePath(entry);
-    if (!replaced.contains(path)) return out.Copy(entry, in, 0);
-    if (needed.contains(path)) return out.Copy(entry, in, 0, "\n");
-    out.Copy(entry, in, 0x55);
+    const auto found = last_replaced.find(AbsolutePath(entry));
+    if (found == last_replaced.end()) return out.Copy(entry, in, 0);
+    if (needed.contains(found->first))
+      return out.Copy(entry, in, 0, std::string(found->second, '\n'));
+    out.Copy(entry, in, static_cast<char>(0x54 + found->second));
   });
   out.Finish();
+}
+
+void WriteOneFile(std::string_view bytes, int fd) {
+  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                       archive_entry_free);
+  archive_entry_set_pathname(entry.get(), "file");
+  archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+  TarWriter out(fd);
+  out.Copy(entry.get(), nullptr, 0, bytes);
+  out.Finish();
+}
+
+std::string SeededBytes(uint64_t seed, size_t size) {
+  std::vector<uint64_t> words(DivideUp(size, sizeof(uint64_t)));
+  std::ranges::generate(words, std::mt19937_64(seed));
+  return {reinterpret_cast<const char*>(words.data()), size};
 }
 
 void WriteTenfold(const Path& tar, int fd) {

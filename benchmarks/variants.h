@@ -8,9 +8,15 @@
 
 namespace dsec {
 
-// The image with whole files replaced, 1% of its bytes, chosen with a fixed seed. Those among
-// `needed` (absolute paths) have to go on working, so they only grow at the end.
-void WriteNextVersion(const Path& tar, const std::set<std::string>& needed, int fd);
+// The image after so many versions, each with whole files replaced, 1% of its bytes, chosen with a
+// fixed seed. Those among `needed` (absolute paths) have to go on working, so they only grow at the
+// end.
+void WriteVersion(const Path& tar, int version, const std::set<std::string>& needed, int fd);
+
+// A tar with those bytes as "file".
+void WriteOneFile(std::string_view bytes, int fd);
+// Bytes that do not compress.
+std::string SeededBytes(uint64_t seed, size_t size);
 
 // The image, and nine more beneath /extra that share no content with it or each other.
 void WriteTenfold(const Path& tar, int fd);

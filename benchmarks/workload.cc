@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "benchmarks/archives.h"
+#include "benchmarks/variants.h"
 
 namespace dsec {
 namespace {
@@ -122,6 +123,15 @@ void Workload::RecordProfiles(const std::string& environment) {
 
 StoredSizes Workload::SizesOf(const std::string& environment) const {
   return Inspect(store_, environment);
+}
+
+std::function<void(int fd)> Workload::Version(int version) {
+  if (needed_files_.empty()) {
+    for (const Job& job : ReferenceJobs()) {
+      for (const std::string& file : FilesOpenedBy(job)) needed_files_.insert(file);
+    }
+  }
+  return [this, version](int fd) { WriteVersion(tar_, version, needed_files_, fd); };
 }
 
 Words Workload::FilesOpenedBy(const Job& job) {

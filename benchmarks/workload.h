@@ -46,6 +46,9 @@ class Workload : public Image {
   void RecordProfiles(const std::string& environment);
   StoredSizes SizesOf(const std::string& environment) const;
 
+  // Writes the image as it is after so many next versions, as a tar.
+  std::function<void(int fd)> Version(int version);
+
   // The image's files that `job` opens, in that order, as absolute paths.
   Words FilesOpenedBy(const Job& job);
 
@@ -56,6 +59,7 @@ class Workload : public Image {
   const Path store_;
   std::set<std::string> built_;
   std::set<std::string> profiled_;
+  std::set<std::string> needed_files_;
   Ways ways_;
 };
 

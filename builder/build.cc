@@ -102,7 +102,6 @@ void ReadSource(const std::string& source, const Fd& file, const MergedTree* mou
 
 Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   CheckUsage(options);
-  const Clock::time_point start = Clock::now();
   const Fd source = OpenSource(options.source);
   Environment on;
   std::optional<StoredTree> lower;
@@ -111,18 +110,17 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
     lower.emplace(stores, on);
   }
   ObjectStore& store = *stores.front();
-  PackWriter packs(store);
+  PrepareStore(store);
+  Deduplicator known(store, options.index_copies, options.fresh);
+  PackWriter packs(known.log());
   std::optional<LowerTree> below;
   if (lower) below.emplace(*lower, PacksFromBelow(stores, packs));
   FileTree tree({options.prefix, below ? &*below : nullptr, options.from_upper});
   const TreeNode& top = TopOfSource(tree.root());
 
-  PrepareStore(store);
-  const Condemned condemned(store);
-  const std::optional<Digest> predecessor = FindNewest(store, options.tag);
-  if (predecessor && !options.fresh) packs.ReuseLayer(*predecessor, condemned);
+  known.AddPredecessorOf(options.tag);
   {
-    ContentWriter content(packs, options.threads);
+    ContentWriter content(known, packs, options.threads);
     const auto tick = [&] {
       if (!options.on_progress) return;
       options.on_progress({tree.entry_count(), content.bytes_read(), packs.written_bytes()});
@@ -140,10 +138,8 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
 
   try {
     CheckTagIsFree(store, options.tag, layer.digest, options.force);
-    if (Clock::now() - start > kLongestBuild) {
-      Fail("a build may take {} hours at most; split the source", kLongestBuild.count());
-    }
-    if (options.fresh || !HasWholeLayer(store, layer.digest, condemned)) {
+    known.condemned().CheckWithin(kLongestBuild);
+    if (options.fresh || !HasWholeLayer(store, layer.digest, known.condemned())) {
       WriteLayer(store, layer, [&] { packs.Keep(); });
     }
     TagLayer(store, options.tag, layer.digest, options.force);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/fd.h"
 #include "builder/source_rules.h"
 #include "layerstore/names.h"
 #include "layerstore/store_list.h"
@@ -31,6 +32,8 @@ struct BuildOptions {
   bool force = false;
   // Reuses nothing that the store has, which mends a layer that is damaged there.
   bool fresh = false;
+  // Where this machine keeps its copies of stores' indexes. If empty, it keeps none.
+  Path index_copies;
   unsigned threads = 1;
   // Called often, on the caller's thread. It may throw to stop the build.
   std::function<void(const BuildProgress&)> on_progress;

@@ -19,6 +19,8 @@ using recipe::kHoleSize;
 constexpr size_t kBatchSize = kMiB;
 // Beyond this the thread that reads is the limit, and more would only take memory.
 constexpr unsigned kMaxThreads = 16;
+// A batch waits for this many after it, one of whose chunks may lead to a pack that has its own.
+constexpr size_t kLookAhead = 6;
 
 const char kZeros[kHoleSize] = {};
 
@@ -28,18 +30,18 @@ struct ContentWriter::Batch {
   struct Item {
     FileContent* file = nullptr;
     FileContent::Piece piece;
-    bool reused = false;
   };
 
   std::string plain;   // The items' bytes, back to back.
-  std::string stored;  // The stored forms of those not reused.
+  std::string stored;  // The stored forms of those that were not known at first.
   std::vector<Item> items;
   std::future<void> processed;
 };
 
-ContentWriter::ContentWriter(PackWriter& packs, unsigned threads)
-    : packs_(packs),
-      max_batches_(2 * std::min(threads, kMaxThreads) + 8),
+ContentWriter::ContentWriter(Deduplicator& known, PackWriter& packs, unsigned threads)
+    : known_(known),
+      packs_(packs),
+      max_batches_(2 * std::min(threads, kMaxThreads) + 8 + kLookAhead),
       open_(std::make_unique<Batch>()),
       pool_(std::min(threads, kMaxThreads)) {}
 
@@ -92,6 +94,7 @@ void ContentWriter::Finish() {
   SubmitBatch();
   while (!submitted_.empty()) CommitOldestBatch();
   packs_.Flush();
+  packs_.ForgetChunks();
 }
 
 void ContentWriter::EndWindow() {
@@ -136,27 +139,26 @@ void ContentWriter::Process(Batch& batch) const {
     const std::string_view plain = rest.substr(0, item.piece.size);
     rest.remove_prefix(plain.size());
     item.piece.digest = Sha256(plain);
-    if (const auto location = packs_.FindReusable(item.piece.digest)) {
-      item.piece.location = *location;
-      item.reused = true;
-    } else {
-      const size_t before = batch.stored.size();
-      CompressChunk(plain, batch.stored);
-      item.piece.location.stored_size = static_cast<uint32_t>(batch.stored.size() - before);
-    }
+    if (known_.Search(item.piece.digest)) continue;
+    const size_t before = batch.stored.size();
+    CompressChunk(plain, batch.stored);
+    item.piece.location.stored_size = static_cast<uint32_t>(batch.stored.size() - before);
   }
 }
 
 std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
+  for (size_t i = 0; i <= kLookAhead && i < submitted_.size(); ++i) submitted_[i]->processed.wait();
   std::unique_ptr<Batch> batch = std::move(submitted_.front());
   submitted_.pop_front();
   batch->processed.get();
   std::string_view rest = batch->stored;
   for (Batch::Item& item : batch->items) {
     FileContent::Piece& piece = item.piece;
-    if (!item.reused) {
-      const std::string_view stored = rest.substr(0, piece.location.stored_size);
-      rest.remove_prefix(stored.size());
+    const std::string_view stored = rest.substr(0, piece.location.stored_size);
+    rest.remove_prefix(stored.size());
+    if (const auto place = known_.Find(piece.digest)) {
+      piece.location = {packs_.IndexOf(place->pack), place->offset, place->stored_size};
+    } else {
       piece.location = packs_.Add(piece.digest, piece.size, stored);
     }
     item.file->pieces.push_back(piece);

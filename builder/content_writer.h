@@ -6,15 +6,16 @@
 
 #include "base/thread_pool.h"
 #include "builder/file_content.h"
-#include "builder/pack_writer.h"
+#include "layerstore/dedup/deduplicator.h"
+#include "layerstore/pack_writer.h"
 
 namespace dsec {
 
 // Turns files' bytes into stored chunks. The caller's thread cuts them, others hash and compress
-// them, and they reach the packs in the order given, so the thread count changes nothing.
+// them, and they reach the packs in the order given, so the thread count changes no digest.
 class ContentWriter {
  public:
-  ContentWriter(PackWriter& packs, unsigned threads);
+  ContentWriter(Deduplicator& known, PackWriter& packs, unsigned threads);
   ~ContentWriter();
 
   // Replaces `content`, which must stay where it is, and is complete after Finish().
@@ -39,6 +40,7 @@ class ContentWriter {
   void Process(Batch& batch) const;
   std::unique_ptr<Batch> CommitOldestBatch();
 
+  Deduplicator& known_;
   PackWriter& packs_;
   const size_t max_batches_;
 

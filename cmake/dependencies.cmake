@@ -7,7 +7,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
-foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libxxhash libzstd)
+foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libxxhash libzstd pugixml)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)

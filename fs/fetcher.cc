@@ -224,6 +224,7 @@ void Fetcher::Run(const Request& request) {
     store_->Read(*request.wants.front().key,
                  {.range = ByteRange{request.wants.front().offset, request.size()},
                   .revalidate = request.options.revalidate,
+                  .once = true,
                   .patience = std::min(kPatience, request.options.time_limit),
                   .stop = stop_.get_token()},
                  on_piece);

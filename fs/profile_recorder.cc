@@ -51,19 +51,6 @@ std::string PackOf(const Layer& layer, const std::vector<IndexedChunk>& chunks, 
   return std::move(pack).Finish();
 }
 
-bool HasWholePack(ObjectStore& store, const Trace& trace) {
-  const std::string pack = store.GetIfExists(keys::ProfilePack(trace.pack)).value_or("");
-  size_t offset = kHeaderSize;
-  std::string plain;
-  return std::ranges::all_of(trace.reads, [&](const Trace::Read& read) {
-    plain.resize(read.chunk.size);
-    const size_t start =
-        std::min(std::exchange(offset, offset + read.chunk.stored_size), pack.size());
-    return ExpandAndVerifyChunk(std::string_view(pack).substr(start, read.chunk.stored_size),
-                                read.chunk.digest, plain);
-  });
-}
-
 PublishedProfile Summary(const LayerRef& name, const Trace& trace) {
   PublishedProfile summary{name.Label(), trace.files.size()};
   for (const Trace::Read& read : trace.reads) summary.stored_bytes += read.chunk.stored_size;
@@ -94,7 +81,7 @@ PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& s
   trace.pack = PackId::Random();
   // Recording a job again and again should not fill the store with copies.
   if (earlier != before.traces.end() && earlier->reads.size() == trace.reads.size() &&
-      HasWholePack(store, *earlier)) {
+      IsPackOf(*earlier, store.GetIfExists(keys::ProfilePack(earlier->pack)).value_or(""))) {
     trace = *earlier;
   } else {
     store.Put(keys::ProfilePack(trace.pack), PackOf(layer, chunks, trace));

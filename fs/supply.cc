@@ -14,11 +14,15 @@ constexpr Duration kFirstBackoff(10);
 constexpr Duration kLongestBackoff(1000);
 // A layer that several users gave different stores keeps this many.
 constexpr size_t kMaxStores = 8;
+// Waiting does not mend damage. The first failure does not count, since it may have come from old
+// locations or from a profile's pack.
+constexpr int kHardFailuresOfStore = 2;
+// How often a layer that has left its first store asks whether that is back.
+constexpr Duration kReturnInterval = std::chrono::seconds(5);
 
-void SleepUnlessStopped(Duration pause, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, pause, [] { return false; });
+void SortByPlace(std::vector<Fetcher::Want>& wants) {
+  std::ranges::stable_sort(
+      wants, {}, [](const Fetcher::Want& want) { return std::pair(want.key.get(), want.offset); });
 }
 
 }  // namespace
@@ -34,7 +38,7 @@ void Supply::UseStores(const std::vector<Fetcher*>& fetchers) {
   std::erase_if(fetchers_, is_given);
   fetchers_.insert(fetchers_.begin(), fetchers.begin(), fetchers.end());
   fetchers_.resize(std::min(fetchers_.size(), std::max(kMaxStores, fetchers.size())));
-  if (placement_ && !is_given(placement_->fetcher)) placement_ = nullptr;
+  if (!is_given(current_)) current_ = nullptr;
 }
 
 std::vector<Fetcher*> Supply::fetchers() const {
@@ -50,26 +54,26 @@ StoreList Supply::stores() const {
 
 std::shared_ptr<const Supply::Placement> Supply::placement() const {
   const std::scoped_lock lock(mutex_);
-  return placement_;
+  return current_ != nullptr ? placements_.at(current_) : nullptr;
 }
 
 std::shared_ptr<const Supply::Placement> Supply::LoadPlacement() {
   const std::scoped_lock loading(load_mutex_);
   if (auto known = placement()) return known;
-  return ReadPlacement(0);
+  auto loaded = ReadPlacement(fetchers(), /*once=*/false);
+  const std::scoped_lock lock(mutex_);
+  current_ = loaded->fetcher;
+  next_return_ = Clock::now() + kReturnInterval;
+  return loaded;
 }
 
-std::shared_ptr<const Supply::Placement> Supply::ReadPlacement(size_t first_store) {
-  std::unique_lock lock(mutex_);
-  std::vector<Fetcher*> fetchers = fetchers_;
-  lock.unlock();
-  std::ranges::rotate(fetchers,
-                      fetchers.begin() + static_cast<long>(first_store % fetchers.size()));
+std::shared_ptr<const Supply::Placement> Supply::ReadPlacement(
+    const std::vector<Fetcher*>& fetchers, bool once) {
   StoreList stores;
   for (const Fetcher* fetcher : fetchers) stores.push_back(fetcher->store());
 
   auto placement = std::make_shared<Placement>();
-  FromAnyStore(stores, layer_.Label(), [&](ObjectStore& store, ReadOptions options) {
+  const auto read = [&](ObjectStore& store, ReadOptions options) {
     options.patience = std::min(options.patience, context_.deadline);
     options.stop = context_.stop;
     Locations locations = ReadLocations(store, *layer_.digest(), options);
@@ -80,10 +84,27 @@ std::shared_ptr<const Supply::Placement> Supply::ReadPlacement(size_t first_stor
       placement->pack_keys.push_back(std::make_shared<std::string>(keys::Pack(pack)));
     }
     placement->chunks = std::move(locations.chunks);
-  });
+  };
+  once ? read(*stores.front(), {.once = true}) : FromAnyStore(stores, layer_.Label(), read);
   for (const ChunkLocation& chunk : placement->chunks) placement->stored_bytes += chunk.stored_size;
-  lock.lock();
-  return placement_ = std::move(placement);
+  const std::scoped_lock lock(mutex_);
+  return placements_[placement->fetcher] = placement;
+}
+
+// In the background, so that no reader waits for a store that may still be down.
+void Supply::ConsiderReturning() {
+  const std::scoped_lock lock(mutex_);
+  if (current_ == nullptr || current_ == fetchers_.front() || Clock::now() < next_return_) return;
+  next_return_ = Clock::time_point::max();
+  const std::vector<Fetcher*> better(fetchers_.begin(), std::ranges::find(fetchers_, current_));
+  context_.background.Run([self = shared_from_this(), better] {
+    const auto back = std::ranges::find_if(better, [&](Fetcher* fetcher) {
+      return BestEffort([&] { self->ReadPlacement({fetcher}, /*once=*/true); });
+    });
+    const std::scoped_lock relock(self->mutex_);
+    if (back != better.end()) self->current_ = *back;
+    self->next_return_ = Clock::now() + kReturnInterval;
+  });
 }
 
 Fetcher::Want Supply::WantFor(const Placement& placement, const Need& need) const {
@@ -100,6 +121,7 @@ Fetcher::Want Supply::WantFor(const Placement& placement, const Need& need) cons
 }
 
 void Supply::Get(std::vector<Need> needs) {
+  ConsiderReturning();
   const std::shared_ptr<const Placement> placed = placement();
   const Clock::time_point deadline = Clock::now() + context_.deadline;
   std::vector<Fetcher::Want> wants;
@@ -110,15 +132,11 @@ void Supply::Get(std::vector<Need> needs) {
     if (placed) {
       wants.back().done = RetryingCallback(attempt);
     } else {
-      Retry(attempt, nullptr);
+      Retry(attempt, nullptr, nullptr);
     }
   }
   if (wants.empty()) return;
-  if (wants.front().urgency != Urgency::kPlan) {
-    std::ranges::stable_sort(wants, {}, [](const Fetcher::Want& want) {
-      return std::pair(want.key.get(), want.offset);
-    });
-  }
+  if (wants.front().urgency != Urgency::kPlan) SortByPlace(wants);
   GetFrom(*placed->fetcher, std::move(wants));
 }
 
@@ -133,7 +151,7 @@ void Supply::CancelSpeculation() {
 ChunkCallback Supply::RetryingCallback(const AttemptPtr& attempt) {
   return [self = shared_from_this(), attempt](const ChunkPtr& chunk, const Error* error) {
     if (!chunk) {
-      self->Retry(attempt, error);
+      self->Retry(attempt, attempt->tried->fetcher, error);
     } else if (chunk->size == attempt->need.size) {
       attempt->need.done(chunk, nullptr);
     } else {
@@ -143,21 +161,39 @@ ChunkCallback Supply::RetryingCallback(const AttemptPtr& attempt) {
   };
 }
 
-void Supply::Retry(const AttemptPtr& attempt, const Error* error) {
+Fetcher* Supply::NextStoreFor(const Attempt& attempt, Fetcher* failed) const {
+  const auto failures = [&](const Fetcher* fetcher) {
+    const auto found = attempt.hard_failures.find(fetcher);
+    return found == attempt.hard_failures.end() ? 0 : found->second;
+  };
+  if (!attempt.met_outage && failures(failed) < kHardFailuresOfStore) return failed;
+  const size_t position = std::ranges::find(fetchers_, failed) - fetchers_.begin();
+  for (size_t step = 1; step <= fetchers_.size(); ++step) {
+    Fetcher* next = fetchers_[(position + step) % fetchers_.size()];
+    if (failures(next) < kHardFailuresOfStore) return next;
+  }
+  return nullptr;
+}
+
+void Supply::Retry(const AttemptPtr& attempt, Fetcher* failed, const Error* error) {
   std::unique_lock lock(mutex_);
   if (error != nullptr) {
-    // Waiting does not mend damage. Each store gets a try with fresh locations; the first failure
-    // does not count, since it may have come from old ones or from a profile's pack.
-    if (error->kind() != ErrorKind::kUnavailable) ++attempt->hard_failures;
-    if (attempt->hard_failures > fetchers_.size() || Clock::now() >= attempt->deadline ||
+    attempt->met_outage = error->kind() == ErrorKind::kUnavailable;
+    if (!attempt->met_outage) ++attempt->hard_failures[failed];
+    attempt->next = NextStoreFor(*attempt, failed);
+    if (attempt->next == nullptr || Clock::now() >= attempt->deadline ||
         context_.stop.stop_requested()) {
-      const std::string store =
-          (attempt->tried ? attempt->tried->fetcher : fetchers_.front())->store()->Name();
       lock.unlock();
-      const Error final_error = error->Within(layer_.Label() + " in store " + store);
+      const Error final_error =
+          error->Within(layer_.Label() + " in store " + failed->store()->Name());
       attempt->need.done(nullptr, &final_error);
       return;
     }
+    attempt->has_tried_all = attempt->met_outage && std::ranges::find(fetchers_, attempt->next) <=
+                                                        std::ranges::find(fetchers_, failed);
+    // One bad chunk says nothing about the others.
+    if (failed == current_ && error->kind() != ErrorKind::kDamaged)
+      leaving_ = attempt->next != failed;
   }
   retries_.push_back(attempt);
   if (!std::exchange(recovering_, true)) {
@@ -168,51 +204,71 @@ void Supply::Retry(const AttemptPtr& attempt, const Error* error) {
 // One thread does this for all of the layer's waiting reads, however many there are.
 void Supply::Recover() {
   std::unique_lock lock(mutex_);
-  const bool recurring = Clock::now() - last_recovery_ < 2 * kLongestBackoff;
-  backoff_ = recurring ? std::clamp(2 * backoff_, kFirstBackoff, kLongestBackoff) : Duration(0);
-  const bool only_damage = std::ranges::all_of(
-      retries_, [](const AttemptPtr& attempt) { return attempt->hard_failures > 0; });
-  // A late failure of a placement that has been replaced since says nothing against the new one.
-  const bool failed = placement_ && std::ranges::count(retries_, placement_, &Attempt::tried) > 0;
-  const Duration pause =
-      only_damage || (placement_ && !failed) ? std::min(backoff_, kFirstBackoff) : backoff_;
-  const size_t next_store =
-      failed ? std::ranges::find(fetchers_, placement_->fetcher) - fetchers_.begin() + 1 : 0;
-  lock.unlock();
+  while (!retries_.empty()) {
+    const bool recurring = Clock::now() - last_recovery_ < 2 * kLongestBackoff;
+    const bool outage = std::ranges::any_of(retries_, &Attempt::met_outage);
+    if (outage)
+      backoff_ = recurring ? std::clamp(2 * backoff_, kFirstBackoff, kLongestBackoff) : Duration(0);
+    // The store after one that is down needs no rest.
+    const bool all_wait = std::ranges::all_of(retries_, &Attempt::has_tried_all);
+    const Duration pause = all_wait ? backoff_ : std::min(backoff_, kFirstBackoff);
+    lock.unlock();
+    SleepUnlessStopped(outage ? pause : Duration(0), context_.stop);
 
-  SleepUnlessStopped(pause, context_.stop);
-  std::shared_ptr<const Placement> placed;
-  std::optional<Error> error;
+    lock.lock();
+    std::map<Fetcher*, std::vector<AttemptPtr>> by_store;
+    for (AttemptPtr& attempt : std::exchange(retries_, {}))
+      by_store[attempt->next].push_back(std::move(attempt));
+    lock.unlock();
+    for (const auto& [fetcher, attempts] : by_store) Resend(fetcher, attempts);
+    by_store.clear();  // They may own a layer, so they must die outside the lock.
+    lock.lock();
+    if (outage) last_recovery_ = Clock::now();
+  }
+  recovering_ = false;
+}
+
+void Supply::Resend(Fetcher* fetcher, const std::vector<AttemptPtr>& attempts) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<const Placement> placed =
+      placements_.contains(fetcher) ? placements_[fetcher] : nullptr;
+  Fetcher* const blamed = fetcher != nullptr ? fetcher : fetchers_.front();
+  lock.unlock();
+  // A late failure of a placement that has been replaced since says nothing against the new one.
+  const bool is_suspect = std::ranges::any_of(attempts, [&](const AttemptPtr& attempt) {
+    return attempt->tried == placed && !attempt->met_outage;
+  });
   try {
-    placed = failed ? ReadPlacement(next_store) : LoadPlacement();
-  } catch (const Error& thrown) {
-    spdlog::warn("{}", thrown.what());
-    error = thrown;
+    if (fetcher == nullptr) {
+      placed = LoadPlacement();
+    } else if (!placed || is_suspect) {
+      placed = ReadPlacement({fetcher}, /*once=*/true);
+    }
+  } catch (const Error& error) {
+    spdlog::warn("{} in store {}: {}", layer_.Label(), blamed->store()->Name(), error.what());
     // The old locations may well be right.
-    placed = placement();
+    if (!placed || error.kind() == ErrorKind::kUnavailable) {
+      for (const AttemptPtr& attempt : attempts) Retry(attempt, blamed, &error);
+      return;
+    }
   }
 
   lock.lock();
-  const std::vector<AttemptPtr> attempts = std::exchange(retries_, {});
-  recovering_ = false;
-  last_recovery_ = Clock::now();
+  if (current_ == nullptr || (placed->fetcher != current_ && std::exchange(leaving_, false))) {
+    current_ = placed->fetcher;
+    next_return_ = Clock::now() + kReturnInterval;
+  }
   lock.unlock();
   std::vector<Fetcher::Want> wants;
-  bool failed_before = false;
   for (const AttemptPtr& attempt : attempts) {
-    if (!placed || (error && Clock::now() >= attempt->deadline)) {
-      Retry(attempt, error ? &*error : nullptr);
-      continue;
-    }
-    failed_before = failed_before || attempt->tried != nullptr;
     attempt->tried = placed;
     wants.push_back(WantFor(*placed, attempt->need));
     wants.back().done = RetryingCallback(attempt);
   }
-  if (wants.empty()) return;
+  SortByPlace(wants);
   placed->fetcher->Fetch(
       std::move(wants),
-      {.owner = this, .revalidate = failed_before, .time_limit = context_.deadline});
+      {.owner = this, .revalidate = fetcher != nullptr, .time_limit = context_.deadline});
 }
 
 }  // namespace dsec

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -23,7 +24,9 @@ struct ReadContext {
 };
 
 // Gets one layer's chunks and pages, whatever it takes: it knows where they lie, looks again when
-// they are not there, tries the other stores, and waits out an outage. Safe for concurrent use.
+// they are not there, tries the other stores, and waits out an outage. Damage sends one chunk to
+// the next store, and an outage all of them, until the first store answers again. Safe for
+// concurrent use.
 class Supply : public std::enable_shared_from_this<Supply> {
  public:
   struct Need {
@@ -51,7 +54,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
   std::vector<Fetcher*> fetchers() const;
   StoreList stores() const;
 
-  // Null until something has had to be fetched.
+  // In the store that is tried first. Null until something has had to be fetched.
   std::shared_ptr<const Placement> placement() const;
   // The same, but loads it if need be, which blocks and may throw.
   std::shared_ptr<const Placement> LoadPlacement();
@@ -67,15 +70,23 @@ class Supply : public std::enable_shared_from_this<Supply> {
     Need need;
     Clock::time_point deadline;
     std::shared_ptr<const Placement> tried;  // Last.
-    size_t hard_failures = 0;
+    Fetcher* next = nullptr;                 // If null, the store that is tried first.
+    std::map<const Fetcher*, int> hard_failures;
+    bool met_outage = false;
+    bool has_tried_all = false;  // Since it last rested.
   };
   using AttemptPtr = std::shared_ptr<Attempt>;
 
   Fetcher::Want WantFor(const Placement& placement, const Need& need) const;
   ChunkCallback RetryingCallback(const AttemptPtr& attempt);
-  void Retry(const AttemptPtr& attempt, const Error* error);
+  // `error` came from `failed`.
+  void Retry(const AttemptPtr& attempt, Fetcher* failed, const Error* error);
+  Fetcher* NextStoreFor(const Attempt& attempt, Fetcher* failed) const;  // Needs the lock.
   void Recover();
-  std::shared_ptr<const Placement> ReadPlacement(size_t first_store);
+  void Resend(Fetcher* fetcher, const std::vector<AttemptPtr>& attempts);
+  void ConsiderReturning();
+  // From the first of `fetchers` that has it.
+  std::shared_ptr<const Placement> ReadPlacement(const std::vector<Fetcher*>& fetchers, bool once);
 
   const ReadContext context_;
   const LayerRef layer_;
@@ -85,7 +96,10 @@ class Supply : public std::enable_shared_from_this<Supply> {
 
   mutable std::mutex mutex_;  // Guards all below.
   std::vector<Fetcher*> fetchers_;
-  std::shared_ptr<const Placement> placement_;
+  std::map<const Fetcher*, std::shared_ptr<const Placement>> placements_;
+  Fetcher* current_ = nullptr;  // The store that is tried first. It has a placement.
+  bool leaving_ = false;  // It has failed as a whole, and the next store that is tried takes over.
+  Clock::time_point next_return_;
   std::vector<AttemptPtr> retries_;
   bool recovering_ = false;
   Duration backoff_{};

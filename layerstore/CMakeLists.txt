@@ -1,8 +1,24 @@
+# Formats, stores, and publishing.
 dsec_library(dsec_layerstore
   SOURCES
-    chunk_codec.cc chunk_list.cc codec.cc digest.cc directory_store.cc environment.cc
-    erofs_reader.cc garbage.cc http_client.cc http_store.cc keys.cc layer_objects.cc locations.cc
-    manifest.cc merge.cc names.cc object_store.cc pack.cc profile.cc publish.cc refs.cc resolve.cc sha256.cc
-    store_list.cc stored_layer.cc
-    content_reader.cc tree_diff.cc
-  LINKS dsec_base PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libxxhash PkgConfig::libzstd)
+    chunk_codec.cc chunk_list.cc codec.cc content_reader.cc dedup/index_log.cc digest.cc
+    directory_store.cc environment.cc erofs_reader.cc garbage.cc http_client.cc http_read.cc
+    http_store.cc keys.cc layer_objects.cc locations.cc manifest.cc merge.cc names.cc
+    object_store.cc pack.cc pack_requests.cc pack_writer.cc profile.cc publish.cc refs.cc
+    relocate.cc resolve.cc s3/client.cc s3/config.cc s3/store.cc sha256.cc store_list.cc
+    stored_layer.cc tree_diff.cc usrbio.cc
+  LINKS dsec_base PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libxxhash PkgConfig::libzstd
+        PkgConfig::pugixml ${CMAKE_DL_LIBS})
+
+dsec_library(dsec_dedup
+  SOURCES dedup/deduplicator.cc dedup/index_copy.cc
+  LINKS dsec_layerstore ${ROCKSDB_LIBRARY})
+
+# What works on a whole store.
+dsec_library(dsec_upkeep
+  SOURCES
+    sync/budget.cc sync/layer_copy.cc sync/selection.cc sync/sync.cc sync/sync_list.cc
+    upkeep/collector.cc upkeep/disk_usage.cc upkeep/layer_check.cc upkeep/live_packs.cc
+    upkeep/name_patterns.cc upkeep/pack_usage.cc upkeep/pins.cc upkeep/reach.cc upkeep/repack.cc
+    upkeep/verify.cc
+  LINKS dsec_dedup)

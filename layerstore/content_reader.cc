@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/chunk_codec.h"
 #include "layerstore/keys.h"
+#include "layerstore/pack_requests.h"
 
 namespace dsec {
 namespace {
@@ -18,56 +19,25 @@ constexpr uint64_t kBatchBytes = 16 * kMiB;
 constexpr size_t kBatchSteps = 8192;
 constexpr size_t kBatchesAhead = 2;
 
-// Reading over a gap this small costs less than another request.
-constexpr uint64_t kLargestGap = 64 * kKiB;
-constexpr uint64_t kLargestRequest = 2 * kMiB;
 // For each batch, and for each of its layers.
 constexpr size_t kLayersAtOnce = 4;
 constexpr size_t kRequestsAtOnce = 4;
 
-struct Request {
-  uint32_t pack = 0;
-  ByteRange range;
-  std::vector<Step*> steps;
-};
-
-std::vector<Request> PlanRequests(std::vector<Step*> steps, const Locations& locations) {
-  std::ranges::sort(steps, {}, [&](const Step* step) {
-    const ChunkLocation& location = locations.chunks[step->piece.chunk_index];
-    return std::pair(location.pack, location.offset);
-  });
-  std::vector<Request> requests;
-  for (Step* step : steps) {
-    const auto [pack, offset, size] = locations.chunks[step->piece.chunk_index];
-    const uint64_t end = uint64_t{offset} + size;
-    const auto can_join = [pack, offset, end](const Request& last) {
-      return last.pack == pack && offset <= last.range.offset + last.range.size + kLargestGap &&
-             end - last.range.offset <= kLargestRequest;
-    };
-    if (requests.empty() || !can_join(requests.back())) requests.push_back({pack, {offset, size}});
-    Request& request = requests.back();
-    request.range.size = std::max(request.range.size, end - request.range.offset);
-    request.steps.push_back(step);
-  }
-  return requests;
-}
-
 // Keeps the good chunks, and then throws if any was bad.
 void Fetch(ObjectStore& store, ReadOptions options, const Locations& locations,
-           const Request& request) {
+           const PackRequest& request, const std::vector<Step*>& steps) {
   const std::string key = keys::Pack(locations.packs[request.pack]);
   options.range = request.range;
   // The locations may be older than a repacking, so this is damage, which gets another try.
   const std::optional<std::string> bytes = store.GetIfExists(key, options);
   if (!bytes) Fail(ErrorKind::kDamaged, "{} is missing", key);
   bool damaged = false;
-  for (Step* step : request.steps) {
-    const ChunkLocation& location = locations.chunks[step->piece.chunk_index];
-    const std::string_view stored = std::string_view(*bytes).substr(
-        location.offset - request.range.offset, location.stored_size);
+  for (const size_t member : request.members) {
+    Step* step = steps[member];
+    const std::string_view stored = request.Cut(*bytes, locations.chunks[step->piece.chunk_index]);
     std::string plain(step->piece.chunk.size, '\0');
     if (ExpandAndVerifyChunk(stored, step->piece.chunk.digest, plain)) {
-      step->chunk = std::move(plain);
+      step->chunk = step->as_stored ? std::string(stored) : std::move(plain);
     } else {
       damaged = true;
     }
@@ -80,11 +50,14 @@ void FetchFromLayer(const StoredLayer& layer, std::vector<Step*> steps) {
   const auto attempt = [&](ObjectStore& store, const ReadOptions& options) {
     std::erase_if(steps, [](const Step* step) { return !step->chunk.empty(); });
     const auto locations = layer.LocationsIn(store, options.revalidate);
-    const std::vector<Request> requests = PlanRequests(steps, *locations);
+    std::vector<ChunkLocation> wanted;
+    wanted.reserve(steps.size());
+    for (const Step* step : steps) wanted.push_back(locations->chunks[step->piece.chunk_index]);
+    const std::vector<PackRequest> requests = PlanPackRequests(wanted);
     std::vector<std::exception_ptr> damage(requests.size());
     ParallelFor(requests.size(), kRequestsAtOnce, [&](size_t i) {
       try {
-        Fetch(store, options, *locations, requests[i]);
+        Fetch(store, options, *locations, requests[i], steps);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kDamaged) throw;
         damage[i] = std::current_exception();
@@ -113,6 +86,14 @@ std::vector<Step> FetchBatch(std::vector<Step> steps) {
 
 void ContentReader::Read(const StoredLayer& layer, const FilePiece& piece, ByteSink use) {
   Add({&layer, piece, std::move(use)});
+}
+
+void ContentReader::ReadStored(const StoredLayer& layer, size_t chunk_index, ByteSink use) {
+  const Chunk& chunk = layer.chunks()[chunk_index];
+  Add({&layer,
+       {.size = chunk.size, .chunk = chunk, .chunk_index = chunk_index},
+       std::move(use),
+       true});
 }
 
 void ContentReader::Then(std::function<void()> action) {

@@ -17,6 +17,8 @@ namespace dsec {
 class ContentReader {
  public:
   void Read(const StoredLayer& layer, const FilePiece& piece, ByteSink use);
+  // A whole chunk as it is stored, for copying to another pack.
+  void ReadStored(const StoredLayer& layer, size_t chunk_index, ByteSink use);
   void Then(std::function<void()> action);
   // Runs every step.
   void Finish();
@@ -25,6 +27,7 @@ class ContentReader {
     const StoredLayer* layer = nullptr;  // None if it needs no bytes.
     FilePiece piece;
     ByteSink use;
+    bool as_stored = false;
     std::string chunk;  // Empty until it has been fetched and checked.
   };
 

@@ -1,5 +1,6 @@
-// A store in a directory. It uses only what a cluster filesystem can give: no locks, no xattrs,
-// no flags to rename, and link() to create a name once.
+// A store in a directory. It uses only what 3FS can give: no locks, no xattrs, no flags to rename,
+// link() to create a name once, and one thread for each file that is written. It keeps no file
+// open, since that would not protect one from deletion.
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,13 +10,17 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "layerstore/object_store.h"
+#include "layerstore/usrbio.h"
 
 namespace dsec {
 namespace {
 
 // Small enough that the first chunks of a long range are served before the last are read.
 constexpr size_t kPieceSize = 256 * kKiB;
+// The most that its FUSE client moves in one request, and it is slow at small ones.
+constexpr size_t kPieceSizeOn3fs = kMiB;
 
 constexpr const char* kUnfinishedPrefix = ".tmp-";
 
@@ -43,10 +48,18 @@ class DirectoryStore final : public ObjectStore {
   bool IsWritable() const override { return true; }
 
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
-    const Fd file(open((directory_ / key).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file) FailRead(key);
+    const Fd file = OpenObject(key, options.revalidate);
+    const ByteSink paced = [&](std::string_view piece) {
+      Pace(piece.size());
+      sink(piece);
+    };
+    if (UsrbioReader* usrbio = options.range ? Usrbio() : nullptr) {
+      if (usrbio->Read(file, key, options, paced)) return;
+      std::call_once(refused_, [&] { LogFallback("it will not take " + key); });
+    }
     const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
-    const size_t buffer_size = std::min<uint64_t>(range.size, kPieceSize);
+    const size_t buffer_size =
+        std::min<uint64_t>(range.size, On3fs() ? kPieceSizeOn3fs : kPieceSize);
     const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_size);
     for (uint64_t done = 0; done < range.size;) {
       if (options.stop.stop_requested()) Fail("the read of {} was cancelled", key);
@@ -56,14 +69,14 @@ class DirectoryStore final : public ObjectStore {
       if (count < 0) FailRead(key);
       if (count == 0 && options.range) Fail(ErrorKind::kDamaged, "{} is cut short", key);
       if (count == 0) break;
-      sink({buffer.get(), static_cast<size_t>(count)});
+      paced({buffer.get(), static_cast<size_t>(count)});
       done += count;
     }
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {
     struct stat status{};
-    if (stat((directory_ / key).c_str(), &status) == 0) return status.st_size;
+    if (StatAfresh(key, status)) return status.st_size;
     if (errno != ENOENT) FailRead(key);
     return std::nullopt;
   }
@@ -75,6 +88,7 @@ class DirectoryStore final : public ObjectStore {
   void Put(const std::string& key, std::string_view bytes) override { Write(key, bytes, rename); }
 
   void Delete(const std::string& key) override {
+    LookUpAfresh(key);
     if (unlink((directory_ / key).c_str()) != 0 && errno != ENOENT) {
       FailErrno("cannot delete {}", key);
     }
@@ -96,6 +110,54 @@ class DirectoryStore final : public ObjectStore {
   }
 
  private:
+  bool On3fs() {
+    std::call_once(probed_, [this] { BestEffort([this] { on_3fs_ = IsOn3fs(directory_); }); });
+    return on_3fs_;
+  }
+
+  // Null where pread must do.
+  UsrbioReader* Usrbio() {
+    if (!On3fs()) return nullptr;
+    std::call_once(loaded_, [this] {
+      try {
+        usrbio_.emplace(directory_);
+      } catch (const Error& error) {
+        LogFallback(error.what());
+      }
+    });
+    return usrbio_ ? &*usrbio_ : nullptr;
+  }
+
+  void LogFallback(const std::string& reason) const {
+    fmt::print(stderr, "dsec: reading {} with pread, which is slower on 3FS than USRBIO: {}\n",
+               Printable(directory_.native()), Printable(reason));
+  }
+
+  // A 3FS client remembers attributes for 30 s and missing names for 5 s, so another node's write
+  // may not show. Linux asks again before it creates a name. Linking a directory gets that far, and
+  // then always fails. On a read-only mount this does nothing.
+  void LookUpAfresh(const std::string& key) {
+    if (!On3fs()) return;
+    Path path = directory_.parent_path();
+    for (const Path& part : directory_.filename() / key) {
+      if (!part.empty()) std::ignore = link("/", (path /= part).c_str());
+    }
+  }
+
+  bool StatAfresh(const std::string& key, struct stat& status) {
+    LookUpAfresh(key);
+    return stat((directory_ / key).c_str(), &status) == 0;
+  }
+
+  Fd OpenObject(const std::string& key, bool revalidate) {
+    const bool may_be_stale = On3fs() && !revalidate;
+    if (revalidate) LookUpAfresh(key);
+    Fd file(open((directory_ / key).c_str(), O_RDONLY | O_CLOEXEC));
+    if (file) return file;
+    if (errno == ENOENT && may_be_stale) return OpenObject(key, /*revalidate=*/true);
+    FailRead(key);
+  }
+
   [[noreturn]] static void FailRead(const std::string& key) {
     const int number = errno;
     const Error error = SystemError(number, "cannot read " + key);
@@ -109,12 +171,18 @@ class DirectoryStore final : public ObjectStore {
   bool Write(const std::string& key, std::string_view bytes,
              int (*publish)(const char*, const char*)) {
     const Path path = directory_ / key;
+    LookUpAfresh(key);
     MakeDurableDirectories(path.parent_path());
     const Path temporary = path.parent_path() / (kUnfinishedPrefix + RandomHex(12));
     Fd file(Check(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
                   "cannot write {}", key));
     const Cleanup remove([&] { unlink(temporary.c_str()); });
-    WriteAll(file.get(), bytes, key);
+    for (size_t done = 0; done < bytes.size(); done += kPieceSizeOn3fs) {
+      const std::string_view piece = bytes.substr(done, kPieceSizeOn3fs);
+      Pace(piece.size());
+      WriteAll(file.get(), piece, key);
+    }
+    // On 3FS, fdatasync would leave the length inexact.
     Check(fsync(file.get()), "cannot write {}", key);
     Check(close(file.Release()), "cannot write {}", key);
     if (publish(temporary.c_str(), path.c_str()) != 0) {
@@ -133,7 +201,7 @@ class DirectoryStore final : public ObjectStore {
       if (folder.empty() && name == "lost+found") continue;
       const std::string key = folder + name;
       struct stat status{};
-      if (stat((directory_ / key).c_str(), &status) != 0) {
+      if (stat((directory_ / key).c_str(), &status) != 0 && !StatAfresh(key, status)) {
         // A link that leads nowhere may hide refs, which a collector must not overlook.
         if (errno == ENOENT && lstat((directory_ / key).c_str(), &status) != 0) continue;
         Fail("cannot examine {}; check its permissions, and where it leads", key);
@@ -148,6 +216,11 @@ class DirectoryStore final : public ObjectStore {
   }
 
   const Path directory_;
+  std::once_flag probed_;
+  bool on_3fs_ = false;
+  std::once_flag loaded_;
+  std::optional<UsrbioReader> usrbio_;
+  std::once_flag refused_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "layerstore/garbage.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "layerstore/keys.h"
@@ -14,36 +12,36 @@ void WriteTombstone(ObjectStore& store, const LayerRef& name, std::optional<Dige
             EncodeSealed(tombstone));
 }
 
+std::optional<CondemnedList> ReadCondemnedList(ObjectStore& store, const std::string& key) {
+  const auto object = store.GetIfExists(key, {.revalidate = true});
+  if (!object) return std::nullopt;
+  try {
+    return DecodeSealed<CondemnedList>(*object);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kDamaged) throw error.Within(key);
+    // On 3FS, a file that is deleted while it is read gives zeros.
+    if (!store.Size(key)) return std::nullopt;
+    Fail(ErrorKind::kDamaged, "{}: {}; delete it once no garbage collection is running", key,
+         error.what());
+  }
+}
+
 Condemned::Condemned(ObjectStore& store) {
-  for (const std::string& key : store.List(keys::kCondemned, SIZE_MAX)) {
-    const auto object = store.GetIfExists(key);
-    if (!object) continue;  // Its collector has just finished.
-    try {
-      const auto list = DecodeSealed<CondemnedList>(*object);
-      packs_.insert(list.packs.begin(), list.packs.end());
-      manifests_.insert(list.manifests.begin(), list.manifests.end());
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kDamaged) throw error.Within(key);
-      Fail(ErrorKind::kDamaged, "{}: {}; delete it once no garbage collection is running", key,
-           error.what());
+  for (const std::string& key : store.List(keys::kCondemned)) {
+    const auto list = ReadCondemnedList(store, key);
+    if (!list) continue;
+    packs_.insert(list->packs.begin(), list->packs.end());
+    if (list->time > read_at_ - std::chrono::seconds(kManifestHold).count()) {
+      manifests_.insert(list->manifests.begin(), list->manifests.end());
     }
   }
 }
 
-void Condemned::CheckSafe(const Digest& manifest, const std::vector<PackId>& packs) const {
-  if (manifests_.contains(manifest) ||
-      std::ranges::any_of(packs, [this](const PackId& pack) { return Has(pack); })) {
-    Fail(ErrorKind::kUnavailable,
-         "garbage collection is removing data that {} needs; run this again when it has finished",
-         manifest.ToString());
-  }
-}
-
-void Condemned::CheckFresh() const {
-  if (Clock::now() - read_at_ > kLongestCommit) {
-    Fail(ErrorKind::kUnavailable, "publishing took over {} minutes; run this again",
-         kLongestCommit.count());
-  }
+void Condemned::CheckWithin(std::chrono::minutes limit) const {
+  if (std::chrono::seconds(UnixSeconds() - read_at_) <= limit) return;
+  Fail(ErrorKind::kUnavailable,
+       "this step took over {} minutes, which garbage collection does not allow for; run it again",
+       limit.count());
 }
 
 }  // namespace dsec

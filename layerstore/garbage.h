@@ -19,6 +19,10 @@ constexpr std::chrono::hours kLongestBuild(24);
 // list a manifest only briefly, and does not keep builders of that same layer out for a day.
 constexpr std::chrono::minutes kLongestCommit(10);
 
+// A list's manifests count for this long, so that a collector that is killed blocks nobody for
+// ever.
+constexpr std::chrono::hours kManifestHold(4);
+
 // Says that a name stopped pointing at something, which mounts may still be reading.
 struct Tombstone {
   static constexpr ObjectType kType{"ts", "tombstone"};
@@ -44,6 +48,17 @@ struct CondemnedList {
   static void Fields(auto& self, auto& visit) { visit(self.time, self.packs, self.manifests); }
 };
 
+// Which of a list's packs were still garbage after the wait. It is created once, so that all
+// collectors delete the same packs.
+struct PackVerdict {
+  static constexpr ObjectType kType{"vd", "verdict"};
+  std::vector<PackId> packs;
+  static void Fields(auto& self, auto& visit) { visit(self.packs); }
+};
+
+// Nothing if its collector has just finished.
+std::optional<CondemnedList> ReadCondemnedList(ObjectStore& store, const std::string& key);
+
 // All of a store's condemned lists, as they were when it was made.
 class Condemned {
  public:
@@ -51,13 +66,13 @@ class Condemned {
   explicit Condemned(ObjectStore& store);
 
   bool Has(const PackId& pack) const { return packs_.contains(pack); }
-  // Throws kUnavailable if a new ref would lead to anything condemned.
-  void CheckSafe(const Digest& manifest, const std::vector<PackId>& packs) const;
-  // Throws kUnavailable if it was read too long ago to vouch for a new ref.
-  void CheckFresh() const;
+  bool Has(const Digest& manifest) const { return manifests_.contains(manifest); }
+  // Throws kUnavailable if it was read longer ago than that.
+  void CheckWithin(std::chrono::minutes limit) const;
 
  private:
-  Clock::time_point read_at_ = Clock::now();
+  // By the wall clock, which goes on while a machine sleeps.
+  int64_t read_at_ = UnixSeconds();
   std::set<PackId> packs_;
   std::set<Digest> manifests_;
 };

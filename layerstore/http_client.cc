@@ -25,6 +25,7 @@ struct Transfer {
   Clock::time_point last_heard = Clock::now();
   bool ended_early = false;
   std::exception_ptr error;
+  size_t sent = 0;
 };
 
 size_t OnHeader(char* bytes, size_t /*one*/, size_t size, Transfer* transfer) {
@@ -51,6 +52,40 @@ size_t OnBody(char* bytes, size_t /*one*/, size_t size, Transfer* transfer) {
   }
   transfer->last_heard = Clock::now();
   return transfer->ended_early || transfer->error ? 0 : size;
+}
+
+size_t OnSend(char* buffer, size_t /*one*/, size_t room, Transfer* transfer) {
+  const size_t size = transfer->request.body.copy(buffer, room, transfer->sent);
+  transfer->sent += size;
+  if (transfer->request.on_send) BestEffort([&] { transfer->request.on_send(size); });
+  transfer->last_heard = Clock::now();
+  return size;
+}
+
+// libcurl sends a body again if a kept connection turns out to be closed.
+int OnRewind(Transfer* transfer, curl_off_t offset, int /*from_start*/) {
+  transfer->sent = std::min<size_t>(offset, transfer->request.body.size());
+  return CURL_SEEKFUNC_OK;
+}
+
+// A handle is used again, so each of these is set for every request.
+void SetMethod(CURL* curl, const HttpRequest& request) {
+  const std::string& method = request.method;
+  curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method == "DELETE" ? "DELETE" : nullptr);
+  if (method == "HEAD") curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+  if (method == "PUT") {
+    curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+  }
+  if (!request.form.empty()) {
+    curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, EncodeQuery(request.form).c_str());
+  }
+  const auto& signer = request.signer;
+  curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, signer ? signer->scope.c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_HTTPAUTH, signer ? CURLAUTH_AWS_SIGV4 : CURLAUTH_BASIC);
+  curl_easy_setopt(curl, CURLOPT_USERNAME, signer ? signer->access_key.c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_PASSWORD, signer ? signer->secret_key.c_str() : nullptr);
 }
 
 int OnProgress(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
@@ -83,7 +118,7 @@ std::string HttpResponse::Header(const std::string& name) const {
 }
 
 bool HttpResponse::IsPassingFailure() const {
-  return status == 408 || status == 429 || (status >= 500 && status != 501);
+  return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 507);
 }
 
 HttpClient::HttpClient() {
@@ -110,6 +145,10 @@ HttpClient::Handle HttpClient::TakeHandle() {
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferSize);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
+  curl_easy_setopt(curl, CURLOPT_READFUNCTION, OnSend);
+  curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, OnRewind);
+  // Waiting for "100 Continue" costs a round trip, and leaving Expect out breaks the signature.
+  curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
@@ -138,16 +177,15 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
   // No digest vouches for a ref, so a redirect may not leave TLS.
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    request.url.starts_with("https:") ? "https" : "http,https");
-  curl_easy_setopt(curl, request.head_only ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
-  if (!request.form.empty()) {
-    curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, EncodeQuery(request.form).c_str());
-  }
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, request.form.empty() ? 1L : 0L);
+  SetMethod(curl, request);
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION,
+                   request.follow_redirects && request.form.empty() ? 1L : 0L);
   curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
                    request.unix_socket.empty() ? nullptr : request.unix_socket.c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-  for (const CURLoption option : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {
+  for (const CURLoption option : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA,
+                                  CURLOPT_SEEKDATA, CURLOPT_XFERINFODATA}) {
     curl_easy_setopt(curl, option, &transfer);
   }
   const CURLcode code = curl_easy_perform(curl);
@@ -167,13 +205,18 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
   return std::move(transfer.response);
 }
 
+std::string EscapeForUrl(std::string_view text) {
+  if (text.empty()) return "";  // libcurl would take a length of 0 for "up to a NUL".
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  if (!escaped) Fail("cannot escape part of a URL");
+  return escaped.get();
+}
+
 std::string EncodeQuery(const std::map<std::string, std::string>& fields) {
   std::string query;
   for (const auto& [name, value] : fields) {
-    const std::unique_ptr<char, void (*)(void*)> escaped(
-        curl_easy_escape(nullptr, value.c_str(), static_cast<int>(value.size())), curl_free);
-    if (!escaped) Fail("cannot escape the value of {}", name);
-    query += fmt::format("{}{}={}", query.empty() ? "" : "&", name, escaped.get());
+    query += fmt::format("{}{}={}", query.empty() ? "" : "&", name, EscapeForUrl(value));
   }
   return query;
 }

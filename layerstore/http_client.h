@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ namespace dsec {
 
 struct HttpRequest {
   std::string url;
-  bool head_only = false;
+  std::string method = "GET";
   std::vector<std::string> headers;  // "Name: value". Authorization follows no redirect elsewhere.
   // How long the server may send nothing.
   Duration patience = std::chrono::seconds(30);
@@ -22,6 +23,19 @@ struct HttpRequest {
   // Makes it a POST of these fields, which follows no redirect, since they may be secret.
   std::map<std::string, std::string> form;
   std::string unix_socket;  // Where to connect, instead of the URL's host.
+  bool follow_redirects = true;
+
+  // What a PUT sends. `on_send` hears of each piece first, and may hold it up.
+  std::string_view body;
+  std::function<void(size_t)> on_send;
+
+  // For AWS's Signature Version 4.
+  struct Signer {
+    std::string scope;  // "aws:amz:REGION:SERVICE"
+    std::string access_key;
+    std::string secret_key;
+  };
+  std::optional<Signer> signer;
 };
 
 // The last response, after any redirects.
@@ -57,6 +71,8 @@ class HttpClient {
   std::vector<Handle> idle_;  // Each keeps its connection open.
 };
 
+// Escapes all but letters, digits and "-._~".
+std::string EscapeForUrl(std::string_view text);
 // "a=1&b=2", escaped for a query or a form.
 std::string EncodeQuery(const std::map<std::string, std::string>& fields);
 

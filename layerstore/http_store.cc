@@ -1,17 +1,10 @@
 // A store's directory behind any static web server. Read-only.
 
-#include <algorithm>
-#include <utility>
-
 #include "base/error.h"
-#include "layerstore/http_client.h"
-#include "layerstore/object_store.h"
+#include "layerstore/http_read.h"
 
 namespace dsec {
 namespace {
-
-// An error page is read to its end so that the connection can be used again, up to this much.
-constexpr uint64_t kMaxErrorPage = 64 * kKiB;
 
 std::string WithoutLastSlash(const std::string& url) {
   return url.substr(0, url.find_last_not_of('/') + 1);
@@ -42,35 +35,17 @@ class HttpStore final : public ObjectStore {
   bool IsWritable() const override { return false; }
 
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
-    HttpRequest request{
-        .url = url_ + "/" + key, .patience = options.patience, .stop = options.stop};
-    const auto [begin, size] = options.range.value_or(ByteRange{0, UINT64_MAX});
-    if (options.range) {
-      request.headers.push_back(fmt::format("Range: bytes={}-{}", begin, begin + size - 1));
-    }
-    if (options.revalidate) request.headers.emplace_back("Cache-Control: no-cache");
-
-    uint64_t received = 0;
-    uint64_t wanted = size;
-    const auto on_body = [&, first = begin](const HttpResponse& response, std::string_view piece) {
-      const uint64_t position = std::exchange(received, received + piece.size());
-      if (response.status != 200 && response.status != 206) return received < kMaxErrorPage;
-      if (response.status == 206 && position == 0 &&
-          !response.Header("content-range").starts_with(fmt::format("bytes {}-", first))) {
-        Fail(ErrorKind::kUnavailable, "the server sent another part of {} than was asked for", key);
-      }
-      if (wanted == 0) return false;
-      // A server that ignores Range sends the object from its start.
-      if (response.status == 200 && position < first) {
-        piece.remove_prefix(std::min<uint64_t>(first - position, piece.size()));
-      }
-      piece = piece.substr(0, wanted);
-      wanted -= piece.size();
-      if (!piece.empty()) sink(piece);
-      return true;
+    HttpRead read(key, options, sink);
+    HttpRequest request = read.Request();
+    request.url = url_ + "/" + key;
+    uint64_t error_bytes = 0;
+    const auto on_body = [&](const HttpResponse& response, std::string_view piece) {
+      Pace(piece.size());
+      if (response.status == 200 || response.status == 206) return read.Take(response, piece);
+      return (error_bytes += piece.size()) < kMaxErrorPage;
     };
     CheckStatus(key, client_.Send(request, on_body));
-    if (options.range && wanted > 0) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+    read.Finish();
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {
@@ -98,7 +73,9 @@ class HttpStore final : public ObjectStore {
 
  private:
   [[noreturn]] static void FailReadOnly() {
-    Fail("a store over HTTP cannot be written or listed; give --store the directory behind it");
+    Fail(
+        "a store over HTTP cannot be written or listed; name the directory or the s3:// bucket "
+        "behind it");
   }
 
   const std::string url_;

@@ -16,12 +16,16 @@ constexpr const char* kPins = "pins/";
 constexpr const char* kManifests = "manifests/";
 constexpr const char* kLayers = "layers/";
 constexpr const char* kPacks = "packs/";
-constexpr const char* kProfiles = "profiles/";
+constexpr const char* kProfilePacks = "profiles/packs/";
+constexpr const char* kLayerProfiles = "profiles/layers/";
+constexpr const char* kNameProfiles = "profiles/names/";
 constexpr const char* kHints = "hints/";
-constexpr const char* kImports = "imports/";
-constexpr const char* kIndex = "index/";
+constexpr const char* kIndexHead = "index/head";
+constexpr const char* kIndexEntries = "index/log/";
+constexpr const char* kIndexParts = "index/parts/";
 constexpr const char* kTombstones = "tombstones/";
 constexpr const char* kCondemned = "condemned/";
+constexpr const char* kVerdicts = "verdicts/";
 
 std::string Ref(const LayerRef& tag);
 // The tag that Ref() made `key` from, if any did.
@@ -34,7 +38,21 @@ std::string Manifest(const Digest& digest);
 std::string Metadata(const Digest& layer);
 std::string ChunkList(const Digest& layer);
 std::string Locations(const Digest& layer);
+// The layer or environment that `key` belongs to, if it is one of those four.
+std::optional<Digest> OwnerOf(const std::string& key);
+
 std::string Pack(const PackId& id);
+// The inverse of Pack() and ProfilePack().
+std::optional<PackId> PackOf(const std::string& key);
+
+// From a condemned list's key to its verdict's, and back.
+std::string VerdictOf(const std::string& list);
+std::string ListOf(const std::string& verdict);
+
+std::string Pin(const Digest& target);
+
+std::string IndexEntry(uint64_t number);
+std::string IndexPart(const PackId& id);
 
 // What the image layer with this uncompressed digest was converted to.
 std::string Conversions(const Digest& diff_id);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "layerstore/environment.h"
 #include "layerstore/keys.h"
+#include "layerstore/little_endian.h"
 #include "layerstore/sha256.h"
 
 namespace dsec {
@@ -109,6 +110,22 @@ void CheckLocations(const Manifest& manifest, const Locations& locations) {
   if (locations.chunks.size() != manifest.chunk_count) {
     Fail(ErrorKind::kDamaged, "the list of chunk locations does not fit the chunk list");
   }
+}
+
+PackIndex ReadPackIndex(ObjectStore& store, const PackId& pack) {
+  const std::string key = keys::Pack(pack);
+  const auto require = [&](bool condition) {
+    if (!condition) Fail(ErrorKind::kDamaged, "{} has no valid index", key);
+  };
+  const uint64_t size = store.Size(key).value_or(0);
+  require(size > kHeaderSize + sizeof(uint32_t));
+  const uint64_t end = size - sizeof(uint32_t);
+  const auto length =
+      Load<uint32_t>(store.Get(key, {.range = ByteRange{end, sizeof(uint32_t)}}).data());
+  require(length > 0 && length < end);
+  auto index = DecodeSealed<PackIndex>(store.Get(key, {.range = ByteRange{end - length, length}}));
+  require(index.offset() == end - length);
+  return index;
 }
 
 }  // namespace dsec

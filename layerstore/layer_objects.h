@@ -30,4 +30,7 @@ std::vector<Chunk> ReadChunkList(ObjectStore& store, const Digest& layer, const 
 Locations ReadLocations(ObjectStore& store, const Digest& layer, ReadOptions options = {});
 void CheckLocations(const Manifest& manifest, const Locations& locations);
 
+// Reads the pack's end alone.
+PackIndex ReadPackIndex(ObjectStore& store, const PackId& pack);
+
 }  // namespace dsec

@@ -4,6 +4,17 @@
 
 namespace dsec {
 
+Locations Locations::Of(const Digest& layer, const std::vector<ChunkPlace>& places) {
+  Locations locations{layer};
+  std::map<PackId, uint32_t> indexes;
+  for (const auto& [pack, offset, stored_size] : places) {
+    const auto [entry, is_new] = indexes.try_emplace(pack, indexes.size());
+    if (is_new) locations.packs.push_back(pack);
+    locations.chunks.push_back({entry->second, offset, stored_size});
+  }
+  return locations;
+}
+
 // Most chunks follow the one before them, and then only their size is written: under three bytes
 // a chunk, which is why this object needs no pages.
 std::string Locations::Encode() const {

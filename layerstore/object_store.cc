@@ -44,8 +44,10 @@ std::shared_ptr<ObjectStore> OpenStore(const std::string& location) {
   if (location.starts_with("http://") || location.starts_with("https://")) {
     return OpenHttpStore(location);
   }
+  if (location.starts_with("s3://")) return OpenS3Store(location);
   if (const size_t end = location.find("://"); end != std::string::npos && location[0] != '/') {
-    Fail(ErrorKind::kUsage, "{}:// is not a kind of store; give a directory or an http(s):// URL",
+    Fail(ErrorKind::kUsage,
+         "{}:// is not a kind of store; give a directory, s3://BUCKET/PREFIX or an http(s):// URL",
          location.substr(0, end));
   }
   return OpenDirectoryStore(location);

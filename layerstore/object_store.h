@@ -25,6 +25,8 @@ struct ReadOptions {
   std::optional<ByteRange> range;
   // The object is replaceable, or a copy of it was damaged: go past any cache on the way.
   bool revalidate = false;
+  // The caller has its own retries, or other stores to try, so the store should make none.
+  bool once = false;
   // How long the store may send nothing before the read fails as kUnavailable.
   Duration patience = std::chrono::seconds(15);
   std::stop_token stop;
@@ -53,7 +55,7 @@ class ObjectStore {
   virtual bool IsWritable() const = 0;
 
   // Passes the bytes to `sink` as they arrive. Throws kNotFound, kDamaged if the object ends
-  // before the range does, or kUnavailable. Makes one attempt.
+  // before the range does, or kUnavailable.
   virtual void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) = 0;
   // Nothing if the object is absent.
   virtual std::optional<uint64_t> Size(const std::string& key) = 0;
@@ -75,12 +77,27 @@ class ObjectStore {
   // Read() into a string.
   std::string Get(const std::string& key, const ReadOptions& options = {});
   std::optional<std::string> GetIfExists(const std::string& key, const ReadOptions& options = {});
+
+  // `pace` hears of each piece that is read or written, and may hold it up. Set it before any use.
+  void SetPace(std::function<void(size_t bytes)> pace) { pace_ = std::move(pace); }
+
+ protected:
+  void Pace(size_t bytes) const {
+    if (pace_) pace_(bytes);
+  }
+
+ private:
+  std::function<void(size_t)> pace_;
 };
+
+// For work that waits on a store more than on a processor.
+constexpr size_t kObjectsAtOnce = 16;
 
 // `location` is an absolute directory or an s3:// or http(s):// URL. This does not touch it yet.
 std::shared_ptr<ObjectStore> OpenStore(const std::string& location);
 
 std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory);
 std::shared_ptr<ObjectStore> OpenHttpStore(const std::string& url);
+std::shared_ptr<ObjectStore> OpenS3Store(const std::string& url);
 
 }  // namespace dsec

@@ -32,6 +32,12 @@ std::optional<PackId> PackId::FromHex(std::string_view hex) {
 
 std::string PackId::Hex() const { return fmt::format("{:016x}{:016x}", high, low); }
 
+uint32_t PackIndex::offset() const {
+  uint64_t total = kHeaderSize;
+  for (const PackEntry& entry : entries) total += entry.stored_size;
+  return static_cast<uint32_t>(std::min<uint64_t>(total, UINT32_MAX));
+}
+
 PackIndex PackIndex::Of(std::string_view pack) {
   std::string_view body = AfterHeader(kPackType, pack);
   const Decoder checker(body, "pack");

@@ -38,6 +38,9 @@ struct PackIndex {
   static constexpr ObjectType kType{"pi", "pack index"};
   std::vector<PackEntry> entries;
 
+  // Where the chunks end and the index begins.
+  uint32_t offset() const;
+
   // Reads the index of a whole pack, and checks that it accounts for every byte.
   static PackIndex Of(std::string_view pack);
   static void Fields(auto& self, auto& visit) { visit(self.entries); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -22,23 +23,34 @@ struct Compressed {
   static void Fields(auto& self, auto& visit) { visit(self.plain_size, self.stored); }
 };
 
-std::vector<std::string> KeysOf(const LayerRef& layer) {
+}  // namespace
+
+std::vector<std::string> ProfileKeys(const LayerRef& layer) {
   std::vector<std::string> found = {keys::ProfileOfLayer(*layer.digest())};
   if (layer.kind()) found.push_back(keys::ProfileOfName(layer));
   return found;
 }
 
-// Refuses to take a newer format or an outage for "empty", since the caller will overwrite it.
-Profile ReadToUpdate(ObjectStore& store, const std::string& key) {
+Profile ReadProfileAt(ObjectStore& store, const std::string& key) {
   try {
     return Profile::Decode(store.Get(key, {.revalidate = true}));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kNotFound && error.kind() != ErrorKind::kDamaged) throw;
+    if (!error.IsLoss()) throw;
     return {};
   }
 }
 
-}  // namespace
+bool IsPackOf(const Trace& trace, std::string_view pack) {
+  size_t offset = kHeaderSize;
+  std::string plain;
+  return std::ranges::all_of(trace.reads, [&](const Trace::Read& read) {
+    plain.resize(read.chunk.size);
+    const size_t start =
+        std::min(std::exchange(offset, offset + read.chunk.stored_size), pack.size());
+    return ExpandAndVerifyChunk(pack.substr(start, read.chunk.stored_size), read.chunk.digest,
+                                plain);
+  });
+}
 
 uint64_t CommandId(const std::vector<std::string>& command) {
   return Checksum(EncodeFields(command));
@@ -80,10 +92,12 @@ Profile Profile::Decode(std::string_view object) {
 }
 
 Profile ReadProfile(ObjectStore& store, const LayerRef& layer) {
-  const std::vector<std::string> keys = KeysOf(layer);
+  const std::vector<std::string> keys = ProfileKeys(layer);
   std::vector<Profile> found(keys.size());
   ParallelFor(keys.size(), keys.size(), [&](size_t i) {
-    BestEffort([&] { found[i] = Profile::Decode(store.Get(keys[i], {.revalidate = true})); });
+    BestEffort([&] {
+      found[i] = Profile::Decode(store.Get(keys[i], {.revalidate = true, .once = true}));
+    });
   });
   if (found.size() > 1) found[0].FillFrom(std::move(found[1]));
   return std::move(found[0]);
@@ -91,10 +105,10 @@ Profile ReadProfile(ObjectStore& store, const LayerRef& layer) {
 
 void AddToProfile(ObjectStore& store, const LayerRef& layer, const Profile& newer) {
   if (newer.traces.empty()) return;
-  for (const std::string& key : KeysOf(layer)) {
+  for (const std::string& key : ProfileKeys(layer)) {
     // With no lock, another recorder may overwrite this. Looking again makes that loss rare.
     for (int attempt = 0; attempt < kWriteAttempts; ++attempt) {
-      Profile present = ReadToUpdate(store, key);
+      Profile present = ReadProfileAt(store, key);
       if (attempt > 0 && std::ranges::count(present.traces, newer.traces[0].pack, &Trace::pack) > 0)
         break;
       Profile merged = newer;

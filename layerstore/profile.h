@@ -56,6 +56,13 @@ struct Profile {
   static Profile Decode(std::string_view object);
 };
 
+// Where the profile of this very layer lies, and that of its name.
+std::vector<std::string> ProfileKeys(const LayerRef& layer);
+// What is absent or damaged counts as empty, but an outage or a newer format throws.
+Profile ReadProfileAt(ObjectStore& store, const std::string& key);
+// Whether `pack` holds the right chunk for each of the trace's reads.
+bool IsPackOf(const Trace& trace, std::string_view pack);
+
 // The profile of this very layer, filled from that of its name, which its other versions share.
 // What is absent or damaged counts as empty. `layer` is pinned.
 Profile ReadProfile(ObjectStore& store, const LayerRef& layer);

@@ -1,74 +1,130 @@
 #include "layerstore/publish.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
-#include "layerstore/refs.h"
+#include "layerstore/relocate.h"
 #include "layerstore/sha256.h"
 
 namespace dsec {
 namespace {
 
-// The condemned lists come first: a collector deletes its list only after what the list names,
-// so whatever is both unlisted and present afterwards is safe.
-void CheckLayerIsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& layer) {
+constexpr size_t kLayersAtOnce = 4;
+// Each round that moves chunks is followed by one that finds nothing to move.
+constexpr int kRounds = 4;
+
+[[noreturn]] void FailCollected(const LayerRef& name) {
+  Fail(ErrorKind::kUnavailable,
+       "garbage collection is removing data that {} needs; run this again when it has finished",
+       name.Label());
+}
+
+[[noreturn]] void FailMissing(const LayerRef& layer, const std::string& key) {
+  Fail(ErrorKind::kNotFound,
+       "{} needs {}, which is missing or cut short; build it again in this store", layer.Label(),
+       key);
+}
+
+// Returns false if the layer uses a condemned pack. The lists were read first: a collector deletes
+// its list only after what the list names, so whatever is both unlisted and present now is safe.
+bool IsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& layer) {
   const Digest& digest = *layer.digest();
-  const auto require = [&](const std::string& key, uint64_t least_size = 1) {
-    if (store.Size(key).value_or(0) < least_size) {
-      Fail("{} needs {}, which is missing or cut short; build it again in this store",
-           layer.Label(), key);
-    }
-  };
-  for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList, keys::Locations}) {
-    require(key(digest));
+  if (condemned.Has(digest)) FailCollected(layer);
+  const auto object = store.GetIfExists(keys::Locations(digest), {.revalidate = true});
+  if (!object) FailMissing(layer, keys::Locations(digest));
+  const Locations locations = Locations::Decode(*object);
+  if (locations.layer != digest) FailMissing(layer, keys::Locations(digest));
+  std::vector<std::pair<std::string, uint64_t>> least_sizes;
+  for (const PackId& pack : locations.packs) {
+    if (condemned.Has(pack)) return false;
+    least_sizes.emplace_back(keys::Pack(pack), 1);
   }
-  const Locations locations = ReadLocations(store, digest);
-  condemned.CheckSafe(digest, locations.packs);
-  std::vector<uint64_t> ends(locations.packs.size());
   for (const auto& [pack, offset, size] : locations.chunks) {
-    ends[pack] = std::max<uint64_t>(ends[pack], offset + size);
+    least_sizes[pack].second = std::max<uint64_t>(least_sizes[pack].second, offset + size);
   }
-  for (size_t i = 0; i < ends.size(); ++i) require(keys::Pack(locations.packs[i]), ends[i]);
+  for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList}) {
+    least_sizes.emplace_back(key(digest), 1);
+  }
+  ParallelFor(least_sizes.size(), kObjectsAtOnce, [&](size_t i) {
+    const auto& [key, least] = least_sizes[i];
+    if (store.Size(key).value_or(0) < least) FailMissing(layer, key);
+  });
+  return true;
+}
+
+// A condemned pack stays for a day, so a writer that comes to need one can still copy from it.
+void LeaveCondemnedPacks(ObjectStore& store, const LayerRef& layer) {
+  try {
+    Relocator(store).Move(StoredLayer(Alone(store), layer),
+                          [](size_t, const PackId&) { return false; });
+  } catch (const Error& error) {
+    if (!error.IsLoss()) throw;
+    FailCollected(layer);
+  }
 }
 
 }  // namespace
 
 bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& condemned) {
-  return BestEffort([&] {
+  bool safe = false;
+  BestEffort([&] {
     const Manifest manifest = ReadManifest(store, layer);
     CheckMetadata(manifest, StreamMetadata(store, layer, {}, [](std::string_view) {}));
     ReadChunkList(store, layer, manifest);
-    CheckLayerIsSafe(store, condemned, LayerRef(layer));
+    safe = IsSafe(store, condemned, LayerRef(layer));
   });
+  return safe;
+}
+
+void WriteLayerContent(ObjectStore& store, const Digest& layer, std::string_view metadata,
+                       std::string_view chunk_list) {
+  store.Put(keys::Metadata(layer), CompressMetadata(metadata));
+  store.Put(keys::ChunkList(layer), chunk_list);
+}
+
+void CopyLayerContent(const StoredLayer& source, ObjectStore& store) {
+  WriteLayerContent(store, source.digest(), source.metadata(),
+                    Header(kChunkListType) + EncodePage(source.chunks()));
 }
 
 void WriteLayer(ObjectStore& store, const NewLayer& layer,
                 const std::function<void()>& keep_packs) {
-  store.Put(keys::Metadata(layer.digest), CompressMetadata(layer.metadata));
-  store.Put(keys::ChunkList(layer.digest), layer.chunk_list);
-  const std::string key = keys::Locations(layer.digest);
-  const std::string locations = layer.locations.Encode();
-  try {
-    store.Put(key, locations);
-  } catch (...) {
-    // A write that failed may still have arrived.
-    bool absent = false;
-    BestEffort([&] { absent = !store.Size(key); });
-    if (!absent) keep_packs();
-    throw;
-  }
+  WriteLayerContent(store, layer.digest, layer.metadata, layer.chunk_list);
   keep_packs();
+  store.Put(keys::Locations(layer.digest), layer.locations.Encode());
   store.Put(keys::Manifest(layer.digest), layer.manifest.Encode());
 }
 
-void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force) {
-  const Ref ref{tag.PinnedTo(layer), UnixSeconds()};
-  const Condemned condemned(store);
-  CheckLayerIsSafe(store, condemned, ref.name);
-  condemned.CheckFresh();
+void SecureTarget(ObjectStore& store, const Ref& ref) {
+  const std::vector<LayerRef> layers = ref.Layers();
+  for (int round = 0; round < kRounds; ++round) {
+    const Condemned condemned(store);
+    if (condemned.Has(ref.target())) break;
+    std::atomic<bool> moved = false;
+    ParallelFor(layers.size(), kLayersAtOnce, [&](size_t i) {
+      if (IsSafe(store, condemned, layers[i])) return;
+      LeaveCondemnedPacks(store, layers[i]);
+      moved = true;
+    });
+    if (moved) continue;
+    if (ref.environment) store.Put(keys::Manifest(ref.target()), *ref.environment);
+    condemned.CheckWithin(kLongestCommit);
+    return;
+  }
+  FailCollected(ref.name);
+}
+
+void Publish(ObjectStore& store, const Ref& ref, bool force) {
+  SecureTarget(store, ref);
   WriteRef(store, ref, force);
+}
+
+void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force) {
+  Publish(store, Ref::Now(tag.PinnedTo(layer)), force);
 }
 
 Digest PublishEnvironment(ObjectStore& store, const LayerRef& tag, const Environment& environment,
@@ -76,12 +132,7 @@ Digest PublishEnvironment(ObjectStore& store, const LayerRef& tag, const Environ
   const std::string object = environment.Encode();
   const Digest digest = Sha256(object);
   CheckTagIsFree(store, tag, digest, force);
-  const Condemned condemned(store);
-  condemned.CheckSafe(digest, {});
-  for (const LayerRef& layer : environment.layers) CheckLayerIsSafe(store, condemned, layer);
-  store.Put(keys::Manifest(digest), object);
-  condemned.CheckFresh();
-  WriteRef(store, {tag.PinnedTo(digest), UnixSeconds(), object}, force);
+  Publish(store, Ref::Now(tag.PinnedTo(digest), object), force);
   return digest;
 }
 

@@ -9,9 +9,11 @@
 #include "layerstore/garbage.h"
 #include "layerstore/locations.h"
 #include "layerstore/manifest.h"
-#include "layerstore/object_store.h"
+#include "layerstore/refs.h"
 
 namespace dsec {
+
+class StoredLayer;
 
 // A layer whose packs are already in the store.
 struct NewLayer {
@@ -28,8 +30,18 @@ bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& con
 
 // Writes the layer's objects. From the call of `keep_packs` on, anyone may depend on its packs.
 void WriteLayer(ObjectStore& store, const NewLayer& layer, const std::function<void()>& keep_packs);
+// Its first step alone: the metadata and the chunk list. The locations and the manifest follow.
+void WriteLayerContent(ObjectStore& store, const Digest& layer, std::string_view metadata,
+                       std::string_view chunk_list);
+void CopyLayerContent(const StoredLayer& source, ObjectStore& store);
 
-// Points `tag` at a layer in the store, after checking that no collector is removing it.
+// Makes sure that all which `ref` leads to is in the store, and that no collector will remove it if
+// a ref or a pin follows at once. An environment's own object is written here.
+void SecureTarget(ObjectStore& store, const Ref& ref);
+// That, and then WriteRef().
+void Publish(ObjectStore& store, const Ref& ref, bool force);
+
+// Points `tag` at a layer in the store.
 void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force);
 
 // Stores `environment`, whose layers must be in the store, and points `tag` at it.

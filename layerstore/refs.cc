@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "layerstore/environment.h"
 #include "layerstore/garbage.h"
 #include "layerstore/keys.h"
 #include "layerstore/sha256.h"
@@ -37,6 +38,16 @@ void CheckMayReplace(const Ref& old, const Digest& target, bool force) {
 
 }  // namespace
 
+Ref Ref::Now(LayerRef name, std::optional<std::string> environment) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return {std::move(name), now.tv_sec, std::move(environment), static_cast<uint32_t>(now.tv_nsec)};
+}
+
+std::vector<LayerRef> Ref::Layers() const {
+  return environment ? Environment::Decode(*environment).layers : std::vector{name};
+}
+
 Ref Ref::Decode(std::string_view object) {
   auto ref = DecodeSealed<Ref>(object);
   const std::optional<Kind> kind = ref.name.kind();
@@ -60,7 +71,7 @@ std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix) {
   std::string folder(prefix.substr(0, prefix.rfind('/') + 1));
   if (!BestEffort([&] { LayerRef::ParseTag(folder + "x"); })) folder.clear();
   std::vector<LayerRef> tags;
-  for (const std::string& key : store.List(keys::kRefs + folder, SIZE_MAX)) {
+  for (const std::string& key : store.List(keys::kRefs + folder)) {
     const auto tag = keys::TagOfRef(key);
     if (tag && tag->Label().starts_with(prefix)) tags.push_back(*tag);
   }
@@ -89,6 +100,11 @@ void WriteRef(ObjectStore& store, const Ref& ref, bool force) {
     store.Put(key, object);
   }
   if (!ref.environment) NoteNewest(store, ref.name, ref.target());
+}
+
+void RemoveRef(ObjectStore& store, const LayerRef& name) {
+  WriteTombstone(store, name, std::nullopt);
+  store.Delete(keys::Ref(name));
 }
 
 void NoteNewest(ObjectStore& store, const LayerRef& name, const Digest& layer) {

@@ -17,13 +17,19 @@ struct Ref {
   int64_t published = 0;
   // For an environment, the object itself, which saves every cold start a round trip.
   std::optional<std::string> environment;
+  // Of `published`. It orders versions that were published within one second.
+  uint32_t nanoseconds = 0;
+
+  static Ref Now(LayerRef name, std::optional<std::string> environment = std::nullopt);
 
   const Digest& target() const { return *name.digest(); }
+  // The environment's, or else the target itself.
+  std::vector<LayerRef> Layers() const;
 
   // Checks that the ref is whole and agrees with itself.
   static Ref Decode(std::string_view object);
   static void Fields(auto& self, auto& visit) {
-    visit(self.name, self.published, self.environment);
+    visit(self.name, self.published, self.nanoseconds, self.environment);
   }
 };
 
@@ -39,6 +45,9 @@ void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& targe
 // Points `ref.name` at its target, leaving a tombstone for any old one. Only `latest` moves
 // without `force`: of two writers of another version, one wins and the other gets an error.
 void WriteRef(ObjectStore& store, const Ref& ref, bool force);
+
+// Drops a name, and leaves a tombstone so that what it stood for outlives it.
+void RemoveRef(ObjectStore& store, const LayerRef& name);
 
 // The layer last published under any version of `name`. Only a hint: it may be gone.
 std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name);

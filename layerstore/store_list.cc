@@ -25,6 +25,10 @@ StoreList OpenStores(const std::vector<std::string>& locations) {
   return stores;
 }
 
+StoreList Alone(ObjectStore& store) {
+  return {std::shared_ptr<ObjectStore>(std::shared_ptr<void>(), &store)};
+}
+
 void FromAnyStore(const StoreList& stores, const std::string& what,
                   const std::function<void(ObjectStore& store, const ReadOptions& options)>& read) {
   const Clock::time_point start = Clock::now();
@@ -41,7 +45,8 @@ void FromAnyStore(const StoreList& stores, const std::string& what,
         if (!std::exchange(paused, true)) std::this_thread::sleep_for(pause);
       }
       try {
-        read(*stores[i], {.revalidate = errors[i].has_value()});
+        const bool again = errors[i].has_value();
+        read(*stores[i], {.revalidate = again, .once = again || stores.size() > 1});
         return;
       } catch (const Error& error) {
         errors[i] = error;
@@ -56,7 +61,7 @@ void FromAnyStore(const StoreList& stores, const std::string& what,
     const ErrorKind kind = errors[i]->kind();
     if (kind == ErrorKind::kNotFound) continue;
     Fail(kind, "{} in store {}: {}{}", what, names.back(), errors[i]->what(),
-         kind == ErrorKind::kDamaged ? "; publish it again with --fresh --force" : "");
+         kind == ErrorKind::kDamaged ? "; see what is damaged with `mkdsec-layer verify`" : "");
   }
   Fail(ErrorKind::kNotFound,
        "{} is not in store {}; publish it there, or see what is with `mkdsec-layer list`", what,
@@ -69,12 +74,22 @@ bool IsStore(ObjectStore& store) {
   return marker.has_value();
 }
 
+void RequireStore(ObjectStore& store) {
+  try {
+    if (!IsStore(store))
+      Fail("it is not a store, since it has no {}; check its address", keys::kMarker);
+  } catch (const Error& error) {
+    throw error.Within("store " + store.Name());
+  }
+}
+
 void PrepareStore(ObjectStore& store) {
   try {
+    if (store.IsWritable() && IsStore(store)) return;
     // The marker is the first object written, so a rival that got in between has made it.
-    const bool empty = store.List("", 1).empty();
-    if (IsStore(store)) return;
-    if (!empty) Fail("it holds other files and is not a store; give --store an empty directory");
+    if (!store.List("", 1).empty() && !IsStore(store)) {
+      Fail("it holds other files and is not a store; name an empty directory or prefix");
+    }
     store.Create(keys::kMarker, Seal(kMarkerType, ""));
   } catch (const Error& error) {
     throw error.Within("store " + store.Name());

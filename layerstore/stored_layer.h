@@ -32,6 +32,7 @@ class StoredLayer {
   const LayerRef& name() const { return name_; }
   const Digest& digest() const { return *name_.digest(); }
   const Manifest& manifest() const { return manifest_; }
+  std::string_view metadata() const { return metadata_; }
   const ErofsReader& image() const { return *image_; }
 
   // These load on first use. The locations are those of store().

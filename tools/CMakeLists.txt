@@ -1,5 +1,6 @@
 add_subdirectory(common)
 add_subdirectory(dsec)
+add_subdirectory(dsec-sync)
 add_subdirectory(dsecfsd)
 add_subdirectory(mkdsec-layer)
 add_subdirectory(mount.dsec)

@@ -4,7 +4,7 @@
 
 #include "builder/erofs_writer.h"
 #include "builder/file_tree.h"
-#include "builder/pack_writer.h"
+#include "layerstore/pack_writer.h"
 
 namespace dsec {
 namespace {
@@ -29,7 +29,8 @@ bool ChangesNothing(const StoredLayer* layer) {
 template <typename Make>
 std::optional<Digest> Derive(ObjectStore& store, std::vector<const StoredLayer*> layers, bool fresh,
                              const Make& make) {
-  PackWriter packs(store);
+  IndexLog log(store);
+  PackWriter packs(log);
   LowerTree lower(std::move(layers), [&](const PackId& pack) { return packs.IndexOf(pack); });
   FileTree tree({.lower = &lower, .directories_replace_links = true});
   const TreeNode* root = make(lower, tree);

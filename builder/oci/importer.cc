@@ -32,23 +32,23 @@ LayerRef Pinned(const LayerRef& name, const Digest& digest) {
 // One image layer on its way into the store.
 class Conversion {
  public:
-  Conversion(ObjectStore& store, std::vector<const StoredLayer*> below)
+  Conversion(ObjectStore& store, std::vector<const StoredLayer*> below,
+             const ImportOptions& options)
       : store_(store),
-        condemned_(store),
-        packs_(store),
+        known_(store, options.index_copies, options.fresh),
+        packs_(known_.log()),
         lower_(std::move(below), [this](const PackId& pack) { return packs_.IndexOf(pack); }) {}
 
   std::optional<Digest> FindEarlier(const ImageLayer& source) {
-    return FindConversion(store_, source.diff_id, lower_, condemned_);
+    return FindConversion(store_, source.diff_id, lower_, known_.condemned());
   }
 
   // `total` counts all of the image's layers.
   Digest Run(const ImageLayer& source, const LayerRef& name, const ImportOptions& options,
              BuildProgress& total) {
-    const std::optional<Digest> predecessor = FindNewest(store_, name);
-    if (predecessor && !options.fresh) packs_.ReuseLayer(*predecessor, condemned_);
+    known_.AddPredecessorOf(name);
     FileTree tree({.lower = &lower_, .directories_replace_links = true});
-    ContentWriter content(packs_, options.threads);
+    ContentWriter content(known_, packs_, options.threads);
     const auto tick = [&, before = total] {
       total = {before.entries + tree.entry_count(), before.read_bytes + content.bytes_read(),
                before.written_bytes + packs_.written_bytes()};
@@ -59,7 +59,8 @@ class Conversion {
     tick();
 
     const NewLayer layer = LayOutLayer(tree.root(), packs_.packs());
-    if (options.fresh || !HasWholeLayer(store_, layer.digest, condemned_)) {
+    known_.condemned().CheckWithin(kLongestBuild);
+    if (options.fresh || !HasWholeLayer(store_, layer.digest, known_.condemned())) {
       WriteLayer(store_, layer, [this] { packs_.Keep(); });
     }
     RecordConversion(store_, source.diff_id, lower_.answers(), layer.digest);
@@ -87,7 +88,7 @@ class Conversion {
   }
 
   ObjectStore& store_;
-  const Condemned condemned_;
+  Deduplicator known_;
   PackWriter packs_;
   LowerTree lower_;
 };
@@ -119,7 +120,6 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
          kMaxImageLayers);
   }
   PrepareStore(*store_);
-  const Clock::time_point start = Clock::now();
   ImportResult result{.image_layers = image.layers.size()};
   BuildProgress total;
   const auto tick = [&] {
@@ -130,7 +130,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
   std::vector<const StoredLayer*> stack;
   for (const ImageLayer& source : image.layers) {
     try {
-      Conversion conversion(*store_, stack);
+      Conversion conversion(*store_, stack, options);
       const auto find = [&] {
         return options.fresh ? std::nullopt : conversion.FindEarlier(source);
       };
@@ -154,9 +154,6 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
     for (const Digest& digest : Collapse(store_, stack, options.fresh)) {
       environment.Stack(
           {.layers = {Pinned(NameOfLayer(options.tag, environment.layers.size()), digest)}});
-    }
-    if (Clock::now() - start > kLongestBuild) {
-      Fail("an import may take {} hours at most; run it again to go on", kLongestBuild.count());
     }
     result.layers = environment.layers.size();
     result.digest = PublishEnvironment(*store_, options.tag, environment, options.force);

@@ -15,6 +15,7 @@ struct ImportOptions {
   LayerRef tag;  // An env/ name. Its layers are called base/ and the same NAME.
   bool force = false;
   bool fresh = false;  // Converts every layer again.
+  Path index_copies;   // As in BuildOptions.
   unsigned threads = 1;
   // Called often, on the caller's thread, with this image's totals. It may throw to stop.
   std::function<void(const BuildProgress&)> on_progress;

@@ -33,7 +33,7 @@ class VariantsTest : public testing::Test {
 };
 
 TEST_F(VariantsTest, TheNextVersionReplacesAHundredth) {
-  const Path tree = Derive([](const Path& tar, int fd) { WriteNextVersion(tar, {}, fd); });
+  const Path tree = Derive([](const Path& tar, int fd) { WriteVersion(tar, 1, {}, fd); });
   size_t replaced = 0;
   for (size_t i = 0; i < kFiles; ++i) replaced += ReadFile(tree / NameOf(i)) != ContentOf(i);
   EXPECT_EQ(replaced, kFiles / 100);
@@ -42,7 +42,7 @@ TEST_F(VariantsTest, TheNextVersionReplacesAHundredth) {
 TEST_F(VariantsTest, NeededFilesOnlyGrow) {
   std::set<std::string> needed;
   for (size_t i = 0; i < kFiles; ++i) needed.insert("/" + NameOf(i));
-  const Path tree = Derive([&](const Path& tar, int fd) { WriteNextVersion(tar, needed, fd); });
+  const Path tree = Derive([&](const Path& tar, int fd) { WriteVersion(tar, 1, needed, fd); });
   size_t grown = 0;
   for (size_t i = 0; i < kFiles; ++i) grown += ReadFile(tree / NameOf(i)) == ContentOf(i) + "\n";
   EXPECT_EQ(grown, kFiles / 100);

@@ -167,9 +167,8 @@ TEST(Garbage, NoNewLayerLeadsToACondemnedPack) {
 
   const BuildOptions meanwhile{.on_progress = [&](const BuildProgress&) { condemn("base/a:2"); }};
   const std::string tar = Tar({TarFile("3", "x")});
-  EXPECT_FAILS(kUnavailable, "garbage collection", store.Build("base/a:3", tar, meanwhile));
-  EXPECT_FAILS(kNotFound, "base/a:3", store.Load("base/a:3"));
-  store.Build("base/a:3", tar);
+  store.Build("base/a:3", tar, meanwhile);
+  EXPECT_EQ(store.Show("base/a:3"), "3=x");
   EXPECT_NE(packs_of("base/a:3"), packs_of("base/a:2"));
 
   store.objects().Put("condemned/x", "damage");

@@ -313,6 +313,25 @@ TEST_F(ReadPathTest, EachStoreStandsInForTheOthersDamage) {
   ParallelFor(layer.chunks.size(), 8, [&](size_t i) { EXPECT_TRUE(layer.Reads(i)); });
 }
 
+TEST_F(ReadPathTest, DamageSendsOneChunkToTheNextStoreAndAnOutageAllUntilItEnds) {
+  Model& layer = BuildRandom(8 * kMiB);
+  CopyToSecondStore();
+  FlipByte(Place("a") / keys::Pack(layer.locations.packs[0]), layer.locations.chunks[0].offset);
+  Supply& supply = Ready(layer, {"a", "b"}).device->layer().supply();
+  const auto first_tried = [&] {
+    supply.Get({});
+    return supply.placement()->fetcher->store()->Name();
+  };
+  EXPECT_TRUE(layer.Reads(0));
+  EXPECT_EQ(second_->PackRequests().size(), 1U);
+  EXPECT_EQ(first_tried(), Place("a"));
+  first_->SetRule([](const auto&) { return Fate::kFail; });
+  EXPECT_TRUE(layer.Reads(layer.chunks.size() - 1));
+  EXPECT_EQ(first_tried(), Place("b"));
+  first_->SetFateOfPacks(Fate::kPass);
+  EXPECT_TRUE(Eventually([&] { return first_tried() == Place("a"); }));
+}
+
 TEST_F(ReadPathTest, ALateFailureDoesNotLeadBackToTheStoreThatIsDown) {
   Model& layer = BuildRandom(16 * kMiB);
   CopyToSecondStore();

@@ -13,7 +13,7 @@
 #include "layerstore/profile.h"
 #include "layerstore/resolve.h"
 #include "layerstore/sha256.h"
-#include "tests/import/mock_server.h"
+#include "tests/support/mock_server.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/tar_writer.h"
 #include "tests/support/test_node.h"

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "layerstore/chunk_codec.h"
+#include "layerstore/dedup/index_log.h"
 #include "layerstore/environment.h"
 #include "layerstore/garbage.h"
 #include "layerstore/keys.h"
@@ -11,6 +12,7 @@
 #include "layerstore/manifest.h"
 #include "layerstore/refs.h"
 #include "layerstore/sha256.h"
+#include "layerstore/upkeep/pins.h"
 #include "tests/support/errors.h"
 #include "tests/support/random_tree.h"
 
@@ -96,15 +98,20 @@ std::map<std::string, Object> ObjectsByTag() {
   const std::string one = Filled(1).Hex();
   const ProcessDefaults defaults{{{"K", "V"}}, {"/p"}, "/d", std::nullopt, {{"e"}}, std::nullopt};
   const Manifest manifest{1, Filled(1), 2, 9, 3, 4, 5, {{6, Filled(1)}}, true, {7}, {Filled(1)}};
-  return {{"rf", Sealed(Ref{name, 5}, name_hex + "0500")},
-          {"ts", Sealed(Tombstone{5, name, Filled(1)}, "05" + name_hex + "01" + one)},
-          {"cd", Sealed(CondemnedList{5, {{1, 2}}, {Filled(1)}}, "0501010201" + one)},
-          {"pi", Sealed(PackIndex{{{Filled(1), 3, 2}}}, "01" + one + "0302")},
-          {"lo", OwnCodec(Locations{Filled(1), {{1, 2}}, {{0, 8, 3}, {0, 11, 4}, {0, 8, 3}}},
-                          one + "0101020307000808070008", true)},
-          {"la", OwnCodec(manifest, fmt::format("01{0}02090304050106{0}01010701{0}", one), false)},
-          {"en", OwnCodec(Environment{"x", {name}, defaults},
-                          "017801" + name_hex + "01014b015601022f7001022f64000101016500", false)}};
+  return {
+      {"rf", Sealed(Ref{name, 5, std::nullopt, 6}, name_hex + "050600")},
+      {"pn", Sealed(Pin{name, 5}, name_hex + "05")},
+      {"vd", Sealed(PackVerdict{{{1, 2}}}, "010102")},
+      {"ix", Sealed(IndexSegment{{{{1, 2}, 3, 4, "abcdefgh"}}}, "0101020304086162636465666768")},
+      {"ih", Sealed(IndexHead{5, {{1, 2}}, 3}, "0501010203")},
+      {"ts", Sealed(Tombstone{5, name, Filled(1)}, "05" + name_hex + "01" + one)},
+      {"cd", Sealed(CondemnedList{5, {{1, 2}}, {Filled(1)}}, "0501010201" + one)},
+      {"pi", Sealed(PackIndex{{{Filled(1), 3, 2}}}, "01" + one + "0302")},
+      {"lo", OwnCodec(Locations{Filled(1), {{1, 2}}, {{0, 8, 3}, {0, 11, 4}, {0, 8, 3}}},
+                      one + "0101020307000808070008", true)},
+      {"la", OwnCodec(manifest, fmt::format("01{0}02090304050106{0}01010701{0}", one), false)},
+      {"en", OwnCodec(Environment{"x", {name}, defaults},
+                      "017801" + name_hex + "01014b015601022f7001022f64000101016500", false)}};
 }
 
 TEST(Objects, KeepTheirLayoutAndRoundTrip) {

@@ -2,16 +2,15 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <atomic>
 #include <thread>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "base/thread_pool.h"
 #include "benchmarks/shaped_store.h"
 #include "layerstore/codec.h"
 #include "layerstore/keys.h"
 #include "layerstore/store_list.h"
+#include "tests/layerstore/store_contract.h"
 #include "tests/support/errors.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/skip.h"
@@ -66,40 +65,19 @@ std::string PathOf(const std::string& request) { return std::string(Split(reques
 
 class Stores : public testing::Test {
  protected:
-  Stores() {
-    writer_->Put("a/large", large_);
-    writer_->Put("a/b/empty", "");
-  }
+  Stores() { writer_->Put("a/large", large_); }
 
-  // What every store owes its readers.
-  void ExpectReadable(ObjectStore& store) const {
-    const auto range = [&](uint64_t offset, uint64_t size) {
-      return store.Get("a/large", {.range = ByteRange{offset, size}});
-    };
-    EXPECT_TRUE(store.Get("a/large") == large_);
-    EXPECT_EQ(store.Get("a/b/empty"), "");
-    EXPECT_EQ(store.Size("a/large"), large_.size());
-    EXPECT_EQ(store.Size("a/b/empty"), 0);
-    EXPECT_EQ(store.Size("a/missing"), std::nullopt);
-    EXPECT_FAILS(kNotFound, "a/missing", store.Get("a/missing"));
-    EXPECT_FAILS(kDamaged, "cut short", range(large_.size() - 1, 2));
-    EXPECT_FAILS(kDamaged, "cut short", range(large_.size(), 1));
-    EXPECT_FAILS(kUsage, "mine", store.Read("a/large", {}, [](std::string_view) {
-      Fail(ErrorKind::kUsage, "mine");
-    }));
-    const ByteRange ranges[] = {{0, 1}, {1, 300'000}, {300'000, 7}, {large_.size() - 1, 1}};
-    ParallelFor(std::size(ranges), 4, [&](size_t i) {
-      const auto [offset, size] = ranges[i];
-      EXPECT_TRUE(range(offset, size) == large_.substr(offset, size)) << offset;
-    });
-  }
+  void ExpectReadable(ObjectStore& store) const { ExpectReadContract(store, *writer_); }
 
   const TemporaryDirectory directory_;
   const std::shared_ptr<ObjectStore> writer_ = OpenStore(directory_.path());
   const std::string large_ = RandomBytes(1, 600'000);
 };
 
-TEST_F(Stores, ADirectoryKeepsTheContract) { ExpectReadable(*writer_); }
+TEST_F(Stores, ADirectoryKeepsTheContract) {
+  ExpectContract(*OpenStore(directory_.path() / "new/store"),
+                 *OpenStore(directory_.path() / "new/store"));
+}
 
 TEST_F(Stores, HttpKeepsTheContractAndItsConnection) {
   const ShapedStore server(directory_.path(), {});
@@ -184,21 +162,14 @@ TEST_F(Stores, HttpsNeedsATrustedCertificate) {
   EXPECT_EQ(OpenStore(url)->Get("a/large", {.range = ByteRange{9, 9}}), large_.substr(9, 9));
 }
 
-TEST_F(Stores, ADirectoryCreatesOnceAndListsOnlyObjects) {
-  std::atomic<int> winners = 0;
-  ParallelFor(8, 8, [&](size_t i) {
-    if (writer_->Create("c/once", std::to_string(i))) ++winners;
-  });
-  EXPECT_EQ(winners, 1);
-  EXPECT_THAT(ListDirectory(directory_.path() / "c"), ElementsAre("once"));
-  writer_->Put("c/once", "new");
-  EXPECT_EQ(writer_->Get("c/once"), "new");
-  WriteFile(directory_.path() / "a/.tmp-killed", "");
-  EXPECT_THAT(writer_->List("a/", 9), testing::UnorderedElementsAre("a/large", "a/b/empty"));
-  EXPECT_EQ(writer_->List("", 2).size(), 2);
-  writer_->Delete("c/once");
-  writer_->Delete("c/once");
-  EXPECT_THAT(writer_->List("c/", 9), ElementsAre());
+TEST_F(Stores, AKilledWritersFileIsNoObjectAndALinkToNowhereIsAnError) {
+  WriteFile(directory_.path() / "a/.tmp-killed", "123");
+  EXPECT_THAT(writer_->List("a/"), ElementsAre("a/large"));
+  EXPECT_EQ(writer_->DeleteUnfinished(UnixSeconds() - 3600), 0);
+  EXPECT_EQ(writer_->DeleteUnfinished(UnixSeconds() + 3600), 3);
+  EXPECT_THAT(ListDirectory(directory_.path() / "a"), ElementsAre("large"));
+  std::filesystem::create_symlink("unmounted", directory_.path() / "a/refs");
+  EXPECT_FAILS(kFailed, "a/refs", writer_->List("a/"));
 }
 
 TEST_F(Stores, OnlyAnEmptyPlaceBecomesAStore) {

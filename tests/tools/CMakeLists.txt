@@ -7,3 +7,8 @@ dsec_test(viewing_test LABEL system
   SOURCES export_test.cc viewing_test.cc
   LINKS dsec_layerstore dsec_shaped_store nlohmann_json::nlohmann_json
   PROGRAMS dsecfsd mkdsec-layer mount.dsec)
+
+dsec_test(store_tools_test LABEL system
+  SOURCES upkeep_test.cc
+  LINKS dsec_shaped_store nlohmann_json::nlohmann_json
+  PROGRAMS dsec-sync dsecfsd mkdsec-layer mount.dsec)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -37,6 +38,14 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
     }
     fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }
+}
+
+std::string Counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+void Warn(std::string_view message) {
+  fmt::print(stderr, "{}: {}\n", program_invocation_short_name, Printable(message));
 }
 
 ProgressLine::ProgressLine()

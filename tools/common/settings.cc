@@ -33,10 +33,7 @@ std::string DefaultRoot(const Settings& /*so_far*/) {
 }
 
 void SetStores(Settings& settings, const Values& values) {
-  for (const std::string& store : values) {
-    const bool is_url = store.find("://") != std::string::npos;
-    settings.stores.push_back(is_url ? store : AbsoluteDirectory(store).native());
-  }
+  for (const std::string& store : values) settings.stores.push_back(StoreLocation(store));
 }
 
 void SetCacheSize(Settings& settings, const Values& values) {
@@ -90,7 +87,7 @@ const std::vector<Definition>& Definitions() {
        [](Settings& settings, const Values& values) {
          settings.root = AbsoluteDirectory(values.back());
        }},
-      {"store", "STORE", "A directory or an http(s):// URL; repeat it for fallbacks",
+      {"store", "STORE", "A directory, or an s3:// or http(s):// URL; repeat it for fallbacks",
        [](const Settings& so_far) { return (so_far.root / "store").native(); }, SetStores},
       {"cache_size", "SIZE", "The bound of the node's chunk cache",
        [](const Settings&) { return std::string("20G"); }, SetCacheSize},
@@ -168,6 +165,16 @@ SettingFlags ReadSettingsFile(const Path& path, bool required) {
   }
 }
 
+const SettingFlags& AddFlags(Command& command, const Values& keys) {
+  auto& flags = command.State<SettingFlags>();
+  for (const Definition& definition : Definitions()) {
+    if (std::ranges::count(keys, definition.key) == 0) continue;
+    command.Option(definition.FlagName(), definition.value, flags[definition.key],
+                   fmt::format("{} ({})", definition.help, definition.VariableName()));
+  }
+  return flags;
+}
+
 }  // namespace
 
 Path AbsoluteDirectory(const std::string& text) {
@@ -176,16 +183,17 @@ Path AbsoluteDirectory(const std::string& text) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::string>& more_keys) {
-  auto& flags = command.State<SettingFlags>();
-  for (const Definition& definition : Definitions()) {
-    const std::string& key = definition.key;
-    if (key != "root" && key != "store" && std::ranges::count(more_keys, key) == 0) continue;
-    command.Option(definition.FlagName(), definition.value, flags[key],
-                   fmt::format("{} ({})", definition.help, definition.VariableName()));
-  }
-  return flags;
+std::string StoreLocation(const std::string& text) {
+  return text.find("://") != std::string::npos ? text : AbsoluteDirectory(text).native();
 }
+
+const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::string>& more_keys) {
+  Values keys = {"root", "store"};
+  keys.insert(keys.end(), more_keys.begin(), more_keys.end());
+  return AddFlags(command, keys);
+}
+
+const SettingFlags& AddRootFlag(Command& command) { return AddFlags(command, {"root"}); }
 
 Settings LoadSettings(const SettingFlags& flags, bool flags_only) {
   const auto chosen_file = Variable("DSEC_CONFIG");

@@ -22,6 +22,8 @@ struct Settings {
   Duration read_deadline{};
   bool profiles = true;
 
+  Path index_copies() const { return root / "index"; }
+
   struct Origin {
     std::string key;
     std::vector<std::string> values;
@@ -37,9 +39,15 @@ using SettingFlags = std::map<std::string, std::vector<std::string>>;
 const SettingFlags& AddSettingFlags(Command& command,
                                     const std::vector<std::string>& more_keys = {});
 
+// Adds --root alone.
+const SettingFlags& AddRootFlag(Command& command);
+
 // A bad value is an error that names where it came from. `flags_only` skips the variables and
 // the file.
 Settings LoadSettings(const SettingFlags& flags, bool flags_only = false);
+
+// A URL as it is, or else AbsoluteDirectory().
+std::string StoreLocation(const std::string& text);
 
 // With no link, no "." and no slash at the end. It need not exist.
 Path AbsoluteDirectory(const std::string& text);

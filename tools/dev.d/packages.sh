@@ -4,8 +4,8 @@
 build_packages=(
   cmake g++ ninja-build pkg-config
   libarchive-dev libbz2-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libfuse3-dev libisal-dev
-  liblzma-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libxxhash-dev libzstd-dev
-  nlohmann-json3-dev
+  liblzma-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libxxhash-dev
+  libzstd-dev nlohmann-json3-dev
 )
 demo_packages=(jq mmdebstrap)
 test_packages=(
@@ -14,7 +14,7 @@ test_packages=(
 )
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
-bench_packages=(fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
+bench_packages=(erofs-utils fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)
 
 # Installs those of the named packages that are missing, and upgrades none of the others.
 install_packages() {
@@ -55,4 +55,14 @@ unpack_server() {
   else
     say "Cannot get $package; run apt-get update and try again"
   fi
+}
+
+# install_from_conda_forge PACKAGE DIRECTORY
+# For a server that Debian lacks. Without micromamba, the tests that need it look on PATH, or skip.
+install_from_conda_forge() {
+  local package=$1 target=$2/$1
+  [[ ! -d $target/bin ]] && command -v micromamba >/dev/null || return 0
+  say "Installing $package in $target"
+  micromamba create --yes --quiet --prefix "$target" --override-channels --channel conda-forge \
+    "$package" >&2 || say "Cannot get $package from conda-forge"
 }

@@ -47,8 +47,7 @@ Profile BorrowOrWarn(const StoreList& stores, const std::string& lender, const L
   Profile borrowed =
       BorrowProfile(*stores.front(), Resolve(ParseEnvironment(lender), stores), borrower);
   if (borrowed.traces.empty()) {
-    fmt::print(stderr, "mkdsec-layer: {} has no profile to lend; record one with `dsec profile`\n",
-               lender);
+    Warn(lender + " has no profile to lend; record one with `dsec profile`");
   }
   return borrowed;
 }
@@ -58,6 +57,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
   options.tag = LayerRef::ParseTag(arguments.layer);
   options.prefix = arguments.prefix.value_or("");
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
+  options.index_copies = settings.index_copies();
   options.rules = ParseRules(arguments);
   options.threads = arguments.threads
                         ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))

@@ -67,6 +67,7 @@ class Imports {
                                      : std::nullopt),
         registries_(arguments.plain_http, arguments.mirrors),
         stores_(OpenStores(settings.stores)),
+        index_copies_(settings.index_copies()),
         importer_(stores_.front()),
         total_(images.size()) {
     for (const ListedImage& image : images) {
@@ -87,6 +88,7 @@ class Imports {
     ImportOptions options{.tag = *listed.name,
                           .force = arguments_.force,
                           .fresh = arguments_.fresh,
+                          .index_copies = index_copies_,
                           .threads = CoreCount()};
     uint64_t counted = 0;
     options.on_progress = [&](const BuildProgress& so_far) {
@@ -120,8 +122,7 @@ class Imports {
     // Only the borrower's kind matters, and every imported layer is a base.
     borrowed_ = BorrowProfile(*stores_.front(), lender, LayerRef::Parse("base/any"));
     if (!borrowed_.traces.empty()) return;
-    fmt::print(stderr, "mkdsec-layer: {} has no profile to lend; record one with `dsec profile`\n",
-               name);
+    Warn(name + " has no profile to lend; record one with `dsec profile`");
   }
 
   void Lend(const LayerRef& environment) const {
@@ -135,6 +136,7 @@ class Imports {
   const std::optional<Platform> platform_;
   const Registries registries_;
   const StoreList stores_;
+  const Path index_copies_;
   Importer importer_;
   const size_t total_;
   std::vector<Digest> lender_layers_;

@@ -12,8 +12,6 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kRefsAtOnce = 16;
-
 struct Arguments {
   std::optional<std::string> prefix;
   bool json = false;
@@ -29,7 +27,7 @@ std::vector<Listed> ReadAllRefs(ObjectStore& store, const std::string& prefix) {
   if (!empty && !IsStore(store)) Fail("it holds other files and is not a store; check --store");
   const std::vector<LayerRef> tags = ListTags(store, prefix);
   std::vector<Listed> listed(tags.size());
-  ParallelFor(tags.size(), kRefsAtOnce, [&](size_t i) {
+  ParallelFor(tags.size(), kObjectsAtOnce, [&](size_t i) {
     try {
       listed[i].ref = ReadRef(store, tags[i]);
     } catch (const Error& error) {

@@ -14,5 +14,10 @@ int main(int argc, char** argv) {
                             dsec::AddCat(program);
                             dsec::AddDiff(program);
                             dsec::AddExport(program);
+                            dsec::AddDu(program);
+                            dsec::AddRm(program);
+                            dsec::AddPin(program);
+                            dsec::AddGc(program);
+                            dsec::AddVerify(program);
                           });
 }

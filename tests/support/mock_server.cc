@@ -1,4 +1,4 @@
-#include "tests/import/mock_server.h"
+#include "tests/support/mock_server.h"
 
 #include <arpa/inet.h>
 #include <sys/socket.h>

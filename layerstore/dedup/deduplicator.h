@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "layerstore/dedup/index_copy.h"
+#include "layerstore/garbage.h"
+#include "layerstore/locations.h"
+
+namespace dsec {
+
+// Finds chunks that a store already has, for one writer and for less than kLongestBuild. It offers
+// none in a condemned pack. Safe for concurrent use.
+class Deduplicator {
+ public:
+  // `copies` is where the machine keeps its copies of indexes. With `fresh`, it finds only what it
+  // is told of through Add().
+  Deduplicator(ObjectStore& store, Path copies, bool fresh = false)
+      : log_(store), condemned_(store), copies_(std::move(copies)), fresh_(fresh) {}
+
+  IndexLog& log() { return log_; }
+  const Condemned& condemned() const { return condemned_; }
+
+  // Learns all the chunks of the last layer of that name, wherever they lie. Call it before
+  // Search(), so that a new version stays in the packs of its predecessor.
+  void AddPredecessorOf(const LayerRef& name);
+  void Add(const Digest& chunk, const ChunkPlace& place);
+
+  // Among the chunks that it has learned.
+  std::optional<ChunkPlace> Find(const Digest& chunk) const;
+  // Also asks the index. A chunk that is a sample there teaches it the whole of its pack, so the
+  // chunks around one are found by asking again later.
+  std::optional<ChunkPlace> Search(const Digest& chunk);
+
+ private:
+  void AddLayer(const Digest& layer);
+  void AddPack(const IndexedPack& pack);
+
+  IndexLog log_;
+  const Condemned condemned_;
+  const Path copies_;
+  const bool fresh_;
+
+  std::once_flag refreshed_;
+  std::optional<IndexCopy> index_;
+
+  mutable std::shared_mutex mutex_;  // Guards all below.
+  std::unordered_map<Digest, ChunkPlace> known_;
+  std::map<PackId, std::once_flag> packs_;
+  uint64_t searches_ = 0;
+};
+
+}  // namespace dsec

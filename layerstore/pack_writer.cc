@@ -1,0 +1,87 @@
+#include "layerstore/pack_writer.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "layerstore/keys.h"
+
+namespace dsec {
+namespace {
+
+// Large enough to keep the count of objects low. Small enough that the open pack and those on
+// their way out fit in memory, and that the last upload, which nothing overlaps, is short.
+constexpr size_t kPackSize = 24 * kMiB;
+constexpr size_t kLocalUploadsAtOnce = 2;
+// A far link stands idle while the server finishes an upload, unless others are under way.
+constexpr size_t kRemoteUploadsAtOnce = 4;
+
+}  // namespace
+
+PackWriter::~PackWriter() {
+  uploads_.clear();  // Waits for each.
+  // After one failure the rest is left to garbage collection, since each may take long.
+  BestEffort([this] {
+    for (const IndexedPack& pack : unkept_) log_.store().Delete(keys::Pack(pack.id));
+  });
+}
+
+ChunkLocation PackWriter::Add(const Digest& digest, uint32_t size, std::string_view stored) {
+  const auto [entry, is_new] = added_.try_emplace(digest);
+  if (!is_new) return entry->second;
+  if (!open_pack_) {
+    open_pack_.emplace(kPackSize + kPackSize / 8);
+    open_id_ = PackId::Random();
+  }
+  entry->second = {IndexOf(open_id_), open_pack_->Add(digest, size, stored),
+                   static_cast<uint32_t>(stored.size())};
+  if (open_pack_->size() >= kPackSize) StartUpload();
+  return entry->second;
+}
+
+std::optional<ChunkPlace> PackWriter::Find(const Digest& digest) const {
+  const auto found = added_.find(digest);
+  if (found == added_.end()) return std::nullopt;
+  return ChunkPlace{packs_[found->second.pack], found->second.offset, found->second.stored_size};
+}
+
+void PackWriter::Flush() {
+  if (open_pack_) StartUpload();
+  AwaitUploads(0);
+}
+
+void PackWriter::Keep() { log_.Announce(std::exchange(unkept_, {})); }
+
+uint32_t PackWriter::IndexOf(const PackId& pack) {
+  const auto [entry, is_new] = pack_indexes_.try_emplace(pack, packs_.size());
+  if (is_new) packs_.push_back(pack);
+  return entry->second;
+}
+
+void PackWriter::StartUpload() {
+  ObjectStore& store = log_.store();
+  AwaitUploads((store.IsLocal() ? kLocalUploadsAtOnce : kRemoteUploadsAtOnce) - 1);
+  const IndexedPack indexed = IndexedPack::Of(open_id_, open_pack_->index());
+  std::string pack = std::move(*open_pack_).Finish();
+  open_pack_.reset();
+  written_bytes_ += pack.size();
+  if (keeping_ == Keeping::kOnRequest) unkept_.push_back(indexed);
+  auto upload = [this, &store, indexed, pack = std::move(pack)]() mutable {
+    try {
+      store.Put(keys::Pack(indexed.id), std::string(std::move(pack)));
+    } catch (const Error& error) {
+      throw error.Within("store " + store.Name());
+    }
+    if (keeping_ == Keeping::kAsWritten) log_.Announce({indexed});
+  };
+  uploads_.push_back(std::async(std::launch::async, std::move(upload)));
+}
+
+void PackWriter::AwaitUploads(size_t leave) {
+  while (uploads_.size() > leave) {
+    std::future<void> upload = std::move(uploads_.front());
+    uploads_.pop_front();
+    upload.get();
+  }
+}
+
+}  // namespace dsec

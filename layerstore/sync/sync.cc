@@ -1,0 +1,170 @@
+#include "layerstore/sync/sync.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "layerstore/keys.h"
+#include "layerstore/layer_objects.h"
+#include "layerstore/publish.h"
+#include "layerstore/upkeep/pins.h"
+
+namespace dsec {
+namespace {
+
+// Work goes in waves, which bound the memory and how long a writer relies on what it has looked up.
+constexpr size_t kRefsPerWave = 512;
+constexpr uint64_t kChunksPerWave = 1'000'000;
+
+class Syncer {
+ public:
+  Syncer(ObjectStore& from, ObjectStore& to, const SyncOptions& options)
+      : from_(from), to_(to), options_(options) {}
+
+  SyncReport Run(std::span<const Ref> refs) && {
+    while (!refs.empty()) {
+      const auto some = refs.first(std::min(kRefsPerWave, refs.size()));
+      refs = refs.subspan(some.size());
+      std::vector<Item> items(some.size());
+      ParallelFor(some.size(), kObjectsAtOnce, [&](size_t i) { items[i] = Examine(some[i]); });
+      std::erase_if(items, [](const Item& item) { return item.ref == nullptr; });
+      ReadManifests(items);
+      for (std::span rest(items); !rest.empty();) rest = rest.subspan(RunWave(rest));
+    }
+    std::ranges::sort(report_.published, {}, &LayerRef::ToString);
+    std::ranges::sort(report_.failures, {}, &SyncFailure::name);
+    return std::move(report_);
+  }
+
+ private:
+  struct Item {
+    const Ref* ref = nullptr;
+    bool is_there = false;
+    std::vector<LayerToCopy*> layers;
+  };
+
+  static bool IsPin(const Ref& ref) { return ref.name.version().empty(); }
+
+  void Update(const std::function<void()>& change) {
+    const std::scoped_lock lock(mutex_);
+    change();
+    if (options_.on_progress) options_.on_progress(report_);
+  }
+
+  void Reject(const Ref& ref, const std::string& reason) {
+    Update([&] { report_.failures.push_back({ref.name.Label(), reason}); });
+  }
+
+  // Before any copying, so that a name that is taken costs nothing.
+  Item Examine(const Ref& ref) {
+    if (IsPin(ref)) return {&ref, to_.Size(keys::Pin(ref.target())).has_value()};
+    const auto object = to_.GetIfExists(keys::Ref(ref.name), {.revalidate = true});
+    bool same = false;
+    BestEffort([&] { same = object && Ref::Decode(*object).name == ref.name; });
+    try {
+      if (object && !same) CheckTagIsFree(to_, ref.name, ref.target(), options_.force);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kUnavailable) throw;
+      Reject(ref, error.Within("store " + to_.Name()).what());
+      return {};
+    }
+    return {&ref, same};
+  }
+
+  void ReadManifests(std::vector<Item>& items) {
+    layers_.clear();
+    copied_.clear();
+    std::vector<LayerToCopy*> unread;
+    for (Item& item : items) {
+      for (const LayerRef& name : item.ref->Layers()) {
+        LayerToCopy& layer = layers_[*name.digest()];
+        if (layer.names.empty()) unread.push_back(&layer);
+        if (std::ranges::count(layer.names, name) == 0) layer.names.push_back(name);
+        item.layers.push_back(&layer);
+      }
+    }
+    ParallelFor(unread.size(), kObjectsAtOnce, [&](size_t i) {
+      LayerToCopy& layer = *unread[i];
+      try {
+        FromAnyStore(Alone(from_), layer.names.front().Label(),
+                     [&](ObjectStore&, const ReadOptions& options) {
+                       layer.manifest = ReadManifest(from_, layer.digest(), options);
+                     });
+      } catch (const Error& error) {
+        if (!error.IsLoss()) throw;
+        layer.failure = error.what();
+      }
+    });
+  }
+
+  // Does the first few of `items`, and returns how many.
+  size_t RunWave(std::span<const Item> items) {
+    std::vector<LayerToCopy*> layers;
+    size_t count = 0;
+    for (uint64_t chunks = 0; count < items.size() && chunks < kChunksPerWave; ++count) {
+      for (LayerToCopy* layer : items[count].layers) {
+        if (!layer->failure.empty() || !copied_.insert(layer).second) continue;
+        layers.push_back(layer);
+        chunks += layer->manifest.chunk_count;
+      }
+    }
+    LayerCopier(from_, to_, options_.index_copies, options_.dry_run,
+                [this](const SyncTotals& more) { Update([&] { report_.totals += more; }); })
+        .Copy(layers);
+
+    // The versions of one name go in order, so that the newest is the next one's predecessor.
+    std::map<std::string, std::vector<const Item*>> families;
+    for (const Item& item : items.first(count)) families[item.ref->name.family()].push_back(&item);
+    ParallelFor(families.size(), kObjectsAtOnce, [&](size_t i) {
+      for (const Item* item : std::next(families.begin(), static_cast<ptrdiff_t>(i))->second)
+        Finish(*item);
+    });
+    return count;
+  }
+
+  void Finish(const Item& item) {
+    const Ref& ref = *item.ref;
+    for (const LayerToCopy* layer : item.layers) {
+      if (!layer->failure.empty()) return Reject(ref, layer->failure);
+    }
+    if (item.is_there) return Update([&] { ++report_.unchanged; });
+    try {
+      if (!options_.dry_run) IsPin(ref) ? AddPin(to_, ref) : Publish(to_, ref, options_.force);
+    } catch (const Error& error) {
+      return Reject(ref, error.Within("store " + to_.Name()).what());
+    }
+    // An environment's layers may have no refs, which would do this.
+    for (const LayerRef& layer :
+         ref.environment && !options_.dry_run ? ref.Layers() : std::vector<LayerRef>()) {
+      if (layer.kind()) NoteNewest(to_, layer, *layer.digest());
+    }
+    Update([&] { report_.published.push_back(ref.name); });
+  }
+
+  ObjectStore& from_;
+  ObjectStore& to_;
+  const SyncOptions& options_;
+  std::map<Digest, LayerToCopy> layers_;
+  std::set<const LayerToCopy*> copied_;
+
+  std::mutex mutex_;
+  SyncReport report_;
+};
+
+}  // namespace
+
+SyncReport Sync(ObjectStore& from, ObjectStore& to, const std::vector<Ref>& refs,
+                const SyncOptions& options) {
+  if (!options.dry_run) {
+    PrepareStore(to);
+  } else if (!to.List("", 1).empty()) {
+    RequireStore(to);
+  }
+  try {
+    return Syncer(from, to, options).Run(refs);
+  } catch (const Error& error) {
+    throw error.Within(fmt::format("syncing {} to {}", from.Name(), to.Name()));
+  }
+}
+
+}  // namespace dsec

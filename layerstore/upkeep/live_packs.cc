@@ -1,0 +1,49 @@
+#include "layerstore/upkeep/live_packs.h"
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "layerstore/keys.h"
+#include "layerstore/layer_objects.h"
+#include "layerstore/profile.h"
+
+namespace dsec {
+
+LivePacks::LivePacks(ObjectStore& store, const Reach& reach) {
+  for (const char* folder : {keys::kPacks, keys::kProfilePacks}) {
+    store.Scan(folder, [this](const ObjectInfo& object) {
+      if (const auto id = keys::PackOf(object.key)) stored_.emplace(*id, object);
+      return true;
+    });
+  }
+  for (const auto& [digest, layer] : reach.layers) {
+    layers_.push_back(layer.names.front());
+    for (const LayerRef& name : layer.names) {
+      for (const std::string& key : ProfileKeys(name)) profile_keys_.insert(key);
+    }
+  }
+  ParallelFor(layers_.size(), kObjectsAtOnce, [&](size_t i) {
+    const Digest& digest = *layers_[i].digest();
+    try {
+      usage_.Add(static_cast<uint32_t>(i), ReadLocations(store, digest));
+    } catch (const Error& error) {
+      if (reach.layers.at(digest).required || !error.IsLoss())
+        throw error.Within(layers_[i].Label());
+    }
+  });
+
+  // Most layers have no profile, so one listing costs less than asking for each.
+  std::vector<std::string> profiles;
+  for (const char* folder : {keys::kLayerProfiles, keys::kNameProfiles}) {
+    for (std::string& key : store.List(folder)) {
+      if (profile_keys_.contains(key)) profiles.push_back(std::move(key));
+    }
+  }
+  std::mutex mutex;
+  ParallelFor(profiles.size(), kObjectsAtOnce, [&](size_t i) {
+    const Profile profile = ReadProfileAt(store, profiles[i]);
+    const std::scoped_lock lock(mutex);
+    for (const Trace& trace : profile.traces) of_profiles_.insert(trace.pack);
+  });
+}
+
+}  // namespace dsec

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "layerstore/upkeep/pack_usage.h"
+#include "layerstore/upkeep/reach.h"
+
+namespace dsec {
+
+// A store's packs, and which of them reachable layers and their profiles use.
+class LivePacks {
+ public:
+  // Throws unless it could read the locations of every layer that is required.
+  LivePacks(ObjectStore& store, const Reach& reach);
+
+  // All that were there before the layers were read, profiles' packs too.
+  const std::map<PackId, ObjectInfo>& stored() const { return stored_; }
+  bool Has(const PackId& pack) const { return usage_.Has(pack) || of_profiles_.contains(pack); }
+  const std::set<std::string>& profile_keys() const { return profile_keys_; }
+
+  const PackUsage& usage() const { return usage_; }
+  // By its number in usage().
+  const LayerRef& layer(uint32_t number) const { return layers_[number]; }
+
+ private:
+  std::map<PackId, ObjectInfo> stored_;
+  std::vector<LayerRef> layers_;
+  PackUsage usage_;
+  std::set<std::string> profile_keys_;
+  std::set<PackId> of_profiles_;
+};
+
+}  // namespace dsec

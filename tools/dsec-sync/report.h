@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "layerstore/sync/sync.h"
+
+namespace dsec {
+
+struct SyncOutcome {
+  SyncSelection selection;
+  SyncReport report;
+  std::optional<uint64_t> budget;
+  bool dry_run = false;
+  double seconds = 0;
+};
+
+void PrintForPeople(const SyncOutcome& outcome);
+void PrintForPrograms(const SyncOutcome& outcome);
+
+}  // namespace dsec
