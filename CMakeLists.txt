@@ -27,6 +27,7 @@ add_subdirectory(fs)
 add_subdirectory(launcher)
 add_subdirectory(tools)
 add_subdirectory(benchmarks)
+add_subdirectory(packaging)
 
 if(DSEC_TESTS)
   enable_testing()

@@ -12,5 +12,6 @@ void DefineCheckStore(Command program);
 void DefineCompare(Command program);
 void DefineReference(Command program);
 void DefineServe(Command program);
+void DefineSoak(Command program);
 
 }  // namespace dsec

@@ -3,7 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -20,11 +23,19 @@ int64_t StatusField(pid_t pid, const std::string& name) {
   return std::stoll(status.substr(at + name.size() + 2));
 }
 
+size_t DescriptorsOutside(const Path& directory, pid_t pid) {
+  const Path table = fmt::format("/proc/{}/fd", pid);
+  return std::ranges::count_if(ListDirectory(table), [&](const std::string& name) {
+    std::error_code closed;
+    return read_symlink(table / name, closed).parent_path() != directory;
+  });
+}
+
 }  // namespace
 
-Node::Node(const Session& session, const std::string& store, Profiles profiles)
-    : directory_(session.scratch()),
-      variables_{{"DSEC_ROOT", directory_.path() / "root"}, {"DSEC_STORE", store}} {
+Node::Node(const Session& session, const std::string& store, Profiles profiles, Variables settings)
+    : directory_(session.scratch()), variables_(std::move(settings)) {
+  variables_.insert({{"DSEC_ROOT", root()}, {"DSEC_STORE", store}});
   if (profiles == Profiles::kIgnored) variables_["DSEC_PROFILES"] = "off";
   Start();
 }
@@ -52,10 +63,10 @@ void Node::Profile(const std::string& environment, const Job& job) const {
   Measure(launch);
 }
 
-Mount Node::MountTree(const std::string& environment) const {
-  const Path target = directory_.path() / RandomHex(4);
+Mount Node::MountTree(const std::string& environment, const std::string& options) const {
+  const Path target = directory_.path() / RandomHex(8);
   MakeDirectories(target);
-  Measure(Command({"mount.dsec", environment, target, "-o", "ro"}));
+  Measure(Command({"mount.dsec", environment, target, "-o", "ro," + options}));
   return Mount(target);
 }
 
@@ -79,6 +90,29 @@ void Node::Start() {
   }
   for (auto pid = pids.rbegin() + 1; pid != pids.rend(); ++pid) daemon_.emplace_back(*pid);
   stop.Cancel();
+}
+
+void Node::KillWorker() {
+  daemon_.back().Signal(SIGKILL);
+  const pid_t killed = daemon_.back().Release();  // Its holder waits for it.
+  pid_t serving = killed;
+  while (serving == killed) serving = Status().at("pid");
+  daemon_.back() = Process(serving);
+}
+
+Node::Resources Node::Usage() const {
+  Status();
+  Resources total;
+  for (const Process& process : daemon_) {
+    total.memory_bytes += static_cast<double>(StatusField(process.pid(), "VmRSS")) * kKiB;
+    // Its last client's socket, or a file that it is writing, may be open for a moment.
+    size_t fewest = SIZE_MAX;
+    for (int look = 0; look < 20; ++look, std::this_thread::sleep_for(Duration(5))) {
+      fewest = std::min(fewest, DescriptorsOutside(root() / "cache", process.pid()));
+    }
+    total.descriptors += static_cast<double>(fewest);
+  }
+  return total;
 }
 
 void Node::AskToStop() const {

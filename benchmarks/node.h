@@ -16,7 +16,8 @@ enum class Profiles { kIgnored, kUsed };
 // A root of its own with a running daemon. It begins cold.
 class Node {
  public:
-  Node(const Session& session, const std::string& store, Profiles profiles);
+  Node(const Session& session, const std::string& store, Profiles profiles,
+       Variables settings = {});
   ~Node();
 
   // A command of the product's, set to use this node. `command[0]` is the program's name.
@@ -24,7 +25,7 @@ class Node {
   Sample Run(const std::string& environment, const Job& job) const;
   void Profile(const std::string& environment, const Job& job) const;
   // Mounts read-only, in a directory that ends with the node.
-  Mount MountTree(const std::string& environment) const;
+  Mount MountTree(const std::string& environment, const std::string& options = "") const;
 
   // Fills the cache, and restarts the daemon so that none of this counts as its cost.
   void Prefetch(const std::string& environment);
@@ -32,6 +33,17 @@ class Node {
   // Returns what the daemon has cost since it started, its last flush included.
   Sample Stop();
   void Start();
+  // Returns when another serves.
+  void KillWorker();
+
+  // Of both of the daemon's processes, once it has released what is not in use.
+  struct Resources {
+    double memory_bytes = 0;
+    double descriptors =
+        0;  // Without the cache's files, which follow its content and have a bound.
+  };
+  Resources Usage() const;
+  Path root() const { return directory_.path() / "root"; }
 
  private:
   Json Status() const;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -43,7 +44,11 @@ std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::strin
   };
 }
 
-void Plan::Keep(const std::vector<std::string>& patterns) {
+void Plan::Keep(const std::vector<std::string>& lists) {
+  if (lists.empty()) return;
+  const std::string joined = Join(lists, ",");
+  const std::vector<std::string_view> parts = Split(joined, ',');
+  const std::vector<std::string> patterns(parts.begin(), parts.end());
   std::set<std::string> kept;
   for (const std::string& pattern : patterns) {
     std::set<std::string> named;

@@ -25,7 +25,7 @@ struct Trial {
   std::string name() const { return group + "/" + way; }
 };
 
-enum class Unit { kRatio, kShare, kSeconds, kBytes };
+enum class Unit { kRatio, kShare, kSeconds, kCount, kBytes };
 
 struct Verdict {
   double value = 0;
@@ -62,7 +62,8 @@ struct Plan {
 
   // Keeps the figures and trials that `patterns` name, and the trials of those figures. A pattern
   // is a name, its beginning up to a '.' or '/', or a glob. One that names nothing is an error.
-  void Keep(const std::vector<std::string>& patterns);
+  // Each of `lists` has patterns with commas between them. With none, all are kept.
+  void Keep(const std::vector<std::string>& lists);
 
   // Runs each trial in turn, `runs` times over, so that a machine's drift hits all sides alike.
   // Then judges the figures. Calls `announce` before each run.

@@ -18,7 +18,6 @@ struct ReferenceArguments {
 };
 
 Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
-  const Words& only = arguments.only;
   Plan plan;
   for (const auto add :
        {AddBuildSuite, AddScaleSuite, AddWarmSuite, AddColdSuite, AddNydusSuite, AddVariantSuite,
@@ -26,11 +25,7 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
     add(plan, workload);
   }
   AddDedupSuite(plan, workload, arguments.images);
-  if (!only.empty()) {
-    const std::string joined = Join(only, ",");
-    const std::vector<std::string_view> patterns = Split(joined, ',');
-    plan.Keep({patterns.begin(), patterns.end()});
-  }
+  plan.Keep(arguments.only);
   // The sides of a comparison run next to each other.
   Words groups;
   for (const Trial& trial : plan.trials) groups.push_back(trial.group);

@@ -43,10 +43,12 @@ UnitStyle StyleOf(Unit unit) {
       return {"share", [](double value) { return fmt::format("{:.1f}%", value * 100); }};
     case Unit::kSeconds:
       return {"seconds", FormatSeconds};
+    case Unit::kCount:
+      return {"count", [](double value) { return fmt::format("{:.0f}", value); }};
     case Unit::kBytes:
       break;
   }
-  return {"bytes", FormatBytes};
+  return {"bytes", [](double value) { return FormatSize(static_cast<uint64_t>(value)); }};
 }
 
 Rows TrialRows(const std::vector<Trial>& trials) {

@@ -1,7 +1,9 @@
 #include "benchmarks/shaped_link.h"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "benchmarks/loopback.h"
 
 namespace dsec {
@@ -12,8 +14,10 @@ constexpr size_t kPieceSize = 128 * kKiB;
 
 }  // namespace
 
-ShapedLink::ShapedLink(uint16_t server_port, const Shape& shape)
+ShapedLink::ShapedLink(uint16_t server_port, const Shape& shape,
+                       std::function<void(const std::string&)> log)
     : shape_(shape),
+      log_(std::move(log)),
       listener_(ListenOnLoopback(0)),
       up_(static_cast<uint64_t>(shape.bytes_per_second)),
       down_(static_cast<uint64_t>(shape.bytes_per_second)) {
@@ -49,6 +53,8 @@ void ShapedLink::Relay(Connection& connection, bool up) {
       bytes_up_ += size;
       if (connection.answered.exchange(false)) {
         ++requests_;
+        log_(fmt::format("{:.4f} {}", SecondsSince(started_),
+                         Printable(piece.substr(0, piece.find('\r')).substr(0, 200))));
         std::this_thread::sleep_for(shape_.latency);
       }
     } else if (piece != "HTTP/1.1 100 Continue\r\n\r\n") {

@@ -14,7 +14,8 @@ namespace dsec {
 // direction.
 class ShapedLink {
  public:
-  ShapedLink(uint16_t server_port, const Shape& shape);
+  // `log` gets a line for each request, on any thread.
+  ShapedLink(uint16_t server_port, const Shape& shape, std::function<void(const std::string&)> log);
   ~ShapedLink();
 
   uint16_t port() const;
@@ -34,6 +35,8 @@ class ShapedLink {
   void Relay(Connection& connection, bool up);
 
   const Shape shape_;
+  const std::function<void(const std::string&)> log_;
+  const Clock::time_point started_ = Clock::now();
   const Fd listener_;
   Pacer up_;
   Pacer down_;

@@ -35,7 +35,8 @@ Sample FirstSync(Workload& workload) {
   const TrialStore from(workload.session().scratch());
   const double bytes = from.Build("base/dev:1", workload.tar()).details.at("added_bytes");
   const S3Server server(workload.session().scratch());
-  const ShapedLink link(server.port(), Far());
+  const ShapedLink link(server.port(), Far(),
+                        [&](const std::string& line) { workload.session().Log(line); });
   Launch sync = from.Command(
       {"dsec-sync", from.path(), std::string("s3://") + S3Server::kBucket, "base/dev:1"});
   sync.variables.merge(server.Variables());

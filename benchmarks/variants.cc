@@ -118,14 +118,23 @@ void WriteVersion(const Path& tar, int version, const std::set<std::string>& nee
   out.Finish();
 }
 
-void WriteOneFile(std::string_view bytes, int fd) {
+void WriteFiles(size_t count,
+                const std::function<std::pair<std::string, std::string>(size_t)>& file, int fd) {
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
-  archive_entry_set_pathname(entry.get(), "file");
   archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
   TarWriter out(fd);
-  out.Copy(entry.get(), nullptr, 0, bytes);
+  for (size_t i = 0; i < count; ++i) {
+    const auto [path, bytes] = file(i);
+    archive_entry_set_pathname(entry.get(), path.c_str());
+    archive_entry_set_size(entry.get(), 0);
+    out.Copy(entry.get(), nullptr, 0, bytes);
+  }
   out.Finish();
+}
+
+void WriteOneFile(std::string_view bytes, int fd) {
+  WriteFiles(1, [&](size_t) { return std::pair("file", std::string(bytes)); }, fd);
 }
 
 std::string SeededBytes(uint64_t seed, size_t size) {

@@ -1,6 +1,7 @@
 // Images that derive from the reference image. Each is written to `fd` as a tar.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -13,6 +14,9 @@ namespace dsec {
 // end.
 void WriteVersion(const Path& tar, int version, const std::set<std::string>& needed, int fd);
 
+// A tar of `count` files, whose paths and bytes `file` gives.
+void WriteFiles(size_t count,
+                const std::function<std::pair<std::string, std::string>(size_t)>& file, int fd);
 // A tar with those bytes as "file".
 void WriteOneFile(std::string_view bytes, int fd);
 // Bytes that do not compress.

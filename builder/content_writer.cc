@@ -20,7 +20,7 @@ constexpr size_t kBatchSize = kMiB;
 // Beyond this the thread that reads is the limit, and more would only take memory.
 constexpr unsigned kMaxThreads = 16;
 // A batch waits for this many after it, one of whose chunks may lead to a pack that has its own.
-constexpr size_t kLookAhead = 6;
+constexpr size_t kLookAhead = ScatterLimit::kStretch / kBatchSize;
 
 const char kZeros[kHoleSize] = {};
 
@@ -146,20 +146,40 @@ void ContentWriter::Process(Batch& batch) const {
   }
 }
 
+void ContentWriter::BeginStretch() {
+  left_in_stretch_ = std::min(kLookAhead, submitted_.size());
+  for (size_t i = 0; i < left_in_stretch_; ++i) {
+    for (const Batch::Item& item : submitted_[i]->items) {
+      if (const auto place = known_.Find(item.piece.digest)) scatter_.Count(*place);
+    }
+  }
+  scatter_.Decide();
+}
+
 std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
   for (size_t i = 0; i <= kLookAhead && i < submitted_.size(); ++i) submitted_[i]->processed.wait();
+  if (left_in_stretch_ == 0) BeginStretch();
+  --left_in_stretch_;
   std::unique_ptr<Batch> batch = std::move(submitted_.front());
   submitted_.pop_front();
   batch->processed.get();
+  size_t plain_end = 0;
   std::string_view rest = batch->stored;
   for (Batch::Item& item : batch->items) {
     FileContent::Piece& piece = item.piece;
     const std::string_view stored = rest.substr(0, piece.location.stored_size);
     rest.remove_prefix(stored.size());
-    if (const auto place = known_.Find(piece.digest)) {
-      piece.location = {packs_.IndexOf(place->pack), place->offset, place->stored_size};
-    } else {
+    plain_end += piece.size;
+    const auto place = known_.Find(piece.digest);
+    if (!place) {
       piece.location = packs_.Add(piece.digest, piece.size, stored);
+    } else if (scatter_.ShouldStoreAgain(*place)) {
+      std::string again;
+      CompressChunk(std::string_view(batch->plain).substr(plain_end - piece.size, piece.size),
+                    again);
+      piece.location = packs_.Add(piece.digest, piece.size, again);
+    } else {
+      piece.location = {packs_.IndexOf(place->pack), place->offset, place->stored_size};
     }
     item.file->pieces.push_back(piece);
   }

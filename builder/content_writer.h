@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "builder/file_content.h"
 #include "layerstore/dedup/deduplicator.h"
+#include "layerstore/dedup/scatter_limit.h"
 #include "layerstore/pack_writer.h"
 
 namespace dsec {
@@ -38,6 +39,7 @@ class ContentWriter {
   void Cut(size_t keep);
   void SubmitBatch();
   void Process(Batch& batch) const;
+  void BeginStretch();
   std::unique_ptr<Batch> CommitOldestBatch();
 
   Deduplicator& known_;
@@ -48,6 +50,9 @@ class ContentWriter {
   size_t uncut_ = 0;   // The bytes at the end of the open batch that are in no chunk yet.
   size_t window_ = 0;  // Those of them that may still turn out to be a hole.
   uint64_t bytes_read_ = 0;
+
+  ScatterLimit scatter_;
+  size_t left_in_stretch_ = 0;  // Batches.
 
   std::unique_ptr<Batch> open_;
   std::deque<std::unique_ptr<Batch>> submitted_;

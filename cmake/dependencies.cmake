@@ -7,7 +7,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
-foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libxxhash libzstd pugixml)
+foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
+                prometheus-cpp-pull pugixml)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)

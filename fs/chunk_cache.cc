@@ -7,7 +7,6 @@
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/table.h>
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "fs/log.h"
 #include "layerstore/codec.h"
 #include "layerstore/little_endian.h"
 
@@ -143,7 +143,7 @@ std::optional<std::string> ChunkCache::Find(const Digest& digest, uint32_t size)
   const std::string_view record = value.ToStringView();
   if (!status.ok() || record.size() <= kRecordHeader ||
       Load<uint64_t>(value.data()) != RecordChecksum(digest, record)) {
-    spdlog::warn("the cached chunk {} is damaged, and will be fetched again", digest.ToString());
+    Log(Severity::kWarning, "cached_chunk_damaged", {{"chunk", digest.ToString()}});
     rocksdb::WriteBatch batch;
     batch.Delete(Key(kRecord, digest));
     batch.Delete(Key(kPresent, digest));
@@ -243,7 +243,7 @@ std::string ChunkCache::problem() const {
 bool ChunkCache::Succeeded(const rocksdb::Status& status) {
   if (status.ok()) return true;
   const std::scoped_lock lock(state_mutex_);
-  if (problem_.empty()) spdlog::warn("the cache is not being filled: {}", status.ToString());
+  if (problem_.empty()) Log(Severity::kWarning, "cache_failing", {{"error", status.ToString()}});
   problem_ = status.ToString();
   corrupt_ = corrupt_ || status.IsCorruption() || status.IsPathNotFound();
   state_changed_.notify_all();

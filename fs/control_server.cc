@@ -59,7 +59,8 @@ class Connection {
     std::string reply;
     if (TryAs<Acquire>(reply) || TryAs<Bind>(reply) || TryAs<AwaitRelease>(reply) ||
         TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) || TryAs<Status>(reply) ||
-        TryAs<ProbeStore>(reply) || TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
+        TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) || TryAs<ProbeStore>(reply) ||
+        TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
       return reply;
     }
     Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");
@@ -80,6 +81,17 @@ class Connection {
     return {};
   }
 
+  protocol::Nothing Handle(const protocol::OpenTree& request) {
+    tree_ = node_.OpenTree(request);
+    return {};
+  }
+
+  protocol::Nothing Handle(const protocol::ServeTree& /*request*/) {
+    if (!tree_ || request_.descriptors.size() != 1) Fail("there is nothing to serve");
+    node_.ServeTree(*std::exchange(tree_, std::nullopt), std::move(request_.descriptors.front()));
+    return {};
+  }
+
   protocol::Nothing Handle(const protocol::AwaitRelease& request) {
     node_.leases().EndIfUnused(request.lease);
     return {};
@@ -94,6 +106,7 @@ class Connection {
   }
 
   protocol::Status::Reply Handle(const protocol::Status& /*request*/) {
+    node_.leases().AwaitEnded();
     protocol::Status::Reply reply = node_.Status();
     reply.holder_pid = HasHolder() ? kHolder : 0;
     return reply;
@@ -121,6 +134,7 @@ class Connection {
   Message request_;
   std::vector<Fd> reply_descriptors_;
   std::string unbound_lease_;
+  std::optional<Node::OpenedTree> tree_;
   int signal_ = 0;  // To raise once the reply is on its way.
 };
 

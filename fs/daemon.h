@@ -14,7 +14,9 @@ namespace dsec {
 
 // The descriptors that a worker inherits.
 enum WorkerDescriptor : int {
-  kFuseConnection = 3,
+  kFuseConnection = 3,  // For the layers' devices. /dev/null without root.
+  kFuseJournal,
+  kKeeperChannel,
   kControlSocket,
   kLeaseWatches,
   kRootLock,
@@ -40,6 +42,8 @@ struct WorkerOptions {
   Duration name_ttl{};
   Duration read_deadline{};
   bool use_profiles = true;
+  Duration metadata_ttl{};
+  std::string metrics_address;  // Empty for none.
 };
 
 // Serves, and then ends the process.

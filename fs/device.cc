@@ -1,10 +1,9 @@
 #include "fs/device.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
 #include "base/process.h"
+#include "fs/log.h"
 #include "fs/profile_player.h"
 
 namespace dsec {
@@ -32,7 +31,11 @@ struct Device::PendingRead {
   std::vector<IndexedChunk> chunks;
   std::vector<ChunkPtr> contents;  // Of `chunks`. Each is set by one thread.
 
-  void NoteWaiting() { waiting_since = waiting_since.value_or(Clock::now()); }
+  void NoteWaiting(ReadCounters& counters) {
+    if (waiting_since) return;
+    waiting_since = Clock::now();
+    ++counters.waiting;
+  }
 };
 
 Device::Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& counters)
@@ -50,7 +53,7 @@ void Device::Continue(const ReadPtr& read) {
     read->end = std::max(read->begin, std::min(read->end, layer_->manifest().device_size));
     auto chunks = layer_->index().Find(read->begin, read->end);
     if (!chunks) {
-      read->NoteWaiting();
+      read->NoteWaiting(counters_);
       layer_->index().Load({{read->begin, read->end - read->begin}},
                            MayGuess() ? RoundTripBytes() : 0,
                            [self = shared_from_this(), read](const Error* error) {
@@ -72,7 +75,7 @@ void Device::Continue(const ReadPtr& read) {
   if (missing.empty()) {
     Finish(*read, nullptr);
   } else {
-    read->NoteWaiting();
+    read->NoteWaiting(counters_);
     const auto countdown = std::make_shared<Countdown>(
         missing.size(),
         [self = shared_from_this(), read](const Error* error) { self->Finish(*read, error); });
@@ -99,11 +102,13 @@ void Device::Finish(PendingRead& read, const Error* error) {
   ++counters_.reads;
   if (read.waiting_since) {
     ++counters_.waits;
+    --counters_.waiting;
     counters_.wait_microseconds += static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
   }
   if (error != nullptr) {
     ++counters_.errors;
-    spdlog::error("a read failed: {}", error->what());
+    Log(Severity::kError, "read_failed",
+        {{"layer", layer_->name().ToString()}, {"error", error->what()}});
     read.reply({}, error);
     return;
   }

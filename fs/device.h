@@ -14,7 +14,8 @@ namespace dsec {
 // Totals for all devices of a node.
 struct ReadCounters {
   std::atomic<uint64_t> reads = 0;
-  std::atomic<uint64_t> waits = 0;  // Reads that waited for a store.
+  std::atomic<uint64_t> waits = 0;    // Reads that waited for a store.
+  std::atomic<uint64_t> waiting = 0;  // Those that are waiting now.
   std::atomic<uint64_t> wait_microseconds = 0;
   std::atomic<uint64_t> errors = 0;
   std::atomic<uint64_t> touched_bytes = 0;  // The stored size of each chunk that a device served.

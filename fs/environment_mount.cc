@@ -12,8 +12,6 @@ namespace {
 
 // The serving process may be replaced in the middle, and the next one knows nothing of it.
 constexpr int kAttempts = 5;
-// The mount table is read by many programs, and some have short buffers.
-constexpr size_t kLongestSource = 200;
 
 }  // namespace
 
@@ -26,7 +24,7 @@ struct EnvironmentMount::State {
 
   void Mount(NodeClient& client, const MountOptions& options) {
     protocol::Acquire request{.stores = options.stores,
-                              .environment = options.environment,
+                              .user = {options.environment, options.user},
                               .driver = options.driver,
                               .linger_milliseconds = options.linger.count(),
                               .command = options.command,
@@ -37,7 +35,7 @@ struct EnvironmentMount::State {
     lease = reply.lease;
     defaults = std::move(reply.defaults);
 
-    OverlayPlan plan{.source = options.environment.substr(0, kLongestSource),
+    OverlayPlan plan{.source = SourceInMountTable(options.environment),
                      .layers = client.TakeDescriptors(),
                      .directories = std::move(reply.directories),
                      .scratch = root.scratch() / lease,
@@ -59,7 +57,11 @@ EnvironmentMount::EnvironmentMount(const MountOptions& options)
   if (options.upper && options.read_only) {
     Fail(ErrorKind::kUsage, "a read-only mount has no writable layer; leave out ro or upper");
   }
-  if (geteuid() != 0) Fail("mounting layers needs root; run this with sudo");
+  if (options.driver == "fuse") {
+    Fail(ErrorKind::kUsage,
+         "driver=fuse is read-only, and a sandbox writes; choose auto, file or loop");
+  }
+  if (geteuid() != 0) Fail("mounting layers in the kernel needs root; run this with sudo");
   for (int attempt = 1;; ++attempt) {
     NodeClient client = NodeClient::Connect(state_->root);
     try {

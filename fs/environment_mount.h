@@ -26,6 +26,7 @@ struct MountOptions {
   std::vector<std::string> stores;
   std::string environment;  // As the user wrote it.
   std::string driver = "auto";
+  std::string user;  // Who it is for, such as "the mount at /mnt/app".
 
   bool read_only = false;
   // A writable layer that is kept. Without it, a temporary one goes with the mount.
@@ -43,6 +44,11 @@ struct MountOptions {
   // Mounts the layers apart from everyone else's, so that every read is seen and recorded.
   bool record = false;
 };
+
+// The mount table is read by many programs, and some have short buffers.
+inline std::string SourceInMountTable(const std::string& environment) {
+  return environment.substr(0, 200);
+}
 
 // What a recording added to one layer's profile.
 struct PublishedProfile {

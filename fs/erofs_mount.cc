@@ -85,7 +85,9 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
     Fail("{}; run `modprobe loop`", SystemError(job.error, "cannot set up a loop device").what());
   }
   if (job.error == ENODEV) {
-    Fail("this kernel has no EROFS; run `modprobe erofs` (on Ubuntu, from linux-modules-extra)");
+    Fail(
+        "this kernel has no EROFS; run `modprobe erofs` (on Ubuntu, from linux-modules-extra), or "
+        "mount with driver=fuse");
   }
   if (job.error == ENOTBLK) {
     Fail("driver=file needs Linux 6.12 or later, and a root on a disk; use driver=loop");

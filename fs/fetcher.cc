@@ -20,6 +20,8 @@ constexpr uint64_t kLargestRequest = 4 * kMiB;
 constexpr uint64_t kSmallestGuessLimit = 256 * kKiB;
 // A plan starts small, so that its first chunks share the link with few others.
 constexpr uint64_t kFirstPlanRequest = kMiB;
+// An unused gap costs less than another request while it is this small a part of a round trip.
+constexpr uint64_t kGapsPerRoundTrip = 8;
 constexpr Duration kPatience = std::chrono::seconds(10);
 
 // That another copy of a chunk is bad says nothing against the one that the caller asked for.
@@ -33,7 +35,7 @@ ChunkCallback ForOtherCopy(ChunkCallback done) {
 }  // namespace
 
 struct Fetcher::Request {
-  std::vector<Want> wants;  // Back to back in one object.
+  std::vector<Want> wants;  // In one object, with only unused bytes between them.
   Urgency urgency = Urgency::kGuess;
   Options options;
   Clock::time_point queued = Clock::now();
@@ -116,6 +118,7 @@ void Fetcher::Cancel(const void* owner) {
 void Fetcher::Enqueue(std::vector<Want> wants, const Options& options) {
   const uint64_t guess_limit =
       std::clamp(store_->link().RoundTripBytes(), kSmallestGuessLimit, kLargestRequest);
+  const uint64_t largest_gap = store_->link().RoundTripBytes() / kGapsPerRoundTrip;
   uint64_t planned = 0;
   const auto older_guesses = queues_[static_cast<int>(Urgency::kGuess)].begin();
   Request* open = nullptr;
@@ -124,10 +127,11 @@ void Fetcher::Enqueue(std::vector<Want> wants, const Options& options) {
     const uint64_t limit = want.urgency == Urgency::kPlan
                                ? std::min(kFirstPlanRequest + planned / 2, kLargestRequest)
                                : (want.urgency == Urgency::kGuess ? guess_limit : kLargestRequest);
+    const uint64_t gap = want.unused_before <= largest_gap ? want.unused_before : 0;
     // Guesses may ride behind a reader's chunks, but never in front of them.
     if (last == nullptr || *last->key != *want.key ||
-        last->offset + last->stored_size != want.offset || want.urgency < last->urgency ||
-        open->size() + want.stored_size > limit) {
+        last->offset + last->stored_size + gap != want.offset || want.urgency < last->urgency ||
+        open->size() + gap + want.stored_size > limit) {
       Queue& queue = queues_[static_cast<int>(want.urgency)];
       const auto place = queue.insert(want.urgency == Urgency::kGuess ? older_guesses : queue.end(),
                                       std::make_shared<Request>());
@@ -187,7 +191,8 @@ void Fetcher::StartRequests() {
       ++running_;
       ++running_by_owner_[request->options.owner];
       if (request->urgency != Urgency::kDemand) {
-        speculating_[request->options.owner] += request->size();
+        for (const Want& want : request->wants)
+          speculating_[request->options.owner] += want.stored_size;
         request->queued = Clock::now();
       }
       for (const Want& want : request->wants) pending_.at(want.digest).queued_in = nullptr;
@@ -205,17 +210,22 @@ void Fetcher::Run(const Request& request) {
     }
   };
   size_t next = 0;
+  uint64_t to_skip = 0;
   std::string partial;
   const auto on_piece = [&](std::string_view piece) {
     check_time();
     while (!piece.empty()) {
+      const size_t skipped = std::min<uint64_t>(to_skip, piece.size());
+      piece.remove_prefix(skipped);
+      to_skip -= skipped;
       const Want& want = request.wants.at(next);
       const std::string_view part = piece.substr(0, want.stored_size - partial.size());
       piece.remove_prefix(part.size());
       partial.reserve(want.stored_size);
       if (partial.append(part).size() < want.stored_size) return;
       Arrived(request, want, std::exchange(partial, {}));
-      ++next;
+      if (++next < request.wants.size())
+        to_skip = request.wants[next].offset - (want.offset + want.stored_size);
     }
   };
   Error error(ErrorKind::kDamaged, "the store sent too little");

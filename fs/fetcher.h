@@ -36,8 +36,10 @@ class Fetcher {
     uint64_t offset = 0;
     uint32_t stored_size = 0;
     Urgency urgency = Urgency::kGuess;
-    ChunkCallback
-        done;  // May be empty. Called once, on any thread, perhaps before Fetch() returns.
+    // May be empty. Called once, on any thread, perhaps before Fetch() returns.
+    ChunkCallback done;
+    // Bytes just before it that its layer does not use, which a request may read over.
+    uint32_t unused_before = 0;
   };
 
   struct Options {

@@ -1,8 +1,9 @@
-#include <spdlog/spdlog.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +16,9 @@
 #include "base/process.h"
 #include "base/socket.h"
 #include "fs/daemon.h"
+#include "fs/keeper.h"
+#include "fs/log.h"
+#include "fs/request_journal.h"
 #include "layerstore/codec.h"
 
 namespace dsec {
@@ -40,23 +44,28 @@ Fd LockRoot(const NodeRoot& root) {
   return lock;
 }
 
-Mount MountRunDirectory(const NodeRoot& root) {
-  // Whatever a holder that was killed has left.
-  while (umount2(root.run().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) continue;
-  if (errno == EPERM) Fail("serving layers needs root (CAP_SYS_ADMIN); run this with sudo");
-  Mount run("dsec", root.run(), "tmpfs", MS_NODEV | MS_NOSUID, "mode=700");
-  // Thousands of layers must not spread to every namespace on the machine.
-  Check(mount(nullptr, root.run().c_str(), nullptr, MS_PRIVATE, nullptr), "cannot make {} private",
-        root.run().native());
-  for (const Path& directory :
-       {root.devices(), root.mounts(), root.mount_records(), root.lease_records()}) {
-    MakeDirectories(directory);
+// Without root, a node serves only driver=fuse, and mounts nothing itself.
+Mount MakeRunDirectory(const NodeRoot& root) {
+  Mount run;
+  if (geteuid() == 0) {
+    // Whatever a holder that was killed has left.
+    while (umount2(root.run().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) continue;
+    if (errno == EPERM)
+      Fail("root may not mount here; give it CAP_SYS_ADMIN, or run this as another user");
+    run = Mount("dsec", root.run(), "tmpfs", MS_NODEV | MS_NOSUID, "mode=700");
+    // Thousands of layers must not spread to every namespace on the machine.
+    Check(mount(nullptr, root.run().c_str(), nullptr, MS_PRIVATE, nullptr),
+          "cannot make {} private", root.run().native());
   }
+  for (const Path& directory : {root.mounts(), root.mount_records(), root.lease_records()})
+    MakeDirectories(directory);
   return run;
 }
 
-// Returns the connection, having saved its first request for every worker to replay.
+// Returns the connection.
 Fd MountDevices(const NodeRoot& root) {
+  if (geteuid() != 0) return Open("/dev/null", O_RDONLY);
+  MakeDirectories(root.devices());
   Fd connection(open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (!connection)
     Fail("{}; run `modprobe fuse`", SystemError(errno, "cannot open /dev/fuse").what());
@@ -64,9 +73,6 @@ Fd MountDevices(const NodeRoot& root) {
         fmt::format("fd={},rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions",
                     connection.get()))
       .Release();  // It goes with the directory above it.
-  std::string init(64 * kKiB, '\0');
-  init.resize(Check(read(connection.get(), init.data(), init.size()), "cannot read /dev/fuse"));
-  WriteFile(root.fuse_init(), init);
   return connection;
 }
 
@@ -78,11 +84,15 @@ void RaiseDescriptorLimit() {
 }
 
 // Returns once the worker serves.
-Process StartWorker(const Command& command, SpawnOptions options) {
+Process StartWorker(const Command& command, SpawnOptions options, Keeper& keeper) {
+  Fd channel = keeper.Connect();
+  options.descriptors[kKeeperChannel] = channel.get();
   Pipe ready = MakePipe();
   options.descriptors[kReadyPipe] = ready.write_end.get();
   Process worker = Process::Spawn(command, options);
   ready.write_end.Reset();
+  channel.Reset();
+  keeper.HandOver();
   const std::string report = ReadToEnd(ready.read_end.get(), "the worker's report");
   if (report.empty()) Fail("{} ended before it served", command.front());
   if (report != kWorkerReady) Fail("{}", report);
@@ -90,13 +100,19 @@ Process StartWorker(const Command& command, SpawnOptions options) {
 }
 
 // Waits for one of `signals`, and returns whether it asks us to stop.
-bool AwaitStopOrEnd(const sigset_t& signals, const Process& worker) {
+bool AwaitStopOrEnd(const Fd& signals, const Process& worker, Keeper& keeper) {
   for (;;) {
     siginfo_t ended{};
     waitid(P_PID, worker.pid(), &ended, WEXITED | WNOHANG | WNOWAIT);
-    if (ended.si_pid != 0) return false;
-    const int signal = sigwaitinfo(&signals, nullptr);
-    if (signal == SIGTERM || signal == SIGINT) return true;
+    pollfd sources[] = {{signals.get(), POLLIN}, {keeper.channel(), POLLIN}};
+    // What a worker sent just before its end must be kept too.
+    if (poll(sources, std::size(sources), ended.si_pid != 0 ? 0 : -1) == 0) return false;
+    if (sources[1].revents != 0) keeper.Receive();
+    signalfd_siginfo signal{};
+    if (sources[0].revents != 0 && read(signals.get(), &signal, sizeof signal) > 0 &&
+        (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)) {
+      return true;
+    }
   }
 }
 
@@ -118,35 +134,40 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
   sigemptyset(&signals);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE}) sigaddset(&signals, signal);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
+  const Fd arrived(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
   RaiseDescriptorLimit();
 
-  const Mount run = MountRunDirectory(root);
+  const Mount run = MakeRunDirectory(root);
   const Fd connection = MountDevices(root);
+  const Fd journal = RequestJournal::Make();
   const Fd watches(Check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "cannot start inotify"));
   const Fd listener = ListenAt(root.socket());
   const SpawnOptions spawn{.descriptors = {{kFuseConnection, connection.get()},
+                                           {kFuseJournal, journal.get()},
                                            {kControlSocket, listener.get()},
                                            {kLeaseWatches, watches.get()},
                                            {kRootLock, lock.get()}},
                            .directory = "/"};
   Command working = worker_command;
   SetWorkerCommand(root, working);
-  Process worker = StartWorker(working, spawn);
+  Keeper keeper;
+  Process worker = StartWorker(working, spawn, keeper);
   on_ready();
 
   for (;;) {
-    const bool stop = AwaitStopOrEnd(signals, worker);
+    const bool stop = AwaitStopOrEnd(arrived, worker, keeper);
     if (stop) worker.Signal(SIGINT);
     const int status = worker.Wait();
     if (stop || status == kWorkerStopped) return;
-    if (status != kWorkerRestarts) spdlog::error("the worker ended with status {}", status);
+    if (status != kWorkerRestarts)
+      Log(Severity::kError, "worker_ended", {{"status", std::to_string(status)}});
     while (worker.pid() < 0) {
       try {
         const auto command = DecodeFields<Command>(ReadFile(root.worker_command()), "command");
-        worker = StartWorker(command, spawn);
+        worker = StartWorker(command, spawn, keeper);
         working = command;
       } catch (const Error& error) {
-        spdlog::error("cannot start a worker: {}", error.what());
+        Log(Severity::kError, "worker_failed_to_start", {{"error", error.what()}});
         SetWorkerCommand(root, working);  // A new program that fails gives way to the old one.
         const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};
         const int signal = sigtimedwait(&signals, nullptr, &pause);

@@ -1,5 +1,6 @@
 #include "fs/layer_files.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,8 +17,12 @@ LayerFiles::LayerFiles(const Path& directory, const LayerRef& layer, const Store
     : manifest_path_(directory / (layer.digest()->Hex() + ".manifest")),
       metadata_path_(directory / (layer.digest()->Hex() + ".erofs")) {
   if (!BestEffort([&] { LoadLocal(*layer.digest()); })) Download(layer, stores, meanwhile);
+  // Checking has touched every page, and a node with a thousand layers needs few of them again.
+  madvise(const_cast<char*>(metadata_->bytes().data()), metadata_->bytes().size(), MADV_DONTNEED);
   image_.emplace(metadata_->bytes());
 }
+
+LayerFiles::~LayerFiles() { utimensat(AT_FDCWD, manifest_path_.c_str(), nullptr, 0); }
 
 void LayerFiles::LoadLocal(const Digest& layer) {
   const std::string object = ReadFile(manifest_path_);

@@ -17,6 +17,8 @@ class LayerFiles {
   // runs `meanwhile` beside them, so that a caller's own objects share that round trip.
   LayerFiles(const Path& directory, const LayerRef& layer, const StoreList& stores,
              const std::function<void()>& meanwhile);
+  // Leaves the time of the last use on the copy.
+  ~LayerFiles();
 
   const Manifest& manifest() const { return manifest_; }
   const ErofsReader& image() const { return *image_; }

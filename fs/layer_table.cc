@@ -72,20 +72,29 @@ std::shared_ptr<Device> LayerTable::NewDevice(std::shared_ptr<Layer> layer) {
   return std::make_shared<Device>(std::move(layer), helpers_, counters_);
 }
 
+void LayerTable::IfUnused(const Digest& layer, const std::function<void()>& action) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = layers_.find(layer);
+  if (found == layers_.end() || found->second.expired()) action();
+}
+
 std::map<std::string, uint64_t> LayerTable::Counters() {
   std::map<std::string, uint64_t> counters = {{"cache_bytes", cache_.disk().size()},
                                               {"cache_capacity", cache_.disk().capacity()},
                                               {"reads", counters_.reads},
                                               {"read_errors", counters_.errors},
                                               {"waits", counters_.waits},
+                                              {"waiting", counters_.waiting},
                                               {"wait_microseconds", counters_.wait_microseconds},
                                               {"touched_bytes", counters_.touched_bytes},
                                               {"fetched_bytes", 0},
-                                              {"requests", 0}};
+                                              {"requests", 0},
+                                              {"failed_requests", 0}};
   const std::scoped_lock lock(mutex_);
   for (const auto& [location, fetcher] : fetchers_) {
     counters["fetched_bytes"] += fetcher->store()->bytes();
     counters["requests"] += fetcher->store()->requests();
+    counters["failed_requests"] += fetcher->store()->failures();
   }
   return counters;
 }

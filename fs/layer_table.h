@@ -33,6 +33,9 @@ class LayerTable {
   std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<std::string>& stores);
   std::shared_ptr<Device> NewDevice(std::shared_ptr<Layer> layer);
 
+  // Runs `action` if nobody holds the layer, and lets nobody open any meanwhile.
+  void IfUnused(const Digest& layer, const std::function<void()>& action);
+
   // By the names that `dsecfsd status` shows.
   std::map<std::string, uint64_t> Counters();
   NodeCache& cache() { return cache_; }

@@ -1,6 +1,5 @@
 #include "fs/lease_table.h"
 
-#include <spdlog/spdlog.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -8,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "fs/log.h"
 #include "fs/overlay.h"
 #include "layerstore/little_endian.h"
 
@@ -18,16 +18,7 @@ void RemoveOrLog(const Path& tree) {
   try {
     RemoveTree(tree);
   } catch (const Error& error) {
-    spdlog::error("{}", error.what());
-  }
-}
-
-// A mount outlives a holder that is killed. Its layers are lost, but not what was written to it.
-void RemoveOrphan(const Path& scratch) {
-  if (IsWritableLayerInUse(scratch / "upper", scratch)) {
-    spdlog::warn("{} is kept for a mount that an earlier dsecfsd served", scratch.native());
-  } else {
-    RemoveOrLog(scratch);
+    Log(Severity::kError, "removal_failed", {{"error", error.what()}});
   }
 }
 
@@ -57,11 +48,22 @@ LeaseTable::LeaseTable(NodeRoot root, int watches, MountTable& mounts, ThreadPoo
     }
     by_watch_[lease->record.watch] = id;
   }
-  for (const std::string& id : ListDirectory(root_.scratch())) {
-    if (leases_.contains(id)) continue;
-    background_.Run([tree = root_.scratch() / id] { BestEffort([&] { RemoveOrphan(tree); }); });
-  }
   EndUnwatched();
+}
+
+void LeaseTable::RemoveAbandoned() {
+  for (const std::string& id : ListDirectory(root_.scratch())) {
+    if (const std::scoped_lock lock(mutex_); leases_.contains(id)) continue;
+    const Path tree = root_.scratch() / id;
+    BestEffort([&] {
+      // A mount outlives a holder that is killed. Its layers are lost, but not what was written to
+      // it.
+      if (!IsWritableLayerInUse(tree / "upper", tree)) return RemoveOrLog(tree);
+      Log(Severity::kWarning, "writable_layer_kept",
+          {{"path", tree.native()},
+           {"reason", "it is kept for a mount that an earlier dsecfsd served"}});
+    });
+  }
 }
 
 std::string LeaseTable::Add(Record record, std::vector<MountTable::Use> uses) {
@@ -71,7 +73,7 @@ std::string LeaseTable::Add(Record record, std::vector<MountTable::Use> uses) {
   for (auto other = leases_.begin(); record.upper && other != leases_.end(); ++other) {
     if (!other->second->over && other->second->record.upper == record.upper) {
       Fail("{} is the writable layer of a mount of {}; unmount that, or choose another",
-           *record.upper, other->second->record.environment);
+           *record.upper, other->second->record.user.environment);
     }
   }
   for (const MountTable::Use& use : uses) record.mounts.push_back(use.id);
@@ -145,14 +147,14 @@ void LeaseTable::Clean(const std::string& id, Lease& lease) {
   });
 }
 
-std::vector<std::string> LeaseTable::List() {
+std::vector<protocol::User> LeaseTable::List() {
   ReadEvents();
-  std::vector<std::string> environments;
+  std::vector<protocol::User> users;
   const std::scoped_lock lock(mutex_);
   for (const auto& [id, lease] : leases_) {
-    if (!lease->over) environments.push_back(lease->record.environment);
+    if (!lease->over) users.push_back(lease->record.user);
   }
-  return environments;
+  return users;
 }
 
 void LeaseTable::AwaitEnded() {

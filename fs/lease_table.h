@@ -15,17 +15,17 @@ class LeaseTable {
  public:
   struct Record {
     static constexpr ObjectType kType{"lr", "record of a lease"};
-    std::string environment;
+    protocol::User user;
     std::optional<std::string> upper;
     int64_t linger_milliseconds = 0;
     std::vector<uint64_t> mounts;
     int watch = -1;
     static void Fields(auto& self, auto& visit) {
-      visit(self.environment, self.upper, self.linger_milliseconds, self.mounts, self.watch);
+      visit(self.user, self.upper, self.linger_milliseconds, self.mounts, self.watch);
     }
   };
 
-  // Takes over the recorded leases, and removes what has none. `watches` does not block.
+  // Takes over the recorded leases. `watches` does not block.
   LeaseTable(NodeRoot root, int watches, MountTable& mounts, ThreadPool& background);
 
   // Returns the lease's id. Throws if another lease has the same writable layer.
@@ -36,8 +36,10 @@ class LeaseTable {
 
   // Starts to end the leases whose filesystems are gone.
   void ReadEvents();
-  // The environment of each lease that is in use.
-  std::vector<std::string> List();
+  // Removes the writable layers that no lease has and no mount uses, as after a reboot.
+  void RemoveAbandoned();
+  // Of the leases that are in use.
+  std::vector<protocol::User> List();
   // Returns when those that are not in use have been cleaned up.
   void AwaitEnded();
 

@@ -26,11 +26,16 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
     const std::scoped_lock lock(mutex_);
     if (started) --flowing_;
   });
-  store_->Read(key, options, [&](std::string_view piece) {
-    NotePiece(piece.size(),
-              std::exchange(started, true) ? std::nullopt : std::optional(SecondsSince(start)));
-    sink(piece);
-  });
+  try {
+    store_->Read(key, options, [&](std::string_view piece) {
+      NotePiece(piece.size(),
+                std::exchange(started, true) ? std::nullopt : std::optional(SecondsSince(start)));
+      sink(piece);
+    });
+  } catch (const Error& error) {
+    if (!error.IsLoss()) ++failures_;
+    throw;
+  }
 }
 
 void MeteredStore::NotePiece(size_t size, std::optional<double> latency) {

@@ -24,6 +24,8 @@ class MeteredStore final : public ObjectStore {
   Link link() const;
   uint64_t bytes() const { return bytes_; }
   uint64_t requests() const { return requests_; }
+  // Those that met an outage or a refusal.
+  uint64_t failures() const { return failures_; }
 
   std::string Name() const override { return store_->Name(); }
   bool IsLocal() const override { return store_->IsLocal(); }
@@ -45,6 +47,7 @@ class MeteredStore final : public ObjectStore {
   const std::shared_ptr<ObjectStore> store_;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> requests_ = 0;
+  std::atomic<uint64_t> failures_ = 0;
 
   mutable std::mutex mutex_;  // Guards all below.
   std::optional<double> latency_;

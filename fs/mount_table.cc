@@ -1,12 +1,12 @@
 #include "fs/mount_table.h"
 
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/files.h"
 #include "fs/erofs_mount.h"
+#include "fs/log.h"
 
 namespace dsec {
 namespace {
@@ -29,7 +29,7 @@ bool PutFirst(std::vector<std::string> first, std::vector<std::string>& stores) 
 
 }  // namespace
 
-MountTable::MountTable(NodeRoot root, LayerTable& layers, FuseServer& fuse)
+MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
     : root_(std::move(root)), layers_(layers), fuse_(fuse) {
   for (const std::string& name : ListDirectory(root_.mounts())) {
     const uint64_t id = ParseCount(name, 2, UINT64_MAX);
@@ -76,7 +76,8 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
   }
   record(id, entry.request);
   undo.Cancel();
-  spdlog::info("mounted {} with driver={}", request.name.ToString(), entry.request.driver);
+  Log(Severity::kInfo, "layer_mounted",
+      {{"layer", request.name.ToString()}, {"driver", entry.request.driver}});
   entries_[id] = std::move(entry);
   return UseOf(id, linger);
 }
@@ -112,7 +113,7 @@ void MountTable::ReleaseIdle(bool now) {
   // Dropping a layer's pages takes a while, and others must be able to mount meanwhile.
   for (const auto& [id, entry] : idle) {
     Unmount(id);
-    spdlog::info("released {}", entry.request.name.ToString());
+    Log(Severity::kInfo, "layer_released", {{"layer", entry.request.name.ToString()}});
   }
 }
 

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/cleanup.h"
-#include "fs/fuse_server.h"
+#include "fs/device_files.h"
 #include "fs/layer_table.h"
 #include "fs/node_root.h"
 #include "fs/protocol.h"
@@ -36,7 +36,7 @@ class MountTable {
   };
 
   // Takes over the recorded mounts.
-  MountTable(NodeRoot root, LayerTable& layers, FuseServer& fuse);
+  MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse);
 
   // The layer must be loaded. The mount stays for `linger` after this use ends.
   Use Acquire(const Request& request, const std::shared_ptr<Layer>& layer, Duration linger);
@@ -60,7 +60,7 @@ class MountTable {
 
   const NodeRoot root_;
   LayerTable& layers_;
-  FuseServer& fuse_;
+  DeviceFiles& fuse_;
 
   mutable std::mutex mutex_;           // Guards entries_.
   std::map<uint64_t, Entry> entries_;  // By the device's inode number.

@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/files.h"
 #include "base/mount.h"
 #include "base/text.h"
+#include "fs/housekeeping.h"
+#include "fs/log.h"
+#include "fs/metrics.h"
 #include "fs/prefetch.h"
 #include "fs/profile_recorder.h"
 #include "layerstore/resolve.h"
@@ -18,21 +20,60 @@ namespace {
 constexpr size_t kMaxCompositions = 256;
 constexpr size_t kLayersPrefetchedAtOnce = 4;
 constexpr int kMaxPrefetchPasses = 8;
+constexpr Duration kTrimInterval = std::chrono::minutes(1);
+constexpr uint64_t kLeastMetadataRoom = 64 * kMiB;
+// Of thousands, a refusal names this many.
+constexpr size_t kUsersNamed = 5;
+
+void CheckArchitecture(const Environment& environment, const std::string& name) {
+  if (environment.architecture.empty() || environment.architecture == HostArchitecture()) return;
+  Fail("{} is for {}, and this machine is {}; choose an environment built for it", name,
+       environment.architecture, HostArchitecture());
+}
 
 }  // namespace
 
 Node::Node(const NodeRoot& root, const WorkerOptions& options)
     : root_(root),
+      options_(options),
       layers_({.cache_directory = root.cache(),
                .layer_directory = root.layers(),
                .cache_size = options.cache_size,
                .read_deadline = options.read_deadline,
                .use_profiles = options.use_profiles}),
       names_(root.names(), options.name_ttl, layers_.background()),
-      fuse_(kFuseConnection),
-      mounts_(root, layers_, fuse_),
-      leases_(root, kLeaseWatches, mounts_, layers_.background()) {
-  fuse_.Start(ReadFile(root.fuse_init()));
+      mounts_(root, layers_, devices_),
+      leases_(root, kLeaseWatches, mounts_, layers_.background()),
+      trees_(layers_, kKeeperChannel) {
+  if (geteuid() == 0) devices_.Start(Fd(kFuseConnection), Fd(kFuseJournal));
+  ExposeMetricsIfAsked();
+}
+
+// A port that is taken must not keep a node from serving.
+void Node::ExposeMetricsIfAsked() {
+  if (metrics_ || options_.metrics_address.empty()) return;
+  std::string problem;
+  try {
+    metrics_ = ExposeMetrics(options_.metrics_address, [this] { return Status(); });
+  } catch (const Error& error) {
+    problem = error.what();
+    Log(Severity::kError, "metrics_failed", {{"error", problem}});
+  }
+  const std::scoped_lock lock(mutex_);
+  metrics_problem_ = problem;
+}
+
+void Node::Tidy() {
+  mounts_.ReleaseIdle();
+  const std::unique_lock lock(tidy_mutex_, std::try_to_lock);
+  if (!lock || Clock::now() < next_trim_) return;
+  next_trim_ = Clock::now() + std::min(options_.metadata_ttl / 2, kTrimInterval);
+  ExposeMetricsIfAsked();
+  leases_.RemoveAbandoned();
+  RotateLog(root_);
+  TrimNames(root_, std::max(options_.metadata_ttl, options_.name_ttl));
+  TrimMetadata(root_, layers_, options_.metadata_ttl,
+               std::max(options_.cache_size / 10, kLeastMetadataRoom));
 }
 
 std::pair<Environment, std::optional<Environment>> Node::Resolve(
@@ -66,8 +107,10 @@ std::shared_ptr<ObjectStore> Node::StoreForProfiles(const std::vector<std::strin
   for (const std::shared_ptr<ObjectStore>& store : opened) {
     if (store->IsWritable() && IsStore(*store)) return store;
   }
-  Fail("a profile cannot be written to store {}; add --store with the directory that holds it",
-       opened.front()->Name());
+  Fail(
+      "a profile cannot be written to store {}; add --store with the directory or bucket that "
+      "holds it",
+      opened.front()->Name());
 }
 
 std::shared_ptr<const Composition> Node::Compose(const Environment& environment,
@@ -87,11 +130,8 @@ std::shared_ptr<const Composition> Node::Compose(const Environment& environment,
 
 protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts) {
   const auto [environment, lender] =
-      Resolve(request.environment, request.profile_from, request.stores);
-  if (!environment.architecture.empty() && environment.architecture != HostArchitecture()) {
-    Fail("{} is for {}, and this machine is {}; choose an environment built for it",
-         request.environment, environment.architecture, HostArchitecture());
-  }
+      Resolve(request.user.environment, request.profile_from, request.stores);
+  CheckArchitecture(environment, request.user.environment);
   Recording recording{CommandId(request.command)};
   // Before the job runs, not after.
   if (request.record) recording.store = StoreForProfiles(request.stores);
@@ -115,12 +155,27 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
   }
   const std::scoped_lock lock(mutex_);
   if (stopping_) Fail(ErrorKind::kUnavailable, "dsecfsd is stopping; try again");
-  const std::string lease = leases_.Add(
-      {request.environment, request.upper, request.linger_milliseconds}, std::move(uses));
+  const std::string lease =
+      leases_.Add({request.user, request.upper, request.linger_milliseconds}, std::move(uses));
   std::erase_if(recordings_,
                 [](const auto& old) { return old.second.devices.front().second.expired(); });
   if (request.record) recordings_[lease] = std::move(recording);
   return {lease, environment.defaults, composition->directories};
+}
+
+Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {
+  const auto [environment, lender] =
+      Resolve(request.user.environment, request.profile_from, request.stores);
+  CheckArchitecture(environment, request.user.environment);
+  const Layers layers = Load(environment, request.stores, ProfilePlayer::Job{.lender = lender});
+  Compose(environment, layers);  // For its checks.
+  return {request.id, {request.user, environment.layers, request.stores}, layers};
+}
+
+void Node::ServeTree(const OpenedTree& tree, Fd device) {
+  const std::scoped_lock lock(mutex_);
+  if (stopping_) Fail(ErrorKind::kUnavailable, "dsecfsd is stopping; try again");
+  trees_.Add(tree.id, tree.record, std::move(device));
 }
 
 protocol::PublishProfile::Reply Node::PublishProfile(const std::string& lease) {
@@ -183,10 +238,26 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
   return reply;
 }
 
+std::vector<protocol::User> Node::Users() {
+  std::vector<protocol::User> users = leases_.List();
+  for (const TreeTable::Record& tree : trees_.List()) users.push_back(tree.user);
+  return users;
+}
+
 protocol::Status::Reply Node::Status() {
-  leases_.AwaitEnded();
-  return {getpid(),      0, layers_.Counters(), layers_.cache().disk().problem(), mounts_.List(),
-          leases_.List()};
+  protocol::Status::Reply status{
+      getpid(), 0, layers_.Counters(), layers_.cache().disk().problem(), mounts_.List(), Users()};
+  status.counters["started"] = started_;
+  std::map<Digest, protocol::Status::Layer> in_trees;
+  for (const TreeTable::Record& tree : trees_.List()) {
+    for (const LayerRef& name : tree.layers)
+      ++in_trees.try_emplace(*name.digest(), protocol::Status::Layer{name, "fuse"})
+            .first->second.users;
+  }
+  for (const auto& [digest, layer] : in_trees) status.layers.push_back(layer);
+  const std::scoped_lock lock(mutex_);
+  status.metrics_problem = metrics_problem_;
+  return status;
 }
 
 protocol::ProbeStore::Reply Node::ProbeStore(const std::string& location) {
@@ -203,10 +274,16 @@ protocol::ProbeStore::Reply Node::ProbeStore(const std::string& location) {
 
 void Node::PrepareToStop() {
   const std::scoped_lock lock(mutex_);
-  if (const std::vector<std::string> used = leases_.List(); !used.empty()) {
-    const std::set<std::string> distinct(used.begin(), used.end());
-    Fail("layers are in use by {} mounts or sandboxes, of {}; unmount or end those first",
-         used.size(), Join({distinct.begin(), distinct.end()}, " and "));
+  if (const std::vector<protocol::User> users = Users(); !users.empty()) {
+    std::vector<std::string> named;
+    for (const auto& [environment, description] :
+         std::span(users).first(std::min(users.size(), kUsersNamed))) {
+      named.push_back(fmt::format("{} ({})", description, environment));
+    }
+    if (users.size() > named.size())
+      named.push_back(
+          fmt::format("{} more that `dsecfsd status` lists", users.size() - named.size()));
+    Fail("layers are in use by {}; unmount or end those first", Join(named, " and "));
   }
   stopping_ = true;
   leases_.AwaitEnded();

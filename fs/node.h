@@ -7,6 +7,7 @@
 #include "fs/lease_table.h"
 #include "fs/name_cache.h"
 #include "fs/profile_player.h"
+#include "fs/tree_table.h"
 #include "layerstore/environment.h"
 
 namespace dsec {
@@ -19,17 +20,27 @@ class Node {
 
   // Adds a detached mount of each layer to `mounts`.
   protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
+  // The result holds the layers until ServeTree() does.
+  struct OpenedTree {
+    std::string id;
+    TreeTable::Record record;
+    std::vector<std::shared_ptr<Layer>> layers;
+  };
+  OpenedTree OpenTree(const protocol::OpenTree& request);
+  void ServeTree(const OpenedTree& tree, Fd device);
   protocol::PublishProfile::Reply PublishProfile(const std::string& lease);
   protocol::Prefetch::Reply Prefetch(const protocol::Prefetch& request);
   protocol::Status::Reply Status();
   protocol::ProbeStore::Reply ProbeStore(const std::string& location);
+
+  // Releases what is idle, and now and then trims the root. Call it often.
+  void Tidy();
 
   // Refuses if anything is in use. Otherwise unmounts all layers and mounts no more.
   void PrepareToStop();
 
   const NodeRoot& root() const { return root_; }
   LayerTable& layers() { return layers_; }
-  MountTable& mounts() { return mounts_; }
   LeaseTable& leases() { return leases_; }
 
  private:
@@ -50,18 +61,28 @@ class Node {
               const std::optional<ProfilePlayer::Job>& job);
   std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& stores);
   std::shared_ptr<const Composition> Compose(const Environment& environment, const Layers& layers);
+  std::vector<protocol::User> Users();
+  void ExposeMetricsIfAsked();
 
   const NodeRoot root_;
+  const WorkerOptions options_;
+  const int64_t started_ = UnixSeconds();
   LayerTable layers_;
   const NameCache names_;
-  FuseServer fuse_;
+  DeviceFiles devices_;
   MountTable mounts_;
   LeaseTable leases_;
+  TreeTable trees_;
+
+  std::mutex tidy_mutex_;  // Guards the two below.
+  Clock::time_point next_trim_;
+  std::shared_ptr<void> metrics_;
 
   std::mutex mutex_;                             // Guards all below.
   std::map<std::string, Recording> recordings_;  // By lease.
   // A burst starts one environment many times. By its layers' names and digests.
   std::map<std::string, std::shared_ptr<const Composition>> compositions_;
+  std::string metrics_problem_;
   bool stopping_ = false;
 };
 

@@ -1,14 +1,18 @@
 #include "fs/node_root.h"
 
+#include <sys/stat.h>
+
 #include "base/files.h"
 
 namespace dsec {
 
 void NodeRoot::Prepare() const {
-  // The root itself stays open, since the default store lies in it and may be served to others.
+  // The root itself may be a directory that has other uses, so it stays as it is.
   MakeDirectories(path_, 0755);
-  for (const Path& directory : {socket().parent_path(), layers(), names(), scratch(), run()}) {
+  for (const Path& directory :
+       {socket().parent_path(), cache(), layers(), names(), scratch(), run()}) {
     MakeDirectories(directory, 0700);
+    chmod(directory.c_str(), 0700);  // One that an operator made, or restored, may be open.
   }
 }
 

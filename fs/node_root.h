@@ -21,13 +21,12 @@ class NodeRoot {
   // A directory for each mounted environment, with its temporary writable layer.
   Path scratch() const { return path_ / "scratch"; }
 
-  // A tmpfs, for what must outlive a worker but not its holder.
+  // For what must outlive a worker but not its holder. With root, it is a tmpfs.
   Path run() const { return path_ / "run"; }
   Path devices() const { return run() / "devices"; }
   Path mounts() const { return run() / "mounts"; }
   Path mount_records() const { return run() / "mount-records"; }
   Path lease_records() const { return run() / "lease-records"; }
-  Path fuse_init() const { return run() / "fuse-init"; }
   Path worker_command() const { return run() / "worker-command"; }
 
   // Makes the directories on disk, closed to other users.

@@ -25,6 +25,13 @@ struct Nothing {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
+// Who has an environment mounted.
+struct User {
+  std::string environment;  // As they wrote it.
+  std::string description;  // Such as "the mount at /mnt/app".
+  static void Fields(auto& self, auto& visit) { visit(self.environment, self.description); }
+};
+
 // Mounts an environment's layers. The lease lasts as long as the connection, unless it is bound.
 struct Acquire {
   static constexpr ObjectType kType{"aq", "request to mount"};
@@ -40,7 +47,7 @@ struct Acquire {
   };
 
   std::vector<std::string> stores;
-  std::string environment;
+  User user;
   std::string driver;
   std::optional<std::string> upper;
   int64_t linger_milliseconds = 0;
@@ -49,14 +56,36 @@ struct Acquire {
   bool record = false;
 
   static void Fields(auto& self, auto& visit) {
-    visit(self.stores, self.environment, self.driver, self.upper, self.linger_milliseconds,
-          self.command, self.profile_from, self.record);
+    visit(self.stores, self.user, self.driver, self.upper, self.linger_milliseconds, self.command,
+          self.profile_from, self.record);
   }
 };
 
 // Comes with an overlay. The connection's lease then lasts as long as that filesystem does.
 struct Bind {
   static constexpr ObjectType kType{"bi", "request to bind a lease"};
+  using Reply = Nothing;
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
+// Readies an environment for driver=fuse.
+struct OpenTree {
+  static constexpr ObjectType kType{"ot", "request to open a tree"};
+  using Reply = Nothing;
+
+  std::string id;  // Random, so that a repeated request serves nothing twice.
+  User user;
+  std::vector<std::string> stores;
+  std::optional<std::string> profile_from;
+
+  static void Fields(auto& self, auto& visit) {
+    visit(self.id, self.user, self.stores, self.profile_from);
+  }
+};
+
+// Comes with the /dev/fuse of a new mount, on which the connection's tree is then served.
+struct ServeTree {
+  static constexpr ObjectType kType{"sv", "request to serve a tree"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
@@ -115,10 +144,11 @@ struct Status {
     std::map<std::string, uint64_t> counters;
     std::string cache_problem;
     std::vector<Layer> layers;
-    std::vector<std::string> environments;  // One for each lease.
+    std::vector<User> users;
+    std::string metrics_problem;
     static void Fields(auto& self, auto& visit) {
-      visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers,
-            self.environments);
+      visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers, self.users,
+            self.metrics_problem);
     }
   };
 

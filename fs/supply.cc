@@ -1,9 +1,8 @@
 #include "fs/supply.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
+#include "fs/log.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 
@@ -86,7 +85,13 @@ std::shared_ptr<const Supply::Placement> Supply::ReadPlacement(
     placement->chunks = std::move(locations.chunks);
   };
   once ? read(*stores.front(), {.once = true}) : FromAnyStore(stores, layer_.Label(), read);
-  for (const ChunkLocation& chunk : placement->chunks) placement->stored_bytes += chunk.stored_size;
+  std::vector<uint32_t> ends(placement->pack_keys.size());
+  placement->unused_before.reserve(placement->chunks.size());
+  for (const auto& [pack, offset, stored_size] : placement->chunks) {
+    placement->stored_bytes += stored_size;
+    placement->unused_before.push_back(offset - std::min(offset, ends[pack]));
+    ends[pack] = std::max(ends[pack], offset + stored_size);
+  }
   const std::scoped_lock lock(mutex_);
   return placements_[placement->fetcher] = placement;
 }
@@ -117,7 +122,8 @@ Fetcher::Want Supply::WantFor(const Placement& placement, const Need& need) cons
     return {need.digest, need.size, chunk_list_key_, 0, 1, need.urgency};
   }
   const auto [pack, offset, stored_size] = placement.chunks[need.index];
-  return {need.digest, need.size, placement.pack_keys[pack], offset, stored_size, need.urgency};
+  return {need.digest,  need.size, placement.pack_keys[pack],          offset, stored_size,
+          need.urgency, nullptr,   placement.unused_before[need.index]};
 }
 
 void Supply::Get(std::vector<Need> needs) {
@@ -178,7 +184,8 @@ Fetcher* Supply::NextStoreFor(const Attempt& attempt, Fetcher* failed) const {
 void Supply::Retry(const AttemptPtr& attempt, Fetcher* failed, const Error* error) {
   std::unique_lock lock(mutex_);
   if (error != nullptr) {
-    attempt->met_outage = error->kind() == ErrorKind::kUnavailable;
+    // A refusal may pass too, as when a key has expired and its successor is on its way.
+    attempt->met_outage = !error->IsLoss();
     if (!attempt->met_outage) ++attempt->hard_failures[failed];
     attempt->next = NextStoreFor(*attempt, failed);
     if (attempt->next == nullptr || Clock::now() >= attempt->deadline ||
@@ -245,9 +252,10 @@ void Supply::Resend(Fetcher* fetcher, const std::vector<AttemptPtr>& attempts) {
       placed = ReadPlacement({fetcher}, /*once=*/true);
     }
   } catch (const Error& error) {
-    spdlog::warn("{} in store {}: {}", layer_.Label(), blamed->store()->Name(), error.what());
+    Log(Severity::kWarning, "store_failed",
+        {{"layer", layer_.Label()}, {"store", blamed->store()->Name()}, {"error", error.what()}});
     // The old locations may well be right.
-    if (!placed || error.kind() == ErrorKind::kUnavailable) {
+    if (!placed || !error.IsLoss()) {
       for (const AttemptPtr& attempt : attempts) Retry(attempt, blamed, &error);
       return;
     }

@@ -44,6 +44,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
     Fetcher* fetcher = nullptr;
     std::vector<std::shared_ptr<const std::string>> pack_keys;
     std::vector<ChunkLocation> chunks;
+    std::vector<uint32_t> unused_before;  // Each of those, as earlier versions leave.
     uint64_t stored_bytes = 0;
   };
 

@@ -1,6 +1,5 @@
 #include <malloc.h>
 #include <poll.h>
-#include <spdlog/spdlog.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "base/mount.h"
 #include "fs/control_server.h"
 #include "fs/daemon.h"
+#include "fs/log.h"
 
 namespace dsec {
 namespace {
@@ -54,7 +54,7 @@ int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
     if (sources[2].revents != 0) node.leases().ReadEvents();
     if (Clock::now() < next_tick) continue;
     next_tick = Clock::now() + Duration(kTickMilliseconds);
-    node.layers().background().Run([&node] { BestEffort([&] { node.mounts().ReleaseIdle(); }); });
+    node.layers().background().Run([&node] { BestEffort([&] { node.Tidy(); }); });
     // With its socket deleted, nobody could ever ask it to stop.
     if (access(node.root().socket().c_str(), F_OK) != 0 && errno == ENOENT &&
         BestEffort([&] { node.PrepareToStop(); })) {
@@ -69,6 +69,7 @@ int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
 // so the orderly end and the crash share one path.
 void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
   Fd ready(kReadyPipe);
+  StartLog();
   try {
     const Fd signals = TakeSignals();
     KeepFreedMemory();
@@ -76,7 +77,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
     ThreadPool clients(kMaxClients);
     WriteAll(ready.get(), kWorkerReady, "the holder's pipe");
     ready.Reset();
-    spdlog::info("process {} serves {}", getpid(), root.path().native());
+    Log(Severity::kInfo, "worker_started", {{"root", root.path().native()}});
 
     int status = 1;
     BestEffort([&] { status = Serve(node, clients, signals); });

@@ -1,6 +1,8 @@
 #include "launcher/run.h"
 
+#include <fmt/core.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "launcher/foreground.h"
 
@@ -15,6 +17,7 @@ Outcome RunSandbox(const RunRequest& request,
   MountOptions options = request.mount;
   options.owners = container.owners();
   options.attributes |= MOUNT_ATTR_NODEV;
+  options.user = fmt::format("the sandbox of process {}", getpid());
   options.command = request.process.arguments;
   environment.emplace(options);
 

@@ -11,7 +11,7 @@ dsec_library(dsec_layerstore
         PkgConfig::pugixml ${CMAKE_DL_LIBS})
 
 dsec_library(dsec_dedup
-  SOURCES dedup/deduplicator.cc dedup/index_copy.cc
+  SOURCES dedup/deduplicator.cc dedup/index_copy.cc dedup/scatter_limit.cc
   LINKS dsec_layerstore ${ROCKSDB_LIBRARY})
 
 # What works on a whole store.

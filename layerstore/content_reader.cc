@@ -16,6 +16,8 @@ using Step = ContentReader::Step;
 
 // These bound the memory: two batches load while the steps of a third run.
 constexpr uint64_t kBatchBytes = 16 * kMiB;
+// So that the first steps run soon.
+constexpr uint64_t kFirstBatchBytes = 2 * kMiB;
 constexpr size_t kBatchSteps = 8192;
 constexpr size_t kBatchesAhead = 2;
 
@@ -108,14 +110,15 @@ void ContentReader::Finish() {
 void ContentReader::Add(Step step) {
   gathered_bytes_ += step.piece.chunk.size;
   gathered_.push_back(std::move(step));
-  if (gathered_bytes_ < kBatchBytes && gathered_.size() < kBatchSteps) return;
+  const uint64_t goal = std::min(kFirstBatchBytes + started_bytes_ / 2, kBatchBytes);
+  if (gathered_bytes_ < goal && gathered_.size() < kBatchSteps) return;
   StartBatch();
   if (batches_.size() > kBatchesAhead) RunOldestBatch();
 }
 
 void ContentReader::StartBatch() {
   batches_.push_back(std::async(std::launch::async, FetchBatch, std::exchange(gathered_, {})));
-  gathered_bytes_ = 0;
+  started_bytes_ += std::exchange(gathered_bytes_, 0);
 }
 
 void ContentReader::RunOldestBatch() {

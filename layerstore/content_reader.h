@@ -38,6 +38,7 @@ class ContentReader {
 
   std::vector<Step> gathered_;
   uint64_t gathered_bytes_ = 0;
+  uint64_t started_bytes_ = 0;
   std::deque<std::future<std::vector<Step>>> batches_;
 };
 

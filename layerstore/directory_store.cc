@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
+#include "base/notice.h"
 #include "layerstore/object_store.h"
 #include "layerstore/usrbio.h"
 
@@ -129,8 +129,8 @@ class DirectoryStore final : public ObjectStore {
   }
 
   void LogFallback(const std::string& reason) const {
-    fmt::print(stderr, "dsec: reading {} with pread, which is slower on 3FS than USRBIO: {}\n",
-               Printable(directory_.native()), Printable(reason));
+    Warn(fmt::format("reading {} with pread, which is slower on 3FS than USRBIO: {}",
+                     directory_.native(), reason));
   }
 
   // A 3FS client remembers attributes for 30 s and missing names for 5 s, so another node's write

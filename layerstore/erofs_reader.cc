@@ -179,8 +179,27 @@ std::vector<ErofsReader::Entry> ErofsReader::List(InodeNumber directory) const {
 
 std::optional<ErofsReader::InodeNumber> ErofsReader::Find(InodeNumber directory,
                                                           std::string_view name) const {
+  return name == "." || name == ".." ? std::nullopt : FindAny(directory, name);
+}
+
+std::vector<std::string_view> ErofsReader::PathOf(InodeNumber directory) const {
+  std::vector<std::string_view> names;
+  while (directory != root_) {
+    const InodeNumber parent = FindAny(directory, "..").value_or(directory);
+    const std::vector<Entry> siblings = List(parent);
+    const auto own = std::ranges::find(siblings, directory, &Entry::inode);
+    if (own == siblings.end() || names.size() == kMaxDepth)
+      Fail(ErrorKind::kDamaged, "a directory has no way to the root");
+    names.insert(names.begin(), own->name);
+    directory = parent;
+  }
+  return names;
+}
+
+std::optional<ErofsReader::InodeNumber> ErofsReader::FindAny(InodeNumber directory,
+                                                             std::string_view name) const {
   const erofs::Inode raw = InodeAt(directory);
-  if (!S_ISDIR(raw.mode) || name == "." || name == "..") return std::nullopt;
+  if (!S_ISDIR(raw.mode)) return std::nullopt;
   const auto block = [&](uint64_t index) { return DirectoryBlock(BlockOf(directory, raw, index)); };
   const uint64_t blocks = CountBefore(DivideUp(raw.size, kBlockSize),
                                       [&](uint64_t index) { return block(index)[0].name <= name; });

@@ -51,11 +51,15 @@ class ErofsReader {
   std::optional<InodeNumber> Find(InodeNumber directory, std::string_view name) const;
   // `path` is relative to the root. Follows no link.
   std::optional<InodeNumber> FindPath(std::string_view path) const;
+  // The names that lead from the root to a directory.
+  std::vector<std::string_view> PathOf(InodeNumber directory) const;
 
   // Visits all below the root, each directory before its entries, with paths like "usr/bin".
   void Walk(const std::function<void(const std::string& path, const Entry& entry)>& visit) const;
 
  private:
+  // "." and ".." too.
+  std::optional<InodeNumber> FindAny(InodeNumber directory, std::string_view name) const;
   std::string_view Bytes(uint64_t offset, uint64_t size) const;
   erofs::Inode InodeAt(InodeNumber inode) const;
   // One block of a directory or a link.

@@ -81,6 +81,8 @@ void SetMethod(CURL* curl, const HttpRequest& request) {
   if (!request.form.empty()) {
     curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, EncodeQuery(request.form).c_str());
   }
+  curl_easy_setopt(curl, CURLOPT_NETRC,
+                   request.use_netrc ? CURL_NETRC_OPTIONAL : CURL_NETRC_IGNORED);
   const auto& signer = request.signer;
   curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, signer ? signer->scope.c_str() : nullptr);
   curl_easy_setopt(curl, CURLOPT_HTTPAUTH, signer ? CURLAUTH_AWS_SIGV4 : CURLAUTH_BASIC);
@@ -151,6 +153,8 @@ HttpClient::Handle HttpClient::TakeHandle() {
   curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (const char* file = std::getenv("NETRC"); file != nullptr && *file != '\0')
+    curl_easy_setopt(curl, CURLOPT_NETRC_FILE, file);
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     const char* file = std::getenv(variable);
     if (file != nullptr && *file != '\0') {

@@ -24,6 +24,8 @@ struct HttpRequest {
   std::map<std::string, std::string> form;
   std::string unix_socket;  // Where to connect, instead of the URL's host.
   bool follow_redirects = true;
+  // Logs in as ~/.netrc, or the file in NETRC, says at that moment.
+  bool use_netrc = false;
 
   // What a PUT sends. `on_send` hears of each piece first, and may hold it up.
   std::string_view body;

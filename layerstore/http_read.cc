@@ -35,10 +35,15 @@ bool HttpRead::Take(const HttpResponse& response, std::string_view piece) {
   return true;
 }
 
-void HttpRead::Finish() const {
-  if (options_.range && passed_on_ < options_.range->size) {
-    Fail(ErrorKind::kDamaged, "{} is cut short", key_);
-  }
+void HttpRead::Finish(const HttpResponse& response) const {
+  if (!options_.range || passed_on_ == options_.range->size) return;
+  // Only the server's own word shows that the object is short, and not just this answer.
+  const std::string range = response.Header("content-range");
+  const bool is_short = response.status == 416 ||
+                        (response.status == 200 && !response.Header("content-length").empty()) ||
+                        range.ends_with(fmt::format("/{}", options_.range->offset + passed_on_));
+  if (is_short) Fail(ErrorKind::kDamaged, "{} is cut short", key_);
+  Fail(ErrorKind::kUnavailable, "the server sent less of {} than was asked for", key_);
 }
 
 }  // namespace dsec

@@ -16,8 +16,8 @@ class HttpRead {
   HttpRequest Request() const;
   // Takes the next piece of a successful response. Returns false once no more is needed.
   bool Take(const HttpResponse& response, std::string_view piece);
-  // Throws if the object ended before the range did.
-  void Finish() const;
+  // Throws if the answer ended before the range did.
+  void Finish(const HttpResponse& response) const;
 
  private:
   const std::string& key_;

@@ -38,20 +38,22 @@ class HttpStore final : public ObjectStore {
     HttpRead read(key, options, sink);
     HttpRequest request = read.Request();
     request.url = url_ + "/" + key;
+    request.use_netrc = true;
     uint64_t error_bytes = 0;
     const auto on_body = [&](const HttpResponse& response, std::string_view piece) {
       Pace(piece.size());
       if (response.status == 200 || response.status == 206) return read.Take(response, piece);
       return (error_bytes += piece.size()) < kMaxErrorPage;
     };
-    CheckStatus(key, client_.Send(request, on_body));
-    read.Finish();
+    const HttpResponse response = client_.Send(request, on_body);
+    CheckStatus(key, response);
+    read.Finish(response);
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {
     // Signed redirects often refuse HEAD, so this asks for one byte.
     const HttpResponse response = client_.Send(
-        {.url = url_ + "/" + key, .headers = {"Range: bytes=0-0"}},
+        {.url = url_ + "/" + key, .headers = {"Range: bytes=0-0"}, .use_netrc = true},
         [](const HttpResponse& so_far, std::string_view) { return so_far.status == 206; });
     if (response.status == 404 || response.status == 410) return std::nullopt;
     if (response.status == 416) return 0;

@@ -1,5 +1,6 @@
 #include "layerstore/pack_writer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -11,6 +12,8 @@ namespace {
 // Large enough to keep the count of objects low. Small enough that the open pack and those on
 // their way out fit in memory, and that the last upload, which nothing overlaps, is short.
 constexpr size_t kPackSize = 24 * kMiB;
+// A link is idle until the first pack is full, so a remote store's packs start small and grow.
+constexpr size_t kFirstRemotePackSize = 3 * kMiB;
 constexpr size_t kLocalUploadsAtOnce = 2;
 // A far link stands idle while the server finishes an upload, unless others are under way.
 constexpr size_t kRemoteUploadsAtOnce = 4;
@@ -34,7 +37,9 @@ ChunkLocation PackWriter::Add(const Digest& digest, uint32_t size, std::string_v
   }
   entry->second = {IndexOf(open_id_), open_pack_->Add(digest, size, stored),
                    static_cast<uint32_t>(stored.size())};
-  if (open_pack_->size() >= kPackSize) StartUpload();
+  const uint64_t goal =
+      log_.store().IsLocal() ? kPackSize : kFirstRemotePackSize + written_bytes_ / 3;
+  if (open_pack_->size() >= std::min(goal, kPackSize)) StartUpload();
   return entry->second;
 }
 
@@ -71,7 +76,7 @@ void PackWriter::StartUpload() {
     } catch (const Error& error) {
       throw error.Within("store " + store.Name());
     }
-    if (keeping_ == Keeping::kAsWritten) log_.Announce({indexed});
+    if (keeping_ == Keeping::kAsWritten) log_.AnnounceSoon(indexed);
   };
   uploads_.push_back(std::async(std::launch::async, std::move(upload)));
 }

@@ -49,7 +49,7 @@ bool IsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& laye
   for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList}) {
     least_sizes.emplace_back(key(digest), 1);
   }
-  ParallelFor(least_sizes.size(), kObjectsAtOnce, [&](size_t i) {
+  ParallelFor(least_sizes.size(), 2 * kObjectsAtOnce, [&](size_t i) {
     const auto& [key, least] = least_sizes[i];
     if (store.Size(key).value_or(0) < least) FailMissing(layer, key);
   });
@@ -94,9 +94,21 @@ void CopyLayerContent(const StoredLayer& source, ObjectStore& store) {
 void WriteLayer(ObjectStore& store, const NewLayer& layer,
                 const std::function<void()>& keep_packs) {
   WriteLayerContent(store, layer.digest, layer.metadata, layer.chunk_list);
+  try {
+    CommitLayer(store, layer.manifest, layer.locations);
+  } catch (...) {
+    // A write that failed may still have arrived.
+    bool absent = false;
+    BestEffort([&] { absent = !store.Size(keys::Locations(layer.digest)); });
+    if (!absent) keep_packs();
+    throw;
+  }
   keep_packs();
-  store.Put(keys::Locations(layer.digest), layer.locations.Encode());
-  store.Put(keys::Manifest(layer.digest), layer.manifest.Encode());
+}
+
+void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& locations) {
+  store.Put(keys::Locations(locations.layer), locations.Encode());
+  store.Put(keys::Manifest(locations.layer), manifest.Encode());
 }
 
 void SecureTarget(ObjectStore& store, const Ref& ref) {

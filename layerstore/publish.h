@@ -30,10 +30,11 @@ bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& con
 
 // Writes the layer's objects. From the call of `keep_packs` on, anyone may depend on its packs.
 void WriteLayer(ObjectStore& store, const NewLayer& layer, const std::function<void()>& keep_packs);
-// Its first step alone: the metadata and the chunk list. The locations and the manifest follow.
+// Its two steps, for a writer that copies a layer.
 void WriteLayerContent(ObjectStore& store, const Digest& layer, std::string_view metadata,
                        std::string_view chunk_list);
 void CopyLayerContent(const StoredLayer& source, ObjectStore& store);
+void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& locations);
 
 // Makes sure that all which `ref` leads to is in the store, and that no collector will remove it if
 // a ref or a pin follows at once. An environment's own object is written here.

@@ -88,7 +88,7 @@ void PrepareStore(ObjectStore& store) {
     if (store.IsWritable() && IsStore(store)) return;
     // The marker is the first object written, so a rival that got in between has made it.
     if (!store.List("", 1).empty() && !IsStore(store)) {
-      Fail("it holds other files and is not a store; name an empty directory or prefix");
+      Fail("it holds other files and is not a store; give an empty directory or prefix");
     }
     store.Create(keys::kMarker, Seal(kMarkerType, ""));
   } catch (const Error& error) {

@@ -38,7 +38,7 @@ function(dsec_test name)
 endfunction()
 
 add_subdirectory(support)
-foreach(folder base layerstore builder import fs launcher tools benchmarks fuzz)
+foreach(folder base layerstore builder import fs launcher tools benchmarks release fuzz)
   file(GLOB declared CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
   if(declared)
     add_subdirectory(${folder})

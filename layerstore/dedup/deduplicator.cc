@@ -42,6 +42,15 @@ void Deduplicator::Add(const Digest& chunk, const ChunkPlace& place) {
   known_.try_emplace(chunk, place);
 }
 
+void Deduplicator::Replace(const Digest& chunk, const ChunkPlace& place) {
+  const std::scoped_lock lock(mutex_);
+  known_[chunk] = place;
+}
+
+void Deduplicator::LoadIndex() {
+  std::call_once(refreshed_, [this] { BestEffort([this] { index_.emplace(log_, copies_); }); });
+}
+
 // The index lies at the pack's end, so reading it also shows that the pack is there and whole.
 void Deduplicator::AddPack(const IndexedPack& pack) {
   const auto index = DecodeSealed<PackIndex>(log_.store().Get(
@@ -65,7 +74,7 @@ std::optional<ChunkPlace> Deduplicator::Search(const Digest& chunk) {
   if (const auto found = known_.find(chunk); found != known_.end()) return found->second;
   if (fresh_ || known_.size() > kAlwaysKnown + kKnownPerSearch * ++searches_) return std::nullopt;
   lock.unlock();
-  std::call_once(refreshed_, [this] { BestEffort([this] { index_.emplace(log_, copies_); }); });
+  LoadIndex();
   const std::optional<IndexedPack> pack = index_ ? index_->Find(chunk) : std::nullopt;
   if (!pack || pack->index_size == 0 || condemned_.Has(pack->id)) return std::nullopt;
   lock.lock();

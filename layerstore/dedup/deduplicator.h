@@ -16,8 +16,7 @@ namespace dsec {
 // none in a condemned pack. Safe for concurrent use.
 class Deduplicator {
  public:
-  // `copies` is where the machine keeps its copies of indexes. With `fresh`, it finds only what it
-  // is told of through Add().
+  // `copies` is where the machine keeps its copies of indexes. With `fresh`, it finds nothing.
   Deduplicator(ObjectStore& store, Path copies, bool fresh = false)
       : log_(store), condemned_(store), copies_(std::move(copies)), fresh_(fresh) {}
 
@@ -27,7 +26,10 @@ class Deduplicator {
   // Learns all the chunks of the last layer of that name, wherever they lie. Call it before
   // Search(), so that a new version stays in the packs of its predecessor.
   void AddPredecessorOf(const LayerRef& name);
-  void Add(const Digest& chunk, const ChunkPlace& place);
+  // Learns of a chunk that the caller has stored, in place of any other copy.
+  void Replace(const Digest& chunk, const ChunkPlace& place);
+  // Search() does this when it first needs to.
+  void LoadIndex();
 
   // Among the chunks that it has learned.
   std::optional<ChunkPlace> Find(const Digest& chunk) const;
@@ -36,6 +38,7 @@ class Deduplicator {
   std::optional<ChunkPlace> Search(const Digest& chunk);
 
  private:
+  void Add(const Digest& chunk, const ChunkPlace& place);
   void AddLayer(const Digest& layer);
   void AddPack(const IndexedPack& pack);
 

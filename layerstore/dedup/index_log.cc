@@ -66,6 +66,17 @@ void IndexLog::Announce(std::vector<IndexedPack> packs) {
   });
 }
 
+void IndexLog::AnnounceSoon(IndexedPack pack) {
+  const std::scoped_lock lock(queue_mutex_);
+  queued_.push_back(std::move(pack));
+  announcer_.Run([this] {
+    std::unique_lock relock(queue_mutex_);
+    std::vector<IndexedPack> packs = std::exchange(queued_, {});
+    relock.unlock();
+    Announce(std::move(packs));
+  });
+}
+
 // The log has no gaps, so its end is found in steps that double and then halve.
 uint64_t IndexLog::FindEnd(uint64_t from) const {
   const auto exists = [this](uint64_t number) {

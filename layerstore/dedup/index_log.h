@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "layerstore/object_store.h"
 #include "layerstore/pack.h"
 
@@ -62,6 +63,8 @@ class IndexLog {
 
   // Adds an entry. The packs must be durable. A failure is ignored, and mended by Compact().
   void Announce(std::vector<IndexedPack> packs);
+  // The same in the background, before this object ends.
+  void AnnounceSoon(IndexedPack pack);
 
   // An absent or damaged one is empty.
   IndexHead ReadHead() const;
@@ -82,6 +85,10 @@ class IndexLog {
 
   std::mutex mutex_;  // Held while announcing, so that our own threads do not race for a number.
   std::optional<uint64_t> end_;  // No entry below this is free.
+
+  std::mutex queue_mutex_;
+  std::vector<IndexedPack> queued_;
+  ThreadPool announcer_{1};
 };
 
 }  // namespace dsec

@@ -52,7 +52,7 @@ class S3Store final : public ObjectStore {
                      });
     if (IsMissingKey(response)) Fail(ErrorKind::kNotFound, "{} does not exist", key);
     if (!response.ok() && response.http.status != 416) client_.FailWith(response, "read " + key);
-    read.Finish();
+    read.Finish(response.http);
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {

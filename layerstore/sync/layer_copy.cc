@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "layerstore/dedup/scatter_limit.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 #include "layerstore/publish.h"
@@ -37,6 +38,7 @@ void LayerCopier::Copy(const std::vector<LayerToCopy*>& layers) {
   jobs.reserve(layers.size());
   for (LayerToCopy* layer : layers) jobs.push_back({layer});
   auto profiles = std::async(std::launch::async, [&] {
+    writable_.get();
     ParallelFor(layers.size(), kLargeLayersAtOnce, [&](size_t i) { CopyProfiles(*layers[i]); });
   });
 
@@ -46,10 +48,12 @@ void LayerCopier::Copy(const std::vector<LayerToCopy*>& layers) {
     for (const Chunk& chunk : job.chunks) known_.Search(chunk.digest);
   });
   Assign(jobs);
+  writable_.get();
   if (!dry_run_) {
     for (const bool small : {true, false}) {
       ForEach(jobs, small ? kObjectsAtOnce : kLargeLayersAtOnce, [&](const Job& job) {
-        if ((job.layer->manifest.unpacked_bytes < kSmallLayerBytes) == small) CopyContent(job);
+        if ((job.layer->manifest.unpacked_bytes < kSmallLayerBytes) == small)
+          CopyContent(job, job.to_copy, /*with_objects=*/true);
       });
     }
     ForEach(jobs, kObjectsAtOnce, [this](const Job& job) { Commit(job); });
@@ -61,7 +65,9 @@ void LayerCopier::Examine(Job& job) {
   const LayerToCopy& layer = *job.layer;
   job.is_there = HasWholeLayer(to_, layer.digest(), known_.condemned());
   if (job.is_there) return;
-  known_.AddPredecessorOf(layer.names.front());
+  const auto predecessor =
+      std::async(std::launch::async, [&] { known_.AddPredecessorOf(layer.names.front()); });
+  const auto index = std::async(std::launch::async, [this] { known_.LoadIndex(); });
   FromAnyStore(Alone(from_), layer.names.front().Label(),
                [&](ObjectStore&, const ReadOptions& options) {
                  job.chunks = ReadChunkList(from_, layer.digest(), layer.manifest, options);
@@ -75,9 +81,20 @@ void LayerCopier::Assign(std::vector<Job>& jobs) {
   std::unordered_set<Digest> assigned;
   for (Job& job : jobs) {
     SyncTotals totals;
-    for (size_t i = 0; i < job.chunks.size(); ++i) {
+    ScatterLimit scatter;
+    for (size_t i = 0, stretch_end = 0; i < job.chunks.size(); ++i) {
+      if (i == stretch_end) {
+        for (uint64_t bytes = 0; stretch_end < job.chunks.size() && bytes < ScatterLimit::kStretch;
+             ++stretch_end) {
+          bytes += job.chunks[stretch_end].size;
+          if (const auto place = known_.Find(job.chunks[stretch_end].digest)) scatter.Count(*place);
+        }
+        scatter.Decide();
+      }
       const Digest& digest = job.chunks[i].digest;
-      const bool lacking = !known_.Find(digest) && assigned.insert(digest).second;
+      const std::optional<ChunkPlace> place = known_.Find(digest);
+      const bool lacking =
+          (!place || scatter.ShouldStoreAgain(*place)) && assigned.insert(digest).second;
       if (lacking) job.to_copy.push_back(i);
       (lacking ? totals.chunk_bytes : totals.spared_bytes) += job.source.chunks[i].stored_size;
     }
@@ -87,22 +104,20 @@ void LayerCopier::Assign(std::vector<Job>& jobs) {
   }
 }
 
-void LayerCopier::CopyChunksOf(const Job& job, const std::vector<size_t>& indexes) {
-  if (indexes.empty()) return;
+void LayerCopier::CopyContent(const Job& job, const std::vector<size_t>& chunks,
+                              bool with_objects) {
+  const StoredLayer source(Alone(from_), job.layer->names.front());
   PackWriter packs(known_.log(), PackWriter::Keeping::kAsWritten);
-  CopyChunks(StoredLayer(Alone(from_), job.layer->names.front()), indexes, packs,
+  CopyChunks(source, chunks, packs,
              [this](size_t bytes) { add_({.chunks = 1, .chunk_bytes = bytes}); });
-  packs.Flush();
-  for (const size_t i : indexes)
-    known_.Add(job.chunks[i].digest, *packs.Find(job.chunks[i].digest));
-}
-
-void LayerCopier::CopyContent(const Job& job) {
+  // Beside the last uploads, when the processor has nothing else to do.
   auto objects = std::async(std::launch::async, [&] {
-    CopyLayerContent(StoredLayer(Alone(from_), job.layer->names.front()), to_);
+    if (with_objects) CopyLayerContent(source, to_);
   });
-  CopyChunksOf(job, job.to_copy);
+  packs.Flush();
   objects.get();
+  for (const size_t i : chunks)
+    known_.Replace(job.chunks[i].digest, *packs.Find(job.chunks[i].digest));
 }
 
 void LayerCopier::Commit(const Job& job) {
@@ -111,14 +126,13 @@ void LayerCopier::Commit(const Job& job) {
   for (size_t i = 0; i < job.chunks.size(); ++i) {
     if (!known_.Find(job.chunks[i].digest)) left.push_back(i);
   }
-  CopyChunksOf(job, left);
+  if (!left.empty()) CopyContent(job, left, /*with_objects=*/false);
   std::vector<ChunkPlace> places;
   places.reserve(job.chunks.size());
   for (const Chunk& chunk : job.chunks) places.push_back(*known_.Find(chunk.digest));
   const Digest& digest = job.layer->digest();
   known_.condemned().CheckWithin(kLongestBuild);
-  to_.Put(keys::Locations(digest), Locations::Of(digest, places).Encode());
-  to_.Put(keys::Manifest(digest), job.layer->manifest.Encode());
+  CommitLayer(to_, job.layer->manifest, Locations::Of(digest, places));
   add_({.layers = 1});
 }
 

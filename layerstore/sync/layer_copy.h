@@ -42,10 +42,17 @@ struct LayerToCopy {
 // chunk lists in memory. Use it once.
 class LayerCopier {
  public:
-  // `add` hears of work as it is done, on any thread. It may throw, which ends the copy.
-  LayerCopier(ObjectStore& from, ObjectStore& to, const Path& index_copies, bool dry_run,
+  // It writes nothing until `writable` is ready. `add` hears of work as it is done, on any thread.
+  // It may throw, which ends the copy.
+  LayerCopier(ObjectStore& from, ObjectStore& to, std::shared_future<void> writable,
+              const Path& index_copies, bool dry_run,
               std::function<void(const SyncTotals& more)> add)
-      : from_(from), to_(to), known_(to, index_copies), dry_run_(dry_run), add_(std::move(add)) {}
+      : from_(from),
+        to_(to),
+        writable_(std::move(writable)),
+        known_(to, index_copies),
+        dry_run_(dry_run),
+        add_(std::move(add)) {}
 
   // Damage in FROM fails that layer alone. Anything else throws.
   void Copy(const std::vector<LayerToCopy*>& layers);
@@ -61,8 +68,7 @@ class LayerCopier {
 
   void Examine(Job& job);
   void Assign(std::vector<Job>& jobs);
-  void CopyChunksOf(const Job& job, const std::vector<size_t>& indexes);
-  void CopyContent(const Job& job);
+  void CopyContent(const Job& job, const std::vector<size_t>& chunks, bool with_objects);
   void Commit(const Job& job);
   void CopyProfiles(const LayerToCopy& layer);
   void CopyProfile(const std::string& key);
@@ -70,6 +76,7 @@ class LayerCopier {
 
   ObjectStore& from_;
   ObjectStore& to_;
+  const std::shared_future<void> writable_;
   Deduplicator known_;
   const bool dry_run_;
   const std::function<void(const SyncTotals&)> add_;

@@ -18,8 +18,9 @@ constexpr uint64_t kChunksPerWave = 1'000'000;
 
 class Syncer {
  public:
-  Syncer(ObjectStore& from, ObjectStore& to, const SyncOptions& options)
-      : from_(from), to_(to), options_(options) {}
+  Syncer(ObjectStore& from, ObjectStore& to, std::shared_future<void> writable,
+         const SyncOptions& options)
+      : from_(from), to_(to), writable_(std::move(writable)), options_(options) {}
 
   SyncReport Run(std::span<const Ref> refs) && {
     while (!refs.empty()) {
@@ -108,7 +109,7 @@ class Syncer {
         chunks += layer->manifest.chunk_count;
       }
     }
-    LayerCopier(from_, to_, options_.index_copies, options_.dry_run,
+    LayerCopier(from_, to_, writable_, options_.index_copies, options_.dry_run,
                 [this](const SyncTotals& more) { Update([&] { report_.totals += more; }); })
         .Copy(layers);
 
@@ -143,6 +144,7 @@ class Syncer {
 
   ObjectStore& from_;
   ObjectStore& to_;
+  const std::shared_future<void> writable_;
   const SyncOptions& options_;
   std::map<Digest, LayerToCopy> layers_;
   std::set<const LayerToCopy*> copied_;
@@ -155,14 +157,20 @@ class Syncer {
 
 SyncReport Sync(ObjectStore& from, ObjectStore& to, const std::vector<Ref>& refs,
                 const SyncOptions& options) {
-  if (!options.dry_run) {
-    PrepareStore(to);
-  } else if (!to.List("", 1).empty()) {
-    RequireStore(to);
-  }
+  // Making a store takes several round trips, during which the first wave only reads.
+  const std::shared_future<void> writable = std::async(std::launch::async, [&] {
+    if (!options.dry_run) {
+      PrepareStore(to);
+    } else if (!to.List("", 1).empty()) {
+      RequireStore(to);
+    }
+  });
   try {
-    return Syncer(from, to, options).Run(refs);
+    SyncReport report = Syncer(from, to, writable, options).Run(refs);
+    writable.get();
+    return report;
   } catch (const Error& error) {
+    writable.get();  // Its error is the better one.
     throw error.Within(fmt::format("syncing {} to {}", from.Name(), to.Name()));
   }
 }

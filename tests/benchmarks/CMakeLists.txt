@@ -7,6 +7,7 @@ dsec_test(benchmarks_test LABEL unit
   LINKS dsec_benchmarks)
 
 dsec_test(compare_test LABEL system
-  SOURCES compare_test.cc
+  SOURCES compare_test.cc soak_test.cc
   LINKS dsec_shaped_store nlohmann_json::nlohmann_json
-  PROGRAMS dsec dsec-bench dsecfsd mkdsec-layer mount.dsec)
+  PROGRAMS dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec
+  TIMEOUT 300)

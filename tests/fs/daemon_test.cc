@@ -27,18 +27,6 @@ TEST_F(DaemonTest, ManyFirstCommandsShareOneDaemonAndOneFetch) {
   EXPECT_LT(Status("fetched_bytes"), 4 * kMiB + 64 * kKiB);
 }
 
-TEST_F(DaemonTest, StopRefusesWhileLayersAreInUse) {
-  Build("base/b:1", {{"file", "bytes"}});
-  const Path mounted = MountNew("base/b:1");
-  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "stop"}), 1, {"base/b:1", "unmount"}));
-  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
-  Unmount(mounted);
-  node_.MustRun({"dsecfsd", "stop"});
-  EXPECT_EQ(ReadFile("/proc/self/mounts").find(node_.root()), std::string::npos);
-  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "status"}), 1, {"dsecfsd start"}));
-  node_.MustRun({"dsecfsd", "stop"});
-}
-
 TEST_F(DaemonTest, RestartKeepsMountsAndTakesNewSettings) {
   Build("base/b:1", {{"file", "bytes"}});
   const Path mounted = MountNew("base/b:1");
@@ -53,33 +41,15 @@ TEST_F(DaemonTest, RestartKeepsMountsAndTakesNewSettings) {
   EXPECT_THAT(ListDirectory(node_.root() / "scratch"), IsEmpty());
 }
 
-TEST_F(DaemonTest, ReadersSeeNoErrorWhenTheWorkerIsKilled) {
-  const Files files = RandomFiles(1, 16, 512 * kKiB);
-  Build("base/b:1", files);
-  Serve();
-  const Path mounts[] = {MountNew("base/b:1"), MountNew("base/b:1", "driver=loop")};
-  const std::string log = ReadFile(node_.root() / "daemon/log");
-  SKIP_UNLESS(log.find("Linux 6.9") == std::string::npos, "needs Linux 6.9");
-
-  // With the store away, the first worker is sure to die with reads in hand.
-  StopServing();
-  const auto keep_reading = [&](const std::stop_token& stop, const Path& mounted) {
-    do {
-      ASSERT_TRUE(Holds(mounted, files));
-      for (const auto& [name, bytes] : files) {
-        posix_fadvise(Open(mounted / name, O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED);
-      }
-    } while (!stop.stop_requested());
-  };
-  const std::jthread readers[] = {std::jthread(keep_reading, mounts[0]),
-                                  std::jthread(keep_reading, mounts[1])};
-  EXPECT_TRUE(Eventually([this] { return Status("requests") > 10; }));
+TEST_F(DaemonTest, RestartSwapsInAnotherProgram) {
+  Build("base/b:1", {{"file", "bytes"}});
+  const Path mounted = MountNew("base/b:1");
+  const Path upgraded = node_.scratch() / "dsecfsd";
+  copy_file(ProgramPath("dsecfsd"), upgraded);
+  node_.MustRun({upgraded, "restart"});
+  EXPECT_EQ(read_symlink(Path(fmt::format("/proc/{}/exe", Status("pid")))), upgraded);
   KillAndAwait(Status("pid"));
-  Serve();
-  for (int i = 0; i < 5; ++i) {
-    EXPECT_TRUE(Eventually([this] { return Status("reads") > 0; }));
-    KillAndAwait(Status("pid"));
-  }
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
 }
 
 TEST_F(DaemonTest, AWorkerCanBeKilledWhileAnUnmountWaitsForReads) {

@@ -60,7 +60,7 @@ TEST_F(FetchTest, AnOutageGivesEioAtTheDeadlineAndDoesNotStick) {
   node_.SetVariable("DSEC_READ_DEADLINE", "2s");
   const Path mounted = MountNew("base/b:1");
   StopServing();
-  EXPECT_TRUE(Refuses(TryMount("base/other:1"), 1, {"base/other:1 in store http://"}));
+  EXPECT_TRUE(Refuses(TryMount("base/other:1"), 32, {"base/other:1 in store http://"}));
   EXPECT_EQ(ErrorOfReading(mounted / "file"), EIO);
   Serve();
   EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
@@ -83,7 +83,7 @@ TEST_F(FetchTest, AFullDiskStopsTheCacheButNotTheReads) {
     return node_.MustRun({"dsecfsd", "status"}).find("No space") != std::string::npos;
   };
   EXPECT_TRUE(Eventually(complains));
-  EXPECT_TRUE(Refuses(TryMount("base/other:1"), 1, {node_.root(), "free some space"}));
+  EXPECT_TRUE(Refuses(TryMount("base/other:1"), 32, {node_.root(), "free some space"}));
 
   std::filesystem::remove(node_.root() / "filler");
   EXPECT_TRUE(Eventually([&] { return !complains(); }));
@@ -116,7 +116,7 @@ TEST_F(FetchTest, LatestIsAskedEachTimeAndAVersionAfterItsTime) {
   ExpectToRead("base/b:1", {{"file", "new"}});
   StopServing();
   ExpectToRead("base/b:1", {{"file", "new"}});
-  EXPECT_TRUE(Refuses(TryMount("base/b"), 1, {"base/b:latest"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b"), 32, {"base/b:latest"}));
 }
 
 TEST_F(FetchTest, FileDataFlowsAfterThreeRoundTrips) {

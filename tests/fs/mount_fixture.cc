@@ -103,6 +103,11 @@ Files RandomFiles(uint64_t seed, size_t count, size_t size) {
   return files;
 }
 
+Words AsNobody(Words command) {
+  command.insert(command.begin(), {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"});
+  return command;
+}
+
 testing::AssertionResult Holds(const Path& directory, const Files& files) {
   for (const auto& [name, bytes] : files) {
     try {

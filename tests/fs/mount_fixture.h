@@ -59,6 +59,9 @@ class MountTest : public NodeTest {
 Files RandomFiles(uint64_t seed, size_t count, size_t size);
 std::string FileName(size_t number);
 
+// The command, run as a user with no rights.
+Words AsNobody(Words command);
+
 testing::AssertionResult Holds(const Path& directory, const Files& files);
 // The errno of reading the whole file, or 0.
 int ErrorOfReading(const Path& file);

@@ -4,9 +4,12 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#include <future>
+
 #include "base/cleanup.h"
 #include "fs/environment_mount.h"
 #include "tests/fs/mount_fixture.h"
+#include "tests/support/tar_writer.h"
 #include "tests/support/tree_snapshot.h"
 
 namespace dsec {
@@ -31,7 +34,7 @@ class DriverTest : public MountTest, public testing::WithParamInterface<const ch
     node_.SetVariable("DSEC_DRIVER", GetParam());
     Build("base/one:1", {{"file", "bytes"}});
     const CommandResult probe = TryMount("base/one:1");
-    SKIP_UNLESS(!Refuses(probe, 1, {"Linux 6.12"}), "needs Linux 6.12 and TMPDIR on a disk");
+    SKIP_UNLESS(!Refuses(probe, 32, {"Linux 6.12"}), "needs Linux 6.12 and TMPDIR on a disk");
     ASSERT_EQ(probe.status, 0) << probe.err;
     Unmount(last_mount());
   }
@@ -47,16 +50,119 @@ class DriverTest : public MountTest, public testing::WithParamInterface<const ch
 INSTANTIATE_TEST_SUITE_P(, DriverTest, testing::Values("file", "loop"),
                          [](const auto& driver) { return driver.param; });
 
-TEST_P(DriverTest, ShowsTheSourceTree) {
-  const Path source = node_.scratch() / "source";
-  MakeRandomTree(source, 7);
-  node_.MustRun({"mkdsec-layer", "build", "base/random:1", source});
-  const TreeSnapshot expected = Without(SnapshotTree(source), "links");
-  for (const char* options : {"rw", "ro"}) {
-    const Path mounted = MountNew("base/random:1", options);
-    EXPECT_EQ(Difference(expected, Without(SnapshotTree(mounted), "links")), "") << options;
+// What holds for driver=fuse too.
+class AnyDriverTest : public DriverTest {};
+
+INSTANTIATE_TEST_SUITE_P(, AnyDriverTest, testing::Values("file", "loop", "fuse"),
+                         [](const auto& driver) { return driver.param; });
+
+TEST_P(AnyDriverTest, ShowsTheSourceTree) {
+  for (const uint64_t seed : {7, 8}) {
+    const Path source = node_.scratch() / fmt::format("source{}", seed);
+    MakeRandomTree(source, seed);
+    node_.MustRun({"mkdsec-layer", "build", "base/random", source});
+    const TreeSnapshot expected = Without(SnapshotTree(source), "links");
+    for (const char* options : {"rw", "ro"}) {
+      const Path mounted = MountNew("base/random", options);
+      EXPECT_EQ(Difference(expected, Without(SnapshotTree(mounted), "links")), "") << options;
+    }
   }
-  EXPECT_THAT(OfEachLayer("driver"), ElementsAre(GetParam()));
+  EXPECT_THAT(OfEachLayer("driver"), ElementsAre(GetParam(), GetParam()));
+}
+
+TEST_P(AnyDriverTest, ComposesLayersByTheSameRules) {
+  const auto build = [&](const char* name, const std::vector<TarEntry>& entries) {
+    node_.MustRun({"mkdsec-layer", "build", name, "-"}, Tar(entries));
+  };
+  build("base/hidden:1", {TarFile("hidden")});
+  build("base/b:1",
+        {TarFile(".wh..wh..opq"), TarDirectory("tmp", 01777), TarFile("tmp/kept", "low"),
+         TarFile("gone"), TarFile("opaque/old"), TarFile("replaced/old"), TarFile("both", "low")});
+  build("workspace/w:1", {TarFile("tmp/new"), TarFile(".wh.gone"), TarFile("opaque/.wh..wh..opq"),
+                          TarFile("opaque/new"), TarSymlink("replaced", "both"),
+                          TarFile("both", "high"), TarHardLink("link", "both")});
+  const std::string environment = "base/hidden:1,base/b:1,workspace/w:1";
+  const Path mounted = MountNew(environment, "ro");
+  EXPECT_EQ(
+      node_.MustRun({"sh", "-c",
+                     R"(cd "$0" && find * -printf '%p %y%m\n' | LC_ALL=C sort && cat replaced)",
+                     mounted}),
+      "both f644\nlink f644\nopaque d755\nopaque/new f644\nreplaced l777\ntmp d1777\ntmp/kept "
+      "f644\ntmp/new f644\nhigh");
+  EXPECT_EQ(Difference(Without(SnapshotTree(MountNew(environment, "ro,driver=loop")), "links"),
+                       Without(SnapshotTree(mounted), "links")),
+            "");
+  EXPECT_EQ(node_.Run({"touch", mounted / "new"}).status, 1);
+}
+
+TEST_P(AnyDriverTest, OtherUsersGetOnlyWhatModesAndAclsGiveThem) {
+  SKIP_UNLESS_PROGRAM("setfacl");
+  const Path source = MakeTree({{"open", "1"}, {"closed", "2"}, {"granted", "3"}});
+  node_.MustRun({"chmod", "600", source / "closed", source / "granted"});
+  node_.MustRun({"setfacl", "-m", "u:65534:r", source / "granted"});
+  node_.MustRun({"mkdsec-layer", "build", "base/modes:1", source});
+  EXPECT_EQ(RunCommand(AsNobody({"cat", "open", "closed", "granted"}),
+                       {.directory = MountNew("base/modes:1")})
+                .out,
+            "13");
+}
+
+TEST_P(AnyDriverTest, OpenFilesAndDirectoriesOutliveAKilledWorker) {
+  const Files files = {
+      {"a/b/first", "1"}, {"a/b/second", RandomBytes(1, kMiB)}, {"a/other/third", "3"}};
+  Build("base/b:1", files);
+  const Path mounted = MountNew("base/b:1");
+  const Fd directory = Open(mounted / "a/b", O_RDONLY | O_DIRECTORY);
+  const Fd file = Open(mounted / "a/b/second", O_RDONLY);
+  KillAndAwait(Status("pid"));
+  EXPECT_THAT(ListDirectory(directory.get(), "b"), ElementsAre("first", "second"));
+  EXPECT_TRUE(ReadToEnd(file.get(), "second") == files.at("a/b/second"));
+  EXPECT_TRUE(Holds(mounted, files));
+
+  // A clean restart keeps the cache too.
+  node_.MustRun({"dsecfsd", "restart"});
+  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+  EXPECT_TRUE(Holds(mounted, files));
+  EXPECT_GT(Status("reads"), 0);
+  EXPECT_EQ(Status("waits"), 0);
+}
+
+TEST_P(AnyDriverTest, AReadInHandIsAnsweredByTheNextWorker) {
+  const Files files = RandomFiles(1, 2, kMiB);
+  Build("base/b:1", files);
+  Serve();
+  const Path mounted = MountNew("base/b:1");
+  StopServing();
+  auto reading = std::async(std::launch::async, [&] { return Holds(mounted, files); });
+  for (const bool kill : {true, true, false}) {
+    EXPECT_TRUE(Eventually([this] { return Status("waiting") > 0; }));
+    kill ? KillAndAwait(Status("pid")) : void(node_.MustRun({"dsecfsd", "restart"}));
+  }
+  Serve();
+  EXPECT_TRUE(reading.get());
+}
+
+TEST_P(AnyDriverTest, StopSaysWhoUsesItAndWorksOnceTheyAreGone) {
+  const Path mounted = MountNew("base/one:1");
+  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "stop"}), 1,
+                      {"the mount at " + mounted.native() + " (base/one:1)", "unmount"}));
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+  Unmount(mounted);
+  node_.MustRun({"dsecfsd", "stop"});
+  EXPECT_EQ(ReadFile("/proc/self/mounts").find(node_.root()), std::string::npos);
+  EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "status"}), 1, {"dsecfsd start"}));
+  node_.MustRun({"dsecfsd", "stop"});
+}
+
+TEST_P(AnyDriverTest, AMountPointWorksAgainAfterTheWholeDaemonIsKilled) {
+  const Path mounted = MountNew("base/one:1");
+  const uint64_t worker = Status("pid");
+  KillAndAwait(Status("holder_pid"));
+  KillAndAwait(worker);
+  EXPECT_NE(ErrorOfReading(mounted / "file"), 0);
+  node_.MustRun({"mount.dsec", "base/one:1", mounted});
+  EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+  Unmount(mounted);
 }
 
 TEST_P(DriverTest, UmountReleasesEverything) {
@@ -91,7 +197,7 @@ TEST_F(MountTest, FallsBackToLoopDevicesOnTmpfs) {
   MakeDirectories(node_.root());
   const Mount memory("test", node_.root(), "tmpfs");
   const Cleanup stop([this] { node_.Run({"dsecfsd", "stop"}); });
-  EXPECT_TRUE(Refuses(TryMount("base/one:1", "driver=file"), 1, {"base/one:1", "driver=loop"}));
+  EXPECT_TRUE(Refuses(TryMount("base/one:1", "driver=file"), 32, {"base/one:1", "driver=loop"}));
   const Mount mounted(MountNew("base/one:1"));
   EXPECT_TRUE(Holds(mounted.target(), {{"file", "bytes"}}));
   EXPECT_THAT(OfEachLayer("driver"), ElementsAre("loop"));
@@ -136,7 +242,7 @@ TEST_F(MountTest, UpperKeepsWritesAndHasOneUser) {
   const TestNode other_node;
   for (const Path& root : {node_.root(), other_node.root()}) {
     for (const char* inside : {"", "/inside"}) {
-      EXPECT_TRUE(Refuses(TryMount("base/b:1", option + inside + ",root=" + root.native()), 1,
+      EXPECT_TRUE(Refuses(TryMount("base/b:1", option + inside + ",root=" + root.native()), 32,
                           {"writable layer", "unmount that"}));
     }
   }
@@ -194,25 +300,26 @@ TEST_F(MountTest, PathsMayHoldPunctuation) {
 
 TEST_F(MountTest, BadInputGetsOneLine) {
   Build("base/b:1", {{"file", "bytes"}});
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "fast"), 2, {"'fast'", "the options are"}));
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper"), 2, {"needs a value"}));
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "root=\"a"), 2, {"quote"}));
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "driver=nbd"), 2, {"'nbd'", "choose"}));
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "ro,upper=u"), 2, {"leave out"}));
-  EXPECT_TRUE(Refuses(TryMount("debian"), 2, {"debian"}));
-  EXPECT_TRUE(Refuses(node_.Run({"mount.dsec", "base/b:1", node_.scratch() / "absent"}), 1,
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "fast"), 1, {"'fast'", "the options are"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper"), 1, {"needs a value"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "root=\"a"), 1, {"quote"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "driver=nbd"), 1, {"'nbd'", "choose"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "ro,upper=u"), 1, {"leave out"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "driver=fuse,upper=u"), 1, {"read-only"}));
+  EXPECT_TRUE(Refuses(TryMount("debian"), 1, {"debian"}));
+  EXPECT_TRUE(Refuses(node_.Run({"mount.dsec", "base/b:1", node_.scratch() / "absent"}), 32,
                       {"absent", "make it"}));
-  EXPECT_FALSE(exists(node_.root())) << "none of these should start a daemon";
+  EXPECT_FALSE(exists(node_.root() / "daemon")) << "none of these should start a daemon";
 
-  EXPECT_TRUE(Refuses(TryMount("base/b:1,toolkit/absent:1"), 1,
+  EXPECT_TRUE(Refuses(TryMount("base/b:1,toolkit/absent:1"), 32,
                       {"toolkit/absent:1", node_.store(), "mkdsec-layer list"}));
-  EXPECT_TRUE(Refuses(TryMount("base/b@sha256:" + std::string(64, '0')), 1, {"is not in store"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b@sha256:" + std::string(64, '0')), 32, {"is not in store"}));
   const Path file = MakeTree({{"file", "kept"}}) / "file";
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + file.native()), 1, {file, "directory"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + file.native()), 32, {file, "directory"}));
   const Mount disk("test", MakeTree(), "tmpfs");
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + disk.target().native()), 1, {"inside it"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + disk.target().native()), 32, {"inside it"}));
   const Path overlay = MountNew("base/b:1");
-  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + (overlay / "u").native()), 1, {"ext4"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + (overlay / "u").native()), 32, {"ext4"}));
   Unmount(overlay);
   EXPECT_TRUE(Eventually([this] { return OfEachLayer("name").empty(); }));
 }
@@ -221,7 +328,7 @@ TEST_F(MountTest, MissingFuseGetsOneLine) {
   Build("base/b:1", {{"file", "bytes"}});
   const Mount devices("test", "/dev", "tmpfs");  // In this process's own namespace.
   Check(mknod("/dev/null", S_IFCHR | 0666, makedev(1, 3)), "cannot make /dev/null");
-  EXPECT_TRUE(Refuses(TryMount("base/b:1"), 1, {"/dev/fuse", "modprobe fuse"}));
+  EXPECT_TRUE(Refuses(TryMount("base/b:1"), 32, {"/dev/fuse", "modprobe fuse"}));
   EXPECT_THAT(ListDirectory(node_.root() / "run"), IsEmpty());
 }
 

@@ -1,6 +1,5 @@
 // From a read of a layer's device to the store and back, with no kernel in between.
 #include <gmock/gmock.h>
-#include <spdlog/spdlog.h>
 
 #include <future>
 #include <random>
@@ -80,11 +79,7 @@ struct Model {
 
 class ReadPathTest : public testing::Test {
  protected:
-  ReadPathTest() {
-    // This also makes the logger before there are threads: TSan cannot see how its library does.
-    spdlog::set_level(spdlog::level::warn);
-    StartNode();
-  }
+  ReadPathTest() { StartNode(); }
 
   void StartNode(Duration deadline = std::chrono::seconds(60)) {
     for (Model& model : models_) model.device.reset();
@@ -160,6 +155,22 @@ TEST_F(ReadPathTest, NeighboursShareARequest) {
   const Chunk all{layer.chunks[0].offset, kMiB};
   EXPECT_TRUE(layer.Gives(layer.Read(all), all));
   EXPECT_EQ(first_->PackRequests().size(), 1U);
+}
+
+TEST_F(ReadPathTest, ARequestReadsOverWhatOnlyAnEarlierVersionUsed) {
+  Files files;
+  for (int i = 10; i < 30; ++i) files[std::to_string(i)] = RandomBytes(i, 100);
+  Build(files);
+  std::erase_if(files, [](const auto& file) { return file.first.back() % 2 == 0; });
+  // The gap that is worth it follows the store's latency.
+  first_->SetRule([](const auto&) {
+    std::this_thread::sleep_for(Duration(2));
+    return Fate::kPass;
+  });
+  const Model& layer = Ready(Build(files));
+  EXPECT_TRUE(Reading(*layer.device, 0, Device::kLargestRead).Bytes() == layer.bytes);
+  ASSERT_EQ(first_->PackRequests().size(), 1U);
+  EXPECT_EQ(first_->PackRequests()[0].range.size, 1900U);
 }
 
 TEST_F(ReadPathTest, DistantReadsAreFetchedAtOnce) {

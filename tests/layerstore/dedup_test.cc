@@ -3,6 +3,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/dedup/index_log.h"
 #include "layerstore/keys.h"
+#include "layerstore/layer_objects.h"
 #include "layerstore/upkeep/disk_usage.h"
 #include "tests/fs/stored_files.h"
 #include "tests/layerstore/simulated_store.h"
@@ -44,6 +45,20 @@ TEST_F(Dedup, AnotherBuilderFindsContentUnderAnotherName) {
   EXPECT_LT(Build("toolkit/b:1", "x" + content, "two"), 300 * kKiB);
   EXPECT_LT(Build("toolkit/c:1", content.substr(9 * kMiB, 5 * kMiB), "three"), 600 * kKiB);
   EXPECT_LT(store_->BytesUnder("index/"), 1000);
+  EXPECT_EQ(store_->Problems(), "");
+}
+
+TEST_F(Dedup, ManyVersionsStayInFewPacksForFewBytes) {
+  std::vector<TarEntry> files;
+  for (int i = 0; i < 400; ++i) files.push_back(TarFile(std::to_string(i), RandomBytes(i, 5000)));
+  store_->Build("base/a", files, copies_.path());
+  for (int version = 1; version <= 20; ++version) {
+    files[version * 17].data = RandomBytes(1000 + version, 5000);
+    const uint64_t before = store_->BytesUnder(keys::kPacks);
+    const Digest layer = store_->Build("base/a", files, copies_.path());
+    EXPECT_LE(ReadLocations(*store_, layer).packs.size(), 5) << version;
+    EXPECT_LT(store_->BytesUnder(keys::kPacks) - before, 400 * 5000 / 60) << version;
+  }
   EXPECT_EQ(store_->Problems(), "");
 }
 

@@ -156,7 +156,7 @@ TEST_F(Mkdsec, AFullDiskLeavesNoPackAtWhateverStep) {
 
 TEST_F(Mkdsec, ASignalRemovesTheNewPacks) {
   // A whole entry, so that the end of input would leave a valid tar.
-  const std::string entry = EncodeTarEntry(TarFile("f", RandomBytes(1, 40 << 20)));
+  const std::string entry = EncodeTarEntry(TarFile("f", RandomBytes(1, 56 << 20)));
   for (const int signal : {SIGINT, SIGTERM}) {
     Pipe input = MakePipe();
     Process build = node_.Spawn({"mkdsec-layer", "build", "base/a", "-", "--threads", "1"},

@@ -83,7 +83,8 @@ TEST_F(Upkeep, APinHoldsContentUntilItIsRemoved) {
   ExpectFailure({"mkdsec-layer", "pin", "--remove", digest}, 1, "not pinned");
   EXPECT_THAT(Layer({"gc"}), HasSubstr("nothing to collect"));
   WriteFile(node_.store() / "packs/.tmp-of-a-killed-writer", data_);
-  EXPECT_THAT(Layer({"gc", "--grace", "0s", "--dry-run"}), HasSubstr("1 packs would be deleted"));
+  EXPECT_THAT(Layer({"gc", "--grace", "0s", "--dry-run"}),
+              HasSubstr("packs that would be deleted: 1"));
   EXPECT_GT(json::parse(Layer({"gc", "--grace", "0s", "--json"}))["freed_bytes"], 2 * data_.size());
   EXPECT_THAT(FilesUnder(node_.store() / "packs"), testing::IsEmpty());
 }

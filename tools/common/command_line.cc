@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "tools/common/manual.h"
 
 namespace dsec {
 
@@ -15,7 +16,8 @@ struct Command::Shared {
   struct Behaviour {
     std::function<int()> action;
     std::vector<std::string>* trailing = nullptr;
-    std::optional<int> failure_status;
+    int failure_status = 1;
+    int usage_status = 2;
   };
   std::map<const CLI::App*, Behaviour> commands;
   std::vector<std::shared_ptr<void>> states;
@@ -53,7 +55,34 @@ std::string HelpCommand(const CLI::App* app) {
   return words;
 }
 
+CommandSummary Summarise(const CLI::App& app, Command::Shared& shared) {
+  const Command::Shared::Behaviour& behaviour = shared.commands[&app];
+  CommandSummary summary{app.get_name(), app.get_description(), behaviour.trailing != nullptr,
+                         behaviour.failure_status, behaviour.usage_status};
+  for (const CLI::Option* option : app.get_options()) {
+    CommandSummary::Parameter parameter{.help = option->get_description()};
+    if (option->get_positional()) {
+      parameter.value = option->get_name() + (option->get_expected_max() > 1 ? "..." : "");
+      if (!option->get_required()) parameter.value = "[" + parameter.value + "]";
+    } else if (option->get_expected_max() > 0) {
+      parameter.value = option->get_type_name();
+    }
+    for (const std::string& name : option->get_snames()) parameter.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) parameter.flags.push_back("--" + name);
+    summary.parameters.push_back(std::move(parameter));
+  }
+  for (const CLI::App* below :
+       app.get_subcommands([](const CLI::App* one) { return !one->get_group().empty(); })) {
+    summary.subcommands.push_back(Summarise(*below, shared));
+  }
+  return summary;
+}
+
 int ParseAndRun(CLI::App& app, Command::Shared& shared, std::vector<std::string> words) {
+  if (words.size() == 2 && words[0] == "--describe") {
+    fmt::print("{}", Describe(Summarise(app, shared), words[1], DSEC_VERSION));
+    return 0;
+  }
   // CLI11 would look for subcommands and options among a command's own arguments.
   const auto dashes = std::ranges::find(words, "--");
   const CLI::App* first = &app;
@@ -121,7 +150,10 @@ void Command::Trailing(std::vector<std::string>& target) {
   app_->footer("The command and its arguments follow `--`.");
 }
 
-void Command::FailureStatus(int status) { shared_->commands[app_].failure_status = status; }
+void Command::FailureStatus(int failure, int usage) {
+  shared_->commands[app_].failure_status = failure;
+  shared_->commands[app_].usage_status = usage;
+}
 
 void Command::OnRun(std::function<int()> action) {
   shared_->commands[app_].action = std::move(action);
@@ -144,7 +176,8 @@ int RunProgram(const char* name, const char* help, int argc, char** argv,
     } catch (const std::exception& error) {
       const auto* ours = dynamic_cast<const Error*>(&error);
       const bool usage = ours != nullptr && ours->kind() == ErrorKind::kUsage;
-      status = shared.commands[Chosen(app)].failure_status.value_or(usage ? 2 : 1);
+      const Command::Shared::Behaviour& chosen = shared.commands[Chosen(app)];
+      status = usage ? chosen.usage_status : chosen.failure_status;
       fmt::print(stderr, "{}: {}\n", name, Printable(error.what()));
     }
   });

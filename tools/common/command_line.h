@@ -48,8 +48,8 @@ class Command {
   // Takes all that follows "--", untouched.
   void Trailing(std::vector<std::string>& target);
 
-  // The exit status for every failure, wrong usage too, where 1 and 2 would be ambiguous.
-  void FailureStatus(int status);
+  // The exit statuses for a failure and for wrong usage, where they cannot be 1 and 2.
+  void FailureStatus(int failure, int usage);
 
   // `action` returns the exit status.
   void OnRun(std::function<int()> action);
@@ -62,7 +62,8 @@ class Command {
 };
 
 // The whole of a main(): parses, runs the chosen action, and turns an error into one line on
-// standard error and a status of 1, or 2 for wrong usage.
+// standard error and a status of 1, or 2 for wrong usage. The build runs each program with
+// `--describe FORMAT` for its man page and completions.
 int RunProgram(const char* name, const char* help, int argc, char** argv,
                void (*define)(Command program)) noexcept;
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -42,10 +41,6 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-void Warn(std::string_view message) {
-  fmt::print(stderr, "{}: {}\n", program_invocation_short_name, Printable(message));
 }
 
 ProgressLine::ProgressLine()

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notice.h"
 #include "base/units.h"
 
 namespace dsec {
@@ -19,9 +20,6 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows);
 
 // "1 layer", "2 layers".
 std::string Counted(uint64_t count, std::string_view noun);
-
-// One line on standard error, after the program's name.
-void Warn(std::string_view message);
 
 // One line on standard error that is rewritten in place. Silent unless that is a terminal.
 class ProgressLine {

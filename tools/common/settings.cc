@@ -1,5 +1,6 @@
 #include "tools/common/settings.h"
 
+#include <arpa/inet.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,9 +46,25 @@ void SetCacheSize(Settings& settings, const Values& values) {
 
 void SetDriver(Settings& settings, const Values& values) {
   settings.driver = values.back();
-  if (settings.driver != "auto" && settings.driver != "file" && settings.driver != "loop") {
-    Fail(ErrorKind::kUsage, "'{}' is not a driver; choose auto, file or loop", settings.driver);
+  if (std::ranges::count(Values{"auto", "file", "loop", "fuse"}, settings.driver) == 0) {
+    Fail(ErrorKind::kUsage, "'{}' is not a driver; choose auto, file, loop or fuse",
+         settings.driver);
   }
+}
+
+void SetMetricsListen(Settings& settings, const Values& values) {
+  const std::string& text = values.back();
+  if (text == "off") return;
+  const size_t colon = text.rfind(':');
+  const std::string host = colon == std::string::npos ? "127.0.0.1" : text.substr(0, colon);
+  uint64_t port = 0;
+  in_addr address{};
+  if (inet_pton(AF_INET, host.c_str(), &address) != 1 ||
+      !BestEffort([&] { port = ParseCount(text.substr(colon + 1), 1, 65535); })) {
+    Fail(ErrorKind::kUsage, "'{}' is not an address; write off, a port, or one like 0.0.0.0:9477",
+         text);
+  }
+  settings.metrics_listen = fmt::format("{}:{}", host, port);
 }
 
 void SetProfiles(Settings& settings, const Values& values) {
@@ -91,7 +108,7 @@ const std::vector<Definition>& Definitions() {
        [](const Settings& so_far) { return (so_far.root / "store").native(); }, SetStores},
       {"cache_size", "SIZE", "The bound of the node's chunk cache",
        [](const Settings&) { return std::string("20G"); }, SetCacheSize},
-      {"driver", "NAME", "How layers are mounted: auto, file or loop",
+      {"driver", "NAME", "How layers are mounted: auto, file, loop or fuse",
        [](const Settings&) { return std::string("auto"); }, SetDriver},
       {"idle_timeout", "DURATION", "How long layers stay mounted after their last sandbox",
        [](const Settings&) { return std::string("60s"); }, SetDuration<&Settings::idle_timeout>},
@@ -101,6 +118,11 @@ const std::vector<Definition>& Definitions() {
        [](const Settings&) { return std::string("60s"); }, SetDuration<&Settings::read_deadline>},
       {"profiles", "on|off", "Whether mounts fetch ahead by profile",
        [](const Settings&) { return std::string("on"); }, SetProfiles},
+      {"metadata_ttl", "DURATION",
+       "How long a node keeps the metadata of a layer that it does not use",
+       [](const Settings&) { return std::string("7d"); }, SetDuration<&Settings::metadata_ttl>},
+      {"metrics_listen", "[HOST:]PORT", "Where the daemon answers Prometheus",
+       [](const Settings&) { return std::string("off"); }, SetMetricsListen},
   };
   return definitions;
 }
@@ -181,6 +203,13 @@ Path AbsoluteDirectory(const std::string& text) {
   if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
   const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
   return path.has_filename() ? path : path.parent_path();
+}
+
+const std::vector<std::string>& StoresToWrite(const Settings& settings) {
+  // If this fails, so does the first write, with a better message.
+  if (settings.stores.front() == settings.root / "store")
+    BestEffort([&] { MakeDirectories(settings.stores.front(), 0700); });
+  return settings.stores;
 }
 
 std::string StoreLocation(const std::string& text) {

@@ -21,6 +21,8 @@ struct Settings {
   Duration name_ttl{};
   Duration read_deadline{};
   bool profiles = true;
+  Duration metadata_ttl{};
+  std::string metrics_listen;  // HOST:PORT, or empty.
 
   Path index_copies() const { return root / "index"; }
 
@@ -45,6 +47,10 @@ const SettingFlags& AddRootFlag(Command& command);
 // A bad value is an error that names where it came from. `flags_only` skips the variables and
 // the file.
 Settings LoadSettings(const SettingFlags& flags, bool flags_only = false);
+
+// The stores, for a command that writes to the first. The default one is made closed to other
+// users.
+const std::vector<std::string>& StoresToWrite(const Settings& settings);
 
 // A URL as it is, or else AbsoluteDirectory().
 std::string StoreLocation(const std::string& text);

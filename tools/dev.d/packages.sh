@@ -4,13 +4,14 @@
 build_packages=(
   cmake g++ ninja-build pkg-config
   libarchive-dev libbz2-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libfuse3-dev libisal-dev
-  liblzma-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libxxhash-dev
-  libzstd-dev nlohmann-json3-dev
+  liblzma-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
+  libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev
 )
 demo_packages=(jq mmdebstrap)
+packaging_packages=(dpkg-dev file)
 test_packages=(
-  acl attr busybox-static bzip2 erofs-utils libarchive-tools libgmock-dev libgtest-dev openssl
-  skopeo umoci xz-utils zstd
+  "${packaging_packages[@]}" acl attr busybox-static bzip2 erofs-utils fuse3 groff-base
+  libarchive-tools libgmock-dev libgtest-dev openssl runc skopeo umoci xz-utils zstd
 )
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)

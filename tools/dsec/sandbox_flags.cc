@@ -44,7 +44,7 @@ Duration ParseTimeout(const std::string& text) {
 }  // namespace
 
 void SandboxFlags::AddTo(Command& command) {
-  command.FailureStatus(kStatusOurFailure);
+  command.FailureStatus(kStatusOurFailure, kStatusOurFailure);
   command.Option("-e,--env", "NAME=VALUE", variables_, "Set a variable; NAME alone passes ours on");
   command.Option("-w,--workdir", "DIR", directory_, "The working directory, made if it is missing");
   command.Option("-u,--user", "USER", user_, "NAME, UID, NAME:GROUP or UID:GID");

@@ -1,7 +1,4 @@
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
+#include <systemd/sd-daemon.h>
 
 #include "base/error.h"
 #include "base/process.h"
@@ -13,16 +10,6 @@ namespace dsec {
 namespace {
 
 constexpr int kReportPipe = 3;
-constexpr uint64_t kLargestLog = 16 * kMiB;
-
-Fd OpenLog(const NodeRoot& root) {
-  struct stat status{};
-  if (stat(root.log().c_str(), &status) == 0 &&
-      static_cast<uint64_t>(status.st_size) > kLargestLog) {
-    std::rename(root.log().c_str(), (root.log().native() + ".old").c_str());
-  }
-  return Open(root.log(), O_WRONLY | O_CREAT | O_APPEND, 0600);
-}
 
 // Runs in the holder, whose starter waits to hear how it went.
 int HoldAndReport(const Settings& settings) {
@@ -46,10 +33,9 @@ int HoldAndReport(const Settings& settings) {
 void StartDaemon(const Settings& settings) {
   const NodeRoot root(settings.root);
   if (NodeClient::Find(root)) return;
-  if (geteuid() != 0) Fail("serving layers needs root; run this with sudo");
   root.Prepare();
   const Fd nothing = Open("/dev/null", O_RDONLY);
-  const Fd log = OpenLog(root);
+  const Fd log = Open(root.log(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   Pipe report = MakePipe();
   Process holder = Process::Spawn(DaemonCommand("holder", settings),
                                   {.descriptors = {{0, nothing.get()},
@@ -81,7 +67,7 @@ void AddStart(Command program) {
     }
     const NodeRoot root(settings.root);
     if (NodeClient::Find(root)) Fail("one already serves {}; stop it first", root.path().native());
-    RunHolder(root, DaemonCommand("worker", settings), [] {});
+    RunHolder(root, DaemonCommand("worker", settings), [] { sd_notify(0, "READY=1"); });
     return 0;
   });
 

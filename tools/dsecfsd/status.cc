@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "fs/metrics.h"
 #include "fs/node_client.h"
 #include "tools/common/output.h"
 #include "tools/dsecfsd/commands.h"
@@ -8,63 +9,95 @@
 namespace dsec {
 namespace {
 
+// The share of reads that did not wait for a store.
+std::optional<double> HitRate(const protocol::Status::Reply& status) {
+  const uint64_t reads = status.counters.at("reads");
+  if (reads == 0) return std::nullopt;
+  return 1 - static_cast<double>(std::min(status.counters.at("waits"), reads)) /
+                 static_cast<double>(reads);
+}
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 void PrintAsJson(const protocol::Status::Reply& status) {
   Json report = {{"pid", status.pid},
                  {"holder_pid", status.holder_pid != 0 ? Json(status.holder_pid) : Json()}};
   for (const auto& [name, value] : status.counters) report[name] = value;
-  report["cache_problem"] = status.cache_problem.empty() ? Json() : Json(status.cache_problem);
+  report["hit_rate"] = HitRate(status) ? Json(*HitRate(status)) : Json();
+  report["cache_problem"] = OrNull(status.cache_problem);
+  report["metrics_problem"] = OrNull(status.metrics_problem);
   report["layers"] = Json::array();
   for (const protocol::Status::Layer& layer : status.layers) {
     report["layers"].push_back({{"name", layer.name.Label()},
                                 {"digest", layer.name.digest()->ToString()},
                                 {"driver", layer.driver},
-                                {"path", layer.path},
+                                {"path", OrNull(layer.path)},
                                 {"users", layer.users}});
   }
-  report["environments"] = status.environments;
+  report["mounts"] = Json::array();
+  for (const auto& [environment, description] : status.users)
+    report["mounts"].push_back({{"environment", environment}, {"user", description}});
   PrintJson(report);
 }
 
 void PrintForPeople(protocol::Status::Reply status) {
   auto& count = status.counters;
-  PrintTable({{"process", std::to_string(status.pid)},
-              {"fetched", fmt::format("{} in {} requests", FormatSize(count["fetched_bytes"]),
-                                      count["requests"])},
-              {"cache", fmt::format("{} of {}  {}", FormatSize(count["cache_bytes"]),
-                                    FormatSize(count["cache_capacity"]), status.cache_problem)},
-              {"reads",
-               fmt::format("{}; {} waited for a store, {:.2f} s in all; {} failed", count["reads"],
-                           count["waits"], static_cast<double>(count["wait_microseconds"]) / 1e6,
-                           count["read_errors"])}});
-  if (status.layers.empty()) return;
-  std::vector<std::vector<std::string>> rows = {{}, {"LAYER", "DRIVER", "USERS", "DIGEST"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"process",
+       fmt::format("{}, since {}", status.pid, FormatTime(static_cast<int64_t>(count["started"])))},
+      {"fetched", fmt::format("{} in {}; {} failed", FormatSize(count["fetched_bytes"]),
+                              Counted(count["requests"], "request"), count["failed_requests"])},
+      {"cache", fmt::format("{} of {}  {}", FormatSize(count["cache_bytes"]),
+                            FormatSize(count["cache_capacity"]), status.cache_problem)},
+      {"reads", fmt::format("{}; {} failed", count["reads"], count["read_errors"])},
+      {"hit rate", HitRate(status) ? fmt::format("{:.1f}%", 100 * *HitRate(status)) : "-"},
+      {"waits",
+       fmt::format("{}, {:.2f} s in all; {} waiting now", count["waits"],
+                   static_cast<double>(count["wait_microseconds"]) / 1e6, count["waiting"])}};
+  if (!status.metrics_problem.empty()) rows.push_back({"metrics", status.metrics_problem});
+  PrintTable(rows);
+  rows = {{}, {"LAYER", "DRIVER", "USERS", "DIGEST"}};
   for (const protocol::Status::Layer& layer : status.layers) {
     rows.push_back({layer.name.Label(), layer.driver, std::to_string(layer.users),
                     layer.name.digest()->ToString()});
   }
-  PrintTable(rows);
+  if (!status.layers.empty()) PrintTable(rows);
+  rows = {{}, {"ENVIRONMENT", "USED BY"}};
+  for (const auto& [environment, description] : status.users)
+    rows.push_back({environment, description});
+  if (!status.users.empty()) PrintTable(rows);
+}
+
+protocol::Status::Reply AskStatus(const SettingFlags& flags) {
+  const NodeRoot root(LoadSettings(flags).root);
+  for (;;) {
+    std::optional<NodeClient> client = NodeClient::Find(root);
+    if (!client) Fail("none is running for {}; run `dsecfsd start`", root.path().native());
+    try {
+      return client->Call(protocol::Status{});
+    } catch (const Error&) {
+      if (!client->lost()) throw;  // Otherwise the next worker answers.
+    }
+  }
 }
 
 }  // namespace
 
 void AddStatus(Command program) {
-  Command command = program.Subcommand("status", "Show the daemon's layers and counters");
-  auto& json = command.State<bool>();
-  command.Flag("--json", json, "Print JSON");
-  const SettingFlags& flags = AddSettingFlags(command);
-  command.OnRun([&] {
-    const NodeRoot root(LoadSettings(flags).root);
-    for (;;) {
-      std::optional<NodeClient> client = NodeClient::Find(root);
-      if (!client) Fail("none is running for {}; run `dsecfsd start`", root.path().native());
-      try {
-        const protocol::Status::Reply status = client->Call(protocol::Status{});
-        json ? PrintAsJson(status) : PrintForPeople(status);
-        return 0;
-      } catch (const Error&) {
-        if (!client->lost()) throw;  // Otherwise the next worker answers.
-      }
-    }
+  Command status = program.Subcommand("status", "Show the daemon's layers, hit rate and waits");
+  auto& json = status.State<bool>();
+  status.Flag("--json", json, "Print JSON");
+  const SettingFlags& status_flags = AddSettingFlags(status);
+  status.OnRun([&] {
+    json ? PrintAsJson(AskStatus(status_flags)) : PrintForPeople(AskStatus(status_flags));
+    return 0;
+  });
+
+  Command metrics = program.Subcommand("metrics", "Print its counters in Prometheus's text format");
+  const SettingFlags& metrics_flags = AddSettingFlags(metrics);
+  metrics.OnRun([&] {
+    fmt::print("{}", FormatMetrics(AskStatus(metrics_flags)));
+    return 0;
   });
 }
 

@@ -11,8 +11,8 @@ namespace dsec {
 namespace {
 
 const std::vector<std::string>& DaemonKeys() {
-  static const std::vector<std::string> keys = {"cache_size", "name_ttl", "read_deadline",
-                                                "profiles"};
+  static const std::vector<std::string> keys = {"cache_size", "name_ttl",     "read_deadline",
+                                                "profiles",   "metadata_ttl", "metrics_listen"};
   return keys;
 }
 
@@ -41,7 +41,8 @@ void AddWorker(Command program) {
     // A mistake in the settings file must not keep a running node from replacing its worker.
     const Settings settings = LoadSettings(flags, /*flags_only=*/true);
     RunWorker(NodeRoot(settings.root),
-              {settings.cache_size, settings.name_ttl, settings.read_deadline, settings.profiles});
+              {settings.cache_size, settings.name_ttl, settings.read_deadline, settings.profiles,
+               settings.metadata_ttl, settings.metrics_listen});
   });
 }
 

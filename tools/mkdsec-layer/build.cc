@@ -71,7 +71,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
   };
   // A limit on file size should fail the write, so that the build cleans up and says why.
   std::signal(SIGXFSZ, SIG_IGN);
-  const StoreList stores = OpenStores(settings.stores);
+  const StoreList stores = OpenStores(StoresToWrite(settings));
   Profile borrowed;
   if (arguments.profile_from) borrowed = BorrowOrWarn(stores, *arguments.profile_from, options.tag);
   Digest digest;

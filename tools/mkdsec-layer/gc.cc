@@ -18,7 +18,7 @@ struct Arguments {
 
 void Print(const CollectReport& report, const Arguments& arguments) {
   const auto done = [&](const char* verb) {
-    return fmt::format("{}{}", arguments.dry_run ? "would be " : "", verb);
+    return fmt::format("{}{}", arguments.dry_run ? "that would be " : "", verb);
   };
   const struct {
     const char* key;
@@ -28,12 +28,10 @@ void Print(const CollectReport& report, const Arguments& arguments) {
       {"deleted_packs", report.deleted_packs, "packs " + done("deleted")},
       {"deleted_manifests", report.deleted_manifests, "layers and environments " + done("deleted")},
       {"deleted_other", report.deleted_other, "profiles, hints and leftovers " + done("deleted")},
-      {"repacked_packs", report.repacked_packs,
-       "mostly dead packs " + done("repacked") + ", by their live bytes"},
+      {"repacked_packs", report.repacked_packs, "mostly dead packs " + done("repacked")},
       {"condemned_packs", report.condemned_packs,
-       "packs " + done("condemned") + "; a run 25 hours after that deletes them"},
-      {"young_packs", report.young_packs,
-       "unused packs are under 25 hours old, and left for a later run"}};
+       "packs " + done("condemned") + ", for a run 25 hours later to delete"},
+      {"young_packs", report.young_packs, "unused packs under 25 hours old, left for a later run"}};
   Json json = {{"dry_run", arguments.dry_run},
                {"freed_bytes", report.deleted_packs.bytes + report.deleted_manifests.bytes +
                                    report.deleted_other.bytes}};
@@ -41,7 +39,7 @@ void Print(const CollectReport& report, const Arguments& arguments) {
   for (const auto& [key, tally, meaning] : lines) {
     json[key] = {{"count", tally.count}, {"bytes", tally.bytes}};
     if (tally.count + tally.bytes > 0)
-      rows.push_back({FormatSize(tally.bytes), fmt::format("{} {}", tally.count, meaning)});
+      rows.push_back({FormatSize(tally.bytes), fmt::format("{}: {}", meaning, tally.count)});
   }
   json["indexed_packs"] = report.indexed_packs;
   json["warnings"] = report.warnings;

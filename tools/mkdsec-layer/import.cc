@@ -66,7 +66,7 @@ class Imports {
         platform_(arguments.platform ? std::optional(Platform::Parse(*arguments.platform))
                                      : std::nullopt),
         registries_(arguments.plain_http, arguments.mirrors),
-        stores_(OpenStores(settings.stores)),
+        stores_(OpenStores(StoresToWrite(settings))),
         index_copies_(settings.index_copies()),
         importer_(stores_.front()),
         total_(images.size()) {

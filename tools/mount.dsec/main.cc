@@ -1,87 +1,73 @@
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "base/error.h"
-#include "fs/environment_mount.h"
-#include "tools/common/command_line.h"
-#include "tools/common/settings.h"
+#include "base/notice.h"
+#include "fs/tree_mount.h"
+#include "layerstore/names.h"
+#include "tools/mount.dsec/options.h"
 
 namespace dsec {
 namespace {
+
+// As mount(8) has them.
+constexpr int kWrongUsage = 1;
+constexpr int kMountFailed = 32;
 
 struct Arguments {
   std::string environment;
   std::string directory;
   std::vector<std::string> option_lists;
+  bool sloppy = false;
+  bool fake = false;
+  bool verbose = false;
+  bool no_mtab = false;
+  std::optional<std::string> type;
 };
 
-// As in mount(8), double quotes keep a comma in a value.
-std::vector<std::string> SplitOptions(const std::string& list) {
-  std::vector<std::string> options(1);
-  bool quoted = false;
-  for (const char letter : list) {
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (letter == ',' && !quoted) {
-      options.emplace_back();
-    } else {
-      options.back() += letter;
-    }
-  }
-  if (quoted) Fail(ErrorKind::kUsage, "-o {} has a quote that is not closed", list);
-  return options;
+bool KernelCanCompose() {
+  return geteuid() == 0 && Fd(fsopen("erofs", FSOPEN_CLOEXEC)) &&
+         Fd(fsopen("overlay", FSOPEN_CLOEXEC));
 }
 
-bool ApplySwitch(const std::string& name, MountOptions& options) {
-  constexpr std::pair<std::string_view, uint64_t> kPermissions[] = {
-      {"dev", MOUNT_ATTR_NODEV}, {"suid", MOUNT_ATTR_NOSUID}, {"exec", MOUNT_ATTR_NOEXEC}};
-  for (const auto& [permission, denial] : kPermissions) {
-    if (name == permission || name == fmt::format("no{}", permission)) {
-      options.attributes =
-          name == permission ? options.attributes & ~denial : options.attributes | denial;
-      return true;
-    }
-  }
-  if (name == "ro" || name == "rw") options.read_only = name == "ro";
-  // The last three are for whoever reads fstab, and mount(8) passes them on.
-  return name == "ro" || name == "rw" || name.empty() || name == "defaults" || name == "nofail" ||
-         name == "_netdev";
+// Only the mount's own flags can change.
+void Remount(const MountOptions& options, const Path& directory) {
+  mount_attr change{
+      .attr_set = options.attributes | (options.read_only ? MOUNT_ATTR_RDONLY : 0),
+      .attr_clr = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC};
+  Check(mount_setattr(AT_FDCWD, directory.c_str(), 0, &change, sizeof change), "cannot remount {}",
+        directory.native());
 }
 
-void ApplyOption(const std::string& option, MountOptions& options, SettingFlags& flags) {
-  if (ApplySwitch(option, options)) return;
-  const size_t equals = option.find('=');
-  const std::string name = option.substr(0, equals);
-  const std::string value = equals == std::string::npos ? "" : option.substr(equals + 1);
-  const bool is_setting = name == "store" || name == "root" || name == "driver";
-  if (!is_setting && name != "upper" && name != "profile_from") {
-    Fail(ErrorKind::kUsage,
-         "unknown option '{}'; the options are ro, rw, nodev, nosuid, noexec, store=, root=, "
-         "upper=, driver= and profile_from=",
-         option);
-  }
-  if (value.empty()) Fail(ErrorKind::kUsage, "the option {0} needs a value; write {0}=…", name);
-  if (is_setting) {
-    flags[name].push_back(value);
-  } else if (name == "upper") {
-    options.upper = AbsoluteDirectory(value);
-  } else {
-    options.profile_from = value;
+void MountNew(const MountOptions& options, const Path& directory) {
+  const bool falls_back = options.driver == "auto" && !options.upper && !KernelCanCompose();
+  if (options.driver != "fuse" && !falls_back) return EnvironmentMount(options).AttachAt(directory);
+  MountTree(options, directory);
+  if (falls_back && !options.read_only) {
+    Warn(fmt::format(
+        "{} is mounted read-only, with driver=fuse; writing needs root, EROFS and overlayfs",
+        directory.native()));
   }
 }
 
-int MountEnvironment(const Arguments& arguments, SettingFlags flags) {
-  MountOptions options{.environment = arguments.environment};
-  for (const std::string& list : arguments.option_lists) {
-    for (const std::string& option : SplitOptions(list)) ApplyOption(option, options, flags);
+int MountEnvironment(const Arguments& arguments, const SettingFlags& flags) {
+  auto [options, given, remount] =
+      ParseMountOptions(arguments.option_lists, flags, arguments.sloppy);
+  ParseEnvironment(arguments.environment);
+  const Settings settings = LoadSettings(given);
+  if (!arguments.fake) ClearDeadMount(arguments.directory);
+  if (std::error_code absent; !std::filesystem::is_directory(arguments.directory, absent)) {
+    Fail("the mount point {} is not a directory; make it first", arguments.directory);
   }
-  const Settings settings = LoadSettings(flags);
+  const Path directory = AbsoluteDirectory(arguments.directory);
+  options.environment = arguments.environment;
   options.root = settings.root;
   options.stores = settings.stores;
   options.driver = settings.driver;
-  if (!std::filesystem::is_directory(arguments.directory)) {
-    Fail("the mount point {} is not a directory; make it first", arguments.directory);
-  }
-  EnvironmentMount(options).AttachAt(arguments.directory);
+  options.user = "the mount at " + directory.native();
+  if (!arguments.fake) (remount ? Remount : MountNew)(options, directory);
+  if (arguments.verbose)
+    fmt::print("mount.dsec: {} mounted on {}\n", arguments.environment, directory.native());
   return 0;
 }
 
@@ -90,9 +76,15 @@ void Define(Command program) {
   program.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   program.Argument("DIR", arguments.directory, "The mount point");
   program.Option("-o", "OPTIONS", arguments.option_lists,
-                 "ro, nodev, nosuid, noexec, store=STORE, root=DIR, upper=DIR, driver=file|loop, "
-                 "profile_from=ENV");
+                 "ro, nodev, nosuid, noexec, remount, store=STORE, root=DIR, upper=DIR, "
+                 "driver=file|loop|fuse, profile_from=ENV");
+  program.Flag("-s", arguments.sloppy, "Ignore unknown options");
+  program.Flag("-f", arguments.fake, "Check the arguments, and mount nothing");
+  program.Flag("-v", arguments.verbose, "Say what was mounted");
+  program.Flag("-n", arguments.no_mtab, "Passed by mount(8); it changes nothing");
+  program.Option("-t", "TYPE", arguments.type, "Passed by mount(8); it changes nothing");
   const SettingFlags& flags = AddSettingFlags(program);
+  program.FailureStatus(kMountFailed, kWrongUsage);
   program.OnRun([&] { return MountEnvironment(arguments, flags); });
 }
 

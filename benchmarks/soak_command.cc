@@ -1,0 +1,36 @@
+#include "benchmarks/commands.h"
+#include "benchmarks/run_options.h"
+#include "benchmarks/soak.h"
+
+namespace dsec {
+namespace {
+
+struct Arguments {
+  Words only;
+  bool is_short = false;
+  RunOptions options;
+};
+
+int Soak(const Arguments& arguments) {
+  Session session = arguments.options.OpenSession();
+  Report report{.title = "A node under kills, scans, many mounts and corruption"};
+  for (const auto add : {AddKillSoak, AddCacheSoak, AddMountSoak, AddCorruptionSoak})
+    add(report.plan, session, arguments.is_short ? 10 : 1);
+  report.plan.Keep(arguments.only);
+  arguments.options.RunAndPrint(session, report, [](const Trial&) { return true; });
+  return 0;
+}
+
+}  // namespace
+
+void DefineSoak(Command program) {
+  Command command =
+      program.Subcommand("soak", "Check that a node stays right and bounded under abuse");
+  auto& arguments = command.State<Arguments>();
+  command.Option("--only", "NAME,...", arguments.only, "Only kills, cache, mounts or corruption");
+  command.Flag("--short", arguments.is_short, "A tenth of the sizes, and fewer rounds");
+  arguments.options.AddTo(command);
+  command.OnRun([&arguments] { return Soak(arguments); });
+}
+
+}  // namespace dsec

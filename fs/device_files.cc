@@ -1,0 +1,114 @@
+#include "fs/device_files.h"
+
+#define FUSE_USE_VERSION 34
+#include <fuse_lowlevel.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/process.h"
+#include "fs/fuse_connection.h"
+
+namespace dsec {
+namespace {
+
+constexpr double kForever = 1e9;
+
+const DeviceFiles& ServerOf(fuse_req_t request) {
+  return *static_cast<const DeviceFiles*>(fuse_req_userdata(request));
+}
+
+// Returns false if there is no such inode.
+bool Describe(fuse_req_t request, fuse_ino_t inode, struct stat& status) {
+  status.st_ino = inode;
+  status.st_nlink = 1;
+  status.st_mode = inode == FUSE_ROOT_ID ? S_IFDIR | 0500 : S_IFREG | 0400;
+  if (inode == FUSE_ROOT_ID) return true;
+  const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
+  return device && BestEffort([&] {
+           device->layer().Load();
+           status.st_size = static_cast<off_t>(device->layer().manifest().device_size);
+         });
+}
+
+void OnInit(void* /*server*/, fuse_conn_info* connection) {
+  FuseConnection::Negotiate(*connection, Device::kLargestRead);
+}
+
+void OnLookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
+  // With no timeout for the name, the kernel forgets a device as soon as it is closed.
+  fuse_entry_param entry{.ino = std::strtoull(name, nullptr, 10), .attr_timeout = kForever};
+  if (entry.ino != FUSE_ROOT_ID && Describe(request, entry.ino, entry.attr)) {
+    fuse_reply_entry(request, &entry);
+  } else {
+    fuse_reply_err(request, ENOENT);
+  }
+}
+
+void OnGetAttributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
+  struct stat status{};
+  if (Describe(request, inode, status)) {
+    fuse_reply_attr(request, &status, kForever);
+  } else {
+    fuse_reply_err(request, EIO);
+  }
+}
+
+void OnOpen(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+  file->direct_io = 1;  // EROFS caches the pages, so caching them here would hold each twice.
+  fuse_reply_open(request, file);
+}
+
+// The directory looks empty, so that a backup or a search of the root fetches no layer.
+void OnReadDirectory(fuse_req_t request, fuse_ino_t /*inode*/, size_t /*size*/, off_t /*offset*/,
+                     fuse_file_info* /*file*/) {
+  fuse_reply_buf(request, nullptr, 0);
+}
+
+void OnRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+            fuse_file_info* /*file*/) {
+  const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
+  if (!device || size > Device::kLargestRead) {
+    fuse_reply_err(request, EIO);
+    return;
+  }
+  device->Read(offset, static_cast<uint32_t>(size), FuseConnection::ReplyLater(request));
+}
+
+}  // namespace
+
+void DeviceFiles::Start(Fd connection, const Fd& journal) {
+  fuse_lowlevel_ops operations{};
+  operations.init = OnInit;
+  operations.lookup = OnLookup;
+  operations.getattr = OnGetAttributes;
+  operations.open = OnOpen;
+  operations.read = OnRead;
+  operations.readdir = OnReadDirectory;
+  const std::shared_ptr<void> unowned(std::shared_ptr<void>(), this);
+  // More threads than cores, since a read of the cache may wait for the disk. If the connection
+  // ends, it is gone for good, and only a new holder can make another.
+  std::make_shared<FuseConnection>(std::move(connection), journal, operations, unowned)
+      ->Start(std::clamp(CoreCount(), 4U, 32U), [] { kill(getpid(), SIGINT); });
+}
+
+void DeviceFiles::Add(uint64_t inode, std::shared_ptr<Device> device) {
+  const std::scoped_lock lock(mutex_);
+  devices_[inode] = std::move(device);
+}
+
+void DeviceFiles::Remove(uint64_t inode) {
+  std::unique_lock lock(mutex_);
+  const auto removed = devices_.extract(inode);
+  lock.unlock();
+}
+
+std::shared_ptr<Device> DeviceFiles::Find(uint64_t inode) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = devices_.find(inode);
+  return found == devices_.end() ? nullptr : found->second;
+}
+
+}  // namespace dsec

@@ -1,0 +1,55 @@
+# What `cmake --install` and the .deb hold.
+include(GNUInstallDirs)
+
+set(programs dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
+install(TARGETS ${programs})
+
+# Each program describes itself, so these cannot fall behind its flags.
+foreach(program ${programs})
+  set(section 1)
+  if(program MATCHES "^(dsecfsd|mount.dsec)$")
+    set(section 8)
+  endif()
+  set(made ${CMAKE_CURRENT_BINARY_DIR}/${program})
+  add_custom_command(OUTPUT ${made}.${section}.gz ${made}.bash ${made}.zsh DEPENDS ${program}
+    COMMAND ${program} --describe man > ${made}.${section}
+    COMMAND gzip -9nf ${made}.${section}
+    COMMAND ${program} --describe bash > ${made}.bash
+    COMMAND ${program} --describe zsh > ${made}.zsh)
+  list(APPEND manuals ${made}.bash)
+  install(FILES ${made}.${section}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+  install(FILES ${made}.bash RENAME ${program}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  install(FILES ${made}.zsh RENAME _${program}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+endforeach()
+add_custom_target(manuals ALL DEPENDS ${manuals})
+
+install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
+install(FILES ../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
+install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
+# They name programs without a path, which systemd looks up under both /usr and /usr/local.
+install(FILES dsecfsd.service dsec-gc.service dsec-gc.timer DESTINATION lib/systemd/system)
+
+# mount(8) looks for its helpers in /sbin alone.
+file(CREATE_LINK ../${CMAKE_INSTALL_BINDIR}/mount.dsec ${CMAKE_CURRENT_BINARY_DIR}/mount.dsec SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mount.dsec TYPE SBIN)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME dsec)
+set(CPACK_PACKAGE_CONTACT "The DSec maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Sandboxes from images that were never downloaded")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "Builds EROFS layers into a deduplicating store, and mounts them on nodes that\nfetch file data as it is read.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+# The libraries and their versions are those of the distribution that it is built on.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, erofs-utils, fuse3")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+include(CPack)

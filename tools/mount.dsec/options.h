@@ -1,0 +1,22 @@
+// What follows -o, from a user or from mount(8).
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fs/environment_mount.h"
+#include "tools/common/settings.h"
+
+namespace dsec {
+
+struct ParsedOptions {
+  MountOptions mount;
+  SettingFlags settings;
+  bool remount = false;
+};
+
+// With `sloppy`, unknown options are ignored.
+ParsedOptions ParseMountOptions(const std::vector<std::string>& lists, SettingFlags settings,
+                                bool sloppy);
+
+}  // namespace dsec
