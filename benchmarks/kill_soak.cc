@@ -2,6 +2,7 @@
 #include <random>
 #include <thread>
 
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "benchmarks/soak.h"
 
@@ -48,8 +49,9 @@ void AwaitProgress(const std::vector<Reader>& readers) {
 
 Sample Soak(Session& session, size_t kills, const std::string& driver) {
   const TrialStore store(session.scratch());
-  // Four times the cache, so that reads keep waiting for the store too.
-  const SeededLayer layer{"base/killed:1", 1, 512, 256 * kKiB};
+  // Four times the cache, so that reads keep waiting for the store too. Files end within a block,
+  // as real ones do.
+  const SeededLayer layer{"base/killed:1", 1, 512, 250'001};
   layer.BuildInto(store);
   const std::string key = RandomHex(4);
   session.Publish(key, store.path());
@@ -66,11 +68,14 @@ Sample Soak(Session& session, size_t kills, const std::string& driver) {
         readers[i].Run(stop, layer, mounted.target(), i);
       });
     }
+    // Only the end of the daemon would free a reader that hangs.
+    Cleanup free_readers([&] { node.Kill(); });
     for (size_t kill = 0; kill < kills; ++kill) {
       AwaitProgress(readers);
       node.KillWorker();
     }
     AwaitProgress(readers);
+    free_readers.Cancel();
   }
   Sample sample{.seconds = SecondsSince(start), .details = {{"kills", static_cast<double>(kills)}}};
   for (const Reader& reader : readers) {
@@ -99,7 +104,7 @@ void AddKillSoak(Plan& plan, Session& session, size_t divisor) {
                             trial, DetailAtMost("errors", 0, Unit::kCount)});
     plan.figures.push_back({name + ".wrong", "Reads with a wrong byte", trial,
                             DetailAtMost("wrong", 0, Unit::kCount)});
-    plan.figures.push_back({name + ".pause", "The longest read of a 256 KiB file", trial,
+    plan.figures.push_back({name + ".pause", "The longest read of a 250 kB file", trial,
                             DetailAtMost("pause", 1, Unit::kSeconds)});
   }
 }

@@ -43,8 +43,8 @@ Sample Soak(Session& session, size_t layers, size_t cycles) {
     while (mounts.size() < layers) mounts.push_back(mount_and_read(mounts.size()));
     sample.memory_bytes = sample.details["mounted_bytes"] = node.Usage().memory_bytes;
   }
-  // Once through, so that threads and caches have reached their size.
-  const Node::Resources before = cycle(layers);
+  // So that threads and caches have reached their size.
+  const Node::Resources before = cycle(3 * layers);
   const Node::Resources after = cycle(cycles);
   sample.seconds = SecondsSince(start);
   sample.details["memory_growth"] = std::max(0.0, after.memory_bytes - before.memory_bytes);

@@ -35,6 +35,7 @@ class Node {
   void Start();
   // Returns when another serves.
   void KillWorker();
+  void Kill() { daemon_.clear(); }
 
   // Of both of the daemon's processes, once it has released what is not in use.
   struct Resources {

@@ -96,7 +96,8 @@ Json ToJson(const Sample& sample) {
                {"fetched_bytes", std::llround(sample.fetched_bytes)},
                {"written_bytes", std::llround(sample.written_bytes)},
                {"memory_bytes", std::llround(sample.memory_bytes)}};
-  for (const auto& [name, value] : sample.details) json["details"][name] = std::llround(value);
+  for (const auto& [name, value] : sample.details)
+    json["details"][name] = value == std::floor(value) ? Json(std::llround(value)) : Json(value);
   return json;
 }
 

@@ -78,7 +78,8 @@ class TarSource {
   ByteStream WithHeaderLimit(ByteStream input) {
     return [this, input = std::move(input)] {
       const std::string_view piece = input();
-      if (header_bytes_ && (*header_bytes_ += piece.size()) > kLargestHeaders) {
+      if (header_bytes_) *header_bytes_ += piece.size();
+      if (header_bytes_ > kLargestHeaders) {
         Fail("an entry's headers pass the limit of {}", FormatSize(kLargestHeaders));
       }
       return piece;

@@ -29,6 +29,8 @@ constexpr char kPosition = 'l';  // + position in the log: digest, cost.
 constexpr size_t kRecordHeader = sizeof(uint64_t) + sizeof(uint32_t);
 // What the three keys and RocksDB's framing take beside a record.
 constexpr uint64_t kOverhead = 256;
+// Of new bytes, how many may be written again for their hits. RocksDB's own files add 5 more.
+constexpr uint64_t kRewritePercent = 22;
 constexpr Duration kIdleFlush = std::chrono::seconds(1);
 // After this long, passing the bound is better than holding up the fetches.
 constexpr Duration kDeletionPatience = std::chrono::seconds(5);
@@ -173,7 +175,7 @@ void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view st
   const uint64_t checksum = RecordChecksum(digest, record);
   std::memcpy(record.data(), &checksum, sizeof checksum);
   {
-    // Writers that outran the compaction would pass the bound. Of the fifth that is spare, a blob
+    // Writers that outran the compaction would pass the bound. Of the room that is spare, a blob
     // file that is partly evicted takes a sixteenth, and RocksDB's other files a little.
     std::unique_lock lock(state_mutex_);
     state_changed_.wait(lock, [this] { return evicted_ < capacity_ / 12 || !problem_.empty(); });
@@ -183,7 +185,8 @@ void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view st
   if (!database_) return;
   const std::scoped_lock lock(log_mutex_);
   Append(digest, record);
-  rewrite_allowance_ = std::min(rewrite_allowance_ + record.size() / 4, usable() / 2);
+  rewrite_allowance_ =
+      std::min(rewrite_allowance_ + record.size() * kRewritePercent / 100, usable() / 2);
   if (this->size() > usable()) EvictOldest();
 }
 

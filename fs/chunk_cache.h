@@ -40,8 +40,9 @@ class ChunkCache {
   void Flush();
 
   uint64_t capacity() const { return capacity_; }
-  // How much it keeps. The rest of the capacity is room for what is evicted but not yet deleted.
-  uint64_t usable() const { return capacity_ / 5 * 4; }
+  // How much it keeps. With what is evicted but not yet deleted, it takes up to a fifth more than
+  // the capacity on disk.
+  uint64_t usable() const { return capacity_ / 16 * 15; }
   uint64_t size() const { return head_ - tail_; }
   // Why chunks are not being cached, or empty.
   std::string problem() const;

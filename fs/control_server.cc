@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "base/socket.h"
 
@@ -108,6 +109,7 @@ class Connection {
   protocol::Status::Reply Handle(const protocol::Status& /*request*/) {
     node_.leases().AwaitEnded();
     protocol::Status::Reply reply = node_.Status();
+    if (const char* problem = std::getenv(kStartProblemVariable)) reply.start_problem = problem;
     reply.holder_pid = HasHolder() ? kHolder : 0;
     return reply;
   }

@@ -20,8 +20,12 @@ enum WorkerDescriptor : int {
   kControlSocket,
   kLeaseWatches,
   kRootLock,
-  kReadyPipe,  // Gets kWorkerReady, or why the worker cannot serve.
+  kReadyPipe,   // Gets kWorkerReady, or why the worker cannot serve.
+  kOwnProgram,  // Only when an earlier program stands in for one that does not start.
 };
+
+// Set in that case, to the reason.
+constexpr const char* kStartProblemVariable = "DSECFSD_START_PROBLEM";
 
 constexpr std::string_view kWorkerReady = "ready";
 

@@ -1,6 +1,9 @@
 #include "fs/device.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include "base/process.h"
 #include "fs/log.h"
@@ -18,8 +21,17 @@ constexpr double kLargestExpansion = 4;
 // Read-ahead that queues longer than this would come after its reader.
 constexpr int kMaxHelping = 8;
 
-// Not const, so that it takes no room in the program's file.
-char zeros[Device::kLargestRead];
+// On pages that have been written. If the kernel has to fault one in for a reply just as the worker
+// is killed, it fails the read, and the next worker cannot answer it.
+const char* Zeros() {
+  static const char* const zeros = [] {
+    char* bytes = new char[Device::kLargestRead];
+    explicit_bzero(bytes, Device::kLargestRead);
+    mlock(bytes, Device::kLargestRead);
+    return bytes;
+  }();
+  return zeros;
+}
 
 }  // namespace
 
@@ -44,7 +56,9 @@ Device::Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& 
 void Device::Read(uint64_t offset, uint32_t size, Reply reply) {
   const auto read =
       std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply)});
-  Continue(read);
+  if (layer_->loaded()) return Continue(read);
+  // After a restart. Loading may have to wait for a store, and this thread serves every layer.
+  layer_->context().background.Run([self = shared_from_this(), read] { self->Continue(read); });
 }
 
 void Device::Continue(const ReadPtr& read) {
@@ -119,7 +133,7 @@ void Device::Finish(PendingRead& read, const Error* error) {
   touched_.resize(layer_->manifest().chunk_count);
   for (size_t i = 0; i < read.chunks.size(); ++i) {
     const IndexedChunk& chunk = read.chunks[i];
-    if (position < chunk.offset) pieces.emplace_back(zeros, chunk.offset - position);
+    if (position < chunk.offset) pieces.emplace_back(Zeros(), chunk.offset - position);
     position = std::max(position, chunk.offset);
     pieces.push_back(read.contents[i]->view().substr(position - chunk.offset, read.end - position));
     position += pieces.back().size();
@@ -130,7 +144,7 @@ void Device::Finish(PendingRead& read, const Error* error) {
     if (recording_) recording_->push_back(chunk);
   }
   lock.unlock();
-  if (position < read.end) pieces.emplace_back(zeros, read.end - position);
+  if (position < read.end) pieces.emplace_back(Zeros(), read.end - position);
   read.reply(pieces, nullptr);
 }
 

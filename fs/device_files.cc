@@ -1,7 +1,5 @@
 #include "fs/device_files.h"
 
-#define FUSE_USE_VERSION 34
-#include <fuse_lowlevel.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -10,6 +10,9 @@ namespace {
 // Each request has a thread, a connection, and one chunk's worth of buffer.
 constexpr size_t kMaxRequests = 256;
 constexpr size_t kMaxRequestsOfOwner = 32;
+// When stalled layers have taken all of those, each other layer still gets a few.
+constexpr size_t kAssuredRequestsOfOwner = 2;
+constexpr size_t kMaxThreads = 2048;
 // Speculation leaves the rest of both free for readers.
 constexpr size_t kMaxRequestsToSpeculate = 128;
 constexpr size_t kMaxRequestsOfOwnerToSpeculate = 24;
@@ -47,9 +50,7 @@ struct Fetcher::Request {
 };
 
 Fetcher::Fetcher(std::shared_ptr<ObjectStore> store, NodeCache& cache)
-    : store_(std::make_shared<MeteredStore>(std::move(store))),
-      cache_(cache),
-      pool_(kMaxRequests) {}
+    : store_(std::make_shared<MeteredStore>(std::move(store))), cache_(cache), pool_(kMaxThreads) {}
 
 void Fetcher::Stop() {
   stop_.request_stop();
@@ -175,7 +176,8 @@ bool Fetcher::MayStart(const Request& request) const {
     return found == counts.end() ? 0 : found->second;
   };
   if (request.urgency == Urgency::kDemand) {
-    return running_ < kMaxRequests && of_owner(running_by_owner_) < kMaxRequestsOfOwner;
+    return of_owner(running_by_owner_) <
+           (running_ < kMaxRequests ? kMaxRequestsOfOwner : kAssuredRequestsOfOwner);
   }
   // Two round trips' worth keeps the link full. More would only delay the next reader.
   const uint64_t enough = std::clamp(2 * store_->link().RoundTripBytes(), 3 * kMiB, 64 * kMiB);

@@ -1,10 +1,9 @@
 #include "fs/fuse_connection.h"
 
-#define FUSE_USE_VERSION 34
-#include <fuse_lowlevel.h>
 #include <linux/fuse.h>
 #include <poll.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -20,6 +19,8 @@ namespace {
 
 // The kernel wants room for the largest write, though none ever comes.
 constexpr size_t kRequestRoom = kMiB + 8 * kKiB;
+
+constexpr auto kInMemory = static_cast<fuse_buf_flags>(0);
 
 // Keeps the request that this thread is processing in the journal.
 thread_local std::shared_ptr<Cleanup> request_in_hand;
@@ -101,7 +102,12 @@ void FuseConnection::Serve(bool inherited_first) {
 void FuseConnection::Replay(RequestJournal::Slot slot) {
   alignas(fuse_in_header) std::array<char, RequestJournal::kSlotSize> request{};
   std::ranges::copy(slot, request.begin());
-  if (HeaderOf(slot).len > slot.size()) return journal_.Release(slot);
+  if (HeaderOf(slot).len > slot.size()) {
+    // Only a name that no file can have makes a request that long, if it wants an answer at all.
+    const fuse_out_header refusal{sizeof refusal, -ENAMETOOLONG, HeaderOf(slot).unique};
+    std::ignore = write(device_, &refusal, sizeof refusal);
+    return journal_.Release(slot);
+  }
   Process(slot, std::span(request).first(HeaderOf(slot).len));
 }
 
@@ -110,7 +116,7 @@ void FuseConnection::Process(RequestJournal::Slot slot, std::span<char> request)
     request_in_hand = std::make_shared<Cleanup>(
         [self = shared_from_this(), slot] { self->journal_.Release(slot); });
   }
-  const fuse_buf buffer{.size = request.size(), .flags = {}, .mem = request.data()};
+  const fuse_buf buffer{.size = request.size(), .flags = kInMemory, .mem = request.data()};
   fuse_session_process_buf(session_, &buffer);
   request_in_hand = nullptr;
 }
@@ -124,7 +130,7 @@ void FuseConnection::Negotiate(fuse_conn_info& connection, uint32_t largest_read
   connection.max_background = connection.congestion_threshold = 65535;
 }
 
-FuseConnection::ReadReply FuseConnection::ReplyLater(fuse_req* request) {
+FuseConnection::ReadReply FuseConnection::ReplyLater(fuse_req_t request) {
   return [request, kept = request_in_hand](std::span<const std::string_view> pieces,
                                            const Error* error) {
     if (error != nullptr) {

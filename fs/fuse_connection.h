@@ -1,5 +1,8 @@
 #pragma once
 
+#define FUSE_USE_VERSION 34
+#include <fuse_lowlevel.h>
+
 #include <functional>
 #include <memory>
 #include <span>
@@ -7,11 +10,6 @@
 
 #include "base/error.h"
 #include "fs/request_journal.h"
-
-struct fuse_conn_info;
-struct fuse_lowlevel_ops;
-struct fuse_req;
-struct fuse_session;
 
 namespace dsec {
 
@@ -35,7 +33,7 @@ class FuseConnection : public std::enable_shared_from_this<FuseConnection> {
   // would fill a short answer with zeros.
   using ReadReply =
       std::function<void(std::span<const std::string_view> pieces, const Error* error)>;
-  static ReadReply ReplyLater(fuse_req* request);
+  static ReadReply ReplyLater(fuse_req_t request);
 
  private:
   void Serve(bool inherited_first);

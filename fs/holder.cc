@@ -99,6 +99,45 @@ Process StartWorker(const Command& command, SpawnOptions options, Keeper& keeper
   return worker;
 }
 
+// The last worker that served. An upgrade replaces the program's file, so this holds it open.
+struct KnownGood {
+  Command command;
+  Fd program;
+
+  KnownGood(Command started, const Process& worker)
+      : command(std::move(started)),
+        program(open(fmt::format("/proc/{}/exe", worker.pid()).c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+  Process Start(SpawnOptions options, Keeper& keeper, const std::string& reason) const {
+    Command again = command;
+    if (program) {
+      options.descriptors[kOwnProgram] = program.get();
+      again.front() = PathOfFd(kOwnProgram);
+    }
+    options.variables[kStartProblemVariable] = reason;
+    return StartWorker(again, options, keeper);
+  }
+};
+
+// Returns no process if neither the wanted worker nor the last good one starts.
+Process ReplaceWorker(const NodeRoot& root, const SpawnOptions& options, Keeper& keeper,
+                      KnownGood& good) {
+  std::string problem;
+  try {
+    auto command = DecodeFields<Command>(ReadFile(root.worker_command()), "command");
+    Process worker = StartWorker(command, options, keeper);
+    good = KnownGood(std::move(command), worker);
+    return worker;
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  Log(Severity::kError, "worker_failed_to_start", {{"error", problem}});
+  Process worker;
+  BestEffort([&] { SetWorkerCommand(root, good.command); });
+  BestEffort([&] { worker = good.Start(options, keeper, problem); });
+  return worker;
+}
+
 // Waits for one of `signals`, and returns whether it asks us to stop.
 bool AwaitStopOrEnd(const Fd& signals, const Process& worker, Keeper& keeper) {
   for (;;) {
@@ -148,10 +187,10 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
                                            {kLeaseWatches, watches.get()},
                                            {kRootLock, lock.get()}},
                            .directory = "/"};
-  Command working = worker_command;
-  SetWorkerCommand(root, working);
+  SetWorkerCommand(root, worker_command);
   Keeper keeper;
-  Process worker = StartWorker(working, spawn, keeper);
+  Process worker = StartWorker(worker_command, spawn, keeper);
+  KnownGood good(worker_command, worker);
   on_ready();
 
   for (;;) {
@@ -161,18 +200,10 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
     if (stop || status == kWorkerStopped) return;
     if (status != kWorkerRestarts)
       Log(Severity::kError, "worker_ended", {{"status", std::to_string(status)}});
-    while (worker.pid() < 0) {
-      try {
-        const auto command = DecodeFields<Command>(ReadFile(root.worker_command()), "command");
-        worker = StartWorker(command, spawn, keeper);
-        working = command;
-      } catch (const Error& error) {
-        Log(Severity::kError, "worker_failed_to_start", {{"error", error.what()}});
-        SetWorkerCommand(root, working);  // A new program that fails gives way to the old one.
-        const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};
-        const int signal = sigtimedwait(&signals, nullptr, &pause);
-        if (signal == SIGTERM || signal == SIGINT) return;
-      }
+    while ((worker = ReplaceWorker(root, spawn, keeper, good)).pid() < 0) {
+      const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};
+      const int signal = sigtimedwait(&signals, nullptr, &pause);
+      if (signal == SIGTERM || signal == SIGINT) return;
     }
   }
 }

@@ -58,7 +58,11 @@ void LeaseTable::RemoveAbandoned() {
     BestEffort([&] {
       // A mount outlives a holder that is killed. Its layers are lost, but not what was written to
       // it.
-      if (!IsWritableLayerInUse(tree / "upper", tree)) return RemoveOrLog(tree);
+      const Path upper = WritableLayerOf(tree);
+      if (IsWritableLayerInUse(upper, tree) == false) {
+        RemoveOrLog(WorkDirectoryFor(upper, id));
+        return RemoveOrLog(tree);
+      }
       Log(Severity::kWarning, "writable_layer_kept",
           {{"path", tree.native()},
            {"reason", "it is kept for a mount that an earlier dsecfsd served"}});

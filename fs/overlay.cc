@@ -137,21 +137,22 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
 
 // Overlayfs marks every writable layer in use, but objects to the mark only in a mount with an
 // index. Such a mount, with the directory as a lower layer, changes nothing in it.
-bool ProbeInOwnNamespace(const Path& directory, const Path& scratch) {
+std::optional<bool> ProbeInOwnNamespace(const Path& directory, const Path& scratch) {
   EnterPrivateMountNamespace();
   const Fd probed = CloneMount(directory);
   EnterEmptyCover(scratch);
   for (const char* name : {"lower", "upper", "work", "merged"}) MakeDirectories(name);
   AttachMount(probed.get(), "lower");
   constexpr const char* kOptions = "index=on,lowerdir=lower,upperdir=upper,workdir=work";
-  if (mount("dsec", "merged", "overlay", 0, kOptions) != 0) return errno == EBUSY;
+  if (mount("dsec", "merged", "overlay", 0, kOptions) != 0)
+    return errno == EBUSY ? std::optional(true) : std::nullopt;
   umount2("merged", MNT_DETACH);
   return false;
 }
 
 }  // namespace
 
-bool IsWritableLayerInUse(Path directory, const Path& scratch) {
+std::optional<bool> IsWritableLayerInUse(Path directory, const Path& scratch) {
   while (!std::filesystem::is_directory(directory)) directory = directory.parent_path();
   return std::async(std::launch::async, ProbeInOwnNamespace, directory, scratch).get();
 }
@@ -166,7 +167,7 @@ Fd MountOverlay(const OverlayPlan& plan) {
   }
   if (plan.writable) {
     const Path& upper = plan.writable->upper;
-    if (plan.writable->durable && IsWritableLayerInUse(upper, plan.scratch)) {
+    if (plan.writable->durable && IsWritableLayerInUse(upper, plan.scratch) == true) {
       Fail(
           "{} is, or lies in, the writable layer of another mount; unmount that, or choose another",
           upper.native());
@@ -179,9 +180,16 @@ Fd MountOverlay(const OverlayPlan& plan) {
            upper.native());
     }
     if (ListDirectory(upper).empty()) WriteDirectories(upper, std::span(plan.directories).first(1));
+    // So that the work directory can be found and removed, even after a reboot.
+    if (plan.writable->durable) std::filesystem::create_symlink(upper, plan.scratch / "upper");
     MakeDirectories(plan.writable->work, 0700);
   }
   return std::async(std::launch::async, [&] { return MountInOwnNamespace(plan, has_top); }).get();
+}
+
+Path WritableLayerOf(const Path& scratch) {
+  const Path upper = scratch / "upper";
+  return is_symlink(upper) ? read_symlink(upper) : upper;
 }
 
 Path WorkDirectoryFor(const Path& upper, const std::string& lease) {

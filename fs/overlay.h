@@ -31,9 +31,12 @@ Fd MountOverlay(const OverlayPlan& plan);
 
 // Whether an overlay that is mounted anywhere on the machine, by anyone, writes to `directory` or
 // to one above it. It says no on a filesystem that has no file handles, where the kernel cannot
-// tell.
+// tell, and nothing if it cannot ask.
 // `directory` is absolute, and need not exist. `scratch` must exist, and is left as it is.
-bool IsWritableLayerInUse(Path directory, const Path& scratch);
+std::optional<bool> IsWritableLayerInUse(Path directory, const Path& scratch);
+
+// The writable layer of the mount that had this `scratch`.
+Path WritableLayerOf(const Path& scratch);
 
 // Overlayfs's own directory for a writable layer that is kept. Each lease has a new one.
 Path WorkDirectoryFor(const Path& upper, const std::string& lease);

@@ -146,9 +146,10 @@ struct Status {
     std::vector<Layer> layers;
     std::vector<User> users;
     std::string metrics_problem;
+    std::string start_problem;  // Why an earlier program serves, and not the wanted one.
     static void Fields(auto& self, auto& visit) {
       visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers, self.users,
-            self.metrics_problem);
+            self.metrics_problem, self.start_problem);
     }
   };
 

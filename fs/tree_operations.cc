@@ -1,8 +1,9 @@
 #include "fs/tree_operations.h"
 
-#define FUSE_USE_VERSION 34
-#include <fuse_lowlevel.h>
 #include <unistd.h>
+
+#include <climits>
+#include <cstring>
 
 #include "fs/log.h"
 
@@ -40,6 +41,7 @@ void OnInit(void* /*tree*/, fuse_conn_info* connection) {
 }
 
 void OnLookup(fuse_req_t request, fuse_ino_t directory, const char* name) {
+  if (std::strlen(name) > NAME_MAX) return void(fuse_reply_err(request, ENAMETOOLONG));
   Answer(request, [&](ServedTree& tree) {
     const fuse_entry_param entry = EntryOf(tree, tree.Find(directory, name));
     fuse_reply_entry(request, &entry);

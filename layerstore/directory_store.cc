@@ -95,7 +95,15 @@ class DirectoryStore final : public ObjectStore {
   }
 
   void Scan(const std::string& folder, const ObjectVisitor& visit) override {
-    if (Size(folder)) Walk(folder, /*unfinished=*/false, visit);
+    if (Size(folder)) {
+      Walk(folder, /*unfinished=*/false, visit);
+      return;
+    }
+    Path path = directory_;
+    for (const Path& part : Path(folder)) {
+      path /= part;
+      if (is_symlink(path) && !exists(path)) FailDangling(folder);
+    }
   }
 
   uint64_t DeleteUnfinished(int64_t time) override {
@@ -158,6 +166,11 @@ class DirectoryStore final : public ObjectStore {
     FailRead(key);
   }
 
+  // A link that leads nowhere may hide refs, which a collector must not overlook.
+  [[noreturn]] static void FailDangling(const std::string& key) {
+    Fail("cannot examine {}; check its permissions, and where it leads", key);
+  }
+
   [[noreturn]] static void FailRead(const std::string& key) {
     const int number = errno;
     const Error error = SystemError(number, "cannot read " + key);
@@ -202,9 +215,8 @@ class DirectoryStore final : public ObjectStore {
       const std::string key = folder + name;
       struct stat status{};
       if (stat((directory_ / key).c_str(), &status) != 0 && !StatAfresh(key, status)) {
-        // A link that leads nowhere may hide refs, which a collector must not overlook.
         if (errno == ENOENT && lstat((directory_ / key).c_str(), &status) != 0) continue;
-        Fail("cannot examine {}; check its permissions, and where it leads", key);
+        FailDangling(key);
       }
       if (S_ISDIR(status.st_mode)) {
         if (!Walk(key + "/", unfinished, visit)) return false;

@@ -26,9 +26,8 @@ bool HttpRead::Take(const HttpResponse& response, std::string_view piece) {
   }
   if (passed_on_ == size) return false;
   // A server that ignores Range sends the object from its start.
-  if (response.status == 200 && position < first) {
-    piece.remove_prefix(std::min<uint64_t>(first - position, piece.size()));
-  }
+  const uint64_t start = (response.status == 200 ? first : 0) + passed_on_;
+  piece.remove_prefix(std::min<uint64_t>(start - std::min(start, position), piece.size()));
   piece = piece.substr(0, size - passed_on_);
   passed_on_ += piece.size();
   if (!piece.empty()) sink_(piece);

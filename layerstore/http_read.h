@@ -16,6 +16,9 @@ class HttpRead {
   HttpRequest Request() const;
   // Takes the next piece of a successful response. Returns false once no more is needed.
   bool Take(const HttpResponse& response, std::string_view piece);
+  // For a repeated request. What has been passed on is skipped. If the object has been replaced
+  // meanwhile, the mixture fails its checksum.
+  void Rewind() { received_ = 0; }
   // Throws if the answer ended before the range did.
   void Finish(const HttpResponse& response) const;
 

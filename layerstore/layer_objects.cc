@@ -112,6 +112,14 @@ void CheckLocations(const Manifest& manifest, const Locations& locations) {
   }
 }
 
+std::vector<LayerRef> BasesIn(ObjectStore& store, const Manifest& manifest) {
+  std::vector<LayerRef> bases;
+  for (const Digest& base : manifest.made_on) {
+    if (store.Size(keys::Manifest(base))) bases.emplace_back(base);
+  }
+  return bases;
+}
+
 PackIndex ReadPackIndex(ObjectStore& store, const PackId& pack) {
   const std::string key = keys::Pack(pack);
   const auto require = [&](bool condition) {

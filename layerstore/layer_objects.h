@@ -30,6 +30,9 @@ std::vector<Chunk> ReadChunkList(ObjectStore& store, const Digest& layer, const 
 Locations ReadLocations(ObjectStore& store, const Digest& layer, ReadOptions options = {});
 void CheckLocations(const Manifest& manifest, const Locations& locations);
 
+// Those of the layers that a snapshot was made on which this store has. Others may lie elsewhere.
+std::vector<LayerRef> BasesIn(ObjectStore& store, const Manifest& manifest);
+
 // Reads the pack's end alone.
 PackIndex ReadPackIndex(ObjectStore& store, const PackId& pack);
 

@@ -74,7 +74,9 @@ void PackWriter::StartUpload() {
     try {
       store.Put(keys::Pack(indexed.id), std::string(std::move(pack)));
     } catch (const Error& error) {
-      throw error.Within("store " + store.Name());
+      // Callers take "not found" for a loss in what they read.
+      throw Error(error.IsLoss() ? ErrorKind::kFailed : error.kind(),
+                  error.Within("store " + store.Name()).what(), error.error_number());
     }
     if (keeping_ == Keeping::kAsWritten) log_.AnnounceSoon(indexed);
   };
@@ -82,11 +84,8 @@ void PackWriter::StartUpload() {
 }
 
 void PackWriter::AwaitUploads(size_t leave) {
-  while (uploads_.size() > leave) {
-    std::future<void> upload = std::move(uploads_.front());
-    uploads_.pop_front();
-    upload.get();
-  }
+  // One that has failed stays in front, so that nothing can ever lead to its pack.
+  for (; uploads_.size() > leave; uploads_.pop_front()) uploads_.front().get();
 }
 
 }  // namespace dsec

@@ -31,7 +31,7 @@ class PackWriter {
   // Frees the memory that those two need to know a chunk again.
   void ForgetChunks() { added_ = {}; }
 
-  // Returns when all that was added is durable.
+  // Returns when all that was added is durable. Once it has thrown, it always does.
   void Flush();
   // Offers the packs to other writers, who may depend on them from now on. Flush() first.
   void Keep();
@@ -54,7 +54,7 @@ class PackWriter {
   std::optional<PackBuilder> open_pack_;
   PackId open_id_;
   std::vector<IndexedPack> unkept_;
-  std::deque<std::future<void>> uploads_;
+  std::deque<std::shared_future<void>> uploads_;
   uint64_t written_bytes_ = 0;
 };
 

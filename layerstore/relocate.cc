@@ -32,10 +32,18 @@ std::vector<ChunkPlace> Relocator::Copy(const StoredLayer& layer, const Choice& 
   }
   const std::vector<Chunk>& chunks = layer.chunks();
   std::vector<ChunkPlace> places(chunks.size());
+  // A pack that is gone must never be written back, over the locations of a writer who has mended
+  // that.
+  std::vector<int> must_leave(old ? old->packs.size() : 0);
+  ParallelFor(must_leave.size(), kObjectsAtOnce, [&](size_t i) {
+    must_leave[i] =
+        condemned_.Has(old->packs[i]) || !log_.store().Size(keys::Pack(old->packs[i])) ? 1 : 0;
+  });
   std::vector<size_t> moving;
   for (size_t i = 0; i < chunks.size(); ++i) {
     if (old) places[i] = old->PlaceOf(i);
-    if (!old || condemned_.Has(places[i].pack) || choice(i, places[i].pack)) moving.push_back(i);
+    if (!old || must_leave[old->chunks[i].pack] != 0 || choice(i, places[i].pack))
+      moving.push_back(i);
   }
   CopyChunks(layer, moving, packs_);
   for (const size_t i : moving) places[i] = *packs_.Find(chunks[i].digest);

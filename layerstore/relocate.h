@@ -18,8 +18,8 @@ void CopyChunks(const StoredLayer& source, const std::vector<size_t>& indexes, P
 // Rewrites the locations of layers in one store. A chunk that several of them share is copied once.
 class Relocator {
  public:
-  // Picks the chunks to move. Those in condemned packs always do, and all do if the store has lost
-  // the layer's locations.
+  // Picks the chunks to move. Those in condemned or missing packs always do, and all do if the
+  // store has lost the layer's locations.
   using Choice = std::function<bool(size_t index, const PackId& pack)>;
 
   explicit Relocator(ObjectStore& store) : log_(store), condemned_(store) {}

@@ -1,5 +1,7 @@
 #include "layerstore/resolve.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/layer_objects.h"
@@ -22,6 +24,23 @@ Ref LookUp(const StoreList& stores, const LayerRef& name) {
     }
   });
   return ref;
+}
+
+std::vector<LayerRef> LayersWithBases(ObjectStore& store, const Ref& ref) {
+  std::vector<LayerRef> layers = ref.Layers();
+  for (const LayerRef& layer : ref.Layers()) {
+    if (layer.kind().value_or(Kind::kSnapshot) != Kind::kSnapshot) continue;
+    try {
+      for (const LayerRef& base : BasesIn(store, ReadManifest(store, *layer.digest()))) {
+        if (std::ranges::count(layers, base.digest(), &LayerRef::digest) == 0)
+          layers.push_back(base);
+      }
+    } catch (const Error& error) {
+      // Whoever reads that layer next reports it.
+      if (!error.IsLoss()) throw;
+    }
+  }
+  return layers;
 }
 
 Environment Resolve(const std::vector<LayerRef>& names,

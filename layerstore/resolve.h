@@ -14,6 +14,9 @@ namespace dsec {
 // checked for existence.
 Ref LookUp(const StoreList& stores, const LayerRef& name);
 
+// The layers of `ref`, and then the others in `store` that its snapshots stand on.
+std::vector<LayerRef> LayersWithBases(ObjectStore& store, const Ref& ref);
+
 // Looks all `names` up at once, and stacks what they stand for.
 Environment Resolve(const std::vector<LayerRef>& names,
                     const std::function<Ref(const LayerRef&)>& look_up);

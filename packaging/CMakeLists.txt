@@ -34,6 +34,9 @@ install(FILES dsecfsd.service dsec-gc.service dsec-gc.timer DESTINATION lib/syst
 # mount(8) looks for its helpers in /sbin alone.
 file(CREATE_LINK ../${CMAKE_INSTALL_BINDIR}/mount.dsec ${CMAKE_CURRENT_BINARY_DIR}/mount.dsec SYMBOLIC)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mount.dsec TYPE SBIN)
+install(CODE [[if(NOT CMAKE_INSTALL_PREFIX STREQUAL /usr)
+  message(STATUS "For mount -t dsec and fstab: ln -s ${CMAKE_INSTALL_PREFIX}/bin/mount.dsec /sbin/")
+endif()]])
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME dsec)

@@ -162,7 +162,7 @@ void IndexCopy::Refresh(IndexLog& log, const Path& directory) {
 std::optional<IndexedPack> IndexCopy::Find(const Digest& chunk) const {
   std::string value;
   std::optional<IndexedPack> pack;
-  if (database_ && database_->Get({}, {chunk.bytes().data(), kSampleSize}, &value).ok()) {
+  if (database_ && database_->Get({}, chunk.bytes().substr(0, kSampleSize), &value).ok()) {
     BestEffort([&] { pack = DecodeFields<IndexedPack>(value, "copy of the index"); });
   }
   return pack;

@@ -133,24 +133,31 @@ IndexCursor IndexLog::ReadFrom(IndexCursor cursor, const Visitor& visit) {
   }
 }
 
-void IndexLog::Compact(const IndexHead& last, uint64_t until, std::vector<IndexedPack> packs) {
+void IndexLog::Compact(const IndexHead& last, uint64_t until, std::vector<IndexedPack> packs,
+                       int64_t time) {
   IndexHead head{until};
   IndexSegment part;
   size_t part_size = 0;
   for (IndexedPack& pack : packs) {
     head.samples += pack.samples.size() / kSampleSize;
     part_size += sizeof pack + pack.samples.size();
+    const bool is_last = &pack == &packs.back();
     part.packs.push_back(std::move(pack));
-    if (part_size < kPartSize && &pack != &packs.back()) continue;
+    if (part_size < kPartSize && !is_last) continue;
     store_.Put(keys::IndexPart(head.parts.emplace_back(PackId::Random())),
                EncodeSealed(std::exchange(part, {})));
     part_size = 0;
   }
   store_.Put(keys::kIndexHead, EncodeSealed(head));
 
-  std::vector<std::string> old = store_.List(keys::kIndexEntries);
   // Numbers have one width, so keys sort as they do. A cursor needs the entry before it.
-  const std::string first_kept = keys::IndexEntry(std::max<uint64_t>(last.until, 1) - 1);
+  std::string first_kept = keys::IndexEntry(std::max<uint64_t>(last.until, 1) - 1);
+  std::vector<std::string> old;
+  store_.Scan(keys::kIndexEntries, [&](const ObjectInfo& entry) {
+    old.push_back(entry.key);
+    if (entry.written >= time) first_kept = std::min(first_kept, entry.key);
+    return true;
+  });
   std::erase_if(old, [&](const std::string& key) { return key >= first_kept; });
   std::ranges::sort(old);
   for (const PackId& id : last.parts) old.push_back(keys::IndexPart(id));

@@ -74,9 +74,10 @@ class IndexLog {
   IndexCursor ReadAll(const IndexHead& head, const Visitor& visit);
   IndexCursor ReadFrom(IndexCursor cursor, const Visitor& visit);
 
-  // Makes `packs` the checkpoint of all entries below `until`. It deletes those below the last
-  // checkpoint, so that a builder who was here since then can still go on by difference.
-  void Compact(const IndexHead& last, uint64_t until, std::vector<IndexedPack> packs);
+  // Makes `packs` the checkpoint of all entries below `until`. It deletes only entries that the
+  // last checkpoint covered and that were written before `time`, so builders can go on by
+  // difference.
+  void Compact(const IndexHead& last, uint64_t until, std::vector<IndexedPack> packs, int64_t time);
 
  private:
   uint64_t FindEnd(uint64_t from) const;

@@ -106,20 +106,15 @@ S3Response S3Client::SendOnce(const S3Request& request, const S3Access& access,
 
 S3Response S3Client::Send(const S3Request& request, const HttpClient::BodySink& sink) {
   const Clock::time_point start = Clock::now();
-  bool delivered = false;
-  const auto noting_sink = [&](const HttpResponse& response, std::string_view piece) {
-    delivered = true;
-    return !sink || sink(response, piece);
-  };
   for (int attempt = 1;; ++attempt) {
     const auto may_retry = [&] {
-      return !request.once && !delivered && attempt < kAttempts &&
-             Clock::now() - start < kRetryWindow && !request.http.stop.stop_requested();
+      return !request.once && attempt < kAttempts && Clock::now() - start < kRetryWindow &&
+             !request.http.stop.stop_requested();
     };
     Duration pause = PauseAfter(attempt);
     try {
       const S3Access access = Access(/*reload=*/false);
-      S3Response response = SendOnce(request, access, noting_sink);
+      S3Response response = SendOnce(request, access, sink);
       response.repeated = attempt > 1;
       if (IsRefusal(response) && attempt < kAttempts && Adapt(response, access)) continue;
       if (!IsPassing(response) || !may_retry()) return response;
@@ -128,6 +123,7 @@ S3Response S3Client::Send(const S3Request& request, const HttpClient::BodySink& 
       if (error.kind() != ErrorKind::kUnavailable || !may_retry()) throw;
     }
     SleepUnlessStopped(pause, request.http.stop);
+    if (request.rewind) request.rewind();
   }
 }
 

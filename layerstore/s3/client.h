@@ -14,6 +14,8 @@ struct S3Request {
   std::map<std::string, std::string> query;
   HttpRequest http;  // Without a URL.
   bool once = false;
+  // Readies the sink to get the body again from its start, after it has had a part.
+  std::function<void()> rewind;
 };
 
 struct S3Response {
@@ -32,7 +34,7 @@ class S3Client {
  public:
   explicit S3Client(S3Location location) : location_(std::move(location)) {}
 
-  // `sink` gets the body of a success. Until it has had a byte, throttling and failures of the
+  // `sink` gets the body of a success. Throttling and failures of the
   // server or the network are tried again, and so is a refusal if the credentials have changed.
   S3Response Send(const S3Request& request, const HttpClient::BodySink& sink = nullptr);
   // Throws what a failure means, as in "cannot `action`".

@@ -45,7 +45,10 @@ class S3Store final : public ObjectStore {
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
     HttpRead read(key, options, sink);
     const S3Response response =
-        client_.Send({.key = key, .http = read.Request(), .once = options.once},
+        client_.Send({.key = key,
+                      .http = read.Request(),
+                      .once = options.once,
+                      .rewind = [&] { read.Rewind(); }},
                      [&](const HttpResponse& so_far, std::string_view piece) {
                        Pace(piece.size());
                        return read.Take(so_far, piece);
@@ -135,8 +138,9 @@ class S3Store final : public ObjectStore {
         "overwrite each other's versions; upgrade it, or use it for reading alone");
   }
 
-  pugi::xml_document ReadListing(const S3Request& request, const std::string& folder) {
+  pugi::xml_document ReadListing(S3Request request, const std::string& folder) {
     std::string text;
+    request.rewind = [&] { text.clear(); };
     const S3Response response =
         client_.Send(request, [&](const HttpResponse&, std::string_view piece) {
           return text.append(piece).size() < kMaxListingPage;

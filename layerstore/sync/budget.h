@@ -1,6 +1,7 @@
 // Choosing the environments that cover the most uses within a size, when they share data.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -65,15 +65,17 @@ void LayerCopier::Examine(Job& job) {
   const LayerToCopy& layer = *job.layer;
   job.is_there = HasWholeLayer(to_, layer.digest(), known_.condemned());
   if (job.is_there) return;
-  const auto predecessor =
+  auto predecessor =
       std::async(std::launch::async, [&] { known_.AddPredecessorOf(layer.names.front()); });
-  const auto index = std::async(std::launch::async, [this] { known_.LoadIndex(); });
+  auto index = std::async(std::launch::async, [this] { known_.LoadIndex(); });
   FromAnyStore(Alone(from_), layer.names.front().Label(),
                [&](ObjectStore&, const ReadOptions& options) {
                  job.chunks = ReadChunkList(from_, layer.digest(), layer.manifest, options);
                  job.source = ReadLocations(from_, layer.digest(), options);
                  CheckLocations(layer.manifest, job.source);
                });
+  predecessor.get();
+  index.get();
 }
 
 // A chunk that TO lacks falls to the first layer that has it.

@@ -97,7 +97,7 @@ class Sizer {
   void Add(const Candidate& candidate) {
     std::set<uint32_t> layers;
     for (const Ref& ref : candidate.refs) {
-      for (const LayerRef& layer : ref.Layers()) layers.insert(NumberOf(layer));
+      for (const LayerRef& layer : LayersWithBases(from_, ref)) layers.insert(NumberOf(layer));
       // The ref's own objects count as one more layer, which has nothing to read.
       const auto [own, is_new] = own_numbers_.try_emplace(ref.name.ToString(), layers_.size());
       if (is_new) {
@@ -120,11 +120,14 @@ class Sizer {
         if (!error.IsLoss()) throw error.Within(layers_[i].Label());
       }
     });
-    std::map<std::set<uint32_t>, uint64_t> shared;
-    packs_.ForEachStretch(
-        [&](uint64_t bytes, const std::set<uint32_t>& layers) { shared[layers] += bytes; });
-    for (const auto& [layers, bytes] : shared)
-      problem_.shares.push_back({bytes, {layers.begin(), layers.end()}});
+    std::map<std::vector<uint32_t>, uint64_t> shared;
+    packs_.ForEachStretch([&](uint64_t bytes, const std::set<uint32_t>& layers) {
+      shared[{layers.begin(), layers.end()}] += bytes;
+    });
+    while (!shared.empty()) {
+      auto share = shared.extract(shared.begin());
+      problem_.shares.push_back({share.mapped(), std::move(share.key())});
+    }
     for (auto& [pack, share] : profile_packs_) problem_.shares.push_back(std::move(share));
     return std::move(problem_);
   }

@@ -7,6 +7,7 @@
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 #include "layerstore/publish.h"
+#include "layerstore/resolve.h"
 #include "layerstore/upkeep/pins.h"
 
 namespace dsec {
@@ -41,7 +42,8 @@ class Syncer {
   struct Item {
     const Ref* ref = nullptr;
     bool is_there = false;
-    std::vector<LayerToCopy*> layers;
+    std::vector<LayerRef> names;
+    std::vector<LayerToCopy*> layers;  // Of those.
   };
 
   static bool IsPin(const Ref& ref) { return ref.name.version().empty(); }
@@ -58,7 +60,8 @@ class Syncer {
 
   // Before any copying, so that a name that is taken costs nothing.
   Item Examine(const Ref& ref) {
-    if (IsPin(ref)) return {&ref, to_.Size(keys::Pin(ref.target())).has_value()};
+    if (IsPin(ref))
+      return {&ref, to_.Size(keys::Pin(ref.target())).has_value(), LayersWithBases(from_, ref)};
     const auto object = to_.GetIfExists(keys::Ref(ref.name), {.revalidate = true});
     bool same = false;
     BestEffort([&] { same = object && Ref::Decode(*object).name == ref.name; });
@@ -69,7 +72,7 @@ class Syncer {
       Reject(ref, error.Within("store " + to_.Name()).what());
       return {};
     }
-    return {&ref, same};
+    return {&ref, same, LayersWithBases(from_, ref)};
   }
 
   void ReadManifests(std::vector<Item>& items) {
@@ -77,7 +80,7 @@ class Syncer {
     copied_.clear();
     std::vector<LayerToCopy*> unread;
     for (Item& item : items) {
-      for (const LayerRef& name : item.ref->Layers()) {
+      for (const LayerRef& name : item.names) {
         LayerToCopy& layer = layers_[*name.digest()];
         if (layer.names.empty()) unread.push_back(&layer);
         if (std::ranges::count(layer.names, name) == 0) layer.names.push_back(name);

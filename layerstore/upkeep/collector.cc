@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/thread_pool.h"
 #include "layerstore/dedup/index_log.h"
 #include "layerstore/garbage.h"
@@ -33,6 +34,12 @@ std::vector<ObjectInfo> Scan(ObjectStore& store, const std::string& folder) {
   return objects;
 }
 
+// Of a key that ends in a digest or an id, or in one of the words after a NAME.
+bool HasOurForm(const std::string& key) {
+  const std::string last = key.substr(key.rfind('/') + 1);
+  return last == "_profile" || last == "_newest" || (last.size() >= 32 && FromHex(last));
+}
+
 class Collector {
  public:
   Collector(ObjectStore& store, const CollectOptions& options)
@@ -59,7 +66,7 @@ class Collector {
     if (!options_.dry_run) {
       options_.on_step("tidying the index");
       Optionally("the index was not tidied",
-                 [this] { report_.indexed_packs = TidyIndex(store_, *live_, dead_); });
+                 [this] { report_.indexed_packs = TidyIndex(store_, *live_, dead_, start_); });
     }
     DeleteManifests();
     return std::move(report_);
@@ -189,7 +196,9 @@ class Collector {
     for (const char* folder : {keys::kLayerProfiles, keys::kNameProfiles, keys::kHints,
                                keys::kIndexParts, keys::kVerdicts}) {
       for (const ObjectInfo& object : Scan(store_, folder)) {
-        if (object.written >= SettledBefore() || wanted.contains(object.key)) continue;
+        if (object.written >= SettledBefore() || wanted.contains(object.key) ||
+            !HasOurForm(object.key))
+          continue;
         if (folder == std::string_view(keys::kVerdicts) && store_.Size(keys::ListOf(object.key)))
           continue;
         unwanted.push_back(object.key);

@@ -25,8 +25,6 @@ DiskUsage MeasureDiskUsage(ObjectStore& store) {
   });
   for (auto& [digest, layer] : reach.layers) {
     const uint64_t own = metadata_bytes[digest];
-    // A snapshot's base may lie in another store.
-    if (own == 0 && !layer.required) continue;
     usage.layers.push_back({std::move(layer.names), layer.unpacked_bytes, own, own});
     usage.logical_bytes += layer.unpacked_bytes;
     usage.unique_bytes += own;

@@ -29,7 +29,8 @@ bool Attempt(std::vector<std::string>& losses, const std::function<void()>& read
     read();
     return true;
   } catch (const Error& error) {
-    if (!error.IsLoss()) throw;
+    // A bad sector is damage too.
+    if (!error.IsLoss() && error.error_number() != EIO) throw;
     losses.emplace_back(error.what());
     return false;
   }

@@ -25,13 +25,13 @@ std::vector<Pin> ReadPins(ObjectStore& store) {
   ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
     const auto object = store.GetIfExists(found[i], {.revalidate = true});
     if (!object) return;
+    const LayerRef digest(Digest::Parse("sha256:" + found[i].substr(std::strlen(keys::kPins))));
     try {
       pins[i] = DecodeSealed<Pin>(*object);
-      Decoder(*object, Pin::kType.name).Require(pins[i].name.digest().has_value());
     } catch (const Error& error) {
       if (!error.IsLoss()) throw error.Within(found[i]);
-      Fail(error.kind(), "{}: {}; pin that digest again", found[i], error.what());
     }
+    if (pins[i].name.digest() != digest.digest()) pins[i] = {digest};
   });
   std::erase_if(pins, [](const Pin& pin) { return !pin.name.digest(); });
   std::ranges::sort(pins, {}, [](const Pin& pin) { return pin.name.ToString(); });

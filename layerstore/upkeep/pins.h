@@ -20,7 +20,7 @@ struct Pin {
 void AddPin(ObjectStore& store, const Ref& target);
 // Leaves a tombstone.
 void RemovePin(ObjectStore& store, const Pin& pin);
-// Throws if any cannot be read.
+// A damaged one has lost only its name, since its key says what it holds.
 std::vector<Pin> ReadPins(ObjectStore& store);
 
 }  // namespace dsec

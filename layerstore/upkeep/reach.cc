@@ -80,16 +80,17 @@ class Marker {
   Reach ReadManifests() && {
     std::set<Digest> done;
     while (done.size() < reach_.layers.size()) {
-      std::vector<std::pair<LayerRef, Reach::Layer*>> next;
-      for (auto& [digest, layer] : reach_.layers) {
-        if (done.insert(digest).second) next.emplace_back(layer.names.front(), &layer);
+      std::vector<std::pair<Digest, Reach::Layer>> next;
+      for (const auto& [digest, layer] : reach_.layers) {
+        if (done.insert(digest).second) next.emplace_back(digest, layer);
       }
       ParallelFor(next.size(), kObjectsAtOnce, [&](size_t i) {
-        Reach::Layer& layer = *next[i].second;
-        Reading(next[i].first, layer.required, [&] {
-          const Manifest manifest = ReadManifest(store_, *next[i].first.digest());
-          layer.unpacked_bytes = manifest.unpacked_bytes;
-          for (const Digest& below : manifest.made_on) Mark({LayerRef(below)}, /*required=*/false);
+        Reading(next[i].second.names.front(), next[i].second.required, [&] {
+          const Manifest manifest = ReadManifest(store_, next[i].first);
+          for (const LayerRef& base : BasesIn(store_, manifest))
+            Mark({base}, next[i].second.required);
+          const std::scoped_lock lock(mutex_);
+          reach_.layers.at(next[i].first).unpacked_bytes = manifest.unpacked_bytes;
         });
       });
     }

@@ -14,6 +14,8 @@ namespace {
 constexpr uint64_t kMaxRepackedBytes = 64 * kGiB;
 // A new builder reads each entry since the checkpoint with a request of its own.
 constexpr uint64_t kEntriesPerCheckpoint = 256;
+// A builder that has been idle for longer reads the whole index again.
+constexpr std::chrono::seconds kEntryLifetime = std::chrono::days(30);
 
 // A pack of tiny chunks is mostly its index, and would be no smaller if it were written again.
 bool IsSparse(ObjectStore& store, const PackId& pack, uint64_t size, uint64_t live_bytes) {
@@ -63,7 +65,8 @@ uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId
   return relocator.written_bytes();
 }
 
-size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead) {
+size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,
+                 int64_t now) {
   IndexLog log(store);
   const IndexHead head = log.ReadHead();
   std::vector<IndexedPack> packs;
@@ -94,7 +97,7 @@ size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackI
            (!live.stored().contains(pack.id) && !store.Size(keys::Pack(pack.id)));
   });
   if (dropped > 0 || end - head.until >= kEntriesPerCheckpoint)
-    log.Compact(head, end, std::move(packs));
+    log.Compact(head, end, std::move(packs), now - kEntryLifetime.count());
   // In entries, which builders that go on by difference will read.
   constexpr size_t kPacksPerEntry = 4096;
   for (std::span rest(missing); !rest.empty();) {

@@ -18,6 +18,7 @@ uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId
 
 // Drops dead packs from the deduplication index, and adds live ones that it lacks. Returns how many
 // it added.
-size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead);
+size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,
+                 int64_t now);
 
 }  // namespace dsec

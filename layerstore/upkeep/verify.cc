@@ -40,12 +40,7 @@ class Verifier {
     std::vector<LayerRef> names = options_.names;
     if (names.empty()) {
       names = ListTags(*store_);
-      try {
-        for (const Pin& pin : ReadPins(*store_)) names.push_back(pin.name);
-      } catch (const Error& error) {
-        if (!error.IsLoss()) throw;
-        report_.damage.push_back({.name = "a pin", .problems = {error.what()}});
-      }
+      for (const Pin& pin : ReadPins(*store_)) names.push_back(pin.name);
     }
     report_.names = names.size();
     std::vector<std::optional<Ref>> refs(names.size());
@@ -64,6 +59,12 @@ class Verifier {
           Damage{layers[i].name.Label(), layers[i].used_by, health[i].problems, health[i].files});
       if (options_.repair_from) TryRepair(damage, [&] { Repair(layers[i].name, health[i]); });
     }
+    // Like any ref, a mended one follows its layers.
+    for (const Ref& ref : unwritten_) {
+      Damage& damage = *std::ranges::find(report_.damage, ref.name.Label(), &Damage::name);
+      damage.repaired = false;
+      TryRepair(damage, [&] { Publish(*store_, ref, /*force=*/true); });
+    }
     std::ranges::stable_sort(report_.damage, {}, &Damage::name);
     return std::move(report_);
   }
@@ -74,11 +75,11 @@ class Verifier {
     std::vector<std::string> used_by;  // Its other names, and environments.
   };
 
-  static std::vector<Layer> LayersOf(const std::vector<std::optional<Ref>>& refs) {
+  std::vector<Layer> LayersOf(const std::vector<std::optional<Ref>>& refs) const {
     std::vector<Layer> layers;
     std::map<Digest, size_t> numbers;
     for (const auto& ref : refs) {
-      for (const LayerRef& name : ref ? ref->Layers() : std::vector<LayerRef>()) {
+      for (const LayerRef& name : ref ? LayersWithBases(*store_, *ref) : std::vector<LayerRef>()) {
         const auto [entry, is_new] = numbers.try_emplace(*name.digest(), layers.size());
         if (is_new) layers.push_back({name});
         Layer& layer = layers[entry->second];
@@ -120,8 +121,8 @@ class Verifier {
   Ref RepairName(const LayerRef& name, const std::optional<Ref>& readable) {
     Ref ref = readable ? *readable : LookUp({options_.repair_from}, name);
     if (ref.environment) store_->Put(keys::Manifest(ref.target()), *ref.environment);
-    // Its layers are checked and mended next, so they need not be whole yet.
-    if (!readable && !name.digest()) WriteRef(*store_, ref, /*force=*/true);
+    const std::scoped_lock lock(mutex_);
+    if (!readable && !name.digest()) unwritten_.push_back(ref);
     return ref;
   }
 
@@ -156,8 +157,9 @@ class Verifier {
   LayerChecker checker_;
   std::optional<Relocator> relocator_;
 
-  std::mutex mutex_;  // Guards the two below while threads run.
+  std::mutex mutex_;  // Guards all below while threads run.
   VerifyReport report_;
+  std::vector<Ref> unwritten_;
   size_t layers_done_ = 0;
 };
 

@@ -48,8 +48,12 @@ TEST_F(DaemonTest, RestartSwapsInAnotherProgram) {
   copy_file(ProgramPath("dsecfsd"), upgraded);
   node_.MustRun({upgraded, "restart"});
   EXPECT_EQ(read_symlink(Path(fmt::format("/proc/{}/exe", Status("pid")))), upgraded);
+  // An upgrade to a broken one leaves the last good one serving.
+  ReplaceFile(upgraded, "broken");
   KillAndAwait(Status("pid"));
   EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));
+  EXPECT_THAT(node_.MustRun({"dsecfsd", "status"}), testing::HasSubstr("an earlier one"));
+  node_.MustRun({"dsecfsd", "restart"});
 }
 
 TEST_F(DaemonTest, AWorkerCanBeKilledWhileAnUnmountWaitsForReads) {
@@ -92,7 +96,9 @@ TEST_F(DaemonTest, AWorkerServesOnWithoutItsHolder) {
 TEST_F(DaemonTest, TheNextCommandClearsAKilledDaemonButKeepsWrites) {
   Build("base/b:1", {{"file", "bytes"}});
   const Path orphan = MountNew("base/b:1");
-  WriteFile(orphan / "written", "mine");
+  const Path beside = MakeTree();
+  const Path with_upper = MountNew("base/b:1", "upper=" + (beside / "kept").native());
+  for (const Path& mounted : {orphan, with_upper}) WriteFile(mounted / "written", "mine");
   const uint64_t worker = Status("pid");
   KillAndAwait(Status("holder_pid"));
   KillAndAwait(worker);
@@ -104,8 +110,11 @@ TEST_F(DaemonTest, TheNextCommandClearsAKilledDaemonButKeepsWrites) {
   }));
   EXPECT_TRUE(Holds(orphan, {{"written", "mine"}}));
   Unmount(orphan);
+  Unmount(with_upper);
   node_.MustRun({"dsecfsd", "restart"});
   EXPECT_TRUE(Eventually([this] { return ListDirectory(node_.root() / "scratch").empty(); }));
+  EXPECT_THAT(ListDirectory(beside), ElementsAre("kept"));
+  EXPECT_TRUE(Holds(beside / "kept", {{"written", "mine"}}));
 }
 
 }  // namespace

@@ -85,9 +85,14 @@ TEST_F(Collector, EnvironmentsPinsSnapshotsAndMovedNamesHoldTheirLayers) {
   AddPin(*store_, ReadRef(*store_, LayerRef::Parse("env/b:1")));
   const Digest below = store_->Build("base/c:1", {File(3)});
   for (const char* name : {"base/a:1", "base/b:1", "env/b:1"}) store_->Remove(name);
+  store_->Put(store_->List(keys::kPins).at(0), "damage");
   store_->BuildSnapshot("snapshot/s:1", "base/c:1");
   store_->Remove("base/c:1");
   CollectForDays();
+  const auto damaged = store_->Clone();
+  damaged->Delete(keys::Locations(below));
+  EXPECT_FAILS(kNotFound, "nothing was deleted", damaged->Collect());
+  EXPECT_NE(damaged->Problems(), "");
   EXPECT_TRUE(IsWhole(in_environment) && IsWhole(pinned) && IsWhole(below));
 
   RemovePin(*store_, ReadPins(*store_).at(0));
@@ -155,11 +160,9 @@ TEST_F(Collector, ADryRunForetellsAndChangesNothing) {
 
 TEST_F(Collector, NothingIsDeletedUnlessAllInUseCanBeRead) {
   const Digest layer = store_->Build("base/a:1", {File(1)});
-  AddPin(*store_, ReadRef(*store_, LayerRef::Parse("base/a:1")));
   MakeOldGarbage({File(2)});
   const std::string ref = "refs/base/a/_v/1";
-  for (const std::string& key :
-       {ref, ref + "~", keys::Pin(layer), keys::Manifest(layer), keys::Locations(layer)}) {
+  for (const std::string& key : {ref, ref + "~", keys::Manifest(layer), keys::Locations(layer)}) {
     const auto damaged = store_->Clone();
     damaged->Put(key, "damage");
     const std::vector<std::string> before = damaged->List("");
@@ -175,8 +178,9 @@ TEST_F(Collector, NothingIsDeletedUnlessAllInUseCanBeRead) {
 
 TEST_F(Collector, KeysThatItDoesNotKnowAreLeftAlone) {
   MakeOldGarbage({File(1)});
-  const std::vector<std::string> foreign = {"future/x", "layers/ab/notes", "manifests/README",
-                                            "packs/ab/x"};
+  const std::vector<std::string> foreign = {"future/x",          "hints/x",
+                                            "profiles/layers/x", "layers/ab/notes",
+                                            "manifests/README",  "packs/ab/x"};
   for (const std::string& key : foreign) store_->Put(key, "");
   store_->Collect(Duration(0));
   EXPECT_THAT(store_->List(""), testing::IsSupersetOf(foreign));

@@ -50,6 +50,7 @@ TEST_F(Dedup, AnotherBuilderFindsContentUnderAnotherName) {
 
 TEST_F(Dedup, ManyVersionsStayInFewPacksForFewBytes) {
   std::vector<TarEntry> files;
+  files.reserve(400);
   for (int i = 0; i < 400; ++i) files.push_back(TarFile(std::to_string(i), RandomBytes(i, 5000)));
   store_->Build("base/a", files, copies_.path());
   for (int version = 1; version <= 20; ++version) {
@@ -119,6 +120,7 @@ TEST_F(Dedup, CollectionMendsAndCompactsTheIndex) {
     for (int i = 0; i < 3; ++i)
       Build(fmt::format("base/dead{}:1", i), RandomBytes(10 + 3 * round + i, 1000));
     for (int i = 0; i < 3; ++i) store_->Remove(fmt::format("base/dead{}:1", i));
+    store_->Pass(std::chrono::days(31));
     EXPECT_EQ(store_->Collect(Duration(0)).indexed_packs, round == 0 ? 1 : 0);
   }
   EXPECT_EQ(store_->List(keys::kIndexEntries).size(), 4);

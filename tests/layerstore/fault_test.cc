@@ -198,9 +198,10 @@ TEST_P(RandomSchedule, LeavesEveryPublishedLayerWhole) {
   Schedule schedule(store);
   size_t names_checked = 0;
   for (int day = 0; day < 14; ++day) {
-    std::vector<std::array<uint64_t, 3>> processes;
-    for (uint64_t i = 0; i < 4; ++i)
-      processes.push_back({random(), i == 0 ? 0 : random() % 6, random()});
+    // Each has a seed, a kind and a number. The first is always a collector.
+    std::array<std::array<uint64_t, 3>, 4> processes{};
+    for (auto& process : processes) process = {random(), random() % 6, random()};
+    processes[0][1] = 0;
     ParallelFor(processes.size(), processes.size(), [&](size_t i) {
       schedule.Run(processes[i][0],
                    [&](SimulatedStore& view) { act(view, processes[i][1], processes[i][2]); });

@@ -89,7 +89,7 @@ int List(const char* /*path*/, void* buffer, fuse_fill_dir_t add, off_t /*offset
          fuse_file_info* info, fuse_readdir_flags /*flags*/) {
   const bool listed = BestEffort([&] {
     for (const std::string& name : ListDirectory(PathOfFd(FileOf(info).fd.get())))
-      add(buffer, name.c_str(), nullptr, 0, {});
+      add(buffer, name.c_str(), nullptr, 0, static_cast<fuse_fill_dir_flags>(0));
   });
   return listed ? 0 : -EIO;
 }

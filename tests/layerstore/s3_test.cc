@@ -152,7 +152,8 @@ TEST_F(S3, SettingsComeFromTheAddressThenVariablesThenFiles) {
 
 TEST_F(S3, ThrottlingAndServerFailuresAreTriedAgain) {
   std::atomic<size_t> count = 0;
-  const std::string answers[] = {Refusal(503, "SlowDown"), Refusal(500, "InternalError"), "",
+  const std::string answers[] = {Refusal(503, "SlowDown"), Refusal(500, "InternalError"),
+                                 Reply(200, "data").substr(0, Reply(200, "data").size() - 2),
                                  Reply(200, "data")};
   MockServer server([&](const std::string&) { return answers[count++ % 4]; });
   EXPECT_EQ(On(server)->Get("k"), "data");

@@ -169,7 +169,8 @@ TEST_F(Stores, AKilledWritersFileIsNoObjectAndALinkToNowhereIsAnError) {
   EXPECT_EQ(writer_->DeleteUnfinished(UnixSeconds() + 3600), 3);
   EXPECT_THAT(ListDirectory(directory_.path() / "a"), ElementsAre("large"));
   std::filesystem::create_symlink("unmounted", directory_.path() / "a/refs");
-  EXPECT_FAILS(kFailed, "a/refs", writer_->List("a/"));
+  for (const char* folder : {"a/", "a/refs/", "a/refs/base/"})
+    EXPECT_FAILS(kFailed, "a/refs", writer_->List(folder));
 }
 
 TEST_F(Stores, OnlyAnEmptyPlaceBecomesAStore) {

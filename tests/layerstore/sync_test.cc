@@ -112,6 +112,28 @@ TEST_F(Syncing, DamageAndTakenVersionsFailAlone) {
   EXPECT_EQ(to_->Problems(), "");
 }
 
+TEST_F(Syncing, ASnapshotBringsWhatItStandsOn) {
+  from_->Build("base/a:1", {File(1)});
+  from_->BuildSnapshot("snapshot/s:1", "base/a:1");
+  EXPECT_EQ(Run({{"snapshot/s:1"}}).totals.layers, 2);
+  to_->Collect(Duration(0));
+  EXPECT_EQ(Verify(to_, {.with_fsck = false}).checked_bytes, 100'000);
+}
+
+TEST_F(Syncing, ARepairWhoseUploadFailsChangesNoLayer) {
+  for (const char* name : {"base/a:1", "base/b:1"}) from_->Build(name, {File(1), TarFile(name)});
+  Run();
+  from_->Damage(File(1).data);
+  from_ = from_->View([](std::string_view operation, const std::string& key) {
+    if (operation == "put" && !key.starts_with("index/")) {
+      EXPECT_THAT(key, testing::StartsWith("packs/"));
+      Fail("no room");
+    }
+  });
+  EXPECT_THAT(Repair().damage,
+              testing::Each(testing::Field(&VerifyReport::Damage::repaired, false)));
+}
+
 TEST_F(Syncing, ADigestArrivesAsAPin) {
   const Digest layer = from_->Build("base/a:1", {File(1)});
   Run({{layer.ToString()}});

@@ -26,6 +26,7 @@ void PrintAsJson(const protocol::Status::Reply& status) {
   report["hit_rate"] = HitRate(status) ? Json(*HitRate(status)) : Json();
   report["cache_problem"] = OrNull(status.cache_problem);
   report["metrics_problem"] = OrNull(status.metrics_problem);
+  report["start_problem"] = OrNull(status.start_problem);
   report["layers"] = Json::array();
   for (const protocol::Status::Layer& layer : status.layers) {
     report["layers"].push_back({{"name", layer.name.Label()},
@@ -54,6 +55,8 @@ void PrintForPeople(protocol::Status::Reply status) {
       {"waits",
        fmt::format("{}, {:.2f} s in all; {} waiting now", count["waits"],
                    static_cast<double>(count["wait_microseconds"]) / 1e6, count["waiting"])}};
+  if (!status.start_problem.empty())
+    rows.push_back({"program", "an earlier one, since " + status.start_problem});
   if (!status.metrics_problem.empty()) rows.push_back({"metrics", status.metrics_problem});
   PrintTable(rows);
   rows = {{}, {"LAYER", "DRIVER", "USERS", "DIGEST"}};

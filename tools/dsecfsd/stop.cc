@@ -30,7 +30,10 @@ int Restart(const Settings& settings) {
     AwaitEnd(client->Call(protocol::Restart{DaemonCommand("worker", settings)}));
   }
   StartDaemon(settings);
-  NodeClient::Connect(root).Call(protocol::Status{});  // Answered only by the new worker.
+  // Answered only by the next worker.
+  const std::string problem = NodeClient::Connect(root).Call(protocol::Status{}).start_problem;
+  if (!problem.empty())
+    Fail("the earlier program still serves, since this one did not start: {}", problem);
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "layerstore/keys.h"
 #include "layerstore/store_list.h"
 #include "layerstore/upkeep/name_patterns.h"
 #include "tools/common/output.h"
@@ -72,8 +73,16 @@ int Remove(const Arguments& arguments, const Settings& settings) {
   std::vector<Ref> refs;
   try {
     refs = retention.Expired(ReadNamed(*store, arguments), UnixSeconds());
-    ParallelFor(arguments.dry_run ? 0 : refs.size(), kObjectsAtOnce,
-                [&](size_t i) { RemoveRef(*store, refs[i].name); });
+    ParallelFor(arguments.dry_run ? 0 : refs.size(), kObjectsAtOnce, [&](size_t i) {
+      // Reading many refs takes a while, and one that has been published anew since then stays.
+      const auto present = store->GetIfExists(keys::Ref(refs[i].name), {.revalidate = true});
+      if (refs[i].name.digest() && present != EncodeSealed(refs[i])) {
+        refs[i] = {};
+      } else {
+        RemoveRef(*store, refs[i].name);
+      }
+    });
+    std::erase_if(refs, [](const Ref& ref) { return !ref.name.kind(); });
   } catch (const Error& error) {
     throw error.Within("store " + store->Name());
   }
