@@ -31,3 +31,7 @@ if(DSEC_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${DSEC_SANITIZE})
 endif()
+if(DSEC_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # The instrumentation makes GCC see overruns inside std::string. The plain build keeps these.
+  add_compile_options(-Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
+endif()
