@@ -80,7 +80,9 @@ TEST_F(ChunkCacheTest, EvictsTheOldestEvenAfterReopening) {
 TEST_F(ChunkCacheTest, ShrinksToALoweredBound) {
   for (size_t i = 0; i < kFit; ++i) Insert(i);
   Reopen(kCapacity / 4);
-  EXPECT_TRUE(Eventually([this] { return BytesOnDisk() <= kCapacity / 4; })) << BytesOnDisk();
+  // Files are freed whole, and have the size that the earlier bound gave them.
+  EXPECT_TRUE(Eventually([this] { return BytesOnDisk() <= kCapacity / 4 + kCapacity / 8; }))
+      << BytesOnDisk();
   EXPECT_TRUE(Has(kFit - 1));
 }
 
