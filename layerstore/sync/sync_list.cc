@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,9 +18,26 @@ bool LooksLikeName(std::string_view word) {
   return word.find_first_of("/:*?[") != std::string_view::npos;
 }
 
+// A comment starts a line or follows a blank. Elsewhere a '#' is a spreadsheet's error.
+std::string_view WithoutComment(std::string_view line) {
+  return line.starts_with('#') ? ""
+                               : Trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+}
+
+// Programs write 10 as 10.0 or 1e+01 too. But 1.000 may be a thousand.
+uint64_t ParseUses(const std::string& word) {
+  double value = -1;
+  const bool is_number = std::from_chars(word.data(), word.data() + word.size(), value).ptr ==
+                         word.data() + word.size();
+  const bool is_ambiguous = word.size() > 4 && word[word.size() - 4] == '.';
+  const bool is_count =
+      is_number && !is_ambiguous && value >= 0 && value <= kMaxUses && value == std::floor(value);
+  return is_count ? static_cast<uint64_t>(value) : ParseCount(word, 0, kMaxUses);
+}
+
 // No name holds a separator, so quotes and columns need no more thought than this.
 std::vector<std::string> WordsOf(std::string_view line) {
-  std::string text(line.substr(0, line.find('#')));
+  std::string text(line);
   for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;)
     text[at] = text[at + 1] = ' ';
   std::ranges::replace_if(
@@ -30,7 +49,7 @@ std::vector<std::string> WordsOf(std::string_view line) {
   return words;
 }
 
-SyncRequest ParseLine(const std::vector<std::string>& words) {
+SyncRequest ParseLine(std::string_view line, const std::vector<std::string>& words) {
   std::vector<std::string> names;
   std::optional<uint64_t> uses;
   for (const std::string& word : words) {
@@ -40,10 +59,12 @@ SyncRequest ParseLine(const std::vector<std::string>& words) {
     } else if (uses) {
       Fail(ErrorKind::kUsage, "'{}' follows the count; write lines of ENV [USES]", word);
     } else {
-      uses = ParseCount(word, 0, kMaxUses);
+      uses = ParseUses(word);
     }
   }
   if (names.empty()) Fail(ErrorKind::kUsage, "it names no environment; write lines of ENV [USES]");
+  if (!uses && (line.ends_with(',') || line.ends_with(';')))
+    Fail(ErrorKind::kUsage, "its count is empty; write one, or remove the separator");
   return {Join(names, ","), uses.value_or(1)};
 }
 
@@ -60,12 +81,13 @@ std::vector<SyncRequest> ParseSyncList(std::string_view file, const std::string&
   const std::string text = DecodeTextFile(file);
   std::vector<SyncRequest> requests;
   size_t number = 0;
-  for (const std::string_view line : Split(text, '\n')) {
+  for (const std::string_view whole : Split(text, '\n')) {
     ++number;
+    const std::string_view line = WithoutComment(whole);
     const std::vector<std::string> words = WordsOf(line);
     if (words.empty() || (requests.empty() && IsHeading(words))) continue;
     try {
-      requests.push_back(ParseLine(words));
+      requests.push_back(ParseLine(line, words));
     } catch (const Error& error) {
       Fail("{}, line {}: {}", name, number, error.what());
     }

@@ -285,13 +285,14 @@ TEST(SyncList, ReadsWhatPeopleAndSpreadsheetsSave) {
        {"env/a:1 5\nbase/b,toolkit/c:2\n",
         "\xEF\xBB\xBF# uses\r\n\r\n env/a:1\t5 \r\nbase/b, toolkit/c:2 # one\r\n",
         "environment,uses\n\"env/a:1\",5\n\"base/b,toolkit/c:2\",1",
-        "env/a:1;5\nbase/b,toolkit/c:2;\n", "      5 env/a:1\n      1 base/b,toolkit/c:2\n"}) {
+        "env/a:1;5.0\nbase/b,toolkit/c:2;1e+00\n",
+        "      5 env/a:1\n      1 base/b,toolkit/c:2\n"}) {
     EXPECT_THAT(ParseSyncList(text, "list"),
                 ElementsAre(FieldsAre("env/a:1", 5), FieldsAre("base/b,toolkit/c:2", 1)))
         << text;
   }
-  for (const char* line :
-       {"env/a:1 -5", "env/a:1 1,000", "env/a:1 many", "debian", "Env/A:1", "7"}) {
+  for (const char* line : {"env/a:1 -5", "env/a:1 1,000", "env/a:1 many", "env/a:1 1.000",
+                           "env/a:1,", "env/a:1,#REF!", "debian", "Env/A:1", "7"}) {
     EXPECT_FAILS(kFailed, "list, line 2", ParseSyncList(std::string("env/b\n") + line, "list"))
         << line;
   }
