@@ -173,14 +173,15 @@ UsrbioReader::UsrbioReader(const Path& directory)
 UsrbioReader::~UsrbioReader() {
   preparer_ = {};
   collector_ = {};
-  if (in_ring_ == 0) return;
-  // 3FS may yet write to the buffer, from those files, so they are left to the end of the process.
-  BestEffort([this] {
-    static auto* const left = new std::vector<std::pair<std::unique_ptr<Ring>, std::vector<Slot>>>;
-    static std::mutex left_mutex;
-    const std::scoped_lock lock(left_mutex);
-    left->emplace_back(std::move(ring_), std::move(slots_));
-  });
+  if (in_ring_ > 0) BestEffort([this] { AbandonRing(); });
+}
+
+// 3FS may yet write to the buffer, from those files, so they are left to the end of the process.
+void UsrbioReader::AbandonRing() {
+  static auto* const left = new std::vector<std::pair<std::unique_ptr<Ring>, std::vector<Slot>>>;
+  static std::mutex left_mutex;
+  const std::scoped_lock lock(left_mutex);
+  left->emplace_back(std::move(ring_), std::move(slots_));
 }
 
 bool UsrbioReader::Read(const Fd& file, const std::string& key, const ReadOptions& options,

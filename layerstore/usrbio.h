@@ -45,6 +45,7 @@ class UsrbioReader {
 
   void PrepareQueued(const std::stop_token& stop);
   void CollectResults(const std::stop_token& stop);
+  void AbandonRing();
   // These two need the lock.
   void Complete(Slot& slot, int64_t result);
   void Release(Slot& slot);
