@@ -9,11 +9,6 @@
 #include "tests/support/random_tree.h"
 #include "tests/support/test_node.h"
 
-#ifdef __SANITIZE_THREAD__
-// The distribution's RocksDB is not instrumented, so TSan sees its copies but not its atomics.
-extern "C" const char* __tsan_default_suppressions() { return "race:librocksdb.so\n"; }
-#endif
-
 namespace dsec {
 namespace {
 

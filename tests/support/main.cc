@@ -6,6 +6,11 @@
 #include "base/mount.h"
 #include "tests/support/skip.h"
 
+#ifdef __SANITIZE_THREAD__
+// The distribution's RocksDB is not instrumented, so TSan sees its copies but not its atomics.
+extern "C" const char* __tsan_default_suppressions() { return "race:librocksdb.so\n"; }
+#endif
+
 int main(int argc, char** argv) {
   // Whatever a test mounts then ends with it, even if it crashes. Where root may not mount, the
   // tests that need to say so themselves.
