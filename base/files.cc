@@ -115,6 +115,10 @@ void RemoveTree(const Path& path) {
   if (!RemoveLeaf(AT_FDCWD, path, path)) Fail("{} was written during its removal", path.native());
 }
 
+void EmptyDirectory(const Path& path) {
+  for (const std::string& name : ListDirectory(path)) RemoveTree(path / name);
+}
+
 Xattrs ReadXattrs(const Path& path) {
   const std::string names =
       ReadSized(path, [&](char* out, size_t size) { return llistxattr(path.c_str(), out, size); });

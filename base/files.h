@@ -30,6 +30,8 @@ std::vector<std::string> ListDirectory(const Path& path);
 
 // Removes a tree of any depth, if it exists. Follows no link and enters no mount.
 void RemoveTree(const Path& path);
+// Leaves `path` itself, which may be a mount point or a link.
+void EmptyDirectory(const Path& path);
 
 // The extended attributes of `path` itself, also when it is a link.
 using Xattrs = std::map<std::string, std::string>;

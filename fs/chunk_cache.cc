@@ -136,11 +136,10 @@ void ChunkCache::Open() {
 std::optional<std::string> ChunkCache::Find(const Digest& digest, uint32_t size) {
   const std::shared_lock database_lock(database_mutex_);
   if (!database_) return std::nullopt;
-  rocksdb::ReadOptions options;
-  options.verify_checksums = false;  // Ours is faster, and covers the same bytes.
   rocksdb::PinnableSlice value;
+  // RocksDB's checksums stay on beside ours: it aborts on a damaged block of keys that it trusts.
   const rocksdb::Status status =
-      database_->Get(options, database_->DefaultColumnFamily(), Key(kRecord, digest), &value);
+      database_->Get({}, database_->DefaultColumnFamily(), Key(kRecord, digest), &value);
   if (status.IsNotFound()) return std::nullopt;
   const std::string_view record = value.ToStringView();
   if (!status.ok() || record.size() <= kRecordHeader ||
@@ -310,10 +309,7 @@ void ChunkCache::Mend() {
   lock.unlock();
   if (discard) {
     database_.reset();
-    // The directory itself may be a mount point or a link, to keep the cache on another disk.
-    BestEffort([this] {
-      for (const std::string& name : ListDirectory(directory_)) RemoveTree(directory_ / name);
-    });
+    BestEffort([this] { EmptyDirectory(directory_); });
   }
   if (!database_) Open();
 }

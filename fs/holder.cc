@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -28,6 +29,7 @@ using Command = std::vector<std::string>;
 
 constexpr Duration kLockPatience = std::chrono::seconds(30);
 constexpr Duration kPauseAfterFailedStart(200);
+constexpr Duration kCrashMemory = std::chrono::minutes(1);
 
 // Returns nothing if another holder serves. One that is still starting or stopping is waited for.
 Fd LockRoot(const NodeRoot& root) {
@@ -138,6 +140,16 @@ Process ReplaceWorker(const NodeRoot& root, const SpawnOptions& options, Keeper&
   return worker;
 }
 
+bool IsCrash(int status) {
+  return status == 128 + SIGABRT || status == 128 + SIGSEGV || status == 128 + SIGBUS;
+}
+
+// If it is the cache's files that crash each worker, readers would otherwise wait for ever.
+void EmptyCache(const NodeRoot& root) {
+  Log(Severity::kWarning, "cache_emptied", {{"reason", "two workers crashed within a minute"}});
+  BestEffort([&] { EmptyDirectory(root.cache()); });
+}
+
 // Waits for one of `signals`, and returns whether it asks us to stop.
 bool AwaitStopOrEnd(const Fd& signals, const Process& worker, Keeper& keeper) {
   for (;;) {
@@ -193,6 +205,7 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
   KnownGood good(worker_command, worker);
   on_ready();
 
+  Clock::time_point forget_crash;
   for (;;) {
     const bool stop = AwaitStopOrEnd(arrived, worker, keeper);
     if (stop) worker.Signal(SIGINT);
@@ -200,6 +213,8 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
     if (stop || status == kWorkerStopped) return;
     if (status != kWorkerRestarts)
       Log(Severity::kError, "worker_ended", {{"status", std::to_string(status)}});
+    if (IsCrash(status) && Clock::now() < std::exchange(forget_crash, Clock::now() + kCrashMemory))
+      EmptyCache(root);
     while ((worker = ReplaceWorker(root, spawn, keeper, good)).pid() < 0) {
       const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};
       const int signal = sigtimedwait(&signals, nullptr, &pause);

@@ -124,6 +124,28 @@ TEST_F(ChunkCacheTest, WorksAgainWhicheverFilesAreDamagedOrLost) {
   }
 }
 
+TEST_F(ChunkCacheTest, ADamagedBlockOfKeysIsAMissAndNoCrash) {
+  constexpr size_t kChunks = 100;
+  for (size_t i = 0; i < kChunks; ++i) Insert(i);
+  cache_.reset();
+  const Path whole = directory_.path() / "whole";
+  std::filesystem::rename(path(), whole);
+  const std::vector<Path> files = FilesUnder(whole);
+  const auto table = std::ranges::find(files, ".sst", &Path::extension);
+  ASSERT_NE(table, files.end());
+  const std::string keys = ReadFile(*table);
+  size_t misses = 0;
+  for (size_t at = 0; at + 64 < keys.size(); at += keys.size() / 16) {
+    std::filesystem::copy(whole, path());
+    WriteFile(path() / table->filename(), std::string(keys).replace(at, 64, 64, '\xff'));
+    Reopen();
+    for (size_t i = 0; i < kChunks; ++i) misses += Has(i) ? 0 : 1;
+    cache_.reset();
+    RemoveTree(path());
+  }
+  EXPECT_GT(misses, 0);
+}
+
 TEST_F(ChunkCacheTest, ComesBackWhenDeletedWhileOpen) {
   Insert(0);
   RemoveTree(path());

@@ -1,4 +1,6 @@
 // The daemon's life: starting, stopping, being replaced and being killed.
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "base/error.h"
@@ -72,6 +74,24 @@ TEST_F(DaemonTest, AWorkerCanBeKilledWhileAnUnmountWaitsForReads) {
   }));
   KillAndAwait(worker);
   EXPECT_THAT(OfEachLayer("name"), IsEmpty());
+}
+
+TEST_F(DaemonTest, ASecondCrashInARowEmptiesTheCacheAndAKillDoesNot) {
+  const Files files = RandomFiles(1, 2, kMiB);
+  Build("base/b:1", files);
+  ExpectToRead("base/b:1", files);
+  node_.MustRun({"dsecfsd", "restart"});
+  const Path mounted = MountNew("base/b:1");
+  for (const int signal : {SIGKILL, SIGKILL, SIGABRT, SIGABRT}) {
+    EXPECT_GT(Status("cache_bytes"), kMiB);
+    const uint64_t worker = Status("pid");
+    const rlimit no_core{};
+    prlimit(static_cast<pid_t>(worker), RLIMIT_CORE, &no_core, nullptr);
+    kill(static_cast<pid_t>(worker), signal);
+    ASSERT_TRUE(Eventually([&] { return !exists(Path(fmt::format("/proc/{}", worker))); }));
+  }
+  EXPECT_LT(Status("cache_bytes"), kMiB);
+  EXPECT_TRUE(Holds(mounted, files));
 }
 
 TEST_F(DaemonTest, ANewWorkerKnowsEveryUsersStore) {
