@@ -2,8 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace dsec {
+namespace {
+
+// Idle threads take turns, so each in time fills a stack and an allocator's cache of its own.
+constexpr size_t kMaxIdleThreads = 64;
+
+}  // namespace
 
 void ThreadPool::AwaitIdle() {
   std::unique_lock lock(mutex_);
@@ -17,6 +24,7 @@ ThreadPool::~ThreadPool() {
   lock.unlock();
   work_arrived_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  if (retired_.joinable()) retired_.join();
 }
 
 void ThreadPool::Run(std::function<void()> task) {
@@ -43,8 +51,19 @@ void ThreadPool::Work() {
     task();
     task = nullptr;  // What it captured may call Run() as it dies.
     lock.lock();
+    if (idle_ >= kMaxIdleThreads + tasks_.size()) break;
     if (++idle_ == threads_.size()) all_idle_.notify_all();
   }
+  Retire(lock);
+}
+
+void ThreadPool::Retire(std::unique_lock<std::mutex>& lock) {
+  const auto self = std::ranges::find(threads_, std::this_thread::get_id(), &std::thread::get_id);
+  std::thread previous = std::exchange(retired_, std::move(*self));
+  threads_.erase(self);
+  if (idle_ == threads_.size()) all_idle_.notify_all();
+  lock.unlock();
+  if (previous.joinable()) previous.join();
 }
 
 void ParallelFor(size_t count, size_t max_threads, const std::function<void(size_t)>& task) {

@@ -9,8 +9,8 @@
 
 namespace dsec {
 
-// Runs tasks in the order given, on threads that start as they are needed. Safe for concurrent
-// use, also from its own tasks.
+// Runs tasks in the order given, on threads that start as they are needed. Few of them outlive a
+// burst. Safe for concurrent use, also from its own tasks.
 class ThreadPool {
  public:
   explicit ThreadPool(size_t max_threads) : max_threads_(max_threads) {}
@@ -24,6 +24,7 @@ class ThreadPool {
 
  private:
   void Work();
+  void Retire(std::unique_lock<std::mutex>& lock);
 
   const size_t max_threads_;
 
@@ -32,6 +33,7 @@ class ThreadPool {
   std::condition_variable all_idle_;
   std::deque<std::function<void()>> tasks_;
   std::vector<std::thread> threads_;
+  std::thread retired_;  // The last to end, which joins the one before it.
   size_t idle_ = 0;
   bool stopping_ = false;
 };

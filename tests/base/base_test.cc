@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <latch>
 #include <thread>
 
 #include "base/files.h"
@@ -12,6 +13,7 @@
 #include "base/thread_pool.h"
 #include "base/units.h"
 #include "tests/support/errors.h"
+#include "tests/support/test_node.h"
 
 namespace dsec {
 namespace {
@@ -116,6 +118,15 @@ TEST(Sockets, CarryLargeMessagesAndDescriptorsAtLongPaths) {
   ends.first.Reset();
   EXPECT_FALSE(ReceiveMessage(ends.second.get()));
   EXPECT_FAILS(kUnavailable, "went away", SendMessage(ends.second.get(), "x"));
+}
+
+TEST(Threads, MostOfAPoolEndsAfterABurst) {
+  constexpr ptrdiff_t kBurst = 200;
+  std::latch all_running(kBurst);
+  ThreadPool pool(kBurst);
+  for (ptrdiff_t i = 0; i < kBurst; ++i) pool.Run([&] { all_running.arrive_and_wait(); });
+  pool.AwaitIdle();
+  EXPECT_TRUE(Eventually([] { return ListDirectory("/proc/self/task").size() < kBurst / 2; }));
 }
 
 TEST(Threads, APoolFinishesTasksThatItsTasksAdd) {
