@@ -150,7 +150,10 @@ TEST_F(Syncing, AKilledSyncDoesNotCopyItsFinishedPacksAgain) {
   });
   EXPECT_FAILS(kFailed, "killed", Run());
   EXPECT_THAT(NamesIn(*whole), IsEmpty());
-  EXPECT_LT(Run().totals.chunk_bytes, 13 * kMiB);
+  // Uploads overlap, so any of the three packs may be the one that was lost.
+  const uint64_t finished = whole->BytesUnder("packs/");
+  EXPECT_GT(finished, 35 * kMiB);
+  EXPECT_LT(finished + Run().totals.chunk_bytes, 61 * kMiB);
   EXPECT_EQ(whole->Problems(), "");
 }
 
