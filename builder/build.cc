@@ -36,6 +36,9 @@ void CheckUsage(const BuildOptions& options) {
   if (options.from_upper && !options.prefix.empty()) {
     Fail(ErrorKind::kUsage, "a writable layer stays where it was mounted; leave out --prefix");
   }
+  if (!options.from_upper && !options.selection.KeepsAll()) {
+    Fail(ErrorKind::kUsage, "--only and --omit need --from-upper; other sources take --exclude");
+  }
 }
 
 // For files that the new layer takes from those below. A layer lies whole in one store, so a pack
@@ -77,15 +80,16 @@ void OwnImpliedDirectories(const TreeNode& directory, const TreeNode& top, bool 
 }
 
 // `mounted_on` is given for a writable layer.
-void ReadSource(const std::string& source, const Fd& file, const MergedTree* mounted_on,
+void ReadSource(const BuildOptions& options, const Fd& file, const MergedTree* mounted_on,
                 const SourceSink& sink) {
-  const std::string name = source == "-" ? "standard input" : source;
+  const std::string name = options.source == "-" ? "standard input" : options.source;
   try {
     struct stat status{};
     Check(fstat(file.get(), &status), "cannot examine it");
-    if (mounted_on != nullptr) {
-      if (!S_ISDIR(status.st_mode)) Fail(ErrorKind::kUsage, "--from-upper takes a directory");
-      ReadWritableLayer(PathOfFd(file.get()), *mounted_on, sink);
+    if (mounted_on != nullptr && S_ISDIR(status.st_mode)) {
+      ReadWritableLayer(PathOfFd(file.get()), *mounted_on, options.selection, sink);
+    } else if (mounted_on != nullptr) {
+      ReadWritableLayer(StreamOfFile(file.get(), sink.tick), *mounted_on, options.selection, sink);
     } else if (S_ISDIR(status.st_mode)) {
       ReadDirectory(PathOfFd(file.get()), sink);
     } else if (IsErofsImage(file.get())) {
@@ -125,7 +129,7 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
       if (!options.on_progress) return;
       options.on_progress({tree.entry_count(), content.bytes_read(), packs.written_bytes()});
     };
-    ReadSource(options.source, source, options.from_upper ? &lower->merged() : nullptr,
+    ReadSource(options, source, options.from_upper ? &lower->merged() : nullptr,
                {tree, content, tick, options.rules});
     content.Finish();
     // Ctrl-C also ends the writer of a pipe, whose tar may then look whole.

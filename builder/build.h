@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "builder/path_selection.h"
 #include "builder/source_rules.h"
 #include "layerstore/names.h"
 #include "layerstore/store_list.h"
@@ -27,6 +28,8 @@ struct BuildOptions {
   std::vector<LayerRef> on;
   // The source is an overlayfs writable layer that was mounted on `on`.
   bool from_upper = false;
+  // What is kept of a writable layer.
+  PathSelection selection;
   SourceRules rules;
   // Moves a version that has other content.
   bool force = false;

@@ -4,10 +4,10 @@
 namespace dsec {
 namespace {
 
-void AddTree(DiskReader& reader, const DiskEntry& entry) {
-  reader.Add(entry);
+void AddTree(DiskReader& reader, const SourceEntry& entry) {
+  reader.Add(entry, nullptr);
   if (!entry.IsDirectory()) return;
-  reader.ForEachChild(entry, [&](const DiskEntry& child) { AddTree(reader, child); });
+  reader.ForEachChild(entry, [&](const SourceEntry& child) { AddTree(reader, child); });
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "builder/disk_reader.h"
 
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,8 +18,8 @@ constexpr size_t kReadSize = 256 * kKiB;
   Fail("it changed while it was read; stop what writes it, and build again");
 }
 
-DiskEntry Examine(int parent, std::string name, std::string path) {
-  DiskEntry entry{parent, std::move(name), std::move(path)};
+SourceEntry Examine(int parent, std::string name, std::string path) {
+  SourceEntry entry{parent, std::move(name), std::move(path)};
   ForEntry(entry.path, [&] {
     Check(fstatat(parent, entry.name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW),
           "cannot examine it");
@@ -25,12 +27,12 @@ DiskEntry Examine(int parent, std::string name, std::string path) {
   return entry;
 }
 
-DiskEntry WithXattrs(DiskEntry entry) {
+SourceEntry WithXattrs(SourceEntry entry) {
   ForEntry(entry.path, [&] { entry.xattrs = ReadXattrs(PathOfFd(entry.parent) / entry.name); });
   return entry;
 }
 
-Fd OpenUnchanged(const DiskEntry& entry) {
+Fd OpenUnchanged(const SourceEntry& entry) {
   return ForEntry(entry.path, [&] {
     Fd file = OpenAt(entry.parent, entry.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     CheckUnchanged(file.get(), entry.status);
@@ -53,23 +55,30 @@ void CheckUnchanged(int file, const struct stat& before) {
 DiskReader::DiskReader(const Path& directory, const SourceSink& sink)
     : sink_(sink), root_(Open(directory, O_PATH | O_DIRECTORY)), buffer_(kReadSize, '\0') {}
 
-DiskEntry DiskReader::Root() const { return WithXattrs(Examine(root_.get(), ".", ".")); }
+SourceEntry DiskReader::Root() const { return WithXattrs(Examine(root_.get(), ".", ".")); }
 
-void DiskReader::ForEachChild(const DiskEntry& directory,
-                              const std::function<void(DiskEntry)>& visit) const {
+void DiskReader::ForEachChild(const SourceEntry& directory,
+                              const std::function<void(SourceEntry)>& visit) const {
   const Fd file = OpenUnchanged(directory);
   const std::string prefix = directory.path == "." ? "" : directory.path + "/";
   for (const std::string& name : ListDirectory(file.get(), directory.path)) {
     sink_.tick();
     // Asked first, since what is excluded may well come and go meanwhile.
     if (sink_.rules.Excludes(prefix + name, false)) continue;
-    DiskEntry child = Examine(file.get(), name, prefix + name);
+    SourceEntry child = Examine(file.get(), name, prefix + name);
     if (child.IsDirectory() && sink_.rules.Excludes(child.path, true)) continue;
     visit(WithXattrs(std::move(child)));
   }
 }
 
-TreeNode& DiskReader::Add(const DiskEntry& entry, const FileContent* content) {
+// Without the privilege, only a change is refused. Asking for capabilities would not do, since
+// those of a user namespace do not count.
+bool DiskReader::SeesTrustedXattrs() const {
+  const Fd file(Check(memfd_create("probe", MFD_CLOEXEC), "cannot make a file in memory"));
+  return fremovexattr(file.get(), "trusted.probe") == 0 || errno != EPERM;
+}
+
+TreeNode& DiskReader::Add(const SourceEntry& entry, const FileContent* content) {
   const struct stat& status = entry.status;
   TreeNode* unshared = nullptr;
   TreeNode*& node = status.st_nlink > 1 && !entry.IsDirectory()
@@ -88,7 +97,7 @@ TreeNode& DiskReader::Add(const DiskEntry& entry, const FileContent* content) {
   return *node;
 }
 
-TreeNode& DiskReader::AddNode(const DiskEntry& entry) {
+TreeNode& DiskReader::AddNode(const SourceEntry& entry) {
   const struct stat& status = entry.status;
   CheckFileSize(status.st_size);
   Attributes attributes =
@@ -107,7 +116,7 @@ TreeNode& DiskReader::AddNode(const DiskEntry& entry) {
   return sink_.tree.AddSymlink(entry.path, std::move(attributes), {buffer_.data(), size});
 }
 
-void DiskReader::ReadContent(const DiskEntry& entry, FileContent& content) {
+void DiskReader::ReadContent(const SourceEntry& entry, FileContent& content) {
   const Fd file = OpenUnchanged(entry);
   const uint64_t size = entry.status.st_size;
   const bool may_have_holes = static_cast<uint64_t>(entry.status.st_blocks) * 512 < size;

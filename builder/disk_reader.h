@@ -9,36 +9,23 @@
 #include <map>
 #include <string>
 
-#include "builder/sources.h"
+#include "builder/entry_reader.h"
 
 namespace dsec {
 
-struct DiskEntry {
-  int parent = -1;
-  std::string name;
-  std::string path;  // In the source. "." for its root.
-  struct stat status{};
-  Xattrs xattrs;
-
-  bool IsDirectory() const { return S_ISDIR(status.st_mode); }
-};
-
-// Errors name the entry.
-class DiskReader {
+class DiskReader : public EntryReader {
  public:
   DiskReader(const Path& directory, const SourceSink& sink);
 
-  DiskEntry Root() const;
-  // Leaves out those that are excluded.
-  void ForEachChild(const DiskEntry& directory, const std::function<void(DiskEntry)>& visit) const;
-
-  // Adds the entry, without a directory's children. A file's bytes are read unless `content` is
-  // given, or another link to it has been added.
-  TreeNode& Add(const DiskEntry& entry, const FileContent* content = nullptr);
+  SourceEntry Root() const override;
+  void ForEachChild(const SourceEntry& directory,
+                    const std::function<void(SourceEntry)>& visit) const override;
+  bool SeesTrustedXattrs() const override;
+  TreeNode& Add(const SourceEntry& entry, const FileContent* content) override;
 
  private:
-  TreeNode& AddNode(const DiskEntry& entry);
-  void ReadContent(const DiskEntry& entry, FileContent& content);
+  TreeNode& AddNode(const SourceEntry& entry);
+  void ReadContent(const SourceEntry& entry, FileContent& content);
 
   const SourceSink& sink_;
   const Fd root_;

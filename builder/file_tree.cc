@@ -197,6 +197,8 @@ void FileTree::Remove(std::string_view path) {
     parent->entries.erase(parts.back());
 }
 
+TreeNode* FileTree::FindOwn(std::string_view path) { return LookUp(Owned(PartsOf(path))).first; }
+
 std::pair<TreeNode*, bool> FileTree::LookUp(std::span<const std::string> parts) {
   TreeNode* node = &nodes_.front();
   Step step{node, !node->opaque};

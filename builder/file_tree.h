@@ -43,6 +43,9 @@ class FileTree {
   // Drops this layer's own entry, if it has one.
   void Remove(std::string_view path);
 
+  // This layer's own entry, or null. It follows no link.
+  TreeNode* FindOwn(std::string_view path);
+
   // The target of a hard link. Throws if there is none.
   TreeNode& FindLinkTarget(std::string_view path);
 

@@ -1,43 +1,33 @@
 #include "builder/overlay_marks.h"
 
-#include <sys/mman.h>
-#include <sys/xattr.h>
-
 namespace dsec {
 namespace {
 
 constexpr std::string_view kUserOverlayPrefix = "user.overlay.";
 constexpr std::string_view kEscape = "overlay.";
 
-// Without the privilege, trusted xattrs just seem absent, and only a change is refused. Asking for
-// capabilities would not do, since those of a user namespace do not count.
-bool CanReadTrustedXattrs() {
-  const Fd file(Check(memfd_create("probe", MFD_CLOEXEC), "cannot make a file in memory"));
-  return fremovexattr(file.get(), "trusted.probe") == 0 || errno != EPERM;
-}
-
 struct MarksSeen {
   bool trusted = false;
   bool user = false;
 };
 
-void LookForMarks(const DiskReader& layer, DiskEntry entry, size_t depth, MarksSeen& seen) {
+void LookForMarks(const EntryReader& layer, SourceEntry entry, size_t depth, MarksSeen& seen) {
   seen.trusted = seen.trusted || !TakeMarks(entry.xattrs, kOverlayPrefix).empty();
   seen.user = seen.user || !TakeMarks(entry.xattrs, kUserOverlayPrefix).empty();
   if (seen.trusted || !entry.IsDirectory() || depth > limits::kDepth) return;
   layer.ForEachChild(
-      entry, [&](DiskEntry child) { LookForMarks(layer, std::move(child), depth + 1, seen); });
+      entry, [&](SourceEntry child) { LookForMarks(layer, std::move(child), depth + 1, seen); });
 }
 
 }  // namespace
 
-std::string_view FindMarkPrefix(const DiskReader& layer) {
+std::string_view FindMarkPrefix(const EntryReader& layer) {
   // From Linux 6.6 on, mounting marks the root. Before that, the first copy-up usually does.
   Xattrs root = layer.Root().xattrs;
   if (!TakeMarks(root, kOverlayPrefix).empty()) return kOverlayPrefix;
   const Xattrs user_marks = TakeMarks(root, kUserOverlayPrefix);
   if (user_marks.contains("uuid") || user_marks.contains("impure")) return kUserOverlayPrefix;
-  if (!CanReadTrustedXattrs()) {
+  if (!layer.SeesTrustedXattrs()) {
     Fail(
         "only root (CAP_SYS_ADMIN) can see which directories of a writable layer were replaced or "
         "renamed; run this with sudo");

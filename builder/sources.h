@@ -9,6 +9,7 @@
 #include "builder/byte_stream.h"
 #include "builder/content_writer.h"
 #include "builder/file_tree.h"
+#include "builder/path_selection.h"
 #include "builder/recipe.h"
 #include "builder/source_rules.h"
 
@@ -30,7 +31,11 @@ void ReadDirectory(const Path& directory, const SourceSink& sink);
 
 // An overlayfs writable layer that was mounted on `lower`. The tree must stand on the same, with no
 // prefix and with `directories_replace_links`.
-void ReadWritableLayer(const Path& directory, const MergedTree& lower, const SourceSink& sink);
+void ReadWritableLayer(const Path& directory, const MergedTree& lower,
+                       const PathSelection& selection, const SourceSink& sink);
+// The same from a tar of that directory, which has its whiteouts and marks as they are on disk.
+void ReadWritableLayer(ByteStream tar, const MergedTree& lower, const PathSelection& selection,
+                       const SourceSink& sink);
 
 // An image such as mkfs.erofs makes. Reading it needs root.
 bool IsErofsImage(int file);

@@ -11,6 +11,7 @@
 #include "builder/disk_reader.h"
 #include "builder/overlay_marks.h"
 #include "builder/sources.h"
+#include "builder/spooled_tar.h"
 
 namespace dsec {
 namespace {
@@ -28,7 +29,7 @@ struct Merge {
   bool copied = false;
 };
 
-bool IsWhiteout(const DiskEntry& entry, const Xattrs& marks) {
+bool IsWhiteout(const SourceEntry& entry, const Xattrs& marks) {
   const struct stat& status = entry.status;
   if (S_ISCHR(status.st_mode)) return status.st_rdev == 0;
   return S_ISREG(status.st_mode) && status.st_size == 0 && marks.contains("whiteout");
@@ -46,32 +47,37 @@ void CheckHasAllItsNames(const Xattrs& marks) {
 
 class UpperSource {
  public:
-  UpperSource(const Path& directory, const MergedTree& lower, const SourceSink& sink)
-      : lower_(lower), tree_(sink.tree), reader_(directory, sink) {}
+  UpperSource(EntryReader& reader, const MergedTree& lower, const PathSelection& selection,
+              FileTree& tree)
+      : lower_(lower), selection_(selection), tree_(tree), reader_(reader) {}
 
   void ReadAll() {
-    DiskEntry root = reader_.Root();
+    SourceEntry root = reader_.Root();
     TakeMarks(root.xattrs, prefix_);
-    reader_.Add(root);
+    reader_.Add(root, nullptr);
     AddChildren(root, {Below{"", lower_.Root()}});
+    selection_.Trim(tree_, lower_);
   }
 
  private:
-  void AddChildren(const DiskEntry& directory, const Merge& merge) {
-    reader_.ForEachChild(directory, [&](DiskEntry child) {
+  void AddChildren(const SourceEntry& directory, const Merge& merge) {
+    reader_.ForEachChild(directory, [&](SourceEntry child) {
+      const PathSelection::Place place = selection_.PlaceOf(child.path);
+      if (place == PathSelection::kOutside) return;
       const Xattrs marks = TakeMarks(child.xattrs, prefix_);
       if (child.IsDirectory()) {
         AddDirectory(child, marks, merge);
-      } else if (!IsWhiteout(child, marks)) {
+      } else if (place == PathSelection::kInside && !IsWhiteout(child, marks)) {
         AddFile(child, marks, merge);
       } else if (Find(merge.below, child.name)) {
+        // A file or link in place of a parent has deleted what was under that, as a whiteout has.
         ForEntry(child.path,
                  [&] { merge.copied ? tree_.Remove(child.path) : tree_.AddWhiteout(child.path); });
       }
     });
   }
 
-  void AddDirectory(const DiskEntry& entry, const Xattrs& marks, const Merge& parent) {
+  void AddDirectory(const SourceEntry& entry, const Xattrs& marks, const Merge& parent) {
     const std::optional<Below> covered = Find(parent.below, entry.name);
     const auto opaque = marks.find("opaque");
     Merge merge{.copied = parent.copied};
@@ -88,15 +94,15 @@ class UpperSource {
       if (merge.below) tree_.AddFromBelow(entry.path, merge.below->path);
       merge.copied = true;
     });
-    TreeNode& node = reader_.Add(entry);
+    TreeNode& node = reader_.Add(entry, nullptr);
     if (covered && !in_place && !parent.copied) node.opaque = true;
     AddChildren(entry, merge);
   }
 
-  void AddFile(const DiskEntry& entry, const Xattrs& marks, const Merge& parent) {
+  void AddFile(const SourceEntry& entry, const Xattrs& marks, const Merge& parent) {
     ForEntry(entry.path, [&] { CheckHasAllItsNames(marks); });
     if (!S_ISREG(entry.status.st_mode) || !marks.contains("metacopy")) {
-      reader_.Add(entry);
+      reader_.Add(entry, nullptr);
       return;
     }
     // Only its attributes were copied up.
@@ -110,7 +116,7 @@ class UpperSource {
 
   // Where the entry is below. A redirect is a path from the root, or else a name in the directory
   // that its parent merges with.
-  std::optional<Below> Origin(const DiskEntry& entry, const Xattrs& marks,
+  std::optional<Below> Origin(const SourceEntry& entry, const Xattrs& marks,
                               const Merge& parent) const {
     const auto redirect = marks.find("redirect");
     if (redirect == marks.end()) return Find(parent.below, entry.name);
@@ -128,15 +134,16 @@ class UpperSource {
     return Below{fmt::format("{}/{}", directory->path, name), std::move(*node)};
   }
 
-  static void FailOtherEnvironment(const DiskEntry& entry) {
+  static void FailOtherEnvironment(const SourceEntry& entry) {
     ForEntry(entry.path, [] {
       Fail("what it was made from is not below it; give --on the environment that was mounted");
     });
   }
 
   const MergedTree& lower_;
+  const PathSelection& selection_;
   FileTree& tree_;
-  DiskReader reader_;
+  EntryReader& reader_;
   const std::string_view prefix_ = FindMarkPrefix(reader_);
 };
 
@@ -151,11 +158,19 @@ bool IsMountedOverlay(const Path& directory) {
 
 }  // namespace
 
-void ReadWritableLayer(const Path& directory, const MergedTree& lower, const SourceSink& sink) {
+void ReadWritableLayer(const Path& directory, const MergedTree& lower,
+                       const PathSelection& selection, const SourceSink& sink) {
   if (IsMountedOverlay(directory)) {
     Fail("it is a mounted overlay, which shows no deletions; give the mount's upper directory");
   }
-  UpperSource(directory, lower, sink).ReadAll();
+  DiskReader reader(directory, sink);
+  UpperSource(reader, lower, selection, sink.tree).ReadAll();
+}
+
+void ReadWritableLayer(ByteStream tar, const MergedTree& lower, const PathSelection& selection,
+                       const SourceSink& sink) {
+  SpooledTar reader(std::move(tar), sink);
+  UpperSource(reader, lower, selection, sink.tree).ReadAll();
 }
 
 }  // namespace dsec

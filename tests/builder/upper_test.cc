@@ -18,6 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using testing::HasSubstr;
+using Paths = std::vector<std::string>;
 
 // Few names, so that entries keep taking each other's places.
 constexpr const char* kNames[] = {"a", "b", "c", "d", ".wh.e"};
@@ -70,7 +71,8 @@ class Scrambler {
         lsetxattr(path.c_str(), kXattrs[random_() % std::size(kXattrs)], "y", 1, 0);
         break;
       case 6:
-        fs::create_hard_link(path, other, ignored);
+        // GNU tar would write the names of a FIFO as separate ones.
+        if (!fs::is_fifo(fs::symlink_status(path))) fs::create_hard_link(path, other, ignored);
         break;
       case 7:
         unlink(path.c_str());
@@ -132,6 +134,24 @@ class Upper : public NodeTest {
         {.on = ParseEnvironment(on), .from_upper = true, .rules = std::move(rules)});
   }
 
+  std::string TarOfUpper() const {
+    return Filter({"tar", "-C", upper_, "--format=pax", "--xattrs", "--xattrs-include=*",
+                   "--sparse", "-c", "."});
+  }
+
+  // Packs the directory and a tar of it, which must give one layer.
+  void PackPart(const Paths& only, const Paths& omit = {}) {
+    const BuildOptions options{
+        .on = ParseEnvironment("base/a"), .from_upper = true, .selection = {only, omit}};
+    const Digest from_directory = store_.BuildFrom("snapshot/s", upper_, options);
+    EXPECT_EQ(store_.Build("snapshot/tar", TarOfUpper(), options), from_directory);
+  }
+
+  std::string ShowPart(const Paths& only, const Paths& omit = {}) {
+    PackPart(only, omit);
+    return store_.Show("base/a,snapshot/s");
+  }
+
   // Overlayfs counts no links of a merged directory. "inode" still says which names share a file.
   void ExpectPacksAs(const Mount& live, const std::string& on = "base/a") {
     Pack(on);
@@ -164,6 +184,55 @@ TEST_P(RandomChanges, PackAsTheMountShowsThem) {
   for (int round = 0; round < 4 && !HasFailure(); ++round) {
     for (int step = 0; step < 40; ++step) scrambler.Step();
     ExpectPacksAs(live);
+    PackPart({});
+  }
+}
+
+bool IsUnder(const std::string& path, const std::string& directory) {
+  return path == directory || path.starts_with(directory + "/");
+}
+
+TEST_P(RandomChanges, OnlyWhatIsSelectedChanges) {
+  const auto& [options, seed] = GetParam();
+  std::mt19937 random(seed);
+  FillLower(lower_, 4, random);
+  const Mount live = MountLive(options);
+  Scrambler scrambler(live.target(), seed);
+  for (int step = 0; step < 60; ++step) scrambler.Step();
+  const auto snapshot = [](const Path& root) {
+    return Without(Without(SnapshotTree(root), "links"), "inode");
+  };
+  const TreeSnapshot before = snapshot(lower_);
+  const TreeSnapshot after = snapshot(live.target());
+
+  for (int round = 0; round < 4 && !HasFailure(); ++round) {
+    const TreeSnapshot& pool = round % 2 == 0 ? before : after;
+    const std::string only =
+        std::next(pool.begin(), 1 + static_cast<int>(random() % (pool.size() - 1)))->first;
+    SCOPED_TRACE(only);
+    bool hides_a_file = false;
+    for (Path parent = Path(only).parent_path(); !parent.empty(); parent = parent.parent_path()) {
+      hides_a_file = hides_a_file || (before.contains(parent) &&
+                                      !fs::is_directory(fs::symlink_status(lower_ / parent)));
+    }
+    if (hides_a_file) {
+      EXPECT_FAILS(kFailed, "has become a directory", PackPart({"/" + only}));
+      continue;
+    }
+    PackPart({"/" + only});
+    const TreeSnapshot packed = snapshot(MountOurs("base/a,snapshot/s", "ro").target());
+    TreeSnapshot expected = before;
+    std::erase_if(expected, [&](const auto& entry) { return IsUnder(entry.first, only); });
+    for (const auto& [path, properties] : after) {
+      const bool is_parent = path == "." || IsUnder(only, path);
+      // A parent has the mount's attributes only if something under it changed.
+      if (IsUnder(path, only) ||
+          (is_parent && packed.contains(path) && packed.at(path) == properties &&
+           (before.contains(path) || after.contains(only)))) {
+        expected[path] = properties;
+      }
+    }
+    EXPECT_EQ(Difference(expected, packed), "");
   }
 }
 
@@ -223,8 +292,7 @@ TEST_F(Upper, XattrWhiteoutsDeleteInBothForms) {
     WriteFile(upper_ / "d/f", "");
     ASSERT_EQ(setxattr((upper_ / "d").c_str(), (prefix + "opaque").c_str(), "x", 1, 0), 0);
     ASSERT_EQ(setxattr((upper_ / "d/f").c_str(), (prefix + "whiteout").c_str(), "", 0, 0), 0);
-    Pack();
-    EXPECT_EQ(store_.Show("base/a,snapshot/s"), "d/ d/sub/ d/sub/g=2");
+    EXPECT_EQ(ShowPart({}), "d/ d/sub/ d/sub/g=2");
   }
 }
 
@@ -236,6 +304,113 @@ TEST_F(Upper, WhatIsExcludedStaysAsItIsBelow) {
   WriteFile(live.target() / "new", "3");
   Pack("base/a", {.exclude = {PathPattern("d/*")}});
   EXPECT_EQ(store_.Show("base/a,snapshot/s"), "d/ d/f=1 d/sub/ d/sub/g=2 new=3");
+}
+
+TEST_F(Upper, OnlyKeepsParentsAttributesWhereSomethingChanged) {
+  FillSmallLower();
+  const Mount live = MountLive();
+  chmod((live.target() / "d").c_str(), 0700);
+  fs::remove(live.target() / "d/f");
+  fs::remove(live.target() / "d/sub/g");
+  WriteFile(live.target() / "d/sub/*", "3");
+  WriteFile(live.target() / "d/sub/new", "4");
+  EXPECT_EQ(ShowPart({"/d//sub/"}), "d/700 d/f=1 d/sub/ d/sub/*=3 d/sub/new=4");
+  EXPECT_EQ(ShowPart({"/d/sub/*", "/d/f"}), "d/700 d/sub/ d/sub/*=3 d/sub/g=2");
+  EXPECT_EQ(ShowPart({"/d/missing", "/no/such"}), "d/ d/f=1 d/sub/ d/sub/g=2");
+  EXPECT_EQ(ShowPart({"/d/sub"}, {"/d"}), "d/ d/f=1 d/sub/ d/sub/g=2");
+  EXPECT_EQ(ShowPart({"/"}, {"/d/sub/g", "/d/sub/*", "/no/such"}),
+            "d/700 d/sub/ d/sub/g=2 d/sub/new=4");
+}
+
+TEST_F(Upper, AParentThatWasReplacedHidesOnlyWhatIsSelected) {
+  FillSmallLower();
+  MakeDirectories(lower_ / "e/sub");
+  WriteFile(lower_ / "e/f", "5");
+  WriteFile(lower_ / "e/sub/h", "6");
+  const std::string rest = " e/ e/f=5 e/sub/ e/sub/h=6";
+  const Mount live = MountLive();
+  const Path d = live.target() / "d";
+  fs::remove_all(d);
+  EXPECT_EQ(ShowPart({"/d/sub"}), "d/ d/f=1" + rest);
+  fs::create_symlink("e", d);
+  EXPECT_EQ(ShowPart({"/d/sub"}), "d/ d/f=1" + rest);
+  EXPECT_EQ(ShowPart({}, {"/d/sub"}), "d->e" + rest);
+  fs::remove(d);
+  MakeDirectories(d / "sub");
+  WriteFile(d / "sub/new", "3");
+  EXPECT_EQ(ShowPart({"/d/sub"}), "d/ d/f=1 d/sub/ d/sub/new=3" + rest);
+  fs::remove_all(d);
+  fs::rename(live.target() / "e", d);
+  EXPECT_EQ(ShowPart({"/d/sub"}), "d/ d/f=1 d/sub/ d/sub/h=6" + rest);
+  EXPECT_EQ(ShowPart({}, {"/d/sub/h"}), "d/ d/f=5 d/sub/");
+}
+
+TEST_F(Upper, AParentMayNotHideALinkBelow) {
+  FillSmallLower();
+  fs::create_symlink("d", lower_ / "bin");
+  const Mount live = MountLive();
+  fs::remove(live.target() / "bin");
+  MakeDirectories(live.target() / "bin");
+  EXPECT_EQ(ShowPart({"/bin/f"}), "bin->d d/ d/f=1 d/sub/ d/sub/g=2");
+  WriteFile(live.target() / "bin/f", "3");
+  EXPECT_FAILS(kFailed, "give --only /bin", PackPart({"/bin/f"}));
+}
+
+TEST_F(Upper, LinksAcrossTheBorderBringTheirBytesAndNoOthers) {
+  FillSmallLower();
+  const Mount live = MountLive();
+  const uint64_t before = store_.PackBytes();
+  WriteFile(live.target() / "secret", RandomText(1, 100'000));
+  // In one pair or the other, the name outside comes first in the tar.
+  for (const auto& [outside, inside] : {std::pair("a", "d/x"), std::pair("z", "d/y")}) {
+    WriteFile(live.target() / outside, outside);
+    fs::create_hard_link(live.target() / outside, live.target() / inside);
+  }
+  EXPECT_EQ(ShowPart({"/d", "/secret/x"}), "d/ d/f=1 d/sub/ d/sub/g=2 d/x=a d/y=z");
+  store_.Build("snapshot/s", Tar({TarFile("a", "7"), TarDirectory("d"), TarHardLink("d/x", "a")}),
+               {.on = ParseEnvironment("base/a"), .from_upper = true, .selection = {{}, {"/a"}}});
+  EXPECT_EQ(store_.Show("base/a,snapshot/s"), "d/ d/f=1 d/sub/ d/sub/g=2 d/x=7");
+  EXPECT_LT(store_.PackBytes() - before, 1000);
+}
+
+TEST_F(Upper, TheProgramTakesATarWithHolesAndNeedsNoPrivilege) {
+  FillSmallLower();
+  const Mount live = MountLive();
+  fs::remove(live.target() / "d/f");
+  WriteFile(live.target() / "d/holes", "start");
+  fs::resize_file(live.target() / "d/holes", 1 << 30);
+  WriteAll(Open(live.target() / "d/holes", O_WRONLY | O_APPEND).get(), RandomText(1, 600'000),
+           "it");
+  WriteFile(live.target() / "d/ours", "3");
+  WriteFile(live.target() / "outside", "4");
+  PackPart({"/d"}, {"/d/ours"});
+  EXPECT_EQ(node_.MustRun({"unshare", "--map-root-user", ProgramPath("mkdsec-layer"), "build",
+                           "snapshot/piped", "-", "--from-upper", "--on", "base/a", "--only", "/d",
+                           "--omit", "/d/ours"},
+                          TarOfUpper()),
+            store_.Load("base/a,snapshot/s").layer(1).name().digest()->ToString() + "\n");
+}
+
+TEST_F(Upper, BadSelectionsAndTarsAreRefused) {
+  FillSmallLower();
+  store_.BuildFrom("base/a", lower_);
+  EXPECT_FAILS(kUsage, "--only 'd'", PathSelection({"d"}, {}));
+  EXPECT_FAILS(kUsage, "--omit '/d/../e'", PathSelection({}, {"/d/../e"}));
+  EXPECT_FAILS(kUsage, "--omit /", PathSelection({}, {"/"}));
+  EXPECT_FAILS(kUsage, "--from-upper",
+               store_.BuildFrom("base/b", lower_, {.selection = {{"/d"}, {}}}));
+  const auto pack = [&](const std::string& tar) {
+    store_.Build("snapshot/s", tar, {.on = ParseEnvironment("base/a"), .from_upper = true});
+  };
+  EXPECT_FAILS(kFailed, "'..'", pack(Tar({TarDirectory("d"), TarFile("d/../x")})));
+  EXPECT_FAILS(kFailed, "not a directory", pack(Tar({TarSymlink("l", "d"), TarFile("l/f")})));
+  EXPECT_FAILS(kFailed, "no earlier entry made 'd'", pack(Tar({TarFile("d/f")})));
+  EXPECT_FAILS(kFailed, "twice", pack(Tar({TarDirectory("d"), TarSymlink("d", "/")})));
+  EXPECT_FAILS(kFailed, "earlier file", pack(Tar({TarDirectory("d"), TarHardLink("d/l", "d")})));
+  EXPECT_FAILS(kFailed, "earlier file", pack(Tar({TarHardLink("l", "l")})));
+  EXPECT_FAILS(kDamaged, "entry 'x'",
+               pack(Tar({TarFile("x", std::string(5000, 'x'))}).substr(0, 3000)));
+  EXPECT_FAILS(kNotFound, "snapshot/s", store_.Load("snapshot/s"));
 }
 
 TEST_F(Upper, WhatWouldGiveAWrongLayerIsRefused) {

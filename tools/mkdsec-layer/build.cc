@@ -20,6 +20,8 @@ struct Arguments {
   std::string layer;
   std::optional<std::string> prefix;
   std::optional<std::string> on;
+  std::vector<std::string> only;
+  std::vector<std::string> omit;
   std::vector<std::string> exclude;
   std::optional<std::string> owner;
   std::optional<std::string> profile_from;
@@ -58,6 +60,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
   options.prefix = arguments.prefix.value_or("");
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
   options.index_copies = settings.index_copies();
+  options.selection = PathSelection(arguments.only, arguments.omit);
   options.rules = ParseRules(arguments);
   options.threads = arguments.threads
                         ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))
@@ -97,7 +100,13 @@ void AddBuild(Command program) {
   command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
   command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
   command.Flag("--from-upper", arguments.options.from_upper,
-               "SOURCE is an overlayfs writable layer that was mounted on the --on environment");
+               "SOURCE is an overlayfs writable layer, or a tar of one, that was mounted on the "
+               "--on environment");
+  command.Option(
+      "--only", "PATH", arguments.only,
+      "Of a writable layer, keep the changes at and under this path alone; may be repeated");
+  command.Option("--omit", "PATH", arguments.omit,
+                 "Of a writable layer, drop the changes at and under this path; may be repeated");
   command.Option("--exclude", "PATTERN", arguments.exclude,
                  "Leave out what matches, as in .gitignore; may be repeated");
   command.Option("--owner", "UID:GID", arguments.owner, "Give every entry this owner");
