@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "launcher/http/connection.h"
 
 namespace dsec::http {
@@ -45,8 +46,10 @@ class Exchange {
   virtual std::string ReadBody(size_t limit) = 0;
 
   // A handler answers in one of three ways: whole, in parts, or by taking the connection over.
-  virtual void Reply(int status, std::string_view content_type = {}, std::string_view body = {}) = 0;
+  virtual void Reply(int status, std::string_view content_type = {},
+                     std::string_view body = {}) = 0;
   // The body ends when the handler returns. If it throws, the client sees that it was cut.
+  // From here on, a write waits for as long as the client keeps the connection.
   virtual void BeginReply(int status, std::string_view content_type) = 0;
   virtual void Write(std::string_view part) = 0;
   // Answers 101. The connection has no timeout from then on, and is closed after the handler.
@@ -64,6 +67,12 @@ struct ServerOptions {
   Path private_key;
   // Told of every response, also of those to requests that could not be parsed.
   std::function<void(int status)> on_response;
+  // For a request's head to arrive whole, and for a new connection to begin one.
+  Duration header_timeout = std::chrono::seconds(30);
+  // For more of a request's body to arrive, and for more of a whole reply to be taken.
+  Duration stall_timeout = std::chrono::seconds(60);
+  // For a connection's next request.
+  Duration idle_timeout = std::chrono::minutes(15);
 };
 
 // What a handler throws is answered as docs/openapi.yaml describes.
