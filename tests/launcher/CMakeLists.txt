@@ -9,3 +9,4 @@ dsec_test(sandbox_test LABEL system
           sandbox_fixture.cc streams_test.cc
   LINKS nlohmann_json::nlohmann_json
   PROGRAMS dsec dsecfsd mkdsec-layer)
+add_subdirectory(http)
