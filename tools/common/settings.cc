@@ -79,6 +79,13 @@ void SetDuration(Settings& settings, const Values& values) {
   settings.*kField = ParseDuration(values.back());
 }
 
+template <auto kField>
+void SetText(Settings& settings, const Values& values) {
+  settings.*kField = Trim(values.back());
+}
+
+std::string Unset(const Settings& /*so_far*/) { return ""; }
+
 struct Definition {
   std::string key;
   const char* value;
@@ -123,6 +130,12 @@ const std::vector<Definition>& Definitions() {
        [](const Settings&) { return std::string("7d"); }, SetDuration<&Settings::metadata_ttl>},
       {"metrics_listen", "[HOST:]PORT", "Where the daemon answers Prometheus",
        [](const Settings&) { return std::string("off"); }, SetMetricsListen},
+      {"url", "URLS", "The server; several between commas are tried in turn", Unset,
+       SetText<&Settings::url>},
+      // No command offers it as a flag, which every user could read.
+      {"token", "TOKEN", "What the server demands", Unset, SetText<&Settings::token>},
+      {"ca_file", "FILE", "The authorities that vouch for an https server, as PEM", Unset,
+       SetText<&Settings::ca_file>},
   };
   return definitions;
 }
@@ -165,7 +178,7 @@ SettingFlags ParseFile(const std::string& text) {
   SettingFlags values;
   for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
   // A relative path would mean another place in each working directory.
-  for (const char* key : {"root", "store"}) {
+  for (const char* key : {"root", "store", "ca_file"}) {
     if (!values.contains(key)) continue;
     for (const std::string& path : values[key]) {
       if (path.starts_with('/') || path.find("://") != std::string::npos) continue;
@@ -222,7 +235,11 @@ const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::str
   return AddFlags(command, keys);
 }
 
-const SettingFlags& AddRootFlag(Command& command) { return AddFlags(command, {"root"}); }
+const SettingFlags& AddRootFlag(Command& command, const Values& more_keys) {
+  Values keys = more_keys;
+  keys.emplace_back("root");
+  return AddFlags(command, keys);
+}
 
 Settings LoadSettings(const SettingFlags& flags, bool flags_only) {
   const auto chosen_file = Variable("DSEC_CONFIG");

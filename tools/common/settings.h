@@ -23,6 +23,10 @@ struct Settings {
   bool profiles = true;
   Duration metadata_ttl{};
   std::string metrics_listen;  // HOST:PORT, or empty.
+  // How clients find a server. Each may be empty.
+  std::string url;  // Several may stand between commas.
+  std::string token;
+  Path ca_file;
 
   Path index_copies() const { return root / "index"; }
 
@@ -41,8 +45,8 @@ using SettingFlags = std::map<std::string, std::vector<std::string>>;
 const SettingFlags& AddSettingFlags(Command& command,
                                     const std::vector<std::string>& more_keys = {});
 
-// Adds --root alone.
-const SettingFlags& AddRootFlag(Command& command);
+// The same without --store.
+const SettingFlags& AddRootFlag(Command& command, const std::vector<std::string>& more_keys = {});
 
 // A bad value is an error that names where it came from. `flags_only` skips the variables and
 // the file.

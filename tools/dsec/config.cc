@@ -26,7 +26,7 @@ void PrintSettings(const Settings& settings, bool as_json) {
     const bool is_list = origin.key == "store";
     std::vector<std::string> values = is_list ? origin.values : std::vector{origin.values.back()};
     for (std::string& value : values) {
-      value = WithoutPassword(value);
+      value = origin.key == "token" && !value.empty() ? "***" : WithoutPassword(value);
       rows.push_back({origin.key, value, origin.source});
     }
     document[origin.key] = {{"value", is_list ? Json(values) : Json(values[0])},
