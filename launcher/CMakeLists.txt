@@ -4,3 +4,4 @@ dsec_library(dsec_launcher
           container/command.cc container/container.cc container/file_tree.cc container/init.cc
           container/protocol.cc
   LINKS dsec_base dsec_fs_client)
+add_subdirectory(network)

@@ -10,3 +10,4 @@ dsec_test(sandbox_test LABEL system
   LINKS nlohmann_json::nlohmann_json
   PROGRAMS dsec dsecfsd mkdsec-layer)
 add_subdirectory(http)
+add_subdirectory(network)

@@ -1,0 +1,197 @@
+#include "launcher/network/network.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "launcher/network/filter.h"
+#include "launcher/network/node_network.h"
+#include "launcher/network/pasta.h"
+
+namespace dsec {
+namespace {
+
+using network::Address;
+using network::Range;
+using network::Rule;
+
+// Each may cost a query to the resolver, while the request waits.
+constexpr size_t kMostEntries = 1000;
+// The C library asks no more.
+constexpr size_t kMostResolvers = 3;
+
+struct Entry {
+  Rule rule;
+  std::string service;  // Empty if the policy has the rule itself.
+};
+
+// Why no rule may open `range`, or null. Services are the operator's, who is trusted further.
+const char* Objection(const Range& range, const Entry& entry) {
+  for (const char* nobody : {"0.0.0.0/8", "224.0.0.0/3", "::", "fe80::/10", "ff00::/8"}) {
+    if (Range::Parse(nobody).Contains(range)) {
+      return "unspecified, multicast, broadcast and IPv6 link-local addresses are out of reach";
+    }
+  }
+  if (range.first.IsLoopback()) {
+    if (entry.service.empty()) return "only a service can be on the node's loopback; see dsec serve --service";
+    if (!Range::Parse("127.0.0.1").Contains(range)) return "a service on loopback must be at 127.0.0.1";
+  }
+  // Whoever controls the name could point it at a cloud's metadata.
+  if (range.first.IsLinkLocal() && !entry.rule.host.empty() && entry.service.empty()) {
+    return "a link-local address must be given as such, not by a name";
+  }
+  return nullptr;
+}
+
+Entry ParseEntry(const std::string& text, const std::string& service) {
+  Entry entry{Rule::Parse(text), service};
+  const char* objection = entry.rule.host.empty() ? Objection(entry.rule.range, entry) : nullptr;
+  if (objection != nullptr) Fail(ErrorKind::kUsage, "cannot allow \"{}\": {}", text, objection);
+  return entry;
+}
+
+// A policy as addresses for the filter, and names for the sandbox.
+class Plan {
+ public:
+  explicit Plan(const std::vector<Address>& own_addresses) : reach_(own_addresses) {}
+
+  void Allow(const Entry& entry) {
+    const std::string& host = entry.rule.host;
+    if (host.empty()) return Open(entry, entry.rule.range);
+    // Once, or else a name that rotates would have other addresses for each of its ports.
+    if (!resolved_.contains(host)) resolved_[host] = network::Resolve(host);
+    std::string complaint;
+    bool has_address = false;
+    for (const Address& address : resolved_[host]) {
+      if (const char* objection = Objection({address}, entry)) {
+        complaint = fmt::format("{} is {}: {}", host, address.Text(), objection);
+      } else {
+        Open(entry, {address});
+        has_address = true;
+      }
+    }
+    if (!has_address) Fail(ErrorKind::kUsage, "{}", complaint);
+  }
+
+  void AllowPublic(const network::Resolvers& resolvers) {
+    for (const char* everywhere : {"0.0.0.0/0", "::/0"}) {
+      reach_.open.push_back({.range = Range::Parse(everywhere)});
+      reach_.open.push_back({.range = Range::Parse(everywhere), .port = network::kDnsPort});
+    }
+    size_t count = 0;
+    bool had_v4 = false;
+    for (const Address& address : resolvers.addresses) {
+      // Of those on loopback, pasta serves only the first IPv4 resolver.
+      const bool is_first_v4 = address.IsV4() && !std::exchange(had_v4, true);
+      if (address.IsLoopback() ? !is_first_v4 : address.IsLinkLocal() && !address.IsV4()) continue;
+      if (++count > kMostResolvers) break;
+      reach_.open.push_back({.range = {address}, .port = network::kDnsPort});
+      names_.resolv_conf += fmt::format("nameserver {}\n", SeenFromSandbox(address));
+    }
+    names_.resolv_conf += resolvers.other_lines;
+  }
+
+  const network::Reach& reach() const { return reach_; }
+  const NameFiles& names() const { return names_; }
+
+ private:
+  static std::string SeenFromSandbox(const Address& address) {
+    return address.IsLoopback() ? network::kGateway : address.Text();
+  }
+
+  void Open(const Entry& entry, const Range& range) {
+    const Rule& rule = entry.rule;
+    reach_.open.push_back({.tcp = rule.tcp, .udp = rule.udp, .range = range, .port = rule.port});
+    if (range.bits != network::kAddressBits) return;
+    for (const std::string& name : {rule.host, entry.service}) {
+      if (name.empty() || name == "localhost") continue;
+      const std::string line = fmt::format("{}\t{}\n", SeenFromSandbox(range.first), name);
+      if (host_lines_.insert(line).second) names_.hosts += line;
+    }
+  }
+
+  network::Reach reach_;
+  NameFiles names_;
+  std::set<std::string> host_lines_;
+  std::map<std::string, std::vector<Address>> resolved_;
+};
+
+}  // namespace
+
+// The kernel holds all that is known of a sandbox's network, so this has only the services.
+class Networks::State {
+ public:
+  explicit State(const NetworkServices& services) {
+    for (const auto& [name, rules] : services) {
+      try {
+        if (!network::IsLabel(name)) Fail(ErrorKind::kUsage, "name it with letters, digits, - and _");
+        if (rules.empty()) Fail(ErrorKind::kUsage, "it has no address");
+        for (const std::string& text : rules) services_[name].push_back(ParseEntry(text, name));
+      } catch (const Error& error) {
+        throw error.Within(fmt::format("service \"{}\"", Printable(name)));
+      }
+    }
+  }
+
+  std::vector<Entry> Expand(const NetworkPolicy& policy) const {
+    if (policy.allow.size() > kMostEntries) {
+      Fail(ErrorKind::kUsage, "the allowlist has {} entries, and may have {}; use wider ranges",
+           policy.allow.size(), kMostEntries);
+    }
+    std::vector<Entry> entries;
+    for (const std::string& text : policy.allow) {
+      if (!network::IsLabel(text)) {
+        entries.push_back(ParseEntry(text, ""));
+      } else if (const auto service = services_.find(text); service != services_.end()) {
+        entries.insert(entries.end(), service->second.begin(), service->second.end());
+      } else {
+        std::vector<std::string> names;
+        for (const auto& [name, rules] : services_) names.push_back(name);
+        Fail(ErrorKind::kUsage, "the node has no service {0} (it has {1}); for a host, write {0}:PORT",
+             text, names.empty() ? "none" : Join(names, ", "));
+      }
+    }
+    return entries;
+  }
+
+ private:
+  std::map<std::string, std::vector<Entry>> services_;
+};
+
+Networks::Networks(NetworkServices services) : state_(std::make_unique<State>(services)) {}
+
+Networks::~Networks() = default;
+
+void Networks::Check(const NetworkPolicy& policy) const { state_->Expand(policy); }
+
+NameFiles Networks::Apply(const NetworkPlace& place, const NetworkPolicy& policy) {
+  const std::vector<Entry> entries = state_->Expand(policy);
+  const std::optional<network::Pasta> pasta = network::Pasta::FindIn(place.cgroup);
+  if (!pasta && policy.IsNone()) return {};
+  const Path program = pasta ? Path() : network::Pasta::FindProgram();
+
+  const network::Interfaces interfaces = network::ReadInterfaces();
+  Plan plan(interfaces.addresses);
+  for (const Entry& entry : entries) plan.Allow(entry);
+  if (policy.is_public) plan.AllowPublic(network::ReadResolvers());
+
+  network::SetFilter(place.cgroup, plan.reach());
+  if (!pasta) {
+    network::Pasta::Start(program, place, interfaces.with_ipv6);
+  } else {
+    // The new rules may be the wider, and must not stay if we fail.
+    Cleanup stop([&] { pasta->Stop(); });
+    pasta->CutConnections(plan.reach());
+    if (!policy.IsNone()) stop.Cancel();
+  }
+
+  NameFiles names = plan.names();
+  if (names.resolv_conf.empty() && !policy.IsNone()) {
+    names.resolv_conf = "# Only the names in /etc/hosts resolve.\n";
+  }
+  return names;
+}
+
+}  // namespace dsec

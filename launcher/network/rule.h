@@ -1,0 +1,27 @@
+// One entry of an allowlist or of a service.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "launcher/network/address.h"
+
+namespace dsec::network {
+
+constexpr uint16_t kAnyPort = 0;
+
+struct Rule {
+  bool tcp = true;
+  bool udp = true;
+  std::string host;  // A name in lower case, or empty if `range` applies.
+  Range range;
+  uint16_t port = kAnyPort;
+
+  // [tcp:|udp:]HOST[:PORT] or [tcp:|udp:]CIDR[:PORT]. Throws a usage error that quotes `text`.
+  static Rule Parse(std::string_view text);
+};
+
+// Whether it is one word that could stand in a host name, which is how services are named.
+bool IsLabel(std::string_view text);
+
+}  // namespace dsec::network
