@@ -12,7 +12,7 @@ demo_packages=(jq mmdebstrap)
 packaging_packages=(dpkg-dev file)
 test_packages=(
   "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 erofs-utils fuse3 groff-base
-  libarchive-tools libgmock-dev libgtest-dev openssl runc skopeo umoci xz-utils zstd
+  iproute2 libarchive-tools libgmock-dev libgtest-dev openssl passt runc skopeo umoci xz-utils zstd
 )
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
