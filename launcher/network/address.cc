@@ -44,7 +44,8 @@ std::optional<Address> Address::Of(const sockaddr* socket_address) {
                 &reinterpret_cast<const sockaddr_in*>(socket_address)->sin_addr, sizeof(in_addr));
   } else if (family == AF_INET6) {
     std::memcpy(address.bytes.data(),
-                &reinterpret_cast<const sockaddr_in6*>(socket_address)->sin6_addr, sizeof(in6_addr));
+                &reinterpret_cast<const sockaddr_in6*>(socket_address)->sin6_addr,
+                sizeof(in6_addr));
   } else {
     return std::nullopt;
   }
@@ -79,7 +80,8 @@ Range Range::Parse(std::string_view text) {
   const Range range{*first, *bits + kAddressBits - most};
   // One address or its whole network? A guess could open too much.
   if (const Address start = Masked(*first, range.bits); start != *first) {
-    Fail(ErrorKind::kUsage, "the range starts at {}; write that, or the address alone", start.Text());
+    Fail(ErrorKind::kUsage, "the range starts at {}; write that, or the address alone",
+         start.Text());
   }
   return range;
 }

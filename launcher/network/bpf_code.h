@@ -22,9 +22,11 @@ class BpfCode {
 
   void Set(Register to, int value) { Compute(BPF_MOV, to, value); }
   void Copy(Register to, Register from) { Add(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0); }
-  void Compute(int operation, Register to, int value) { Add(BPF_ALU64 | operation, to, kR0, 0, value); }
+  void Compute(int operation, Register to, int value) {
+    Add(BPF_ALU64 | operation, to, kR0, 0, value);
+  }
   void SetMap(Register to, int map) {
-    Add(BPF_LD | BPF_DW | BPF_IMM, to, Register{BPF_PSEUDO_MAP_FD}, 0, map);
+    Add(BPF_LD | BPF_DW, to, Register{BPF_PSEUDO_MAP_FD}, 0, map);
     Add(0, kR0, kR0, 0, 0);
   }
   void PointAtStack(Register to, int offset) {
@@ -68,7 +70,8 @@ class BpfCode {
  private:
   void Add(int code, Register to, Register from, ptrdiff_t offset, int value) {
     instructions_.push_back({static_cast<uint8_t>(code), static_cast<uint8_t>(to & 0xF),
-                             static_cast<uint8_t>(from & 0xF), static_cast<int16_t>(offset), value});
+                             static_cast<uint8_t>(from & 0xF), static_cast<int16_t>(offset),
+                             value});
   }
 
   std::vector<bpf_insn> instructions_;

@@ -42,7 +42,8 @@ Fd MakeTrie(const Reach& reach) {
 template <typename Info>
 void Describe(const Fd& object, Info& info) {
   uint32_t size = sizeof info;
-  Check(bpf_obj_get_info_by_fd(object.get(), &info, &size), "cannot read the network's eBPF filter");
+  Check(bpf_obj_get_info_by_fd(object.get(), &info, &size),
+        "cannot read the network's eBPF filter");
 }
 
 // By way of the program that is attached last, so a filter that was left half made is not found.
@@ -79,9 +80,10 @@ Fd Attach(int cgroup, const Fd& model) {
                        "make a map for");
   for (const FilterProgram& program : FilterPrograms({policy.get(), flows.get()})) {
     const bpf_prog_load_opts how{.sz = sizeof how, .expected_attach_type = program.hook};
-    const Fd loaded = Own(bpf_prog_load(program.type, "dsec_network", "Apache-2.0",
-                                        program.instructions.data(), program.instructions.size(), &how),
-                          "load");
+    const Fd loaded =
+        Own(bpf_prog_load(program.type, "dsec_network", "Apache-2.0", program.instructions.data(),
+                          program.instructions.size(), &how),
+            "load");
     Check(bpf_prog_attach(loaded.get(), cgroup, program.hook, 0),
           "cannot attach the network's eBPF filter");
   }

@@ -35,8 +35,10 @@ const char* Objection(const Range& range, const Entry& entry) {
     }
   }
   if (range.first.IsLoopback()) {
-    if (entry.service.empty()) return "only a service can be on the node's loopback; see dsec serve --service";
-    if (!Range::Parse("127.0.0.1").Contains(range)) return "a service on loopback must be at 127.0.0.1";
+    if (entry.service.empty())
+      return "only a service can be on the node's loopback; see dsec serve --service";
+    if (!Range::Parse("127.0.0.1").Contains(range))
+      return "a service on loopback must be at 127.0.0.1";
   }
   // Whoever controls the name could point it at a cloud's metadata.
   if (range.first.IsLinkLocal() && !entry.rule.host.empty() && entry.service.empty()) {
@@ -126,7 +128,8 @@ class Networks::State {
   explicit State(const NetworkServices& services) {
     for (const auto& [name, rules] : services) {
       try {
-        if (!network::IsLabel(name)) Fail(ErrorKind::kUsage, "name it with letters, digits, - and _");
+        if (!network::IsLabel(name))
+          Fail(ErrorKind::kUsage, "name it with letters, digits, - and _");
         if (rules.empty()) Fail(ErrorKind::kUsage, "it has no address");
         for (const std::string& text : rules) services_[name].push_back(ParseEntry(text, name));
       } catch (const Error& error) {
@@ -148,9 +151,11 @@ class Networks::State {
         entries.insert(entries.end(), service->second.begin(), service->second.end());
       } else {
         std::vector<std::string> names;
+        names.reserve(services_.size());
         for (const auto& [name, rules] : services_) names.push_back(name);
-        Fail(ErrorKind::kUsage, "the node has no service {0} (it has {1}); for a host, write {0}:PORT",
-             text, names.empty() ? "none" : Join(names, ", "));
+        Fail(ErrorKind::kUsage,
+             "the node has no service {0} (it has {1}); for a host, write {0}:PORT", text,
+             names.empty() ? "none" : Join(names, ", "));
       }
     }
     return entries;
@@ -160,7 +165,7 @@ class Networks::State {
   std::map<std::string, std::vector<Entry>> services_;
 };
 
-Networks::Networks(NetworkServices services) : state_(std::make_unique<State>(services)) {}
+Networks::Networks(const NetworkServices& services) : state_(std::make_unique<State>(services)) {}
 
 Networks::~Networks() = default;
 

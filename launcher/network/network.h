@@ -44,7 +44,7 @@ struct NameFiles {
 class Networks {
  public:
   // Does no work until a sandbox has a network. A malformed service is a usage error.
-  explicit Networks(NetworkServices services);
+  explicit Networks(const NetworkServices& services);
   ~Networks();
 
   // Throws a usage error if the policy is malformed, or names an unknown service.

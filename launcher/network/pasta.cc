@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
 
@@ -38,12 +39,12 @@ std::vector<std::string> Arguments(const Path& program, const std::string& ipv6_
       // Only the owner may join that user namespace, and so loses all capabilities on the node.
       "--runas=0",
       // By default it forwards every port that is bound on either side.
-      "--tcp-ports=none", "--udp-ports=none", "--tcp-ns=none", "--udp-ns=none",
-      "--no-dhcp", "--no-dhcpv6", "--no-ra",
+      "--tcp-ports=none", "--udp-ports=none", "--tcp-ns=none", "--udp-ns=none", "--no-dhcp",
+      "--no-dhcpv6", "--no-ra",
       // Nothing is copied from the node, which so needs no default route. 192.0.0.0/29 is set
       // aside for use within one host, and hides nothing that a rule could name.
-      "--config-net", fmt::format("--ns-ifname={}", kInterface), "--mac-addr=02:00:00:00:00:01", "--address=192.0.0.2",
-      "--netmask=29", fmt::format("--gateway={}", kGateway)};
+      "--config-net", fmt::format("--ns-ifname={}", kInterface), "--mac-addr=02:00:00:00:00:01",
+      "--address=192.0.0.2", "--netmask=29", fmt::format("--gateway={}", kGateway)};
   if (ipv6_interface.empty()) {
     arguments.insert(arguments.end(), {"--ipv4-only", "--interface=lo"});
   } else {
@@ -57,7 +58,8 @@ std::vector<std::string> Arguments(const Path& program, const std::string& ipv6_
 Process SpawnIn(const Path& cgroup, std::vector<std::string> arguments,
                 const std::array<int, 3>& streams) {
   std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(), [](std::string& text) { return text.data(); });
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& text) { return text.data(); });
   char* no_variables[] = {nullptr};
   sigset_t no_signals;
   sigemptyset(&no_signals);
@@ -115,12 +117,15 @@ void CutUnlessAllowed(const Fd& socket, const Reach& reach) {
 Path Pasta::FindProgram() {
   const std::optional<Path> program = FindOnPath("pasta");
   if (!program) {
-    Fail("a sandbox's network needs pasta, which is not on the server's PATH; run: apt-get install passt");
+    Fail(
+        "a sandbox's network needs pasta, which is not on the server's PATH; run: apt-get install "
+        "passt");
   }
   return *program;
 }
 
-void Pasta::Start(const Path& program, const NetworkPlace& place, const std::string& ipv6_interface) {
+void Pasta::Start(const Path& program, const NetworkPlace& place,
+                  const std::string& ipv6_interface) {
   const Fd users = Open(fmt::format("/proc/{}/ns/user", place.pid), O_RDONLY);
   const Fd network = Open(fmt::format("/proc/{}/ns/net", place.pid), O_RDONLY);
   // Or else the pid may have been another's.

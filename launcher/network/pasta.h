@@ -9,7 +9,8 @@
 
 namespace dsec::network {
 
-// Where a sandbox finds the node's 127.0.0.1, and a resolver on its loopback, if the filter lets it.
+// Where a sandbox finds the node's 127.0.0.1, and a resolver on its loopback, if the filter lets
+// it.
 constexpr const char* kGateway = "192.0.0.1";
 
 // A pasta that runs. It is no child of ours, and outlives this object.
@@ -20,7 +21,8 @@ class Pasta {
 
   // Returns once the sandbox has its interface and routes. It gets IPv6 if `ipv6_interface`
   // names one of the node's.
-  static void Start(const Path& program, const NetworkPlace& place, const std::string& ipv6_interface);
+  static void Start(const Path& program, const NetworkPlace& place,
+                    const std::string& ipv6_interface);
 
   static std::optional<Pasta> FindIn(const Path& cgroup);
 

@@ -63,9 +63,10 @@ void RepairResets(int network_namespace, const char* interface) {
   Repair(code, ETH_P_IP, offsetof(iphdr, protocol), sizeof(iphdr));
   Repair(code, ETH_P_IPV6, offsetof(ip6_hdr, ip6_nxt), sizeof(ip6_hdr));
   code.Return(TC_ACT_OK);
-  const Fd program(Check(bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "dsec_resets", "Apache-2.0",
-                                       code.instructions().data(), code.instructions().size(), nullptr),
-                         "cannot load an eBPF classifier"));
+  const Fd program(
+      Check(bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "dsec_resets", "Apache-2.0",
+                          code.instructions().data(), code.instructions().size(), nullptr),
+            "cannot load an eBPF classifier"));
 
   std::async(std::launch::async, [&] {
     Check(setns(network_namespace, CLONE_NEWNET), "cannot enter the sandbox's network");
@@ -74,7 +75,9 @@ void RepairResets(int network_namespace, const char* interface) {
                      .attach_point = BPF_TC_INGRESS};
     bpf_tc_opts options{.sz = sizeof options, .prog_fd = program.get()};
     if (bpf_tc_hook_create(&hook) < 0 || bpf_tc_attach(&hook, &options) < 0) {
-      FailErrno("cannot attach an eBPF classifier, which needs CONFIG_NET_CLS_BPF and CONFIG_NET_SCH_INGRESS");
+      FailErrno(
+          "cannot attach an eBPF classifier, which needs CONFIG_NET_CLS_BPF and "
+          "CONFIG_NET_SCH_INGRESS");
     }
   }).get();
 }

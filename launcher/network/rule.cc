@@ -56,8 +56,8 @@ Rule ParseParts(std::string_view text) {
   }
   // The C library would read a name like 10.1 or 0x7f000001 as an address.
   const std::string_view last = text.substr(text.rfind('.') + 1);
-  const bool is_number = last.starts_with("0x") ||
-                         (!last.empty() && last.find_first_not_of("0123456789") == kNowhere);
+  const bool is_number =
+      last.starts_with("0x") || (!last.empty() && last.find_first_not_of("0123456789") == kNowhere);
   if (is_number || text.find_first_of(":/") != kNowhere) {
     rule.range = Range::Parse(text);
   } else {

@@ -25,7 +25,8 @@ void ExpectOpen(const Fd& one_end, const Fd& other_end) {
 }
 
 // Returns the query as the server got it.
-Received ExpectAnswer(const Fd& client, const Fd& server, const std::string& address, uint16_t port) {
+Received ExpectAnswer(const Fd& client, const Fd& server, const std::string& address,
+                      uint16_t port) {
   EXPECT_EQ(SendTo(client, address, port, "query"), 0);
   Received query = Receive(server);
   EXPECT_EQ(query.text, "query") << address;
@@ -83,14 +84,16 @@ TEST_F(NetworkTest, TheFilterHoldsWhateverPastaAsks) {
     EXPECT_EQ(SendTo(v4, address, 80, "x"), EPERM) << address;
     EXPECT_EQ(SendTo(v6, "::ffff:" + address, 80, "x"), EPERM) << address;
   }
-  for (const char* address : {kNode6, "::1", "::", "::10.0.0.5", "fe80::2%uplink", "ff02::1%uplink"}) {
+  for (const char* address :
+       {kNode6, "::1", "::", "::10.0.0.5", "fe80::2%uplink", "ff02::1%uplink"}) {
     EXPECT_EQ(connect(address), EPERM) << address;
     EXPECT_EQ(SendTo(v6, address, 80, "x"), EPERM) << address;
   }
   // This setting belongs to the test's own network namespace.
   WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 0");
   const std::string echo("\x08\0\0\0\0\0\0\0", 8);
-  EXPECT_EQ(SendTo(sandbox.FilteredSocket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), kPrivate, 0, echo), EPERM);
+  EXPECT_EQ(SendTo(sandbox.FilteredSocket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), kPrivate, 0, echo),
+            EPERM);
 }
 
 TEST_F(NetworkTest, AnAddressThatTheNodeGetsLaterIsShutToo) {
@@ -98,7 +101,8 @@ TEST_F(NetworkTest, AnAddressThatTheNodeGetsLaterIsShutToo) {
   Apply(sandbox, {.is_public = true});
   Ip("address add 203.0.113.9/24 dev uplink\naddress add 2001:db8:1::9/64 dev uplink nodad");
   const Fd on_node = BindOnNode(SOCK_STREAM, "::", 80);
-  for (const auto& [family, address] : {std::pair{AF_INET, "203.0.113.9"}, {AF_INET6, "2001:db8:1::9"}}) {
+  for (const auto& [family, address] :
+       {std::pair{AF_INET, "203.0.113.9"}, {AF_INET6, "2001:db8:1::9"}}) {
     EXPECT_EQ(SendTo(sandbox.FilteredSocket(family, SOCK_DGRAM), address, 80, "x"), EPERM);
     const Fd socket = sandbox.FilteredSocket(family, SOCK_STREAM);
     const timeval briefly{.tv_usec = 200000};
@@ -136,7 +140,8 @@ TEST_F(NetworkTest, AllowsByAddressRangePortAndProtocol) {
 TEST_F(NetworkTest, NamesAndServicesAreResolvedOnTheNode) {
   SetFile("hosts", "198.51.100.7 a.example\n127.0.0.1 loop.example\n169.254.77.7 link.example\n");
   services_ = {{"pypi", {"tcp:10.0.0.5:80"}}, {"model", {"tcp:127.0.0.1:8000"}}};
-  const Fd servers[] = {world_->Bind(SOCK_STREAM, "::", 80), BindOnNode(SOCK_STREAM, "127.0.0.1", 8000),
+  const Fd servers[] = {world_->Bind(SOCK_STREAM, "::", 80),
+                        BindOnNode(SOCK_STREAM, "127.0.0.1", 8000),
                         BindOnNode(SOCK_STREAM, "127.0.0.1", 8001)};
   const TestSandbox sandbox;
   EXPECT_EQ(Apply(sandbox, {.allow = {"A.example:80", "a.example:443", "pypi", "model"}}).hosts,
@@ -170,7 +175,8 @@ TEST_F(NetworkTest, OnlyPublicOrARuleForItsPortOpensDns) {
   ExpectAnswer(client, world_->Bind(SOCK_DGRAM, kResolver, 54), kResolver, 54);
   EXPECT_FALSE(HasInput(resolver));
 
-  EXPECT_EQ(Apply(sandbox, {.is_public = true}).resolv_conf, "nameserver 10.0.0.53\nsearch a.example\n");
+  EXPECT_EQ(Apply(sandbox, {.is_public = true}).resolv_conf,
+            "nameserver 10.0.0.53\nsearch a.example\n");
   ExpectAnswer(client, resolver, kResolver, 53);
   EXPECT_TRUE(sandbox.Reaches(kResolver, 53));
   EXPECT_TRUE(sandbox.Reaches(kPublic, 53));
@@ -301,7 +307,8 @@ TEST_F(NetworkTest, SandboxesShareNoPortWithEachOtherOrTheNode) {
 }
 
 TEST_F(NetworkTest, ANodeNeedsNeitherADefaultRouteNorIpv6) {
-  Ip("route del default\nroute add 10.0.0.0/8 via 203.0.113.2\naddress del 2001:db8:1::1/64 dev uplink");
+  Ip("route del default\nroute add 10.0.0.0/8 via 203.0.113.2\naddress del 2001:db8:1::1/64 dev "
+     "uplink");
   const Fd server = world_->Bind(SOCK_STREAM, "::", 80);
   const TestSandbox sandbox;
   Apply(sandbox, {.allow = {kPrivate}});
@@ -321,7 +328,8 @@ TEST_F(NetworkTest, TheNextChangeReplacesAPastaThatDied) {
 TEST_F(NetworkTest, APastaThatIsMissingOrFailsIsExplained) {
   const TestSandbox sandbox;
   const TemporaryDirectory programs;
-  const Cleanup restore([path = std::string(std::getenv("PATH"))] { setenv("PATH", path.c_str(), 1); });
+  const Cleanup restore(
+      [path = std::string(std::getenv("PATH"))] { setenv("PATH", path.c_str(), 1); });
   setenv("PATH", programs.path().c_str(), 1);
   EXPECT_FAILS(kFailed, "apt-get install passt", Apply(sandbox, {.is_public = true}));
   WriteFile(programs.path() / "pasta", "#!/bin/sh\necho no tun >&2\nexit 3\n", 0755);

@@ -10,8 +10,9 @@ namespace {
 
 std::string Parsed(std::string_view text) {
   const Rule rule = Rule::Parse(text);
-  const std::string where =
-      rule.host.empty() ? fmt::format("{}/{}", rule.range.first.Text(), rule.range.bits) : rule.host;
+  const std::string where = rule.host.empty()
+                                ? fmt::format("{}/{}", rule.range.first.Text(), rule.range.bits)
+                                : rule.host;
   return fmt::format("{}{}{} {}", rule.tcp ? "tcp " : "", rule.udp ? "udp " : "", where, rule.port);
 }
 
@@ -60,15 +61,18 @@ TEST(Policy, ABadEntryIsRefusedWithItsCause) {
   for (const auto& bad : cases) {
     EXPECT_FAILS(kUsage, bad.second, networks.Check({.allow = {bad.first}})) << bad.first;
   }
-  EXPECT_FAILS(kUsage, "1001 entries", networks.Check({.allow = std::vector<std::string>(1001, "pypi")}));
+  EXPECT_FAILS(kUsage, "1001 entries",
+               networks.Check({.allow = std::vector<std::string>(1001, "pypi")}));
 }
 
 TEST(Policy, ABadServiceIsRefusedByName) {
-  EXPECT_FAILS(kUsage, "service \"a b\": name it", Networks(NetworkServices{{"a b", {"10.0.0.5"}}}));
+  EXPECT_FAILS(kUsage, "service \"a b\": name it",
+               Networks(NetworkServices{{"a b", {"10.0.0.5"}}}));
   EXPECT_FAILS(kUsage, "service \"pypi\": it has no", Networks(NetworkServices{{"pypi", {}}}));
   EXPECT_FAILS(kUsage, "service \"pypi\": cannot allow \"10.0.0.5:x\"",
                Networks(NetworkServices{{"pypi", {"10.0.0.5:x"}}}));
-  EXPECT_FAILS(kUsage, "must be at 127.0.0.1", Networks(NetworkServices{{"pypi", {"127.0.0.2:80"}}}));
+  EXPECT_FAILS(kUsage, "must be at 127.0.0.1",
+               Networks(NetworkServices{{"pypi", {"127.0.0.2:80"}}}));
 }
 
 }  // namespace

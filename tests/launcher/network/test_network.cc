@@ -57,7 +57,8 @@ void RunIp(const std::string& commands) {
 
 Path OwnCgroup() {
   const std::string text = "\n" + ReadFile("/proc/self/cgroup");
-  const std::string top = exists(Path("/sys/fs/cgroup/unified")) ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup";
+  const std::string top =
+      exists(Path("/sys/fs/cgroup/unified")) ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup";
   return top + std::string(Split(std::string_view(text).substr(text.find("\n0::") + 4), '\n')[0]);
 }
 
@@ -77,7 +78,8 @@ Namespace::Namespace() {
 
 void Namespace::Enter(const std::function<void()>& action) const {
   std::async(std::launch::async, [&] {
-    Check(setns(Open(fmt::format("/proc/{}/ns/net", pid()), O_RDONLY).get(), CLONE_NEWNET), "setns");
+    Check(setns(Open(fmt::format("/proc/{}/ns/net", pid()), O_RDONLY).get(), CLONE_NEWNET),
+          "setns");
     action();
   }).get();
 }
@@ -194,7 +196,8 @@ Received Receive(const Fd& socket) {
   if (count < 0) return {strerrorname_np(errno)};
   char address[NI_MAXHOST] = "";
   char port[NI_MAXSERV] = "0";
-  getnameinfo(peer, size, address, sizeof address, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
+  getnameinfo(peer, size, address, sizeof address, port, sizeof port,
+              NI_NUMERICHOST | NI_NUMERICSERV);
   return {std::string(text, count), address, static_cast<uint16_t>(std::stoi(port))};
 }
 

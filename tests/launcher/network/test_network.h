@@ -42,7 +42,9 @@ class TestSandbox : public Namespace {
   TestSandbox& operator=(const TestSandbox&) = delete;
   ~TestSandbox();
 
-  NetworkPlace place() const { return {process_.get(), pid(), cgroup_, directory_.path() / "network"}; }
+  NetworkPlace place() const {
+    return {process_.get(), pid(), cgroup_, directory_.path() / "network"};
+  }
   bool Reaches(const std::string& address, uint16_t port) const { return !!Connect(address, port); }
   // A socket on the node under the same filter as pasta's, for what pasta would not do by itself.
   Fd FilteredSocket(int family, int type, int protocol = 0) const;
@@ -65,9 +67,9 @@ class NetworkTest : public testing::Test {
   static constexpr const char* kPrivate = "10.0.0.5";
   static constexpr const char* kResolver = "10.0.0.53";
   // The world has these too.
-  static constexpr const char* kNotPublic[] = {
-      kPrivate,      "172.31.0.5", "192.168.0.5",    "100.64.0.5",   "169.254.77.7",
-      "198.18.0.5", "fd00:77::5", "64:ff9b::a00:5", "2002:a00:5::1"};
+  static constexpr const char* kNotPublic[] = {kPrivate,     "172.31.0.5",     "192.168.0.5",
+                                               "100.64.0.5", "169.254.77.7",   "198.18.0.5",
+                                               "fd00:77::5", "64:ff9b::a00:5", "2002:a00:5::1"};
 
   void SetUp() override;
 
