@@ -77,6 +77,8 @@ Process SpawnIn(const Path& cgroup, std::vector<std::string> arguments,
   for (int fd = 0; fd < 3; ++fd) dup2(copies[fd], fd);
   close_range(3, ~0U, 0);
   setsid();
+  // pasta will not start with it ignored.
+  std::signal(SIGPIPE, SIG_DFL);
   sigprocmask(SIG_SETMASK, &no_signals, nullptr);
   execve(pointers[0], pointers.data(), no_variables);
   _exit(127);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <csignal>
 #include <cstring>
 #include <future>
 #include <thread>
@@ -131,6 +132,7 @@ void NetworkTest::SetUp() {
   SKIP_UNLESS_ROOT();
   SKIP_UNLESS_PROGRAM("pasta");
   SKIP_UNLESS_PROGRAM("ip");
+  std::signal(SIGPIPE, SIG_IGN);  // As the server does.
   Check(unshare(CLONE_NEWNET), "cannot leave the machine's network");
   EnterPrivateMountNamespace();
   SetFile("resolv.conf", fmt::format("nameserver {}\n", kResolver));
