@@ -54,12 +54,13 @@ command_lint() {
   cd "$top" || return
   ((${#roots[@]})) || roots=(.)
 
-  local file formatted=() compiled=() scripts=() status=0
+  local file formatted=() compiled=() scripts=() python=() status=0
   while IFS= read -r -d '' file; do
     file=${file#./}
     case $file in
       *.cc) formatted+=("$file") compiled+=("$file") ;;
-      *.h) formatted+=("$file") ;;
+      *.c | *.h) formatted+=("$file") ;;
+      *.py) python+=("$file") ;;
       *.sh) scripts+=("$file") ;;
       *) if [[ -x $file ]] && head -n 1 "$file" | grep -qE '^#!.*\b(ba)?sh\b'; then
         scripts+=("$file")
@@ -73,7 +74,8 @@ command_lint() {
     clang-format-22 --dry-run --Werror "${formatted[@]}" || status=1
   fi
   if ((${#scripts[@]})); then shellcheck --external-sources "${scripts[@]}" || status=1; fi
+  if ((${#python[@]})); then lint_python "$fix" "${python[@]}" || status=1; fi
   if ((${#compiled[@]})); then tidy_files "${compiled[@]}" || status=1; fi
   ((status == 0)) || die "lint failed; \`tools/dev lint --fix\` mends the formatting"
-  say "Lint passed: ${#formatted[@]} C++ files and ${#scripts[@]} scripts"
+  say "Lint passed: ${#formatted[@]} C++ files, ${#python[@]} Python files and ${#scripts[@]} scripts"
 }

@@ -14,6 +14,7 @@ test_packages=(
   "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 erofs-utils fuse3 groff-base
   iproute2 libarchive-tools libgmock-dev libgtest-dev openssl passt runc skopeo umoci xz-utils zstd
 )
+python_packages=(python3-venv)
 lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(bubblewrap erofs-utils fuse3 mmdebstrap runc squashfs-tools squashfuse zstd)

@@ -1,0 +1,221 @@
+"""A command that was started, and its output as it comes."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import json
+import math
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from ._errors import ConnectionLostError, Error, WaitTimeoutError
+from ._link import Backoff, Link, Request, Response
+from ._models import CommandInfo, Output, Result, bytes_field, parse_command, parse_result
+from ._options import Json, as_bytes
+from ._units import Duration, to_seconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_LONGEST_POLL = 300.0
+_SIGKILL = 9
+
+
+class AsyncCommand:
+    """A command in a sandbox. It runs on whatever becomes of this object, or of this process."""
+
+    def __init__(self, link: Link, commands_path: str, fields: Json, sent: int | None) -> None:
+        self._link = link
+        self._info = parse_command(fields)
+        self._path = f"{commands_path}/{self._info.number}"
+        # How much input it has had, if we know.
+        self._sent = sent
+        self._writing = False
+
+    def __repr__(self) -> str:
+        return f"<dsec command {self._info.number}: {self._info.command!r}>"
+
+    @property
+    def info(self) -> CommandInfo:
+        """What the server last said of it."""
+        return self._info
+
+    async def poll(self) -> Result | None:
+        """Returns its result, or None while it runs. A paused sandbox stays paused."""
+        return await self._poll(0)
+
+    async def wait(self, timeout: Duration | None = None) -> Result:
+        """Returns its result. After `timeout`, raises `WaitTimeoutError` and leaves it running."""
+        deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
+        while True:
+            result = await self._poll(min(max(deadline - time.monotonic(), 0), _LONGEST_POLL))
+            if result is not None:
+                return result
+            if time.monotonic() >= deadline:
+                raise WaitTimeoutError(f"command {self._info.number} still runs after {timeout}")
+
+    async def stream(self, *, stdout_offset: int = 0, stderr_offset: int = 0) -> AsyncStream:
+        """Follows its output from those offsets, as far as the output limit has kept it."""
+        offsets = {"stdout": stdout_offset, "stderr": stderr_offset}
+        events, _ = await open_events(self._link, self._follow_request(offsets))
+        return AsyncStream(self, events, offsets)
+
+    async def write(self, data: bytes | str, *, offset: int | None = None) -> None:
+        """Sends input to a command that has `open_stdin`, and returns once it has taken it.
+
+        `offset` is how much was written before. It makes a repeat harmless, and is counted for you
+        if this object came from `start` or `stream`.
+        """
+        if self._writing:
+            raise RuntimeError("another write to this command has not returned; wait for it")
+        data = as_bytes(data)
+        offset = self._sent if offset is None else offset
+        query = {"offset": offset}
+        # After a write that fails, there is no telling how much of it arrived.
+        self._sent, self._writing = None, True
+        try:
+            await self._link.fetch(
+                Request("POST", f"{self._path}/input", query, data, repeatable=offset is not None)
+            )
+        finally:
+            self._writing = False
+        if offset is not None:
+            self._sent = offset + len(data)
+
+    async def close_stdin(self) -> None:
+        """Ends its input."""
+        await self._link.fetch(Request("POST", f"{self._path}/input", {"close": "true"}, b""))
+
+    async def signal(self, number: int) -> None:
+        """Signals its process group. The number is Linux's."""
+        body = {"signal": int(number)}
+        await self._link.fetch(
+            Request("POST", f"{self._path}/signal", body=body, repeatable=number == _SIGKILL)
+        )
+
+    async def kill(self) -> None:
+        """Kills every process that it started."""
+        await self.signal(_SIGKILL)
+
+    async def resize(self, rows: int, columns: int) -> None:
+        """Sets the size of its terminal."""
+        size = {"rows": rows, "columns": columns}
+        await self._link.fetch(Request("PUT", f"{self._path}/terminal", body=size))
+
+    async def _poll(self, seconds: float) -> Result | None:
+        fields = await self._link.json(Request("GET", self._path, {"wait": f"{seconds:.3f}"}))
+        self._info = parse_command(fields)
+        return parse_result(fields) if "outcome" in fields else None
+
+    def _follow_request(self, offsets: dict[str, int]) -> Request:
+        return Request("GET", f"{self._path}/output", offsets)
+
+
+class Events:
+    """The lines of one response."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+        self._lines: deque[bytes] = deque()
+        self._partial: list[bytes] = []
+
+    async def next(self) -> Json:
+        while not self._lines:
+            piece = await self.response.read()
+            if not piece:
+                raise ConnectionLostError("the server stopped sending before the command ended")
+            *whole, rest = piece.split(b"\n")
+            if whole:
+                whole[0] = b"".join([*self._partial, whole[0]])
+                self._partial.clear()
+            self._partial.append(rest)
+            self._lines.extend(filter(None, whole))
+        event: Json = json.loads(self._lines.popleft())
+        return event
+
+
+async def open_events(link: Link, request: Request) -> tuple[Events, Json]:
+    """Returns the events after `started`, and the command that it describes."""
+
+    async def attempt() -> tuple[Events, Json]:
+        events = Events(await link.open(request))
+        while (event := await events.next())["event"] != "started":
+            pass
+        return events, event["command"]
+
+    return await link.retry(attempt)
+
+
+class AsyncStream:
+    """A command's output, piece by piece. If the connection breaks, it goes on where it was."""
+
+    def __init__(self, command: AsyncCommand, events: Events, offsets: dict[str, int]) -> None:
+        self._command = command
+        self._events: Events | None = events
+        self._offsets = offsets
+        self._decoders = {
+            name: codecs.getincrementaldecoder("utf-8")("replace") for name in offsets
+        }
+        self._backoff = Backoff(command._link)
+
+    @property
+    def command(self) -> AsyncCommand:
+        """The command, for its input and signals."""
+        return self._command
+
+    async def read(self) -> Output | None:
+        """Returns the next piece, or None once the command has ended."""
+        while self._events is not None:
+            try:
+                event = await self._events.next()
+                if event["event"] == "ended":
+                    await self._drain(self._events.response)
+            except ConnectionLostError as error:
+                await self._backoff.pause_or_raise(error)
+                request = self._command._follow_request(self._offsets)
+                self._events, _ = await open_events(self._command._link, request)
+                continue
+            self._backoff.reset()
+            if event["event"] == "output" and event["stream"] in self._offsets:
+                return self._take(event["stream"], event["offset"], bytes_field(event, "data"))
+        return None
+
+    async def result(self) -> Result:
+        """Stops following, waits for the command's end, and returns its result."""
+        await self.close()
+        return await self._command.wait()
+
+    async def close(self) -> None:
+        """Stops following. The command runs on."""
+        events, self._events = self._events, None
+        if events is not None:
+            await events.response.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Output:
+        if (output := await self.read()) is None:
+            raise StopAsyncIteration
+        return output
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _drain(self, response: Response) -> None:
+        """Reads to the response's end, so that its connection can be used again."""
+        self._events = None
+        with contextlib.suppress(Error):
+            await response.read_all()
+
+    def _take(self, stream: str, offset: int, data: bytes) -> Output:
+        omitted = offset - self._offsets[stream]
+        self._offsets[stream] = offset + len(data)
+        if omitted:
+            self._decoders[stream].reset()
+        return Output(stream, offset, data, self._decoders[stream].decode(data), omitted)

@@ -1,0 +1,89 @@
+"""The exceptions, and which of them a response stands for."""
+
+from __future__ import annotations
+
+import json
+
+
+class Error(Exception):
+    """The base of the SDK's exceptions. A command that fails is a `Result`, not an exception."""
+
+    status: int | None = None
+    """The HTTP status, if the server answered."""
+    code: str | None = None
+    """The server's word for it, such as `not_found`."""
+    retryable: bool = False
+    """Nothing was done, and the same request may work later."""
+
+
+class ConfigurationError(Error):
+    """The server's URL, token or certificate is missing or unusable."""
+
+
+class InvalidRequestError(Error, ValueError):
+    """An argument is malformed."""
+
+
+class UnauthorizedError(Error):
+    """The token is wrong."""
+
+
+class NotFoundError(Error):
+    """There is no such sandbox, command, file or layer."""
+
+
+class ConflictError(Error):
+    """The key belongs to something else, or the sandbox cannot do that."""
+
+
+class TooLargeError(Error):
+    """A request is over the server's limit, or a download over `max_size`."""
+
+
+class ServerError(Error):
+    """DSec failed."""
+
+
+class UnavailableError(Error):
+    """The node stayed full or out of reach for all of `retry_for`."""
+
+    retryable = True
+
+
+class ConnectionLostError(Error):
+    """The request was sent and its answer was lost, so it may have taken effect."""
+
+
+class UnsafeArchiveError(Error):
+    """A downloaded directory is malformed, or has a name that leads out of it."""
+
+
+class WaitTimeoutError(Error, TimeoutError):
+    """The command had not ended when the wait did. It runs on."""
+
+
+_BY_STATUS: dict[int, type[Error]] = {
+    400: InvalidRequestError,
+    401: UnauthorizedError,
+    404: NotFoundError,
+    405: InvalidRequestError,
+    409: ConflictError,
+    413: TooLargeError,
+    431: TooLargeError,
+    500: ServerError,
+    503: UnavailableError,
+}
+
+
+def from_response(status: int, body: bytes) -> Error:
+    try:
+        fields = json.loads(body)["error"]
+        error = _BY_STATUS.get(status, Error)(fields["message"])
+        error.code = fields["code"]
+        error.retryable = fields["retryable"] is True
+    except (ValueError, LookupError, TypeError):
+        # A gateway that lost its server cannot say whether the request got there.
+        kind = ConnectionLostError if status in (502, 503, 504) else Error
+        error = kind(f"status {status} came from something other than DSec: {body[:200]!r}")
+    error.status = status
+    return error

@@ -1,0 +1,220 @@
+"""What the server answers. Words such as outcomes are plain strings, since more may be added."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from ._options import Json
+
+
+def bytes_field(fields: Json, name: str) -> bytes:
+    if (encoded := fields.get(f"{name}_base64")) is not None:
+        return base64.b64decode(encoded)
+    return str(fields.get(name) or "").encode()
+
+
+def _time(text: str) -> datetime:
+    # Before Python 3.11, fromisoformat takes no Z, and only a fraction of three or six digits.
+    text = re.sub(r"\.([0-9]+)", lambda match: "." + match[1].ljust(6, "0")[:6], text)
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
+
+
+@dataclass(frozen=True)
+class _Model:
+    raw: Mapping[str, Any] = field(repr=False, compare=False)
+    """The server's JSON, with any fields that are newer than this SDK."""
+
+
+@dataclass(frozen=True)
+class NodeInfo(_Model):
+    """What a node offers, and how full it is."""
+
+    version: str
+    backends: tuple[str, ...]
+    sandboxes: int
+    max_sandboxes: int
+    promised_memory_bytes: int
+    max_promised_memory_bytes: int
+
+
+def parse_node(fields: Json) -> NodeInfo:
+    return NodeInfo(
+        raw=fields,
+        version=fields["version"],
+        backends=tuple(fields["backends"]),
+        sandboxes=fields["sandboxes"],
+        max_sandboxes=fields["max_sandboxes"],
+        promised_memory_bytes=fields["promised_memory_bytes"],
+        max_promised_memory_bytes=fields["max_promised_memory_bytes"],
+    )
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A sandbox's limits. One that the server did not state is None."""
+
+    memory_bytes: int | None
+    cpus: float | None
+    pids: int | None
+    disk_bytes: int | None
+    output_bytes: int | None
+
+
+@dataclass(frozen=True)
+class SandboxInfo(_Model):
+    """A sandbox, as the server last described it."""
+
+    id: str
+    key: str | None
+    state: str
+    """`running`, `paused` or `failed`."""
+    message: str
+    """Why it failed."""
+    backend: str
+    environment: str
+    pinned_environment: str
+    layers: tuple[str, ...]
+    labels: Mapping[str, str]
+    limits: Limits
+    cpu_class: str
+    network: str
+    allow: tuple[str, ...]
+    ttl_seconds: float | None
+    created_at: datetime
+    forked_from: str | None
+
+
+def parse_sandbox(fields: Json) -> SandboxInfo:
+    return SandboxInfo(
+        raw=fields,
+        id=fields["id"],
+        key=fields.get("key"),
+        state=fields["state"],
+        message=fields.get("message", ""),
+        backend=fields["backend"],
+        environment=fields["environment"],
+        pinned_environment=fields["pinned_environment"],
+        layers=tuple(fields["layers"]),
+        labels=fields["labels"],
+        limits=Limits(**{name: fields["limits"].get(name) for name in Limits.__annotations__}),
+        cpu_class=fields.get("cpu_class", "best-effort"),
+        network=fields.get("network", "none"),
+        allow=tuple(fields.get("allow", ())),
+        ttl_seconds=fields.get("ttl_seconds"),
+        created_at=_time(fields["created_at"]),
+        forked_from=fields.get("forked_from"),
+    )
+
+
+@dataclass(frozen=True)
+class CommandInfo(_Model):
+    """A command, as the server last described it."""
+
+    number: int
+    key: str | None
+    command: str | list[str] | None
+    state: str
+    """`running` or `ended`."""
+    started_at: datetime
+
+
+def parse_command(fields: Json) -> CommandInfo:
+    return CommandInfo(
+        raw=fields,
+        number=fields["number"],
+        key=fields.get("key"),
+        command=fields.get("command"),
+        state=fields["state"],
+        started_at=_time(fields["started_at"]),
+    )
+
+
+@dataclass(frozen=True)
+class Result(CommandInfo):
+    """How a command ended, and what it wrote."""
+
+    outcome: str
+    """`exited`, `timeout`, `out_of_memory`, `disk_full`, or `failure`, which is DSec's own."""
+    exit_code: int
+    message: str
+    limits_hit: tuple[str, ...]
+    """Any of `memory`, `pids`, `disk` and `output`."""
+    duration_seconds: float
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
+    files: Mapping[str, bytes]
+    """Those that `collect` named, by that name."""
+    file_errors: Mapping[str, str]
+    """Why each of the others is missing."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether it exited by itself, with 0."""
+        return self.outcome == "exited" and self.exit_code == 0
+
+    @property
+    def stdout(self) -> str:
+        """`stdout_bytes` as UTF-8, with U+FFFD for what is not."""
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        """`stderr_bytes` as UTF-8, with U+FFFD for what is not."""
+        return self.stderr_bytes.decode(errors="replace")
+
+
+def parse_result(fields: Json) -> Result:
+    files = fields.get("files", ())
+    return Result(
+        **vars(parse_command(fields)),
+        outcome=fields["outcome"],
+        exit_code=fields["exit_code"],
+        message=fields.get("message", ""),
+        limits_hit=tuple(fields.get("limits_hit", ())),
+        duration_seconds=fields.get("duration_seconds", 0.0),
+        stdout_bytes=bytes_field(fields, "stdout"),
+        stderr_bytes=bytes_field(fields, "stderr"),
+        truncated=fields.get("truncated", False),
+        files={file["path"]: bytes_field(file, "data") for file in files if "error" not in file},
+        file_errors={file["path"]: file["error"] for file in files if "error" in file},
+    )
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of what a command wrote."""
+
+    stream: str
+    """`stdout` or `stderr`."""
+    offset: int
+    """Where `data` begins in that stream."""
+    data: bytes
+    text: str
+    """`data` as UTF-8. A character that was split comes with the piece that ends it."""
+    omitted: int
+    """How many bytes just before this piece were lost to the output limit."""
+
+
+@dataclass(frozen=True)
+class Snapshot(_Model):
+    """What `commit` stored."""
+
+    name: str
+    digest: str
+    environment: str
+    """Starts a sandbox in that state. It is pinned by digest."""
+
+
+@dataclass(frozen=True)
+class JobResult(_Model):
+    """What became of each sandbox of a job."""
+
+    done: tuple[str, ...]
+    failed: Mapping[str, str]
+    """The reason, by id."""

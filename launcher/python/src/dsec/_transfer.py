@@ -1,0 +1,75 @@
+"""Files and directories between this machine and a sandbox, in bounded memory."""
+
+from __future__ import annotations
+
+import os
+import stat
+import tempfile
+import uuid
+from pathlib import Path
+from typing import IO
+
+from . import _archive
+from ._errors import ConflictError, InvalidRequestError, TooLargeError
+from ._link import Link, Request
+
+
+async def receive(link: Link, request: Request, sink: IO[bytes], max_bytes: int) -> None:
+    """Leaves the whole body in `sink`, and `sink` at its start."""
+
+    async def attempt() -> None:
+        sink.seek(0)
+        sink.truncate()
+        response = await link.open(request)
+        try:
+            while piece := await response.read():
+                if sink.tell() + len(piece) > max_bytes:
+                    path = request.query["path"]
+                    raise TooLargeError(f"{path!r} is over {max_bytes} bytes; raise max_size")
+                sink.write(piece)
+        finally:
+            await response.close()
+
+    await link.retry(attempt)
+    sink.seek(0)
+
+
+async def upload(link: Link, sandbox_path: str, source: Path, destination: str) -> None:
+    mode = source.stat().st_mode
+    query = {"path": destination}
+    if stat.S_ISDIR(mode):
+        with tempfile.TemporaryFile() as archive:
+            await link.runtime.offload(lambda: _archive.pack(source, archive))
+            await link.fetch(Request("PUT", f"{sandbox_path}/directory", query, archive))
+    elif stat.S_ISREG(mode):
+        query["mode"] = f"{stat.S_IMODE(mode):o}"
+        with source.open("rb") as file:
+            await link.fetch(Request("PUT", f"{sandbox_path}/file", query, file))
+    else:
+        raise InvalidRequestError(f"{source} is not a file or a directory; use write_file")
+
+
+async def download(
+    link: Link, sandbox_path: str, source: str, destination: Path, max_bytes: int
+) -> list[str]:
+    query = {"path": source}
+    with tempfile.TemporaryFile() as archive:
+        try:
+            request = Request("GET", f"{sandbox_path}/directory", query)
+            await receive(link, request, archive, max_bytes)
+        except ConflictError:
+            pass  # It is no directory.
+        else:
+            return await link.runtime.offload(
+                lambda: _archive.unpack(archive, destination, max_bytes)
+            )
+    # A transfer that breaks leaves the old file.
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.parent / f".dsec-{uuid.uuid4().hex}"
+    try:
+        with partial.open("xb") as file:
+            await receive(link, Request("GET", f"{sandbox_path}/file", query), file, max_bytes)
+        os.replace(partial, destination)
+    finally:
+        partial.unlink(missing_ok=True)
+    return []

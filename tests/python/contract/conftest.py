@@ -1,0 +1,63 @@
+"""The one contract that every backend keeps. To add a backend, add it to BACKENDS.
+
+A test runs on every backend, unless it is marked `stateful` or `stateless`. Some backends are slow,
+so a test that does no harm uses a shared sandbox, and no test assumes any speed.
+"""
+
+import contextlib
+
+import pytest
+
+from support.helpers import unique
+
+BACKENDS = [("container", "stateful"), ("fncall", "stateless")]
+
+
+def pytest_generate_tests(metafunc):
+    kinds = {marker.name for marker in metafunc.definition.iter_markers()}
+    kinds &= {"stateful", "stateless"}
+    metafunc.parametrize("backend", [name for name, kind in BACKENDS if kind in kinds or not kinds])
+
+
+@pytest.fixture
+def create(client, images, backend, job):
+    """Makes a sandbox for this test alone, by default on BusyBox."""
+
+    def make(environment=None, *, labels=None, **options):
+        labels = job | (labels or {})
+        return client.create(
+            environment or images.busybox, backend=backend, labels=labels, **options
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shared_sandboxes(client):
+    with contextlib.ExitStack() as stack:
+        yield lambda environment, backend: stack.enter_context(
+            client.create(environment, backend=backend, key=f"shared/{backend}/{environment}")
+        )
+
+
+@pytest.fixture
+def sandbox(shared_sandboxes, images, backend):
+    """Shared. Write only under `folder`, and leave nothing running."""
+    return shared_sandboxes(images.busybox, backend)
+
+
+@pytest.fixture
+def debian(shared_sandboxes, images, backend):
+    """Shared, like `sandbox`."""
+    return shared_sandboxes(images.debian, backend)
+
+
+@pytest.fixture
+def folder():
+    """A path in the sandbox that does not exist yet."""
+    return unique("/tmp/")
+
+
+@pytest.fixture
+def stateful(backend):
+    return dict(BACKENDS)[backend] == "stateful"

@@ -1,0 +1,47 @@
+"""What a sandbox's reads of its layers lead to: failures, and profiles."""
+
+import json
+import os
+
+import pytest
+
+from support.helpers import output
+from support.web import failing_store
+
+
+def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend):
+    layer = images.of_files("workspace", {"blob": os.urandom(1 << 20)})
+    base = images.busybox
+    with failing_store(images.store) as (url, outage):
+        client = make_node(url, variables={"DSEC_READ_DEADLINE": "500ms"}).client()
+        reader = client.create([base, layer], backend=backend)
+        bystander = client.create(base, backend=backend)
+        waiting = bystander.start(
+            "cat /bin/busybox >/dev/null; echo ready; read _", open_stdin=True
+        )
+        assert next(waiting.stream()).text == "ready\n"
+
+        outage.set()
+        result = reader.exec("cat /blob >/dev/null; exit 0")
+        assert (result.outcome, result.exit_code) == ("failure", 125)
+        assert "read" in result.message
+        waiting.write("\n")
+        assert waiting.wait().ok
+
+        outage.clear()
+        assert output(reader, "cat /blob | wc -c") == f"{1 << 20}\n"
+
+
+@pytest.mark.stateful
+def test_a_rollout_can_publish_a_profile(create, images):
+    layer = images.of_files("workspace", {"read": os.urandom(1 << 20), "not": os.urandom(8 << 20)})
+
+    def profile():
+        return json.loads(images.mkdsec_layer("inspect", "--json", layer)).get("profile")
+
+    with create([images.busybox, layer]) as sandbox:
+        output(sandbox, "md5sum /read")
+    assert not profile()
+    with create([images.busybox, layer], record_profile=True) as sandbox:
+        output(sandbox, "md5sum /read")
+    assert profile()

@@ -1,0 +1,103 @@
+"""A workload that hits a limit is told so, and its neighbours go on.
+
+Each workload is finite, so that a limit which fails costs a test and not the machine.
+"""
+
+import pytest
+
+import dsec
+from support.helpers import output, read_through, start_when_ready
+from support.skip import skip_for_lack_of
+
+HOG = "dd if=/dev/zero of=/dev/null bs=300M count=1"
+FILLER = "dd if=/dev/zero of=/filler bs=1M count=300"
+FORK_BOMB = "b() { if [ $1 -gt 0 ]; then b $(($1 - 1)) & b $(($1 - 1)) & fi; sleep 1000; }; b 8"
+
+
+@pytest.fixture
+def neighbour(sandbox):
+    """A command in another sandbox, which must notice nothing."""
+    command = start_when_ready(sandbox, "echo ready; read _; head -c 2000000 /dev/zero >/tmp/room")
+    yield
+    command.write("\n")
+    result = command.wait()
+    assert (result.ok, result.limits_hit) == (True, ())
+
+
+def assert_recovered(sandbox):
+    result = sandbox.exec("echo fine >/tmp/after; cat /tmp/after")
+    assert (result.ok, result.stdout, result.limits_hit) == (True, "fine\n", ())
+
+
+def test_endless_output(create, neighbour):
+    sandbox = create(output_limit="64K", memory="64M")
+    with sandbox.stream(["yes"]) as stream:
+        while stream.read().offset < 1 << 20:
+            pass
+    stream.command.kill()
+    assert stream.result().truncated
+    result = sandbox.exec("yes | head -c 200000000")
+    assert (result.ok, result.truncated, result.limits_hit) == (True, True, ("output",))
+    assert len(result.stdout_bytes) < 65 << 10
+    assert_recovered(sandbox)
+
+
+def test_a_memory_hog(create, neighbour):
+    sandbox = create(memory="64M")
+    result = sandbox.exec(HOG)
+    assert (result.outcome, result.exit_code) == ("out_of_memory", 137)
+    assert result.limits_hit == ("memory",)
+    assert_recovered(sandbox)
+
+
+def test_a_command_that_survives_its_hog_exits_and_names_the_limit(create):
+    result = create(memory="64M").exec(f"{HOG}; echo survived")
+    assert (result.ok, result.stdout, result.limits_hit) == (True, "survived\n", ("memory",))
+
+
+def test_a_disk_filler(create, neighbour, stateful):
+    sandbox = create(disk="64M")
+    result = sandbox.exec(FILLER)
+    assert (result.outcome, result.limits_hit) == ("disk_full", ("disk",))
+    if stateful:
+        assert 32 << 20 < int(output(sandbox, "stat -c %s /filler; rm /filler")) <= 64 << 20
+    assert_recovered(sandbox)
+
+
+@pytest.mark.stateful
+def test_an_upload_is_bound_by_the_disk_too(create):
+    sandbox = create(disk="16M")
+    with pytest.raises(dsec.Error, match=r"(?i)space|full") as refusal:
+        sandbox.write_file("/large", bytes(24 << 20))
+    assert 400 <= refusal.value.status < 500
+    assert_recovered(sandbox)
+
+
+def test_a_fork_bomb(create, neighbour):
+    sandbox = create(pids=32)
+    with sandbox.stream(f"({FORK_BOMB}) & exec sleep 1000", merge=True) as stream:
+        read_through(stream, "can't fork")
+        stream.command.kill()
+        assert "pids" in stream.result().limits_hit
+    assert_recovered(sandbox)
+
+
+def test_cpu_time_is_capped(create):
+    # Load can only lower the share.
+    assert 0 < float(output(create(cpus=0.2), ["probe", "spin"])) < 0.35
+
+
+def scheduling(sandbox):
+    return dict(line.split() for line in output(sandbox, ["probe", "scheduling"]).splitlines())
+
+
+def test_best_effort_work_is_idle_and_cannot_leave_that_class(sandbox, create):
+    assert scheduling(sandbox).items() >= {"idle": "1", "still-idle": "1"}.items()
+    assert scheduling(create(cpu_class="latency"))["idle"] == "0"
+
+
+def test_latency_sensitive_work_shares_no_core(create):
+    first, second = (scheduling(create(cpu_class="latency")) for _ in range(2))
+    if "cookie" not in first:
+        skip_for_lack_of("kCoreScheduling")
+    assert "0" != first["cookie"] != second["cookie"]

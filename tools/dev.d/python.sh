@@ -1,0 +1,58 @@
+# shellcheck shell=bash disable=SC2154
+# Part of tools/dev: testing and linting the Python code.
+
+venv=$build/venv
+
+# Makes the venv anew whenever the requirements have changed.
+make_venv() {
+  local requirements=$top/tools/dev.d/requirements.txt python=/usr/bin/python3
+  cmp -s "$requirements" "$venv/requirements.txt" && return
+  install_packages "${python_packages[@]}"
+  say "Installing the Python tools in $venv"
+  [[ -x $python ]] || python=python3
+  "$python" -m venv --clear "$venv" || die "cannot make a venv; install python3-venv"
+  "$venv/bin/pip" install --quiet --requirement "$requirements" >&2 ||
+    die "pip failed; check that this machine reaches a Python package index"
+  cp "$requirements" "$venv/requirements.txt"
+}
+
+# Debian with the tools that ordinary work needs, less the large files that no test reads.
+make_test_image() {
+  local pattern excluded=()
+  for pattern in '/usr/share/'{doc,info,locale,man,zoneinfo}'/*' '/usr/lib/*/gconv/*' \
+    '/usr/lib/*/lib*san.*' '/usr/lib/*/lto1' '/usr/bin/*'{lto-dump,gold,dwp,scalar}'*' \
+    '/usr/lib/git-core/'{git-http-,git-imap-,git-remote-,scalar}'*'; do
+    excluded+=("--dpkgopt=path-exclude=$pattern")
+  done
+  install_packages mmdebstrap
+  make_debian_tar "$build/images/tests.tar" gcc,gdb-minimal,git,libc6-dev,python3-pip \
+    --variant=essential "${excluded[@]}"
+}
+
+# test_python PYTEST_OPTION...
+test_python() {
+  make_venv
+  "$venv/bin/pip" install --quiet --force-reinstall --no-deps "$top/launcher/python" >&2 ||
+    die "cannot install the SDK"
+  "$venv/bin/pip" check >/dev/null || die "the SDK needs something that requirements.txt lacks"
+  if ((EUID == 0)); then make_test_image; fi
+  (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" "$@")
+}
+
+# lint_python FIX FILE...
+lint_python() {
+  local fix=$1 status=0
+  shift
+  make_venv
+  if $fix; then
+    "$venv/bin/ruff" check --quiet --fix-only "$@"
+    "$venv/bin/ruff" format --quiet "$@"
+  fi
+  "$venv/bin/ruff" check --quiet "$@" || status=1
+  "$venv/bin/ruff" format --quiet --diff "$@" || status=1
+  if [[ $* == *launcher/python/* ]]; then
+    "$venv/bin/mypy" --strict --no-error-summary --cache-dir "$build/cache/mypy" \
+      launcher/python/src/dsec launcher/python/examples/*.py || status=1
+  fi
+  return "$status"
+}
