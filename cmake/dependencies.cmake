@@ -8,7 +8,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
 foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
-                prometheus-cpp-pull pugixml)
+                prometheus-cpp-core prometheus-cpp-pull pugixml)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)

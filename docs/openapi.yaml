@@ -169,22 +169,14 @@ paths:
               type: object
               required: [name]
               properties:
-                name: {type: string, description: "snapshot/NAME:VERSION or env/NAME:VERSION"}
+                name: {type: string, description: "snapshot/NAME:VERSION, or env/NAME:VERSION, which stores that layer too"}
                 only: {type: array, items: {type: string}, description: Absolute paths. By default, everything}
                 exclude: {type: array, items: {type: string}, description: Absolute paths}
                 force: {type: boolean, description: Replace a version that has other content}
       responses:
         "200":
           description: What was stored
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [name, digest, environment]
-                properties:
-                  name: {type: string}
-                  digest: {type: string}
-                  environment: {type: string, description: "Starts a sandbox in that state. It is pinned by digest"}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fork:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -502,6 +494,13 @@ components:
             layers: {type: array, items: {type: string}, description: "Bottom first, with their digests"}
             created_at: {type: string, format: date-time}
             forked_from: {type: string}
+    Snapshot:
+      type: object
+      required: [name, digest, environment]
+      properties:
+        name: {type: string}
+        digest: {type: string}
+        environment: {type: string, description: "Starts a sandbox in that state. It is pinned by digest"}
     Terminal:
       type: object
       properties:
@@ -611,7 +610,11 @@ components:
           enum: [created, command, result, upload, paused, resumed, network, committed, forked, failed, removed]
         format: {type: integer, description: "In created: the log's version, 1"}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
+        internal: {type: string, description: How the node finds the sandbox again. It means nothing to a client}
         number: {type: integer, description: In command}
+        started_at: {type: string, format: date-time, description: In command}
+        snapshot: {$ref: "#/components/schemas/Snapshot"}
+        copies: {type: array, items: {type: string}, description: In forked}
         request: {$ref: "#/components/schemas/CommandRequest"}
         result: {$ref: "#/components/schemas/Command"}
         path: {type: string, description: In upload}

@@ -61,7 +61,8 @@ class Connection {
     if (TryAs<Acquire>(reply) || TryAs<Bind>(reply) || TryAs<AwaitRelease>(reply) ||
         TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) || TryAs<Status>(reply) ||
         TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) || TryAs<ProbeStore>(reply) ||
-        TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
+        TryAs<Pin>(reply) || TryAs<CheckReads>(reply) || TryAs<Stop>(reply) ||
+        TryAs<Restart>(reply)) {
       return reply;
     }
     Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");
@@ -80,6 +81,12 @@ class Connection {
     node_.leases().Bind(unbound_lease_, request_.descriptors.front().get());
     unbound_lease_.clear();
     return {};
+  }
+
+  PinnedEnvironment Handle(const protocol::Pin& request) { return node_.Pin(request); }
+
+  protocol::CheckReads::Reply Handle(const protocol::CheckReads& request) {
+    return node_.CheckReads(request);
   }
 
   protocol::Nothing Handle(const protocol::OpenTree& request) {

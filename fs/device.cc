@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/process.h"
+#include "fs/failed_reads.h"
 #include "fs/log.h"
 #include "fs/profile_player.h"
 
@@ -123,6 +124,7 @@ void Device::Finish(PendingRead& read, const Error* error) {
     ++counters_.errors;
     Log(Severity::kError, "read_failed",
         {{"layer", layer_->name().ToString()}, {"error", error->what()}});
+    NoteFailedRead(layer_->context().failed_reads, layer_->name(), *error);
     read.reply({}, error);
     return;
   }

@@ -43,6 +43,10 @@ struct EnvironmentMount::State {
                      .owners = options.owners};
     if (options.upper) {
       plan.writable = {*options.upper, WorkDirectoryFor(*options.upper, lease), true};
+    } else if (options.disk >= 0) {
+      const Path upper = PathOfFd(options.disk) / kUpperOnDisk;
+      plan.writable = {
+          .upper = upper, .work = WorkDirectoryFor(upper, lease), .disk = options.disk};
     } else if (!options.read_only) {
       plan.writable = {plan.scratch / "upper", plan.scratch / "work"};
     }
@@ -70,12 +74,14 @@ EnvironmentMount::EnvironmentMount(const MountOptions& options)
     } catch (const Error&) {
       state_->overlay.Reset();
       if (!client.lost() || attempt == kAttempts) throw;
+      if (options.disk >= 0) Fail(ErrorKind::kUnavailable, "dsecfsd is restarting; try again");
     }
   }
 }
 
 EnvironmentMount::~EnvironmentMount() {
   state_->overlay.Reset();
+  if (state_->lease.empty()) return;
   BestEffort([this] {
     if (auto client = NodeClient::Find(state_->root)) {
       client->Call(protocol::AwaitRelease{state_->lease});
@@ -92,6 +98,8 @@ void EnvironmentMount::AttachAt(const Path& directory) {
 std::vector<PublishedProfile> EnvironmentMount::PublishProfile() {
   return NodeClient::Connect(state_->root).Call(protocol::PublishProfile{state_->lease});
 }
+
+std::string EnvironmentMount::Release() { return std::exchange(state_->lease, {}); }
 
 const ProcessDefaults& EnvironmentMount::defaults() const { return state_->defaults; }
 

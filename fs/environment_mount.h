@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/units.h"
+#include "layerstore/names.h"
 #include "layerstore/process_defaults.h"
 
 namespace dsec {
@@ -19,6 +20,16 @@ struct OwnerMapping {
   int user_namespace = -1;  // A descriptor for it, with its maps already written.
   uid_t root_uid = 0;       // What its root is outside.
   gid_t root_gid = 0;
+};
+
+constexpr const char* kUpperOnDisk = "upper";
+
+// An environment as its names stood at one moment.
+struct PinnedEnvironment {
+  std::string names;             // An ENV in which each has its digest.
+  std::vector<LayerRef> layers;  // Bottom first.
+  ProcessDefaults defaults;
+  static void Fields(auto& self, auto& visit) { visit(self.names, self.layers, self.defaults); }
 };
 
 struct MountOptions {
@@ -31,6 +42,9 @@ struct MountOptions {
   bool read_only = false;
   // A writable layer that is kept. Without it, a temporary one goes with the mount.
   std::optional<Path> upper;
+  // A detached mount for the temporary one to lie on, as its directory kUpperOnDisk, in place of
+  // the node's root. The mount is used up.
+  int disk = -1;
   // MOUNT_ATTR_NODEV and the like.
   uint64_t attributes = 0;
   std::optional<OwnerMapping> owners;
@@ -77,6 +91,9 @@ class EnvironmentMount {
 
   // Publishes what has been read so far. Needs `record`.
   std::vector<PublishedProfile> PublishProfile();
+
+  // For a tree that is attached and will outlive this object. Returns the daemon's name for it.
+  std::string Release();
 
  private:
   struct State;

@@ -37,13 +37,13 @@ bool AttachLoop(const char* path, bool direct, LoopName& name) {
   // Direct reads do not wait for each other.
   config.info.lo_flags =
       LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0);
-  // Someone else may take the free device first.
+  // Someone else may take the free device first, or remove it.
   for (int attempt = 0; attempt < 100; ++attempt) {
     const int number = ioctl(control, LOOP_CTL_GET_FREE);
     std::snprintf(name, sizeof name, "/dev/loop%d", number);
     const int loop = number < 0 ? -1 : open(name, O_RDONLY | O_CLOEXEC);
     if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) return true;
-    if (errno != EBUSY && errno != ENXIO) break;
+    if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
   }
   return false;
 }

@@ -55,7 +55,8 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
   if (!layer) {
-    const ReadContext context{cache_, background_, options_.read_deadline, stop_.get_token()};
+    const ReadContext context{cache_, background_, options_.read_deadline, stop_.get_token(),
+                              options_.failed_reads};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
     if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));

@@ -22,6 +22,7 @@ class LayerTable {
     Duration read_deadline = std::chrono::seconds(60);
     std::function<std::shared_ptr<ObjectStore>(const std::string&)> open_store = OpenStore;
     bool use_profiles = true;
+    Path failed_reads;
   };
 
   explicit LayerTable(Options options);

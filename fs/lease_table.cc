@@ -100,6 +100,11 @@ void LeaseTable::Bind(const std::string& id, int overlay) {
   ReplaceFile(root_.lease_records() / id, EncodeSealed(record));
 }
 
+bool LeaseTable::Has(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  return leases_.contains(id);
+}
+
 void LeaseTable::EndIfUnused(const std::string& id) {
   ReadEvents();
   std::unique_lock lock(mutex_);

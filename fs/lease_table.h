@@ -31,6 +31,7 @@ class LeaseTable {
   // Returns the lease's id. Throws if another lease has the same writable layer.
   std::string Add(Record record, std::vector<MountTable::Use> uses);
   void Bind(const std::string& id, int overlay);
+  bool Has(const std::string& id);
   // Ends a lease unless it is bound to a filesystem that lives. Returns when it is cleaned up.
   void EndIfUnused(const std::string& id);
 

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/mount.h"
 #include "base/text.h"
+#include "fs/failed_reads.h"
 #include "fs/housekeeping.h"
 #include "fs/log.h"
 #include "fs/metrics.h"
@@ -40,7 +41,8 @@ Node::Node(const NodeRoot& root, const WorkerOptions& options)
                .layer_directory = root.layers(),
                .cache_size = options.cache_size,
                .read_deadline = options.read_deadline,
-               .use_profiles = options.use_profiles}),
+               .use_profiles = options.use_profiles,
+               .failed_reads = root.failed_reads()}),
       names_(root.names(), options.name_ttl, layers_.background()),
       mounts_(root, layers_, devices_),
       leases_(root, kLeaseWatches, mounts_, layers_.background()),
@@ -161,6 +163,23 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
                 [](const auto& old) { return old.second.devices.front().second.expired(); });
   if (request.record) recordings_[lease] = std::move(recording);
   return {lease, environment.defaults, composition->directories};
+}
+
+PinnedEnvironment Node::Pin(const protocol::Pin& request) {
+  const StoreList stores = layers_.Stores(request.stores);
+  const std::vector<LayerRef> given = ParseEnvironment(request.environment);
+  std::vector<std::string> pinned(given.size());
+  Environment environment = dsec::Resolve(given, [&](const LayerRef& name) {
+    Ref ref = names_.LookUp(stores, name);
+    pinned[&name - given.data()] = ref.name.ToString();
+    return ref;
+  });
+  return {Join(pinned, ","), std::move(environment.layers), std::move(environment.defaults)};
+}
+
+std::optional<std::string> Node::CheckReads(const protocol::CheckReads& request) {
+  if (!leases_.Has(request.lease)) return "the dsecfsd that served its layers has ended";
+  return FindFailedRead(root_.failed_reads(), request.layers, request.since_unix_milliseconds);
 }
 
 Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {

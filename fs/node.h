@@ -20,6 +20,8 @@ class Node {
 
   // Adds a detached mount of each layer to `mounts`.
   protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
+  PinnedEnvironment Pin(const protocol::Pin& request);
+  std::optional<std::string> CheckReads(const protocol::CheckReads& request);
   // The result holds the layers until ServeTree() does.
   struct OpenedTree {
     std::string id;

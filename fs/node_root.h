@@ -27,6 +27,7 @@ class NodeRoot {
   Path mounts() const { return run() / "mounts"; }
   Path mount_records() const { return run() / "mount-records"; }
   Path lease_records() const { return run() / "lease-records"; }
+  Path failed_reads() const { return run() / "failed-reads"; }
   Path worker_command() const { return run() / "worker-command"; }
 
   // Makes the directories on disk, closed to other users.

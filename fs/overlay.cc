@@ -92,7 +92,11 @@ void EnterEmptyCover(const Path& directory) {
 Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   EnterPrivateMountNamespace();
   const Fd top = has_top ? CloneMount(plan.scratch / "top") : Fd();
-  const Fd writable = plan.writable ? CloneMount(plan.writable->upper.parent_path()) : Fd();
+  Fd writable;
+  if (plan.writable) {
+    writable = plan.writable->disk >= 0 ? Duplicate(plan.writable->disk)
+                                        : CloneMount(plan.writable->upper.parent_path());
+  }
   EnterEmptyCover(plan.scratch);
   const auto attach = [&](const Fd& mount, const std::string& name, std::string_view what) {
     MapOwners(mount, plan, what);

@@ -19,6 +19,7 @@ struct OverlayPlan {
     Path upper;
     Path work;  // Beside `upper`.
     bool durable = false;
+    int disk = -1;  // The detached mount whose top has both, if it is one.
   };
   std::optional<Writable> writable;
 

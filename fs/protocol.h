@@ -68,6 +68,27 @@ struct Bind {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
+// Says what an environment's names stand for now.
+struct Pin {
+  static constexpr ObjectType kType{"pn", "request to pin an environment"};
+  using Reply = PinnedEnvironment;
+  std::vector<std::string> stores;
+  std::string environment;
+  static void Fields(auto& self, auto& visit) { visit(self.stores, self.environment); }
+};
+
+// Says why a lease's reader may have got an error since then, if there is a reason.
+struct CheckReads {
+  static constexpr ObjectType kType{"cr", "request to check for failed reads"};
+  using Reply = std::optional<std::string>;
+  std::string lease;
+  std::vector<LayerRef> layers;
+  int64_t since_unix_milliseconds = 0;
+  static void Fields(auto& self, auto& visit) {
+    visit(self.lease, self.layers, self.since_unix_milliseconds);
+  }
+};
+
 // Readies an environment for driver=fuse.
 struct OpenTree {
   static constexpr ObjectType kType{"ot", "request to open a tree"};

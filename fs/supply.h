@@ -21,6 +21,8 @@ struct ReadContext {
   // How long a read waits for a store that is failing.
   Duration deadline;
   std::stop_token stop;
+  // Where each layer's last failed read is noted, if anywhere.
+  Path failed_reads = {};
 };
 
 // Gets one layer's chunks and pages, whatever it takes: it knows where they lie, looks again when

@@ -8,16 +8,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <functional>
-#include <map>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/mount.h"
 #include "base/process.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "launcher/container/container.h"
+#include "launcher/limits/cgroup_tree.h"
+#include "launcher/limits/disk.h"
+#include "launcher/limits/disk_image.h"
 
 namespace dsec {
 namespace {
@@ -78,34 +79,21 @@ std::string TrySeccomp() {
   return "system calls can be filtered";
 }
 
-// For each controller, the directory of the cgroup that this process is in.
-std::map<std::string, Path> OwnCgroups(bool unified) {
-  const Path top = "/sys/fs/cgroup";
-  std::map<std::string, Path> cgroups;
-  const std::string memberships = ReadFile("/proc/self/cgroup");
-  for (const std::string_view line : Split(memberships, '\n')) {
-    const std::vector<std::string_view> fields = Split(line, ':');  // ID:CONTROLLERS:PATH
-    if (fields.size() < 3 || fields[1].empty() != unified) continue;
-    const Path directory = top / fields[1] / Path(line.substr(line.find(":/") + 1)).relative_path();
-    const std::string names =
-        unified ? ReadFile(directory / "cgroup.controllers") : std::string(fields[1]);
-    for (const std::string_view name : Split(Trim(names), unified ? ' ' : ',')) {
-      cgroups.emplace(name, directory);
-    }
+std::string TryCgroups() {
+  const CgroupPaths own = OwnCgroup();
+  for (const std::string& trial : own.Child("dsec-doctor-" + RandomHex(4)).Distinct()) {
+    Check(mkdir(trial.c_str(), 0700), "cannot make the cgroup {}", trial);
+    Check(rmdir(trial.c_str()), "cannot remove {}", trial);
   }
-  return cgroups;
+  return fmt::format("{}, with the cpu, memory and pids controllers",
+                     own.IsPureV2() ? "v2" : "hybrid v1");
 }
 
-std::string TryCgroups() {
-  const bool unified = std::filesystem::exists("/sys/fs/cgroup/cgroup.controllers");
-  const std::map<std::string, Path> cgroups = OwnCgroups(unified);
-  for (const char* controller : {"cpu", "memory", "pids"}) {
-    if (!cgroups.contains(controller)) Fail("our cgroup has no {} controller", controller);
-    const Path trial = cgroups.at(controller) / ("dsec-doctor-" + RandomHex(4));
-    Check(mkdir(trial.c_str(), 0700), "cannot make a cgroup in {}", trial.parent_path().native());
-    Check(rmdir(trial.c_str()), "cannot remove {}", trial.native());
-  }
-  return fmt::format("{}, with the cpu, memory and pids controllers", unified ? "v2" : "v1");
+std::string TryDisk() {
+  const TemporaryDirectory directory;
+  FormatImage(directory.path() / "disk", 64 * kMiB);
+  const Disk disk(directory.path() / "disk");
+  return "ext4 mounts on a loop device";
 }
 
 }  // namespace
@@ -120,9 +108,10 @@ std::vector<Finding> CheckHost(const Path& root) {
     findings.push_back(Try("idmapped mounts", kFailure, "put --root on ext4, XFS or Btrfs",
                            [&] { return TryIdmappedMount(root); }));
   }
-  // Sandboxes run without these two.
   findings.push_back(
-      Try("seccomp", kWarning, "use a kernel with CONFIG_SECCOMP_FILTER", TrySeccomp));
+      Try("seccomp", kFailure, "use a kernel with CONFIG_SECCOMP_FILTER", TrySeccomp));
+  // A plain `dsec run` works without these two.
+  findings.push_back(Try("disks", kWarning, "run `modprobe loop ext4`", TryDisk));
   findings.push_back(Try("cgroups", kWarning,
                          "mount /sys/fs/cgroup writable, and under systemd set Delegate=yes",
                          TryCgroups));

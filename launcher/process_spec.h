@@ -24,7 +24,7 @@ struct ProcessOptions {
   std::optional<std::string> user;
 };
 
-enum class StreamLayout {
+enum class StreamLayout : uint8_t {
   kSeparate,  // A pipe each for output and errors.
   kMerged,    // One pipe for both, which keeps their order.
   kTerminal,
@@ -39,6 +39,12 @@ struct ProcessSpec {
   std::string user;       // As ResolveAccount() takes it.
   StreamLayout streams = StreamLayout::kSeparate;
   bool has_input = false;
+
+  static void Fields(auto& self, auto& visit) {
+    auto layout = static_cast<uint8_t>(self.streams);
+    visit(self.arguments, self.variables, self.directory, self.user, layout, self.has_input);
+    if constexpr (requires { self.streams = {}; }) self.streams = static_cast<StreamLayout>(layout);
+  }
 };
 
 ProcessSpec ResolveProcess(const ProcessOptions& options, const ProcessDefaults& defaults,

@@ -2,7 +2,11 @@
 include(GNUInstallDirs)
 
 set(programs dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
-install(TARGETS ${programs})
+# `dsec` finds dsec-server and dsec-agent beside itself.
+install(TARGETS ${programs} dsec-server)
+if(TARGET dsec-agent)
+  install(TARGETS dsec-agent)
+endif()
 
 # Each program describes itself, so these cannot fall behind its flags.
 foreach(program ${programs})
@@ -29,7 +33,8 @@ install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 install(FILES ../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 # They name programs without a path, which systemd looks up under both /usr and /usr/local.
-install(FILES dsecfsd.service dsec-gc.service dsec-gc.timer DESTINATION lib/systemd/system)
+install(FILES dsec.service dsec-sandboxes.service dsecfsd.service dsec-gc.service dsec-gc.timer
+        DESTINATION lib/systemd/system)
 
 # mount(8) looks for its helpers in /sbin alone.
 file(CREATE_LINK ../${CMAKE_INSTALL_BINDIR}/mount.dsec ${CMAKE_CURRENT_BINARY_DIR}/mount.dsec SYMBOLIC)
@@ -49,7 +54,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 # The libraries and their versions are those of the distribution that it is built on.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, erofs-utils, fuse3, passt")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, e2fsprogs, erofs-utils, fuse3, passt")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
     ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

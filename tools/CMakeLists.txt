@@ -1,5 +1,7 @@
 add_subdirectory(common)
 add_subdirectory(dsec)
+add_subdirectory(dsec-agent)
+add_subdirectory(dsec-server)
 add_subdirectory(dsec-sync)
 add_subdirectory(dsecfsd)
 add_subdirectory(mkdsec-layer)

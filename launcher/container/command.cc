@@ -1,116 +1,17 @@
 #include "launcher/container/command.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstring>
-
-#include "base/error.h"
-#include "base/files.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "launcher/agent/execute.h"
+#include "launcher/container/confine.h"
 #include "launcher/container/protocol.h"
 
 namespace dsec {
-namespace {
-
-// Docker's default set. They count only inside the container's user namespace.
-constexpr int kCapabilities[] = {
-    CAP_AUDIT_WRITE, CAP_CHOWN,   CAP_DAC_OVERRIDE,     CAP_FOWNER,     CAP_FSETID,
-    CAP_KILL,        CAP_MKNOD,   CAP_NET_BIND_SERVICE, CAP_NET_RAW,    CAP_SETFCAP,
-    CAP_SETGID,      CAP_SETPCAP, CAP_SETUID,           CAP_SYS_CHROOT,
-};
-
-// Room for some 200,000 accounts. An image can make the file endless.
-constexpr size_t kMaxAccountFileBytes = 16 * kMiB;
-
-// Anything but a regular file counts as empty: a FIFO or a device could keep us waiting.
-std::string ReadAccountFile(const char* path) {
-  struct stat status{};
-  if (stat(path, &status) == 0)
-    return S_ISREG(status.st_mode) ? ReadFile(path, kMaxAccountFileBytes) : "";
-  if (errno == EIO) FailErrno("cannot read the environment's {}", path);
-  return "";
-}
-
-void EnterDirectory(const Path& directory) {
-  std::error_code error;
-  std::filesystem::create_directories(directory, error);
-  if (error || chdir(directory.c_str()) != 0) {
-    Fail("cannot work in {}: {}; choose another directory with -w", directory.native(),
-         error ? error.message() : std::strerror(errno));
-  }
-}
-
-void DropCapabilities() {
-  uint32_t kept = 0;
-  for (const int capability : kCapabilities) kept |= 1U << capability;
-  for (int capability = 0;; ++capability) {
-    if (capability < 32 && (kept & (1U << capability)) != 0) continue;
-    if (prctl(PR_CAPBSET_DROP, capability) == 0) continue;
-    if (errno == EINVAL) break;  // Past the last that this kernel has.
-    FailErrno("cannot drop capabilities");
-  }
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  __user_cap_data_struct sets[2] = {{.effective = kept, .permitted = kept}};
-  Check(syscall(SYS_capset, &header, sets), "cannot drop capabilities");
-}
-
-std::vector<char*> Pointers(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
-  return pointers;
-}
-
-// Searches the command's own PATH. Unlike execvp(), it never hands a file to /bin/sh.
-[[noreturn]] void Execute(ProcessSpec& process) {
-  std::vector<std::string> variables;
-  variables.reserve(process.variables.size());
-  for (const auto& [name, value] : process.variables) {
-    variables.push_back(fmt::format("{}={}", name, value));
-  }
-  const std::string& name = process.arguments[0];
-  const std::string& path = process.variables["PATH"];
-  const bool search = !name.empty() && name.find('/') == std::string::npos;
-  std::optional<Path> refused;
-  for (const std::string_view directory : Split(search ? path : std::string_view(), ':')) {
-    const Path file = Path(directory) / name;
-    execve(file.c_str(), Pointers(process.arguments).data(), Pointers(variables).data());
-    const int error = errno;
-    if (error != ENOENT && error != ENOTDIR && error != EACCES) {
-      throw SystemError(error, "cannot run " + file.native());
-    }
-    const bool exists = access(file.c_str(), F_OK) == 0;
-    if (error == EACCES && (exists || !search) && !refused) refused = file;
-    if (error == ENOENT && exists) {
-      Fail(ErrorKind::kNotFound,
-           "cannot run {}: the environment lacks its interpreter or loader; "
-           "add the layer that has it",
-           file.native());
-    }
-  }
-  if (refused) throw SystemError(EACCES, "cannot run " + refused->native());
-  Fail(ErrorKind::kNotFound, "the environment has no '{}'{}; check the name and the layers", name,
-       search ? " on its PATH, " + path : "");
-}
-
-int StatusFor(const Error& exec_error) {
-  if (exec_error.kind() == ErrorKind::kNotFound) return kStatusNotFound;
-  // A layer that cannot be read is no fault of the command's.
-  return exec_error.error_number() == EIO ? kStatusOurFailure : kStatusCannotRun;
-}
-
-}  // namespace
 
 PreparedCommand::PreparedCommand(ProcessSpec process)
-    : process_(std::move(process)),
-      account_(ResolveAccount(process_.user, ReadAccountFile("/etc/passwd"),
-                              ReadAccountFile("/etc/group"))) {
+    : process_(std::move(process)), account_(LookUpAccount(process_.user)) {
   for (const id_t id : {account_.uid, account_.groups.back()}) {
     if (id >= kIdCount) Fail("a sandbox has no id {}; choose one below {}", id, kIdCount);
   }
@@ -171,11 +72,7 @@ void PreparedCommand::TakeStreamsAndUser() const {
   if (process_.streams == StreamLayout::kTerminal) {
     Check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
   }
-  const auto& [uid, gid, groups, home] = account_;
-  if (setgroups(groups.size(), groups.data()) != 0 || setresgid(gid, gid, gid) != 0 ||
-      setresuid(uid, uid, uid) != 0) {
-    FailErrno("cannot become user {}", account_.uid);
-  }
+  BecomeUser(account_);
 }
 
 pid_t PreparedCommand::Start(int control) {

@@ -1,12 +1,10 @@
-// A container on any root tree. Its pid 1 is a copy of this process (init.h).
+// A container for one command, on any root tree. Its pid 1 is a copy of this process (init.h).
 #pragma once
 
 #include <functional>
 #include <string>
 
-#include "base/fd.h"
-#include "base/process.h"
-#include "fs/environment_mount.h"
+#include "launcher/container/bare_container.h"
 #include "launcher/process_spec.h"
 
 namespace dsec {
@@ -36,10 +34,10 @@ class Container {
   Container();
 
   // How the root tree must show its owners.
-  OwnerMapping owners() const;
+  OwnerMapping owners() const { return bare_.owners(); }
 
-  // Sets everything up short of running the command. `attach_root` must mount a writable, nodev
-  // tree on the directory that it is given; it runs in a mount namespace that hides /dev.
+  // Sets everything up short of running the command. `attach_root` is as for
+  // BareContainer::AttachRoot().
   CommandStreams Prepare(const std::function<void(const Path&)>& attach_root,
                          const ProcessSpec& process);
   void Start();
@@ -50,14 +48,11 @@ class Container {
   void Kill() const;
 
   // Readable once the command has ended and no process is left.
-  int ended_fd() const { return ended_.get(); }
+  int ended_fd() const { return bare_.process.get(); }
   Outcome Wait();
 
  private:
-  Fd staging_namespace_;
-  Fd user_namespace_;
-  Fd control_;
-  Fd ended_;
+  BareContainer bare_;
   Process init_;
 };
 

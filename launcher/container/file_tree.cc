@@ -7,7 +7,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include <map>
+#include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -70,31 +71,35 @@ mode_t TypeAt(const Path& path) {
   return 0;
 }
 
-std::map<std::string, std::string> NetworkFiles(const std::string& hostname) {
-  return {
-      {"hostname", hostname + "\n"},
-      {"hosts", fmt::format("127.0.0.1\tlocalhost\n"
-                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
-                            "fe00::\tip6-localnet\n"
-                            "ff00::\tip6-mcastprefix\n"
-                            "ff02::1\tip6-allnodes\n"
-                            "ff02::2\tip6-allrouters\n"
-                            "127.0.1.1\t{}\n",
-                            hostname)},
-      {"resolv.conf", "# This sandbox has no network.\n"},
-  };
+// Runs `make`, and leaves the directory that it adds to with the time that it had.
+void AddQuietly(const Path& path, const std::function<void()>& make) {
+  struct stat before{};
+  Check(stat(path.parent_path().c_str(), &before), "cannot look at the sandbox's {}",
+        path.native());
+  make();
+  const timespec times[] = {before.st_atim, before.st_mtim};
+  utimensat(AT_FDCWD, path.parent_path().c_str(), times, 0);
+}
+
+// Its time of 0 tells MountPointsIn() that it is ours.
+void AddDirectory(const Path& path) {
+  AddQuietly(path, [&] {
+    Check(mkdir(path.c_str(), 0755), "cannot make the sandbox's {}", path.native());
+  });
+  const timespec times[2] = {};
+  utimensat(AT_FDCWD, path.c_str(), times, 0);
 }
 
 // They are mounted rather than written, to keep them out of the writable layer. An image that has
 // made something else of /etc, or a directory of one of them, keeps that.
 void PlaceNetworkFiles(const std::map<std::string, Fd>& files) {
-  if (TypeAt("/etc") == 0) Check(mkdir("/etc", 0755), "cannot make the sandbox's /etc");
+  if (TypeAt("/etc") == 0) AddDirectory("/etc");
   std::error_code ignored;
   if (!std::filesystem::is_directory("/etc", ignored)) return;
   for (const auto& [name, file] : files) {
     const Path target = Path("/etc") / name;
     const mode_t type = TypeAt(target);
-    if (type == 0) WriteFile(target, "");
+    if (type == 0) AddQuietly(target, [&] { WriteFile(target, ""); });
     if (type != S_IFDIR) Cover(target, file);
   }
 }
@@ -104,7 +109,7 @@ void PlaceDirectory(const Path& target, const Fd& detached) {
   if (const mode_t type = TypeAt(target); type != S_IFDIR) {
     if (type != 0)
       Check(unlink(target.c_str()), "cannot replace the sandbox's {}", target.native());
-    Check(mkdir(target.c_str(), 0755), "cannot make the sandbox's {}", target.native());
+    AddDirectory(target);
   }
   Cover(target, detached);
 }
@@ -143,7 +148,24 @@ void HideKernelInterfaces() {
 
 }  // namespace
 
-void StageFileTree(const std::function<void(const Path&)>& attach_root) {
+std::map<std::string, std::string> NetworkFiles(const std::string& hostname) {
+  return {
+      {"hostname", hostname + "\n"},
+      {"hosts", fmt::format("127.0.0.1\tlocalhost\n"
+                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
+                            "fe00::\tip6-localnet\n"
+                            "ff00::\tip6-mcastprefix\n"
+                            "ff02::1\tip6-allnodes\n"
+                            "ff02::2\tip6-allrouters\n"
+                            "127.0.1.1\t{}\n",
+                            hostname)},
+      {"resolv.conf", "# This sandbox has no network.\n"},
+  };
+}
+
+Path StagedRoot() { return kStage / "root"; }
+
+void StageFileTree() {
   // Devices work only on a filesystem that the host's root mounted.
   Mount("tmpfs", kStage, "tmpfs", MS_NOSUID,
         fmt::format("mode=755,size=64m,uid={0},gid={0}", kFirstHostId))
@@ -154,7 +176,7 @@ void StageFileTree(const std::function<void(const Path&)>& attach_root) {
       FailErrno("cannot make the sandbox's {}", path.filename().native());
     }
   };
-  for (const Path& path : {kStage / "dev", kStage / "root"}) {
+  for (const Path& path : {kStage / "dev", StagedRoot()}) {
     hand_over(mkdir(path.c_str(), 0), path, 0755);
   }
   for (const Device& device : kDevices) {
@@ -165,7 +187,6 @@ void StageFileTree(const std::function<void(const Path&)>& attach_root) {
   // The host's own will not do under LXCFS, or in a hardened systemd unit.
   MountNew("proc", kStage / "whole-proc", kPlainData);
   MountNew("sysfs", kStage / "whole-sys", kPlainData);
-  attach_root(kStage / "root");
 }
 
 void EnterFileTree(const std::string& hostname) {
@@ -180,12 +201,30 @@ void EnterFileTree(const std::string& hostname) {
     files[name] = CloneMount(kStage / name);
   }
 
-  PivotTo(kStage / "root");
+  PivotTo(StagedRoot());
   // Before /proc, whose links lead to open files wherever they are.
   PlaceNetworkFiles(files);
   for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
   FurnishDev();
+  // A user namespace of its own would give a command every capability again. This limit is the
+  // container's own, and only a capability that commands lack could raise it.
+  WriteFile("/proc/sys/user/max_user_namespaces", "0");
   HideKernelInterfaces();
+}
+
+std::vector<std::string> MountPointsIn(const Path& upper) {
+  std::vector<std::string> paths = {"/dev", "/proc", "/sys"};
+  const std::map<std::string, std::string> files = NetworkFiles("");
+  struct stat etc{};
+  if (lstat((upper / "etc").c_str(), &etc) == 0 && etc.st_mode == (S_IFDIR | 0755) &&
+      etc.st_mtime == 0 && etc.st_uid == 0 && ListDirectory(upper / "etc").size() == files.size() &&
+      std::ranges::all_of(files, [&](const auto& file) {
+        return exists(symlink_status(upper / "etc" / file.first));
+      })) {
+    paths.emplace_back("/etc");
+  }
+  for (const auto& [name, content] : files) paths.push_back("/etc/" + name);
+  return paths;
 }
 
 }  // namespace dsec

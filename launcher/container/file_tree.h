@@ -4,17 +4,26 @@
 // the root, the host's tree is gone, and the process is the container's root.
 #pragma once
 
-#include <functional>
+#include <map>
 #include <string>
+#include <vector>
 
 #include "base/fd.h"
 
 namespace dsec {
 
 // The part that needs the host's root. Call it in a private mount namespace.
-void StageFileTree(const std::function<void(const Path&)>& attach_root);
+void StageFileTree();
+// Where the image must then be mounted.
+Path StagedRoot();
 
 // The rest, for the container's root in that same mount namespace. It leaves for one of its own.
 void EnterFileTree(const std::string& hostname);
+
+// The content of the files in /etc that the container has of its own, by name.
+std::map<std::string, std::string> NetworkFiles(const std::string& hostname);
+
+// The paths in `upper`, a container's writable layer, that exist only because of the above.
+std::vector<std::string> MountPointsIn(const Path& upper);
 
 }  // namespace dsec

@@ -1,6 +1,6 @@
-// A container's pid 1. It builds the container from inside, starts the command, passes our signals
-// on and reaps orphans. It runs nothing from the image itself, and nothing inside can signal it,
-// trace it or open what it holds.
+// Pid 1 of a container for one command. It builds the container from inside, starts the command,
+// passes our signals on and reaps orphans. It runs nothing from the image itself, and nothing
+// inside can signal it, trace it or open what it holds.
 #pragma once
 
 namespace dsec {

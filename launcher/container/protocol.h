@@ -1,4 +1,4 @@
-// What a Container and its init say to each other. The first byte of a message is its kind.
+// What a container's maker and its init say to each other. The first byte of a message is its kind.
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/process_spec.h"
+#include "base/socket.h"
 
 namespace dsec {
 
@@ -17,7 +17,9 @@ namespace dsec {
 constexpr id_t kFirstHostId = 1U << 30;
 constexpr id_t kIdCount = static_cast<id_t>(-1) - kFirstHostId;
 
-// In the order of their use.
+// In the order of their use. An init that becomes an agent also says kReady before kPrepare, which
+// then holds its CpuClass, and comes with its listener and Cgroup::OpenForAgent(). It ends with the
+// second kReady.
 enum class Say : char {
   kMapped = 'm',       // To init: the ids are mapped.
   kPrepare = 'p',      // To init: the tree is staged. Holds an encoded ProcessSpec.
@@ -32,7 +34,6 @@ enum class Say : char {
 bool Tell(int socket, Say kind, std::string_view content = {},
           const std::vector<int>& descriptors = {});
 
-std::string EncodeProcess(const ProcessSpec& process);
-ProcessSpec DecodeProcess(std::string_view bytes);
+bool Is(const std::optional<Message>& message, Say kind);
 
 }  // namespace dsec

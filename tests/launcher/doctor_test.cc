@@ -26,7 +26,8 @@ TEST_F(Doctor, PassesAWorkingMachine) {
   const CommandResult result = node_.Run({"dsec", "doctor", "--json"});
   EXPECT_EQ(result.status, 0) << result.out;
   EXPECT_EQ(json::parse(result.out).at("ok"), true);
-  for (const char* subject : {"namespaces", "idmapped mounts", "seccomp", "erofs"}) {
+  for (const char* subject :
+       {"namespaces", "idmapped mounts", "seccomp", "disks", "cgroups", "erofs"}) {
     EXPECT_EQ(FindingAbout(result, subject).at("level"), "ok") << subject;
   }
   EXPECT_THAT(node_.MustRun({"dsec", "doctor"}), ContainsRegex("ok +namespaces +a container"));

@@ -40,10 +40,9 @@ TEST_F(Isolation, DevicesInTheImageAreDead) {
   ASSERT_EQ(mknod((tree() / "zero").c_str(), S_IFCHR | 0644, makedev(1, 5)), 0);
   EXPECT_THAT(Shell("head -c 1 /zero").err, HasSubstr("Permission denied"));
   EXPECT_THAT(Shell("mknod /dev/again c 1 5").err, HasSubstr("not permitted"));
-  // A namespace of its own gives root every capability, but the flag is locked.
-  EXPECT_EQ(Output("unshare -rm sh -c 'mount -o remount,bind,nodev / && echo kept; "
-                   "mount -o remount,bind,dev / || echo refused'"),
-            "kept\nrefused\n");
+  EXPECT_THAT(Shell("mount -o remount,bind,dev /").err, HasSubstr("ermission denied"));
+  // A user namespace of its own would give root every capability.
+  EXPECT_THAT(Shell("unshare -rm true").err, HasSubstr("No space left"));
 }
 
 TEST_F(Isolation, InitShowsNothingOfOurs) {

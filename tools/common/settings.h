@@ -12,6 +12,26 @@
 
 namespace dsec {
 
+// Those that only `dsec serve` uses. Text that is not set is empty.
+struct ServerSettings {
+  std::string listen;
+  std::string tls_certificate;
+  std::string tls_key;
+  double overcommit = 0;
+  uint64_t max_sandboxes = 0;
+  uint64_t memory_reserve = 0;
+  uint64_t pool_size = 0;
+  uint64_t log_size = 0;
+  Duration log_ttl{};
+  uint64_t default_memory = 0;
+  double default_cpus = 0;
+  uint64_t default_pids = 0;
+  uint64_t default_disk = 0;
+  uint64_t default_output = 0;
+  std::map<std::string, std::vector<std::string>> services;
+  std::string cgroup;
+};
+
 struct Settings {
   Path root;                        // Absolute.
   std::vector<std::string> stores;  // Never empty. Directories are absolute.
@@ -27,6 +47,7 @@ struct Settings {
   std::string url;  // Several may stand between commas.
   std::string token;
   Path ca_file;
+  ServerSettings server;
 
   Path index_copies() const { return root / "index"; }
 
@@ -45,7 +66,15 @@ using SettingFlags = std::map<std::string, std::vector<std::string>>;
 const SettingFlags& AddSettingFlags(Command& command,
                                     const std::vector<std::string>& more_keys = {});
 
-// The same without --store.
+// Adds the flags of `dsec serve`.
+const SettingFlags& AddServerFlags(Command& command);
+// The same flags, for another program.
+std::vector<std::string> AsArguments(const SettingFlags& flags);
+
+// Whether its values add up. Of any other, the last one wins.
+bool IsListSetting(const std::string& key);
+
+// As AddSettingFlags(), without --store.
 const SettingFlags& AddRootFlag(Command& command, const std::vector<std::string>& more_keys = {});
 
 // A bad value is an error that names where it came from. `flags_only` skips the variables and

@@ -34,6 +34,7 @@ tidy_files() {
   local -x lint_build=$build/lint
   configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER_LAUNCHER= \
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  compile "$lint_build" generated-headers
   clang-tidy-22 --version >"$lint_build/version"
   export -f tidy_file
   # shellcheck disable=SC2016

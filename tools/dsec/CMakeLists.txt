@@ -1,5 +1,5 @@
 dsec_program(dsec
-  SOURCES config.cc doctor.cc fmt_library.cc main.cc profile.cc run.cc sandbox_flags.cc
+  SOURCES config.cc doctor.cc fmt_library.cc main.cc profile.cc run.cc sandbox_flags.cc serve.cc
   LINKS dsec_launcher dsec_tools)
 
 # Every sandbox starts this program, and loading the C++ libraries would be much of its time.

@@ -22,8 +22,7 @@ void PrintSettings(const Settings& settings, bool as_json) {
   Json document = Json::object();
   std::vector<std::vector<std::string>> rows = {{"KEY", "VALUE", "SOURCE"}};
   for (const Settings::Origin& origin : settings.origins) {
-    // Only stores add up. Of any other flag, the last one wins.
-    const bool is_list = origin.key == "store";
+    const bool is_list = IsListSetting(origin.key);
     std::vector<std::string> values = is_list ? origin.values : std::vector{origin.values.back()};
     for (std::string& value : values) {
       value = origin.key == "token" && !value.empty() ? "***" : WithoutPassword(value);

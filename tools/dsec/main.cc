@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
                           argv, [](dsec::Command program) {
                             dsec::AddRun(program);
                             dsec::AddProfile(program);
+                            dsec::AddServe(program);
                             dsec::AddDoctor(program);
                             dsec::AddConfig(program);
                           });

@@ -9,5 +9,6 @@ void AddConfig(Command& program);
 void AddDoctor(Command& program);
 void AddProfile(Command& program);
 void AddRun(Command& program);
+void AddServe(Command& program);
 
 }  // namespace dsec

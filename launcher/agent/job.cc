@@ -1,0 +1,214 @@
+#include "launcher/agent/job.h"
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "launcher/agent/tasks.h"
+
+namespace dsec::agent {
+namespace {
+
+// For the few things that no descriptor announces.
+constexpr Moment kRetryPause = Duration(1);
+// A process that waits for a layer's read cannot die until that ends.
+constexpr Moment kKillPatience = std::chrono::seconds(5);
+// A pipe holds no more, so the rest was written after the command's end.
+constexpr size_t kMostInPipe = kMiB;
+
+// With any user able to open it again, as /dev/stdout.
+Pipe MakeOpenPipe() {
+  Pipe pipe = MakePipe();
+  Check(fchmod(pipe.read_end.get(), 0666), "cannot open a pipe to all users");
+  return pipe;
+}
+
+}  // namespace
+
+Job::Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session, Moment now)
+    : nursery_(nursery),
+      task_(start.task),
+      has_terminal_(start.process.streams == StreamLayout::kTerminal),
+      began_(now),
+      limits_(nursery.surroundings()),
+      session_(std::move(session)),
+      streams_{{OutputLog(start.output_limit, start.paced)},
+               {OutputLog(start.output_limit, start.paced)}},
+      input_(start.input),
+      input_received_(input_.size()),
+      first_input_(input_.size()),
+      input_complete_(!start.more_input) {
+  if (start.timeout_milliseconds) deadline_ = now + Duration(*start.timeout_milliseconds);
+  try {
+    session_ ? StartInSession(start) : StartProcess(start);
+  } catch (const Error& error) {
+    // The sandbox has used up its processes, or the room in its /dev.
+    const bool own_doing = error.error_number() == EAGAIN || error.error_number() == ENOSPC;
+    Finish({.status = own_doing ? kStatusCannotRun : kStatusOurFailure,
+            .problem = Problem{static_cast<int>(error.kind()), error.what()}},
+           now);
+  }
+}
+
+Job::~Job() {
+  if (ended()) return;
+  // A write of a file takes this as the word to discard it. It must come before the input's end.
+  child_->Signal(task_ == kWriteFile ? SIGTERM : SIGKILL);
+}
+
+void Job::StartProcess(const Start& start) {
+  Fd theirs[3];
+  if (has_terminal_) {
+    Fd master = OpenAt(nursery_.surroundings().terminals.get(), "ptmx", O_RDWR | O_NOCTTY);
+    Check(unlockpt(master.get()), "cannot unlock a terminal");
+    for (Fd& end : theirs) {
+      end.Reset(Check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC),
+                      "cannot open a terminal"));
+    }
+    streams_[0].source = WithoutBlocking(std::move(master));
+    if (start.process.has_input) input_end_ = Duplicate(streams_[0].source.get());
+    Resize(start.window);
+  } else {
+    const bool merged = start.process.streams == StreamLayout::kMerged;
+    for (int i = 0; i < (merged ? 1 : 2); ++i) {
+      Pipe pipe = MakeOpenPipe();
+      streams_[i].source = WithoutBlocking(std::move(pipe.read_end));
+      theirs[i + 1] = std::move(pipe.write_end);
+    }
+    if (merged) theirs[2] = Duplicate(theirs[1].get());
+    if (start.process.has_input) {
+      Pipe pipe = MakeOpenPipe();
+      input_end_ = WithoutBlocking(std::move(pipe.write_end));
+      theirs[0] = std::move(pipe.read_end);
+    }
+  }
+  const int input = theirs[0] ? theirs[0].get() : nursery_.surroundings().null.get();
+  child_ = nursery_.Spawn({input, theirs[1].get(), theirs[2].get()}, [&] { RunTask(start); });
+}
+
+void Job::StartInSession(const Start& start) {
+  Session::Turn turn = session_->Begin(start);
+  child_ = std::move(turn.shell);
+  streams_[0].source = std::move(turn.output);
+  streams_[1].source = std::move(turn.errors);
+  awaits_input_pipe_ = start.process.has_input;
+}
+
+Ending Job::Result() const {
+  Ending ending = *ending_;
+  ending.output = streams_[0].log.Kept();
+  ending.errors = streams_[1].log.Kept();
+  return ending;
+}
+
+uint64_t Job::Write(const agent::Write& request) {
+  if (!reads_input()) return 0;
+  const uint64_t so_far = input_received_ - first_input_;
+  const uint64_t offset = request.offset.value_or(so_far);
+  if (offset > so_far) {
+    Fail(ErrorKind::kUsage, "the input has {} bytes so far, so offset {} leaves a gap", so_far,
+         offset);
+  }
+  if (so_far - offset < request.data.size()) {
+    if (input_complete_) Fail(ErrorKind::kUsage, "the command's input has been closed");
+    input_ += std::string_view(request.data).substr(so_far - offset);
+    input_received_ += request.data.size() - (so_far - offset);
+  }
+  input_complete_ = input_complete_ || request.last;
+  return input_received_;
+}
+
+void Job::Signal(int signal) const {
+  if (!ended()) child_->Signal(signal);
+}
+
+void Job::Resize(WindowSize window) const {
+  const winsize size{.ws_row = window.rows, .ws_col = window.columns};
+  if (has_terminal_) ioctl(streams_[0].source.get(), TIOCSWINSZ, &size);
+}
+
+std::optional<Moment> Job::Watch(std::vector<pollfd>& watched, Moment now) const {
+  if (ended()) return std::nullopt;
+  for (const Stream& stream : streams_) {
+    if (stream.source && !stream.log.IsFull()) watched.push_back({stream.source.get(), POLLIN});
+  }
+  if (input_end_ && !input_.empty()) watched.push_back({input_end_.get(), POLLOUT});
+  if (timed_out_ || awaits_input_pipe_) return now + kRetryPause;
+  return std::min(next_look_at_disk_, deadline_.value_or(Moment::max()));
+}
+
+void Job::PassInput() {
+  if (awaits_input_pipe_) input_end_ = session_->OpenInput();
+  if (!input_end_) return;
+  awaits_input_pipe_ = false;
+  if (!input_.empty()) {
+    const ssize_t count = write(input_end_.get(), input_.data(), input_.size());
+    if (count < 0 && errno != EAGAIN) return input_end_.Reset();
+    if (count <= 0) return;
+    in_mid_line_ = input_[count - 1] != '\n';
+    input_.erase(0, count);
+  }
+  if (!input_.empty() || !input_complete_) return;
+  // In the middle of a line, the first ^D only hands that line over.
+  if (has_terminal_)
+    BestEffort([&] { WriteAll(input_end_.get(), in_mid_line_ ? "\4\4" : "\4", ""); });
+  input_end_.Reset();
+}
+
+void Job::Advance(Moment now) {
+  if (ended()) return;
+  PassInput();
+  for (Stream& stream : streams_) {
+    pollfd source{stream.source.get(), POLLIN};
+    // A FIFO that its writer has yet to open reads as ended, but does not poll so.
+    if (!stream.source || stream.log.IsFull() || poll(&source, 1, 0) <= 0) continue;
+    if (const auto data = ReadWaiting(stream.source.get())) {
+      stream.log.Append(*data);
+    } else if (has_terminal_) {
+      // Closing it would hang up on a command that has only closed its own end.
+      hung_terminal_ = std::move(stream.source);
+    } else {
+      stream.source.Reset();
+    }
+  }
+  if (now >= next_look_at_disk_) next_look_at_disk_ = now + limits_.LookAtDisk();
+
+  std::optional<int> status = child_->status();
+  if (session_ && session_->reported_status()) status = session_->reported_status();
+  if (timed_out_) {
+    if (child_->IsGone() || now >= *deadline_ + kKillPatience) {
+      Finish({.status = kStatusTimedOut, .timed_out = true}, now);
+    }
+  } else if (status) {
+    Finish({.status = *status, .problem = child_->status() ? child_->TakeProblem() : std::nullopt},
+           now);
+  } else if (deadline_ && now >= *deadline_) {
+    timed_out_ = true;
+    child_->Signal(SIGKILL);
+  }
+}
+
+void Job::Finish(Ending ending, Moment now) {
+  for (Stream& stream : streams_) {
+    for (size_t taken = 0; stream.source;) {
+      const auto data = ReadWaiting(stream.source.get());
+      if (data) stream.log.Append(*data);
+      if (!data) {
+        stream.source.Reset();
+      } else if (data->empty() || (taken += data->size()) >= kMostInPipe) {
+        nursery_.Drain(std::move(stream.source));
+      }
+    }
+  }
+  input_end_.Reset();
+  hung_terminal_.Reset();
+  if (session_) session_->End(/*killed=*/timed_out_);
+  ending.limits = limits_.Finish();
+  ending.microseconds = (now - began_).count();
+  ending_ = std::move(ending);
+}
+
+}  // namespace dsec::agent

@@ -1,0 +1,53 @@
+#include "launcher/agent/limit_watch.h"
+
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "launcher/limits/cgroup_tree.h"
+
+namespace dsec::agent {
+namespace {
+
+// More than a writer gets into the page cache.
+constexpr uint64_t kFastestBytesPerMillisecond = 4 * kMiB;
+constexpr Duration kShortestPause(2);
+constexpr Duration kLongestPause(1000);
+
+uint64_t CountIn(const Fd& file, std::string_view name) {
+  char text[512];
+  const ssize_t size = pread(file.get(), text, sizeof text, 0);
+  return size > 0 ? FindCount(std::string_view(text, size), name).value_or(0) : 0;
+}
+
+uint64_t Kills(const Surroundings& around) { return CountIn(around.memory_events, "oom_kill"); }
+uint64_t RefusedForks(const Surroundings& around) { return CountIn(around.pids_events, "max"); }
+
+}  // namespace
+
+LimitWatch::LimitWatch(const Surroundings& surroundings)
+    : surroundings_(surroundings),
+      kills_(Kills(surroundings)),
+      refused_forks_(RefusedForks(surroundings)) {}
+
+Duration LimitWatch::LookAtDisk() {
+  struct statfs disk{};
+  if (disk_was_full_ || fstatfs(surroundings_.root.get(), &disk) != 0) return kLongestPause;
+  const uint64_t free = disk.f_bavail * disk.f_bsize;
+  // Within this, it may be full before the next look.
+  const uint64_t margin = std::min<uint64_t>(kFastestBytesPerMillisecond * kShortestPause.count(),
+                                             disk.f_blocks * disk.f_bsize / 16);
+  // Overlayfs needs a few inodes to make one.
+  disk_was_full_ = free < margin || disk.f_ffree < 4;
+  return std::clamp(Duration(free / kFastestBytesPerMillisecond), kShortestPause, kLongestPause);
+}
+
+LimitsHit LimitWatch::Finish() {
+  LookAtDisk();
+  return {.memory = Kills(surroundings_) != kills_,
+          .pids = RefusedForks(surroundings_) != refused_forks_,
+          .disk = disk_was_full_};
+}
+
+}  // namespace dsec::agent

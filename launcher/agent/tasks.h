@@ -1,0 +1,11 @@
+// What a job's process does.
+#pragma once
+
+#include "launcher/agent/protocol.h"
+
+namespace dsec::agent {
+
+// Call it as the sandbox's root, with the job's streams as the standard ones.
+void RunTask(const Start& start);
+
+}  // namespace dsec::agent

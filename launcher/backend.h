@@ -1,0 +1,81 @@
+// What isolates a sandbox. Commands, sessions, files and ports are the agent's work, and the same
+// on every backend. tests/python/contract/ is what each must pass.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fs/environment_mount.h"
+#include "launcher/agent/link.h"
+#include "launcher/limits/limits.h"
+#include "launcher/network/network.h"
+
+namespace dsec {
+
+struct MachineSpec {
+  PinnedEnvironment environment;
+  Limits limits;
+  CpuClass cpu_class = CpuClass::kBestEffort;
+  NetworkPolicy network;
+  std::optional<std::string> profile_from;
+  bool record_profile = false;
+};
+
+// A sandbox's writable layer while nothing writes to it.
+struct WritableLayer {
+  int parent = -1;  // A directory that has it as kUpperOnDisk.
+  // The paths in it that the backend made, and not the sandbox.
+  std::vector<std::string> ours;
+};
+
+// A running container or VM. Destroying it ends it and discards its disk. Once its agent has been
+// told to stay, it outlives this process, and Backend::Adopt() finds it again.
+//
+// agent() and CheckReads() are safe for concurrent use. The rest take turns.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // Printable text for Backend::Adopt().
+  virtual std::string Record() const = 0;
+  virtual std::shared_ptr<agent::Link> agent() const = 0;
+
+  // Why a read of its layers may have failed since then, if there is a reason.
+  virtual std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const = 0;
+
+  virtual bool paused() const = 0;
+  virtual void Pause() = 0;
+  virtual void Resume() = 0;
+  virtual void SetNetwork(const NetworkPolicy& policy) = 0;
+
+  // These two leave it running or paused, as it was.
+  virtual void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) = 0;
+  virtual std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) = 0;
+
+  // Needs `record_profile`.
+  virtual void PublishProfile() = 0;
+  // Returns when nothing in it runs, and its layers are released. The rest goes in the background.
+  virtual void Kill() = 0;
+};
+
+// Safe for concurrent use. It must outlive its machines.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // If not, each command gets a machine of its own.
+  virtual bool keeps_state() const { return true; }
+
+  virtual std::unique_ptr<Machine> Create(const MachineSpec& spec) = 0;
+  // If it has died meanwhile, its agent is lost from the start.
+  virtual std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) = 0;
+  // Removes what earlier processes left, and nothing has adopted. Call it before any Create().
+  virtual void RemoveAbandoned() {}
+  // Removes all that no sandbox needs, before the process ends.
+  virtual void Retire() = 0;
+};
+
+}  // namespace dsec

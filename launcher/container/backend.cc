@@ -1,0 +1,242 @@
+#include "launcher/container/backend.h"
+
+#include <sys/mount.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "launcher/container/file_tree.h"
+#include "launcher/container/protocol.h"
+#include "launcher/limits/disk_image.h"
+
+namespace dsec {
+namespace {
+
+// Removing mostly waits for the kernel.
+constexpr size_t kCleaners = 32;
+constexpr Duration kStockExpiry = std::chrono::minutes(10);
+
+struct MachineRecord {
+  static constexpr ObjectType kType{"cm", "record of a sandbox's container"};
+  std::string cell;
+  std::string image;
+  int loop = -1;
+  std::string lease;
+  static void Fields(auto& self, auto& visit) {
+    visit(self.cell, self.image, self.loop, self.lease);
+  }
+};
+
+// Several nodes may share a machine.
+std::string CgroupName(const Path& directory) {
+  return fmt::format("dsec-{:08x}", Checksum(directory.native()) & UINT32_MAX);
+}
+
+}  // namespace
+
+class ContainerBackend::ContainerMachine : public Machine {
+ public:
+  ContainerMachine(ContainerBackend& backend, std::unique_ptr<Cell> cell,
+                   std::unique_ptr<Disk> disk, const MachineSpec& spec)
+      : backend_(backend),
+        layers_(spec.environment.layers),
+        disk_kind_(std::to_string(spec.limits.disk_bytes)),
+        cell_(std::move(cell)),
+        disk_(std::move(disk)) {}
+
+  ~ContainerMachine() override {
+    BestEffort([this] {
+      backend_.cleaners_.Run([&disks = backend_.disks_, kind = disk_kind_, cell = cell_.release(),
+                              disk = disk_.release()] {
+        std::unique_ptr<Disk> owned(disk);
+        delete cell;
+        if (owned && owned->Wipe()) disks.Return(kind, std::move(owned));
+      });
+    });
+  }
+
+  void Start(const MachineSpec& spec) {
+    const Fd disk = disk_->NewMount();
+    MountOptions options = backend_.layers_.usual();
+    options.environment = spec.environment.names;
+    options.user = "the sandbox in container " + cell_->name();
+    options.disk = disk.get();
+    options.attributes = MOUNT_ATTR_NODEV;
+    options.owners = cell_->owners();
+    options.profile_from = spec.profile_from;
+    options.record = spec.record_profile;
+    EnvironmentMount mount(options);
+    cell_->Start([&](const Path& place) { mount.AttachAt(place); }, spec.limits, spec.cpu_class,
+                 backend_.switchboard_);
+    lease_ = mount.Release();
+    if (!spec.network.IsNone()) SetNetwork(spec.network);
+  }
+  void set_lease(std::string lease) { lease_ = std::move(lease); }
+
+  std::string Record() const override {
+    return ToHex(Header(MachineRecord::kType) +
+                 EncodeFields(MachineRecord{cell_->name(), disk_->image().filename(), disk_->loop(),
+                                            lease_}));
+  }
+  std::shared_ptr<agent::Link> agent() const override { return cell_->agent(); }
+
+  std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const override {
+    return backend_.layers_.CheckReads(lease_, layers_, since_unix_milliseconds);
+  }
+
+  bool paused() const override { return !agent()->lost() && cell_->cgroup().frozen(); }
+
+  void Pause() override {
+    Stop();
+    // Dirty pages cannot be dropped.
+    BestEffort([this] { disk_->Sync(); });
+    cell_->cgroup().Reclaim();
+  }
+
+  void Resume() override {
+    cell_->cgroup().Thaw();
+    agent()->Tell(agent::SetPaused{false});
+  }
+
+  void SetNetwork(const NetworkPolicy& policy) override {
+    cell_->SetNetwork(backend_.networks_, policy);
+  }
+
+  void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override {
+    const Cleanup resume = HoldStill();
+    use({disk_->top(), MountPointsIn(PathOfFd(disk_->top()) / kUpperOnDisk)});
+  }
+
+  std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) override {
+    // The original waits for one copy, and the others are made from that.
+    const Path first = backend_.NewImagePath();
+    const Cleanup discard([&] { RemoveTree(first); });
+    {
+      const Cleanup resume = HoldStill();
+      disk_->Sync();
+      CopyImage(disk_->image(), first);
+    }
+    std::vector<std::unique_ptr<Machine>> copies(count);
+    ParallelFor(count, CoreCount(), [&](size_t i) {
+      const Path image = backend_.NewImagePath();
+      Cleanup discard_copy([&] { RemoveTree(image); });
+      count == 1 ? rename(first, image) : CopyImage(first, image);
+      discard_copy.Cancel();
+      copies[i] = backend_.StartOn(std::make_unique<Disk>(image), spec);
+    });
+    return copies;
+  }
+
+  void PublishProfile() override { backend_.layers_.PublishProfile(lease_); }
+  void Kill() override { cell_->Kill(); }
+
+ private:
+  void Stop() {
+    agent()->Tell(agent::SetPaused{true});
+    Cleanup restart_clock([this] { agent()->Tell(agent::SetPaused{false}); });
+    cell_->cgroup().Freeze();
+    restart_clock.Cancel();
+  }
+
+  // Nothing writes to the disk while the result lives.
+  Cleanup HoldStill() {
+    if (!disk_) Fail("the sandbox's disk was lost when the machine stopped");
+    if (agent()->lost()) cell_->Kill();
+    if (agent()->lost() || paused()) return {};
+    Stop();
+    return Cleanup([this] { Resume(); });
+  }
+
+  ContainerBackend& backend_;
+  const std::vector<LayerRef> layers_;
+  const std::string disk_kind_;
+  std::unique_ptr<Cell> cell_;
+  std::unique_ptr<Disk> disk_;
+  std::string lease_;
+};
+
+ContainerBackend::ContainerBackend(Options options, NodeLayers& layers, Networks& networks,
+                                   agent::Switchboard& switchboard)
+    : options_(std::move(options)),
+      layers_(layers),
+      networks_(networks),
+      switchboard_(switchboard),
+      cgroups_(CgroupName(options_.directory), options_.cgroup_parent, kFirstHostId),
+      spawner_(options_.agent_program, cgroups_.agents()),
+      cells_(options_.pool_size, kStockExpiry),
+      disks_(options_.pool_size, kStockExpiry),
+      cleaners_(kCleaners) {
+  for (const Path& directory : {cell_directory_, disk_directory_}) MakeDirectories(directory, 0700);
+}
+
+Path ContainerBackend::NewImagePath() const { return disk_directory_ / RandomHex(8); }
+
+std::unique_ptr<Cell> ContainerBackend::TakeCell() {
+  const auto make = [this] {
+    const std::string name = RandomHex(8);
+    return std::make_unique<Cell>(cell_directory_ / name, cgroups_.paths().Child(name), spawner_,
+                                  options_.usual_limits);
+  };
+  std::unique_ptr<Cell> cell = cells_.Take("", make);
+  return cell->ended() ? make() : std::move(cell);
+}
+
+std::unique_ptr<Machine> ContainerBackend::StartOn(std::unique_ptr<Disk> disk,
+                                                   const MachineSpec& spec) {
+  auto machine = std::make_unique<ContainerMachine>(*this, TakeCell(), std::move(disk), spec);
+  machine->Start(spec);
+  return machine;
+}
+
+std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
+  const uint64_t bytes = spec.limits.disk_bytes;
+  const auto make = [this, bytes] {
+    const Path image = NewImagePath();
+    Cleanup discard([&] { RemoveTree(image); });
+    FormatImage(image, bytes);
+    discard.Cancel();
+    return std::make_unique<Disk>(image);
+  };
+  return StartOn(disks_.Take(std::to_string(bytes), make), spec);
+}
+
+std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& text, const MachineSpec& spec) {
+  const auto record = DecodeFields<MachineRecord>(
+      AfterHeader(MachineRecord::kType, FromHex(text).value_or("")), MachineRecord::kType.name);
+  auto cell = std::make_unique<Cell>(cell_directory_ / record.cell, switchboard_);
+  adopted_.insert(cell_directory_ / record.cell);
+  // With no journal, a disk that was not unmounted cannot be trusted. One that was may be
+  // committed.
+  std::unique_ptr<Disk> disk;
+  const Path image = disk_directory_ / record.image;
+  if (!cell->ended() || WasUnmounted(image)) {
+    disk = std::make_unique<Disk>(image, record.loop);
+    adopted_.insert(image);
+  }
+  auto machine = std::make_unique<ContainerMachine>(*this, std::move(cell), std::move(disk), spec);
+  machine->set_lease(record.lease);
+  return machine;
+}
+
+void ContainerBackend::RemoveAbandoned() {
+  for (const Path& directory : {cell_directory_, disk_directory_}) {
+    for (const std::string& name : ListDirectory(directory)) {
+      if (adopted_.contains(directory / name)) continue;
+      cleaners_.Run([this, path = directory / name] {
+        BestEffort([&] {
+          if (is_directory(path)) const Cell abandoned(path, switchboard_);
+          RemoveTree(path);
+        });
+      });
+    }
+  }
+  adopted_.clear();
+}
+
+void ContainerBackend::Retire() {
+  cells_.Close();
+  cleaners_.AwaitIdle();
+  disks_.Close();
+  cgroups_.RemoveIfEmpty();
+}
+
+}  // namespace dsec

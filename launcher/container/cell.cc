@@ -1,0 +1,118 @@
+#include "launcher/container/cell.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/files.h"
+#include "launcher/agent/task.h"
+#include "launcher/container/file_tree.h"
+#include "launcher/container/protocol.h"
+
+namespace dsec {
+namespace {
+
+// A process that waits for a layer's read cannot die before that read's deadline.
+constexpr int kKillPatienceMilliseconds = 90000;
+constexpr Duration kNameFilesPatience = std::chrono::seconds(10);
+
+struct Record {
+  static constexpr ObjectType kType{"ce", "record of a container"};
+  CgroupPaths cgroup;
+  std::string hostname;
+  static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.hostname); }
+};
+
+}  // namespace
+
+Cell::Cell(Path directory, const CgroupPaths& cgroup, Spawner& spawner, const Limits& limits)
+    : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
+  Spawner::Spawned spawned = spawner.Spawn();
+  bare_ = std::move(spawned.bare);
+  pid_ = spawned.pid;
+  hostname_ = bare_.AwaitReady().bytes.substr(1);
+  MakeDirectories(directory_, 0700);
+  WriteFile(directory_ / "record", EncodeSealed(Record{cgroup, hostname_}));
+  listener_ = ListenAt(directory_ / "socket");
+  cgroup_.emplace(cgroup).Make(kFirstHostId);
+  cgroup_->SetLimits(limits, CpuClass::kBestEffort);
+}
+
+Cell::Cell(Path directory, agent::Switchboard& switchboard)
+    : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
+  // After a power cut the record may be anything, and there is no cgroup left.
+  BestEffort([this] {
+    auto record = DecodeSealed<Record>(ReadFile(directory_ / "record"));
+    cgroup_.emplace(std::move(record.cgroup));
+    hostname_ = std::move(record.hostname);
+  });
+  Fd connection = ConnectTo(directory_ / "socket");
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool alive = connection && cgroup_ &&
+                     getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+                     peer.uid == kFirstHostId &&
+                     BestEffort([&] { bare_.process = OpenPidFd(pid_ = peer.pid); });
+  link_ = switchboard.Connect(alive ? std::move(connection) : MakeSocketPair().first);
+  if (!alive) link_->Close("the sandbox ended while no server was running");
+}
+
+Cell::~Cell() {
+  BestEffort([this] { Kill(); });
+}
+
+bool Cell::ended() const {
+  pollfd process{bare_.process.get(), POLLIN};
+  return !bare_.process || poll(&process, 1, 0) != 0;
+}
+
+void Cell::Start(const std::function<void(const Path&)>& attach_root, const Limits& limits,
+                 CpuClass cpu_class, agent::Switchboard& switchboard) {
+  bare_.AttachRoot(attach_root);
+  const std::vector<Fd> cgroup_files = cgroup_->OpenForAgent();
+  std::vector<int> given = {listener_.get()};
+  for (const Fd& file : cgroup_files) given.push_back(file.get());
+  Tell(bare_.control.get(), Say::kPrepare, std::string(1, static_cast<char>(cpu_class)), given);
+
+  // While init mounts.
+  listener_.Reset();
+  bare_.user_namespace.Reset();
+  cgroup_->SetLimits(limits, cpu_class);
+  if (cpu_class == CpuClass::kLatency) {
+    // Nothing else then runs on the other thread of its core. Many kernels and machines lack it.
+    prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, pid_, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0);
+  }
+  bare_.AwaitReady();
+  bare_.staging_namespace.Reset();
+  link_ = switchboard.Connect(std::move(bare_.control));
+}
+
+void Cell::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
+  const NameFiles names = networks.Apply(
+      {bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
+  std::map<std::string, std::string> files = NetworkFiles(hostname_);
+  if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
+  agent::RunningTask write(link_,
+                           {.task = agent::kPlaceFiles,
+                            .files = {{.path = "/etc/hosts", .data = files["hosts"] + names.hosts},
+                                      {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
+                            .timeout_milliseconds = kNameFilesPatience.count()});
+  // The policy holds even in a sandbox that has wrecked its /etc.
+  write.Finish();
+}
+
+void Cell::Kill() {
+  if (link_) link_->Close("the sandbox was removed");
+  bare_.staging_namespace.Reset();
+  const Fd process = std::move(bare_.process);
+  // When pid 1 dies, the kernel kills the rest of its namespace.
+  if (!process || syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) != 0) return;
+  pollfd ended{process.get(), POLLIN};
+  TEMP_FAILURE_RETRY(poll(&ended, 1, kKillPatienceMilliseconds));
+}
+
+}  // namespace dsec

@@ -1,0 +1,122 @@
+#include "launcher/container/init_steps.h"
+
+#include <grp.h>
+#include <linux/keyctl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "launcher/container/protocol.h"
+#include "launcher/process_spec.h"
+
+namespace dsec {
+namespace {
+
+constexpr std::string_view kOwnName = "dsec-init";
+
+// Anyone can read a process's command line, and ours may hold a store's password.
+void HideCommandLine() {
+  const size_t size = ReadFile("/proc/self/cmdline").size();
+  char* const line = program_invocation_name;
+  // When the last byte is not NUL, the kernel shows only what precedes the first.
+  std::memset(line, ' ', size);
+  line[kOwnName.copy(line, size - 1)] = '\0';
+  prctl(PR_SET_NAME, std::string(kOwnName).c_str());
+}
+
+// Drops all that came from the host: terminal, descriptors, keys and signal handling.
+void LeaveHost(int control) {
+  Check(setsid(), "cannot leave the terminal");
+  Check(close_range(0, control - 1, 0), "cannot close the host's descriptors");
+  Check(close_range(control + 1, ~0U, 0), "cannot close the host's descriptors");
+  // Placeholders, so that nothing else gets the numbers of the command's streams.
+  for (int fd = 0; fd < 3; ++fd) Check(dup(control), "cannot reserve a descriptor");
+  if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) < 0 && errno != ENOSYS) {
+    FailErrno("cannot leave the host's keyring");
+  }
+  // The kernel drops a signal for pid 1 that has its default action. The C library would refuse
+  // to reset the two that it reserves, which posix_spawn() leaves ignored.
+  const struct sigaction all_zeros{};
+  for (int number = 1; number < NSIG; ++number) {
+    syscall(SYS_rt_sigaction, number, &all_zeros, nullptr, NSIG / 8);
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  umask(022);
+  HideCommandLine();
+}
+
+void MakeNamespaces(const std::string& hostname) {
+  if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) != 0) {
+    if (errno == ENOSPC) Fail("no more namespaces are allowed; raise the user.max_* sysctls");
+    FailErrno("cannot make the sandbox's namespaces");
+  }
+  Check(sethostname(hostname.data(), hostname.size()), "cannot set the sandbox's hostname");
+  const Fd handle(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
+  ifreq loopback{.ifr_ifrn = {"lo"}};
+  loopback.ifr_flags = IFF_UP;
+  Check(ioctl(handle.get(), SIOCSIFFLAGS, &loopback), "cannot bring loopback up");
+}
+
+// As in Docker, every user may ping, and listen on a low port. These two settings belong to the
+// container's own network namespace. A host that keeps /proc/sys read-only goes without.
+void OpenNetworkToAllUsers() {
+  BestEffort([] {
+    WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+  });
+}
+
+// Until now we were the host's root, without its capabilities.
+void BecomeContainersRoot() {
+  if (setgroups(0, nullptr) != 0 || setresgid(0, 0, 0) != 0 || setresuid(0, 0, 0) != 0) {
+    FailErrno("cannot become the sandbox's root");
+  }
+  // A change of user resets it.
+  Check(prctl(PR_SET_DUMPABLE, 0), "cannot shield the sandbox's init");
+}
+
+}  // namespace
+
+std::string LeaveHostAndBecomeRoot(int control) {
+  LeaveHost(control);
+  std::string hostname = RandomHex(6);
+  MakeNamespaces(hostname);
+  Hear(control);  // kMapped
+  BecomeContainersRoot();
+  OpenNetworkToAllUsers();
+  return hostname;
+}
+
+void HideHostsCgroups() {
+  Check(unshare(CLONE_NEWCGROUP), "cannot make the sandbox's cgroup namespace");
+}
+
+Message Hear(int control) {
+  std::optional<Message> message = ReceiveMessage(control);
+  if (!message) _exit(kStatusOurFailure);
+  return std::move(*message);
+}
+
+void SetUpOrReport(int control, const std::function<void()>& steps) {
+  try {
+    steps();
+  } catch (const std::exception& error) {
+    Tell(control, Say::kFailure, error.what());
+    // Our parent may still be mapping ids or mounting, and would fail obscurely without us.
+    while (true) Hear(control);
+  }
+}
+
+}  // namespace dsec

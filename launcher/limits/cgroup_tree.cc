@@ -1,0 +1,111 @@
+#include "launcher/limits/cgroup_tree.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+const Path kTop = "/sys/fs/cgroup";
+constexpr const char* kControllers[] = {"cpu", "memory", "pids"};
+// On v2, a cgroup that hands controllers down can hold no process. Its own move here.
+constexpr const char* kHostLeaf = "dsec-host";
+constexpr int kMoveAttempts = 10;
+
+CgroupPaths Locate(const std::optional<std::string>& chosen) {
+  const bool pure = exists(kTop / "cgroup.controllers");
+  std::map<std::string, Path> found;
+  const std::string memberships = ReadFile("/proc/self/cgroup");
+  for (const std::string_view line : Split(memberships, '\n')) {
+    const std::vector<std::string_view> fields = Split(line, ':');  // ID:CONTROLLERS:PATH
+    if (fields.size() < 3) continue;
+    const Path top = fields[1].empty() ? (pure ? kTop : kTop / "unified") : kTop / fields[1];
+    Path own = Path(chosen.value_or(std::string(line.substr(line.find(":/") + 1)))).relative_path();
+    if (own.filename() == kHostLeaf) own = own.parent_path();
+    for (const std::string_view name : Split(fields[1], ',')) {
+      found[std::string(name)] = own.empty() ? top : top / own;
+    }
+  }
+  if (!found.contains("") || !exists(found[""] / "cgroup.controllers")) {
+    Fail("there is no cgroup v2 at {}; boot with systemd.unified_cgroup_hierarchy=1",
+         found.contains("") ? found[""].native() : kTop.native());
+  }
+  const std::string offered = ReadFile(found[""] / "cgroup.controllers");
+  for (const char* controller : kControllers) {
+    if (pure && std::ranges::count(Split(Trim(offered), ' '), controller) != 0) {
+      found[controller] = found[""];
+    }
+    if (found.contains(controller)) continue;
+    Fail("our cgroup has no {} controller; under systemd, set Delegate=yes", controller);
+  }
+  return {found[""], found["memory"], found["cpu"], found["pids"]};
+}
+
+void HandControllersDown(const Path& cgroup) {
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return WriteFile(cgroup / "cgroup.subtree_control", "+cpu +memory +pids");
+    } catch (const Error& error) {
+      if (error.error_number() != EBUSY || attempt == kMoveAttempts) throw;
+    }
+    MakeDirectories(cgroup / kHostLeaf, 0755);
+    const std::string processes = ReadFile(cgroup / "cgroup.procs");
+    for (const std::string_view pid : Split(Trim(processes), '\n')) {
+      BestEffort(
+          [&] { WriteFile(cgroup / kHostLeaf / "cgroup.procs", pid); });  // It may have ended.
+    }
+  }
+}
+
+}  // namespace
+
+CgroupPaths CgroupPaths::Child(const std::string& name) const {
+  return {unified + "/" + name, memory + "/" + name, cpu + "/" + name, pids + "/" + name};
+}
+
+std::vector<std::string> CgroupPaths::Distinct() const {
+  std::vector<std::string> all;
+  for (const std::string& directory : {unified, memory, cpu, pids}) {
+    if (std::ranges::count(all, directory) == 0) all.push_back(directory);
+  }
+  return all;
+}
+
+CgroupPaths OwnCgroup() { return Locate(std::nullopt); }
+
+CgroupTree::CgroupTree(const std::string& name, const std::optional<std::string>& parent,
+                       uid_t agent_uid) {
+  const CgroupPaths above = Locate(parent);
+  paths_ = above.Child(name);
+  if (above.IsPureV2()) HandControllersDown(above.unified);
+  for (const std::string& directory : paths_.Distinct()) MakeDirectories(directory, 0755);
+  if (above.IsPureV2()) HandControllersDown(paths_.unified);
+  const Path unified = paths_.unified;
+  MakeDirectories(unified / "agents", 0755);
+  agents_ = Open(unified / "agents", O_PATH | O_DIRECTORY);
+  // To start a process in another cgroup, an agent needs this file of the one above both.
+  Check(chown((unified / "cgroup.procs").c_str(), agent_uid, agent_uid), "cannot delegate {}",
+        paths_.unified);
+}
+
+void CgroupTree::RemoveIfEmpty() const {
+  rmdir((paths_.unified + "/agents").c_str());
+  for (const std::string& directory : paths_.Distinct()) rmdir(directory.c_str());
+}
+
+std::optional<uint64_t> FindCount(std::string_view text, std::string_view name) {
+  for (const std::string_view line : Split(text, '\n')) {
+    if (line.starts_with(name) && line.substr(name.size()).starts_with(' ')) {
+      return std::stoull(std::string(line.substr(name.size())));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace dsec

@@ -1,0 +1,118 @@
+#include "launcher/limits/disk.h"
+
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/units.h"
+
+namespace dsec {
+namespace {
+
+// Devices beyond these are removed after use, since each holds memory and a name in /dev.
+constexpr int kKeptLoops = 128;
+constexpr int kAttachAttempts = 100;
+// A disk that was used more than this is not wiped.
+constexpr uint64_t kMostBytesToWipe = 8 * kMiB;
+constexpr uint64_t kMostInodesToWipe = 256;
+
+Path DevicePath(int loop) { return fmt::format("/dev/loop{}", loop); }
+
+Fd OpenControl() {
+  Fd control(open("/dev/loop-control", O_RDWR | O_CLOEXEC));
+  if (!control)
+    Fail("{}; run `modprobe loop`", SystemError(errno, "cannot use loop devices").what());
+  return control;
+}
+
+// Empty unless that device has that file. While it is open, it keeps it.
+Fd OpenIfOn(int loop, const Path& image) {
+  Fd device(loop < 0 ? -1 : open(DevicePath(loop).c_str(), O_RDONLY | O_CLOEXEC));
+  loop_info64 info{};
+  struct stat file{};
+  const bool same = device && ioctl(device.get(), LOOP_GET_STATUS64, &info) == 0 &&
+                    stat(image.c_str(), &file) == 0 && info.lo_inode == file.st_ino &&
+                    info.lo_device == file.st_dev;
+  return same ? std::move(device) : Fd();
+}
+
+Fd Attach(const Path& image, int& loop) {
+  const Fd file = Open(image, O_RDWR);
+  const Fd control = OpenControl();
+  loop_config config{.fd = static_cast<uint32_t>(file.get()), .block_size = 4096};
+  // Direct I/O keeps a second copy of each page out of the host's cache.
+  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
+  // All who ask at once are told of the same free device.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  for (int attempt = 0; attempt < kAttachAttempts; ++attempt) {
+    loop = Check(ioctl(control.get(), LOOP_CTL_GET_FREE), "cannot get a loop device");
+    Fd device(open(DevicePath(loop).c_str(), O_RDWR | O_CLOEXEC));
+    if (device && ioctl(device.get(), LOOP_CONFIGURE, &config) == 0) return device;
+    if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
+  }
+  FailErrno("cannot set up {}", DevicePath(loop).native());
+}
+
+}  // namespace
+
+Disk::Disk(Path image, int loop) : image_(std::move(image)), loop_(loop) {
+  Cleanup discard_new([&] {
+    if (loop < 0) unlink(image_.c_str());
+  });
+  Fd device = OpenIfOn(loop_, image_);
+  if (!device) device = Attach(image_, loop_);
+  mount_ = NewMount();
+  discard_new.Cancel();
+}
+
+Disk::~Disk() {
+  unlink(image_.c_str());
+  mount_.Reset();
+  if (loop_ >= kKeptLoops)
+    BestEffort([this] { ioctl(OpenControl().get(), LOOP_CTL_REMOVE, loop_); });
+}
+
+Fd Disk::NewMount() const {
+  const Fd context(Check(fsopen("ext4", FSOPEN_CLOEXEC), "cannot use ext4"));
+  const auto set = [&](const char* key, const char* value) {
+    Check(fsconfig(context.get(), value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0),
+          "cannot set {} on a sandbox's disk", key);
+  };
+  set("source", DevicePath(loop_).c_str());
+  // Thousands are mounted and hardly used, so none may read or write more than it must.
+  for (const char* flag : {"noinit_itable", "no_prefetch_block_bitmaps", "nobarrier"})
+    set(flag, nullptr);
+  set("inode_readahead_blks", "0");
+  set("errors", "continue");
+  Check(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), "cannot mount {}",
+        image_.native());
+  return Fd(Check(fsmount(context.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_NOATIME), "cannot mount {}",
+                  image_.native()));
+}
+
+void Disk::Sync() const {
+  Check(syncfs(OpenAt(top(), ".", O_RDONLY).get()), "cannot write the sandbox's disk to {}",
+        image_.native());
+}
+
+bool Disk::Wipe() const {
+  struct statfs inside{};
+  struct stat outside{};
+  if (fstatfs(top(), &inside) != 0 || stat(image_.c_str(), &outside) != 0 ||
+      inside.f_files - inside.f_ffree > kMostInodesToWipe ||
+      static_cast<uint64_t>(outside.st_blocks) * 512 > kMostBytesToWipe) {
+    return false;
+  }
+  return BestEffort([this] { EmptyDirectory(PathOfFd(top())); });
+}
+
+}  // namespace dsec

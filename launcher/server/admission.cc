@@ -1,0 +1,113 @@
+#include "launcher/server/admission.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "launcher/limits/cgroup_tree.h"
+
+namespace dsec {
+namespace {
+
+constexpr Duration kLookInterval{200};
+// Disks are sparse, and so are overcommitted too.
+constexpr uint64_t kDiskReserve = 256 * kMiB;
+
+uint64_t MachineMemory(std::string_view name) {
+  return FindCount(ReadFile("/proc/meminfo"), name).value_or(0) * kKiB;
+}
+
+// From whichever of cgroup v2's and v1's files there is.
+std::optional<uint64_t> ReadNumber(const Path& cgroup, const char* v2, const char* v1) {
+  auto text = ReadFileIfExists(cgroup / v2);
+  if (!text) text = ReadFileIfExists(cgroup / v1);
+  if (!text || Trim(*text) == "max") return {};
+  return std::stoull(*text);
+}
+
+// Without the page cache, which the kernel would drop.
+uint64_t HeldBy(const Path& cgroup) {
+  const std::string counts = ReadFile(cgroup / "memory.stat");
+  uint64_t held = ReadNumber(cgroup, "memory.current", "memory.usage_in_bytes").value_or(0);
+  for (const std::string name : {"active_file", "inactive_file"}) {
+    const auto cached =
+        FindCount(counts, "total_" + name).value_or(FindCount(counts, name).value_or(0));
+    held -= std::min(held, cached);
+  }
+  return held;
+}
+
+}  // namespace
+
+Admission::Admission(AdmissionOptions options, Path directory)
+    : options_(options),
+      directory_(std::move(directory)),
+      memory_bytes_(MachineMemory("MemTotal:")) {
+  for (Path cgroup = OwnCgroup().memory; exists(cgroup / "memory.stat");
+       cgroup = cgroup.parent_path()) {
+    const auto limit = ReadNumber(cgroup, "memory.max", "memory.limit_in_bytes");
+    if (!limit || *limit >= memory_bytes_) continue;
+    memory_bytes_ = *limit;
+    tightest_cgroup_ = cgroup;
+  }
+  capacity_ = {options_.max_sandboxes,
+               static_cast<uint64_t>(static_cast<double>(memory_bytes_) * options_.overcommit)};
+}
+
+std::optional<std::string> Admission::FindShortage() const {
+  uint64_t available = MachineMemory("MemAvailable:");
+  if (!tightest_cgroup_.empty()) {
+    available =
+        std::min(available, memory_bytes_ - std::min(memory_bytes_, HeldBy(tightest_cgroup_)));
+  }
+  if (available < options_.memory_reserve) {
+    return fmt::format("the node is short of memory: {} is available, and memory_reserve is {}",
+                       FormatSize(available), FormatSize(options_.memory_reserve));
+  }
+  if (const uint64_t room = space(directory_).available; room < kDiskReserve) {
+    return fmt::format("the node's disk has only {} free", FormatSize(room));
+  }
+  return {};
+}
+
+Cleanup Admission::Promise(NodeLoad more) {
+  if (more.memory_bytes > capacity_.memory_bytes) {
+    Fail(ErrorKind::kUsage, "this node can never promise {} of memory; ask for at most {}",
+         FormatSize(more.memory_bytes), FormatSize(capacity_.memory_bytes));
+  }
+  const std::scoped_lock lock(mutex_);
+  if (more.sandboxes > 0 && promised_.sandboxes + more.sandboxes > capacity_.sandboxes) {
+    Fail(ErrorKind::kUnavailable, "the node is full: max_sandboxes is {}", capacity_.sandboxes);
+  }
+  if (promised_.memory_bytes + more.memory_bytes > capacity_.memory_bytes) {
+    Fail(ErrorKind::kUnavailable,
+         "the node is full: it has promised {} of memory, and overcommit allows {}",
+         FormatSize(promised_.memory_bytes), FormatSize(capacity_.memory_bytes));
+  }
+  if (Clock::now() >= next_look_) {
+    shortage_ = FindShortage();
+    next_look_ = Clock::now() + kLookInterval;
+  }
+  if (shortage_) Fail(ErrorKind::kUnavailable, "{}", *shortage_);
+  return Add(more);
+}
+
+Cleanup Admission::PromiseAnyway(NodeLoad more) {
+  const std::scoped_lock lock(mutex_);
+  return Add(more);
+}
+
+Cleanup Admission::Add(NodeLoad more) {
+  promised_.sandboxes += more.sandboxes;
+  promised_.memory_bytes += more.memory_bytes;
+  return Cleanup([this, more] {
+    const std::scoped_lock lock(mutex_);
+    promised_.sandboxes -= more.sandboxes;
+    promised_.memory_bytes -= more.memory_bytes;
+  });
+}
+
+NodeLoad Admission::promised() const {
+  const std::scoped_lock lock(mutex_);
+  return promised_;
+}
+
+}  // namespace dsec

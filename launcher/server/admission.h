@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/cleanup.h"
+#include "base/fd.h"
+#include "base/units.h"
+
+namespace dsec {
+
+struct AdmissionOptions {
+  // Sandboxes' memory limits may add up to this many times the machine's memory.
+  double overcommit = 1;
+  uint64_t max_sandboxes = 0;
+  // Nothing starts while less than this is available.
+  uint64_t memory_reserve = 0;
+};
+
+struct NodeLoad {
+  uint64_t sandboxes = 0;
+  uint64_t memory_bytes = 0;
+};
+
+// Whether the node takes on more. Safe for concurrent use.
+class Admission {
+ public:
+  // `directory` is where sandboxes' disks lie.
+  Admission(AdmissionOptions options, Path directory);
+
+  // It holds while the result lives. A refusal is kUnavailable.
+  Cleanup Promise(NodeLoad more);
+  // For what runs already.
+  Cleanup PromiseAnyway(NodeLoad more);
+
+  NodeLoad promised() const;
+  NodeLoad capacity() const { return capacity_; }
+
+ private:
+  Cleanup Add(NodeLoad more);
+  std::optional<std::string> FindShortage() const;
+
+  const AdmissionOptions options_;
+  const Path directory_;
+  NodeLoad capacity_;
+  // The nearest cgroup above us whose limit is lower than the machine's memory, or empty.
+  Path tightest_cgroup_;
+  uint64_t memory_bytes_ = 0;
+
+  mutable std::mutex mutex_;  // Guards the three below.
+  NodeLoad promised_;
+  std::optional<std::string> shortage_;
+  Clock::time_point next_look_;
+};
+
+}  // namespace dsec

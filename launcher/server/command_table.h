@@ -1,0 +1,88 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+
+#include "launcher/server/command_spec.h"
+#include "launcher/server/execution.h"
+#include "launcher/server/services.h"
+#include "launcher/server/trajectory_log.h"
+
+namespace dsec {
+
+// One sandbox's commands, each run once. A command is logged before its agent hears of it, and the
+// agent ignores a number that it knows, and forgets none before its result is logged. So a server
+// that starts again can send every open command again. Safe for concurrent use.
+class CommandTable {
+ public:
+  // Where a command runs.
+  struct Seat {
+    std::shared_ptr<Machine> machine;
+    // Set if the machine is for this command alone.
+    std::optional<Cleanup> promise;
+  };
+
+  // All three must outlive it. Its commands use `sandbox` only while they start.
+  CommandTable(Services& services, TrajectoryLog& log, const SandboxSpec& sandbox)
+      : services_(services), log_(log), sandbox_(sandbox) {}
+
+  // After a restart: takes each record of the log, and then follows the open commands. `find_seat`
+  // gets the record of a command's own machine, if it has one.
+  void Replay(const Json& record, TrajectoryLog::Place place);
+  void Reattach(const std::function<Seat(const std::string&)>& find_seat);
+  // Tells an agent to outlive this server, and which results it may drop.
+  agent::Stay WhatToKeep() const;
+
+  struct Started {
+    std::shared_ptr<Execution> execution;
+    bool is_new = false;
+  };
+  // Returns the command that has the key, or else starts one on what `find_seat` gives.
+  Started Start(CommandSpec command, bool paced, const std::function<Seat()>& find_seat);
+
+  std::shared_ptr<Execution> Find(uint64_t number) const;
+  // All, or the one with `key`.
+  std::vector<uint64_t> List(const std::optional<std::string>& key) const;
+
+  // When the last one ended, or nothing while any runs.
+  std::optional<Clock::time_point> idle_since() const;
+  // Takes no more, kills the machines of single commands, and waits for every result.
+  void Close();
+
+ private:
+  struct Entry {
+    TrajectoryLog::Place request;
+    std::optional<TrajectoryLog::Place> result;
+    // While its result is not in the log.
+    std::shared_ptr<Execution> execution;
+  };
+  struct Keyed {
+    uint64_t number = 0;
+    Digest fingerprint;
+  };
+  struct Running {
+    Seat seat;
+    std::string session;
+  };
+
+  std::optional<uint64_t> FindKey(const std::optional<std::string>& key,
+                                  const Digest& fingerprint) const;
+  void CheckRoom(const std::string& session) const;
+  void Follow(const Json& request, const agent::Start& start, int64_t unix_milliseconds, Seat seat);
+  void Finish(const std::shared_ptr<Execution>& execution,
+              const agent::Response& response) noexcept;
+
+  Services& services_;
+  TrajectoryLog& log_;
+  const SandboxSpec& sandbox_;
+
+  mutable std::mutex mutex_;  // Guards all below.
+  std::vector<Entry> entries_;
+  std::map<std::string, Keyed> keys_;
+  std::map<uint64_t, Running> running_;
+  Clock::time_point last_end_;
+  bool closed_ = false;
+  std::condition_variable one_ended_;
+};
+
+}  // namespace dsec

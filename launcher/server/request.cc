@@ -1,0 +1,85 @@
+#include "launcher/server/request.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kMaxJsonBytes = 64 * kMiB;
+
+std::vector<Route> AllRoutes() {
+  std::vector<Route> all;
+  for (const auto& some : {CommandRoutes(), SandboxRoutes(), TransferRoutes(), NodeRoutes()}) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
+bool Matches(std::string_view pattern, const std::vector<std::string>& path) {
+  return std::ranges::equal(Split(pattern.substr(1), '/'), path, [](auto wanted, const auto& part) {
+    return wanted == "*" || wanted == part;
+  });
+}
+
+}  // namespace
+
+Sandbox& Request::sandbox() {
+  if (!sandbox_) {
+    sandbox_ = context_.sandboxes.Get(exchange_.path().at(2));
+    visit_ = sandbox_->Visit();
+  }
+  return *sandbox_;
+}
+
+Fields Request::Body() {
+  const std::string text = exchange_.ReadBody(kMaxJsonBytes);
+  body_ = text.empty() ? Json::object() : ParseJson(text);
+  return {body_, "the request"};
+}
+
+std::optional<std::string> Request::Query(const std::string& name) const {
+  const auto found = exchange_.query().find(name);
+  if (found == exchange_.query().end()) return {};
+  if (found->second.find('\0') != std::string::npos)
+    Fail(ErrorKind::kUsage, "?{}= holds a NUL", name);
+  return found->second;
+}
+
+std::optional<uint64_t> Request::QueryCount(const std::string& name) const {
+  const std::optional<std::string> text = Query(name);
+  try {
+    return text ? std::optional(ParseCount(Excerpt(*text), 0, INT64_MAX)) : std::nullopt;
+  } catch (const Error& error) {
+    throw error.Within(name);
+  }
+}
+
+std::function<void()> Request::Watchdog() const {
+  return [&exchange = exchange_] {
+    if (exchange.ClientGone()) Fail(ErrorKind::kUnavailable, "the client has gone");
+  };
+}
+
+void Request::Reply(const Json& body, int status) const {
+  exchange_.Reply(status, "application/json", ToText(body) + '\n');
+}
+
+void Dispatch(Request& request) {
+  static const std::vector<Route> routes = AllRoutes();
+  const http::Exchange& exchange = request.exchange();
+  std::vector<std::string> methods;
+  for (const Route& route : routes) {
+    if (!Matches(route.path, exchange.path())) continue;
+    if (route.method == exchange.method()) return route.handle(request);
+    methods.emplace_back(route.method);
+  }
+  const std::string path = Excerpt("/" + Join(exchange.path(), "/"));
+  if (methods.empty())
+    Fail(ErrorKind::kNotFound, "there is no route {}; see /v1/openapi.yaml", path);
+  throw http::StatusError(405, fmt::format("{} takes {}, and not {}", path, Join(methods, " or "),
+                                           Excerpt(exchange.method())));
+}
+
+}  // namespace dsec

@@ -1,0 +1,268 @@
+#include "launcher/server/sandbox.h"
+
+#include "base/notice.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// What a later server needs beside the description, without asking any store.
+struct Internal {
+  static constexpr ObjectType kType{"sb", "record of a sandbox"};
+  PinnedEnvironment environment;
+  std::string machine;
+  static void Fields(auto& self, auto& visit) { visit(self.environment, self.machine); }
+};
+
+Json Holding(const char* name, Json value) {
+  Json record;
+  record[name] = std::move(value);
+  return record;
+}
+
+}  // namespace
+
+NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend) {
+  return {1, backend.keeps_state() ? spec.machine.limits.memory_bytes : 0};
+}
+
+std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, SandboxSpec spec,
+                                         std::unique_ptr<Machine> machine, Cleanup promise) {
+  const auto sandbox = std::make_shared<Sandbox>(services, spec.id);
+  sandbox->backend_ = &backend;
+  sandbox->network_ = spec.machine.network;
+  sandbox->spec_ = std::move(spec);
+  sandbox->promise_ = std::move(promise);
+  Internal internal{sandbox->spec_.machine.environment};
+  if (machine) {
+    machine->agent()->Tell(agent::Stay{});
+    internal.machine = machine->Record();
+    sandbox->machine_ = std::move(machine);
+  }
+  Json record = Holding("sandbox", sandbox->Describe());
+  record["format"] = TrajectoryLog::kFormat;
+  record["internal"] = ToHex(EncodeSealed(internal));
+  sandbox->log_.Append("created", record);
+  sandbox->Watch();
+  return sandbox;
+}
+
+void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record) {
+  const Json& type = record.at("type");
+  if (type == "created") {
+    auto internal = DecodeSealed<Internal>(FromHex(record.value("internal", "")).value_or(""));
+    spec_ = ReadDescription(record.at("sandbox"));
+    spec_.machine.environment = std::move(internal.environment);
+    network_ = spec_.machine.network;
+    machine_record = std::move(internal.machine);
+  }
+  if (type == "network") network_ = ReadDescription(record.at("sandbox")).machine.network;
+  if (type == "failed") failure_ = record.at("reason");
+  if (type == "removed") removed_ = true;
+  commands_.Replay(record, place);
+}
+
+std::shared_ptr<Sandbox> Sandbox::Recover(Services& services, const Backends& backends,
+                                          const std::string& id) {
+  const auto sandbox = std::make_shared<Sandbox>(services, id);
+  std::string machine_record;
+  sandbox->log_.Replay([&](const Json& record, TrajectoryLog::Place place) {
+    sandbox->Replay(record, place, machine_record);
+  });
+  if (sandbox->removed_ || sandbox->spec_.id.empty()) {
+    sandbox->log_.Retire();
+    return nullptr;
+  }
+  const SandboxSpec spec = sandbox->CurrentSpec();
+  if (!backends.contains(spec.backend))
+    Fail("this DSec has no backend {}; upgrade it", spec.backend);
+  Backend& backend = *(sandbox->backend_ = backends.at(spec.backend));
+  sandbox->promise_ = services.admission.PromiseAnyway(LoadOf(spec, backend));
+  if (backend.keeps_state()) {
+    sandbox->machine_ = backend.Adopt(machine_record, spec.machine);
+    sandbox->paused_ = sandbox->machine_->paused();
+    sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
+  }
+  sandbox->commands_.Reattach([&](const std::string& own) -> CommandTable::Seat {
+    if (own.empty()) return {sandbox->machine_};
+    return {backend.Adopt(own, spec.machine),
+            services.admission.PromiseAnyway({0, spec.machine.limits.memory_bytes})};
+  });
+  sandbox->Watch();
+  return sandbox;
+}
+
+void Sandbox::Watch() {
+  if (!machine_) return;
+  machine_->agent()->OnLost(
+      [&workers = services_.workers, weak = weak_from_this()](const std::string& reason) {
+        workers.Run([weak, reason] {
+          if (const auto sandbox = weak.lock()) sandbox->NoteFailure(reason);
+        });
+      });
+}
+
+void Sandbox::NoteFailure(const std::string& reason) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (removed_ || failure_) return;
+  failure_ = reason;
+  paused_ = false;
+  BestEffort([&] {
+    services_.metrics.CountFailedSandbox(spec_.backend);
+    Warn(fmt::format("sandbox {} failed: {}", spec_.id, reason));
+    log_.Append("failed", Holding("reason", reason));
+  });
+}
+
+SandboxSpec Sandbox::CurrentSpec() const {
+  SandboxSpec spec = spec_;
+  const std::scoped_lock lock(mutex_);
+  spec.machine.network = network_;
+  return spec;
+}
+
+std::string Sandbox::state() const {
+  const std::scoped_lock lock(mutex_);
+  if (removed_) return "removed";
+  if (failure_) return "failed";
+  return paused_ ? "paused" : "running";
+}
+
+Json Sandbox::Describe() const {
+  Json description = dsec::Describe(CurrentSpec());
+  const std::scoped_lock lock(mutex_);
+  description["state"] = paused_ ? "paused" : "running";
+  if (failure_) description["state"] = "failed";
+  PutIfSet(description, "message", failure_);
+  return description;
+}
+
+Cleanup Sandbox::Visit() {
+  const std::scoped_lock lock(mutex_);
+  if (removed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", spec_.id);
+  ++visitors_;
+  return Cleanup([self = shared_from_this()] {
+    const std::scoped_lock leaving(self->mutex_);
+    --self->visitors_;
+    self->last_visit_ = Clock::now();
+  });
+}
+
+void Sandbox::RequireMachine(bool working) const {
+  const std::scoped_lock lock(mutex_);
+  if (removed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", spec_.id);
+  if (!machine_) {
+    FailConflict(
+        "the {} backend keeps nothing between commands; give the command its files, or use a "
+        "container",
+        spec_.backend);
+  }
+  if (working && failure_) FailConflict("sandbox {} has failed: {}", spec_.id, *failure_);
+}
+
+void Sandbox::Wake() {
+  if (state() != "paused") return;
+  const std::scoped_lock turn(turn_);
+  if (state() != "paused") return;
+  machine_->Resume();
+  const std::scoped_lock lock(mutex_);
+  paused_ = false;
+  last_visit_ = Clock::now();
+  log_.Append("resumed");
+}
+
+std::shared_ptr<Machine> Sandbox::UseMachine() {
+  Wake();
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Machine> machine = machine_;
+  lock.unlock();
+  RequireMachine(/*working=*/true);
+  return machine;
+}
+
+CommandTable::Seat Sandbox::TakeSeat() {
+  if (backend_->keeps_state()) return {UseMachine()};
+  Cleanup promise = services_.admission.Promise({0, spec_.machine.limits.memory_bytes});
+  CommandTable::Seat seat{backend_->Create(CurrentSpec().machine), std::move(promise)};
+  seat.machine->agent()->Tell(agent::Stay{});
+  return seat;
+}
+
+CommandTable::Started Sandbox::Run(CommandSpec command, bool paced) {
+  if (command.session && !backend_->keeps_state()) RequireMachine(/*working=*/true);
+  CommandTable::Started started =
+      commands_.Start(std::move(command), paced, [this] { return TakeSeat(); });
+  Wake();
+  return started;
+}
+
+void Sandbox::Pause() {
+  const std::scoped_lock turn(turn_);
+  RequireMachine(/*working=*/true);
+  const auto set_paused = [this](bool paused) {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(paused_, paused);
+  };
+  // Set first, so that a request which comes meanwhile waits, and then resumes it.
+  if (set_paused(true)) return;
+  Cleanup undo([&] { set_paused(false); });
+  machine_->Pause();
+  undo.Cancel();
+  log_.Append("paused");
+}
+
+void Sandbox::SetNetwork(const NetworkPolicy& policy) {
+  std::unique_lock turn(turn_);
+  for (; state() == "paused"; turn.lock()) {
+    turn.unlock();
+    Wake();
+  }
+  if (backend_->keeps_state()) {
+    RequireMachine(/*working=*/true);
+    machine_->SetNetwork(policy);
+  } else if (!commands_.idle_since()) {
+    FailConflict("the network of a {} sandbox changes only between commands", spec_.backend);
+  }
+  if (const std::scoped_lock lock(mutex_); !removed_) network_ = policy;
+  log_.Append("network", Holding("sandbox", Describe()));
+}
+
+void Sandbox::WithMachine(const std::function<void(Machine&)>& use) {
+  const std::scoped_lock turn(turn_);
+  RequireMachine(/*working=*/false);
+  use(*machine_);
+}
+
+bool Sandbox::Expire() {
+  const std::optional<Clock::time_point> idle_since =
+      spec_.ttl ? commands_.idle_since() : std::nullopt;
+  if (!spec_.ttl || !idle_since) return false;
+  const std::scoped_lock lock(mutex_);
+  if (removed_ || paused_ || visitors_ > 0) return false;
+  return removed_ = Clock::now() >= std::max(*idle_since, last_visit_) + *spec_.ttl;
+}
+
+void Sandbox::Remove(const std::string& reason) {
+  const std::scoped_lock turn(turn_);
+  if (!promise_) return;
+  std::unique_lock lock(mutex_);
+  removed_ = true;
+  const std::shared_ptr<Machine> machine = std::move(machine_);
+  lock.unlock();
+
+  Json record = Holding("reason", reason);
+  try {
+    if (machine && spec_.machine.record_profile) machine->PublishProfile();
+  } catch (const Error& error) {
+    record["reason"] = fmt::format("{}; its profile was not published: {}", reason, error.what());
+    Warn(fmt::format("the profile of sandbox {} was not published: {}", spec_.id, error.what()));
+  }
+  if (machine) machine->Kill();
+  commands_.Close();
+  promise_.reset();
+  // On a full disk, removing must still work.
+  BestEffort([&] { log_.Append("removed", record); });
+  log_.Retire();
+}
+
+}  // namespace dsec

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "launcher/server/command_table.h"
+
+namespace dsec {
+
+using Backends = std::map<std::string, Backend*>;
+
+// What a sandbox is promised, apart from the machines of single commands.
+NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend);
+
+// A sandbox's life, from its first record to its last. Safe for concurrent use. It must be removed
+// before it is destroyed.
+class Sandbox : public std::enable_shared_from_this<Sandbox> {
+ public:
+  // `machine` is null if the backend keeps no state.
+  static std::shared_ptr<Sandbox> Create(Services& services, Backend& backend, SandboxSpec spec,
+                                         std::unique_ptr<Machine> machine, Cleanup promise);
+  // From its log. Null if it had been removed, or was never whole.
+  static std::shared_ptr<Sandbox> Recover(Services& services, const Backends& backends,
+                                          const std::string& id);
+  Sandbox(Services& services, const std::string& id)
+      : services_(services), log_(services.logs, id), commands_(services, log_, spec_) {}
+
+  // With the network that it was created with.
+  const SandboxSpec& spec() const { return spec_; }
+  SandboxSpec CurrentSpec() const;
+  // "running", "paused" or "failed", or "removed".
+  std::string state() const;
+  Json Describe() const;
+  const CommandTable& commands() const { return commands_; }
+  TrajectoryLog& log() { return log_; }
+
+  // Its time to live waits while the result lives. Throws kNotFound if it has been removed.
+  Cleanup Visit();
+  // Resumes it if it is paused.
+  void Wake();
+  // Its machine, awake. It is a conflict if it has none, or has failed.
+  std::shared_ptr<Machine> UseMachine();
+  CommandTable::Started Run(CommandSpec command, bool paced);
+
+  void Pause();
+  void SetNetwork(const NetworkPolicy& policy);
+  // While `use` runs, nothing else changes the machine, which may be paused or have failed.
+  void WithMachine(const std::function<void(Machine&)>& use);
+
+  // If its time to live is over, it takes no more requests, and should be removed.
+  bool Expire();
+  void Remove(const std::string& reason);
+
+ private:
+  void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
+  void Watch();
+  void NoteFailure(const std::string& reason) noexcept;
+  CommandTable::Seat TakeSeat();
+  void RequireMachine(bool working) const;
+
+  Services& services_;
+  Backend* backend_ = nullptr;
+  SandboxSpec spec_;
+  TrajectoryLog log_;
+  CommandTable commands_;
+
+  // Held while the machine is changed, and taken before `mutex_`.
+  std::mutex turn_;
+  std::optional<Cleanup> promise_;  // Until it has been removed.
+
+  mutable std::mutex mutex_;  // Guards all below. Changing `machine_` takes both.
+  std::shared_ptr<Machine> machine_;
+  NetworkPolicy network_;
+  bool paused_ = false;
+  bool removed_ = false;
+  std::optional<std::string> failure_;
+  size_t visitors_ = 0;
+  Clock::time_point last_visit_ = Clock::now();
+};
+
+}  // namespace dsec

@@ -1,0 +1,159 @@
+#include "launcher/server/commit.h"
+#include "launcher/server/request.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kMaxCopies = 1024;
+// Pausing and removing mostly wait for the kernel.
+constexpr size_t kJobThreads = 32;
+constexpr const char* kAsked = "a client asked";
+
+void ReplyWithAll(const Request& request, const std::vector<std::shared_ptr<Sandbox>>& sandboxes) {
+  Json reply;
+  Json& list = reply["sandboxes"] = Json::array();
+  for (const auto& sandbox : sandboxes) list.push_back(sandbox->Describe());
+  request.Reply(reply);
+}
+
+void Create(Request& request) {
+  Fields body = request.Body();
+  SandboxSpec spec = ReadCreateRequest(body, request.context().usual_limits);
+  body.ExpectNoMore();
+  const auto [sandbox, is_new] = request.context().sandboxes.Create(std::move(spec));
+  request.Reply(sandbox->Describe(), is_new ? 201 : 200);
+}
+
+void List(Request& request) {
+  const SandboxTable& table = request.context().sandboxes;
+  Labels labels;
+  for (const auto& [name, text] : request.exchange().query()) {
+    if (name != "label") continue;
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      Fail(ErrorKind::kUsage, "the label '{}' is not NAME=VALUE", Excerpt(text));
+    const std::string value = text.substr(equals + 1);
+    // No sandbox has two values for one name.
+    if (labels.try_emplace(text.substr(0, equals), value).first->second != value)
+      return ReplyWithAll(request, {});
+  }
+  const std::optional<std::string> key = request.Query("key");
+  if (!key) return ReplyWithAll(request, table.List(labels));
+  std::vector<std::shared_ptr<Sandbox>> found;
+  if (auto keyed = table.FindKey(*key); keyed && keyed->spec().HasLabels(labels))
+    found.push_back(keyed);
+  ReplyWithAll(request, found);
+}
+
+void ActOnJob(Request& request, const std::function<void(Sandbox&)>& act) {
+  Fields body = request.Body();
+  const Labels labels = body.TextMap("labels");
+  body.ExpectNoMore();
+  if (labels.empty()) Fail(ErrorKind::kUsage, "name the job by at least one label");
+  const auto sandboxes = request.context().sandboxes.List(labels);
+  std::vector<std::optional<std::string>> problems(sandboxes.size());
+  ParallelFor(sandboxes.size(), kJobThreads, [&](size_t i) {
+    try {
+      act(*sandboxes[i]);
+    } catch (const std::exception& error) {
+      problems[i] = error.what();
+    }
+  });
+  Json reply;
+  reply["done"] = reply["failed"] = Json::array();
+  for (size_t i = 0; i < sandboxes.size(); ++i) {
+    const std::string& id = sandboxes[i]->spec().id;
+    if (problems[i]) {
+      reply["failed"].push_back({{"id", id}, {"message", *problems[i]}});
+    } else {
+      reply["done"].push_back(id);
+    }
+  }
+  request.Reply(reply);
+}
+
+void PauseJob(Request& request) { ActOnJob(request, &Sandbox::Pause); }
+void ResumeJob(Request& request) { ActOnJob(request, &Sandbox::Wake); }
+void RemoveJob(Request& request) {
+  ActOnJob(request, [&](Sandbox& sandbox) { request.context().sandboxes.Remove(sandbox, kAsked); });
+}
+
+void Get(Request& request) { request.Reply(request.sandbox().Describe()); }
+
+void Remove(Request& request) {
+  // One that is being removed is waited for.
+  SandboxTable& table = request.context().sandboxes;
+  table.Remove(*table.Get(request.exchange().path().at(2)), kAsked);
+  request.ReplyDone();
+}
+
+void Pause(Request& request) {
+  request.sandbox().Pause();
+  Get(request);
+}
+
+void Resume(Request& request) {
+  request.sandbox().Wake();
+  Get(request);
+}
+
+void SetNetwork(Request& request) {
+  Sandbox& sandbox = request.sandbox();
+  Fields body = request.Body();
+  const NetworkPolicy policy = ReadNetworkOptions(body);
+  body.ExpectNoMore();
+  request.context().networks.Check(policy);
+  sandbox.SetNetwork(policy);
+  Get(request);
+}
+
+void CommitLayer(Request& request) {
+  Sandbox& sandbox = request.sandbox();
+  Fields body = request.Body();
+  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.context().node));
+}
+
+void Fork(Request& request) {
+  Sandbox& sandbox = request.sandbox();
+  Fields body = request.Body();
+  const uint64_t count = body.Count("count", 1, kMaxCopies).value_or(1);
+  const auto key = body.Text("key", kMaxKeyBytes - std::string_view("/1023").size());
+  const Labels labels = body.TextMap("labels");
+  body.ExpectNoMore();
+  ReplyWithAll(request, request.context().sandboxes.Fork(sandbox, count, key, labels));
+}
+
+void GetLog(Request& request) {
+  const Fd file = request.context().services.logs.OpenLog(request.exchange().path().at(2));
+  request.exchange().BeginReply(200, "application/x-ndjson");
+  // A record that is being written is left out.
+  std::string unsent;
+  std::string part(256 * kKiB, '\0');
+  while (const size_t size = ReadUpTo(file.get(), part, "the log")) {
+    const std::string_view read(part.data(), size);
+    const size_t whole = read.rfind('\n') + 1;
+    if (whole > 0)
+      request.exchange().Write(std::exchange(unsent, {}).append(read.substr(0, whole)));
+    unsent += read.substr(whole);
+  }
+}
+
+}  // namespace
+
+std::vector<Route> SandboxRoutes() {
+  return {{"POST", "/v1/sandboxes", Create},
+          {"GET", "/v1/sandboxes", List},
+          {"POST", "/v1/jobs/pause", PauseJob},
+          {"POST", "/v1/jobs/resume", ResumeJob},
+          {"POST", "/v1/jobs/remove", RemoveJob},
+          {"GET", "/v1/sandboxes/*", Get},
+          {"DELETE", "/v1/sandboxes/*", Remove},
+          {"POST", "/v1/sandboxes/*/pause", Pause},
+          {"POST", "/v1/sandboxes/*/resume", Resume},
+          {"PUT", "/v1/sandboxes/*/network", SetNetwork},
+          {"POST", "/v1/sandboxes/*/commit", CommitLayer},
+          {"POST", "/v1/sandboxes/*/fork", Fork},
+          {"GET", "/v1/sandboxes/*/log", GetLog}};
+}
+
+}  // namespace dsec

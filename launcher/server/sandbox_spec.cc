@@ -1,0 +1,137 @@
+#include "launcher/server/sandbox_spec.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// The server keeps these in memory for as long as the sandbox lives.
+constexpr size_t kMaxOptionBytes = 256 * kKiB;
+
+Limits ReadLimits(std::optional<Fields> fields, Limits limits) {
+  if (!fields) return limits;
+  limits.memory_bytes = fields->Count("memory_bytes").value_or(limits.memory_bytes);
+  limits.cpus = fields->Number("cpus").value_or(limits.cpus);
+  limits.pids = fields->Count("pids").value_or(limits.pids);
+  limits.disk_bytes = fields->Count("disk_bytes").value_or(limits.disk_bytes);
+  limits.output_bytes = fields->Count("output_bytes").value_or(limits.output_bytes);
+  fields->ExpectNoMore();
+  CheckLimits(limits);
+  return limits;
+}
+
+std::vector<std::string> ReadShell(Fields& fields) {
+  const Json* given = fields.Any("shell");
+  if (given == nullptr) return {"/bin/sh", "-c"};
+  std::vector<std::string> words;
+  if (given->is_string()) {
+    const std::string text = fields.RequiredText("shell");
+    for (const std::string_view word : Split(text, ' ')) {
+      if (!word.empty()) words.emplace_back(word);
+    }
+  } else {
+    words = fields.Texts("shell");
+  }
+  if (words.empty()) fields.Refuse("shell", "a program and its options, such as bash -lc");
+  return words;
+}
+
+}  // namespace
+
+bool SandboxSpec::HasLabels(const Labels& wanted) const {
+  return std::ranges::includes(labels, wanted);
+}
+
+NetworkPolicy ReadNetworkOptions(Fields& fields) {
+  return {fields.Choice("network", {"none", "public"}) == "public", fields.Texts("allow")};
+}
+
+ProcessOptions ReadProcessOptions(Fields& fields) {
+  ProcessOptions options{.variables = fields.TextMap("env"),
+                         .directory = fields.Text("workdir", PATH_MAX),
+                         .user = fields.Text("user", kMaxKeyBytes)};
+  if (options.directory && !options.directory->starts_with('/')) {
+    fields.Refuse("workdir", "an absolute path");
+  }
+  return options;
+}
+
+void PutProcessOptions(Json& object, const ProcessOptions& options) {
+  if (!options.variables.empty()) object["env"] = options.variables;
+  PutIfSet(object, "workdir", options.directory);
+  PutIfSet(object, "user", options.user);
+}
+
+SandboxSpec ReadSandboxOptions(Fields& fields, const Limits& usual) {
+  SandboxSpec spec{.environment = fields.RequiredText("environment"),
+                   .shell = ReadShell(fields),
+                   .process = ReadProcessOptions(fields)};
+  ParseEnvironment(spec.environment);
+  spec.machine.limits = ReadLimits(fields.Object("limits"), usual);
+  if (fields.Choice("cpu_class", {"best-effort", "latency"}) == "latency") {
+    spec.machine.cpu_class = CpuClass::kLatency;
+  }
+  spec.machine.network = ReadNetworkOptions(fields);
+  spec.machine.profile_from = fields.Text("profile_from");
+  return spec;
+}
+
+SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual) {
+  SandboxSpec spec = ReadSandboxOptions(fields, usual);
+  spec.backend = fields.Text("backend").value_or("container");
+  spec.key = fields.Text("key", kMaxKeyBytes);
+  spec.labels = fields.TextMap("labels");
+  spec.ttl = fields.Seconds("ttl_seconds");
+  spec.machine.record_profile = fields.Flag("record_profile");
+  return spec;
+}
+
+void CheckSize(const SandboxSpec& spec) {
+  if (ToText(Describe(spec)).size() <= kMaxOptionBytes) return;
+  Fail(ErrorKind::kUsage, "a sandbox's labels, variables and other options may take {} in all",
+       FormatSize(kMaxOptionBytes));
+}
+
+Json Describe(const SandboxSpec& spec) {
+  const MachineSpec& machine = spec.machine;
+  Json object;
+  object["id"] = spec.id;
+  object["backend"] = spec.backend;
+  object["environment"] = spec.environment;
+  object["pinned_environment"] = machine.environment.names;
+  Json& layers = object["layers"] = Json::array();
+  for (const LayerRef& layer : machine.environment.layers) layers.push_back(layer.ToString());
+  Json& limits = object["limits"];
+  limits["memory_bytes"] = machine.limits.memory_bytes;
+  limits["cpus"] = machine.limits.cpus;
+  limits["pids"] = machine.limits.pids;
+  limits["disk_bytes"] = machine.limits.disk_bytes;
+  limits["output_bytes"] = machine.limits.output_bytes;
+  object["cpu_class"] = machine.cpu_class == CpuClass::kLatency ? "latency" : "best-effort";
+  object["network"] = machine.network.is_public ? "public" : "none";
+  object["allow"] = machine.network.allow;
+  object["record_profile"] = machine.record_profile;
+  PutIfSet(object, "profile_from", machine.profile_from);
+  object["shell"] = spec.shell;
+  PutProcessOptions(object, spec.process);
+  PutIfSet(object, "key", spec.key);
+  object["labels"] = spec.labels;
+  if (spec.ttl) object["ttl_seconds"] = std::chrono::duration<double>(*spec.ttl).count();
+  object["created_at"] = spec.created_at;
+  PutIfSet(object, "forked_from", spec.forked_from);
+  return object;
+}
+
+SandboxSpec ReadDescription(const Json& description) {
+  Fields fields(description, "the sandbox");
+  SandboxSpec spec = ReadCreateRequest(fields, {});
+  spec.id = fields.RequiredText("id");
+  spec.created_at = fields.RequiredText("created_at");
+  spec.forked_from = fields.Text("forked_from");
+  return spec;
+}
+
+}  // namespace dsec

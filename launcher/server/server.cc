@@ -1,0 +1,109 @@
+#include "launcher/server/server.h"
+
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/notice.h"
+#include "base/process.h"
+#include "fs/node_root.h"
+#include "launcher/container/backend.h"
+#include "launcher/fncall_backend.h"
+#include "launcher/server/request.h"
+#include "launcher/server/token.h"
+
+namespace dsec {
+namespace {
+
+// Some wait for a sandbox that is paused.
+constexpr size_t kMaxWorkers = 4096;
+// A container's agent, process and disk, and a client's connection.
+constexpr uint64_t kDescriptorsForEach = 4;
+constexpr uint64_t kSpareDescriptors = 512;
+
+// The server's directory, and a lock on it.
+std::pair<Path, Fd> TakeDirectory(const ServerOptions& options) {
+  NodeRoot(options.node.root).Prepare();
+  // Taking the first free one also clears what a killed private server left.
+  for (int slot = 0;; ++slot) {
+    Path directory =
+        options.node.root / (options.is_private ? fmt::format("private/{}", slot) : "server");
+    MakeDirectories(directory, 0700);
+    Fd lock = Open(directory / "lock", O_RDWR | O_CREAT, 0600);
+    // Unlike flock(), this is not shared with a child that has yet to execute its program.
+    if (lockf(lock.get(), F_TLOCK, 0) == 0) return {std::move(directory), std::move(lock)};
+    if (errno != EAGAIN && errno != EACCES) FailErrno("cannot lock {}", directory.native());
+    if (options.is_private) continue;
+    Fail("a server already runs on {}; stop it, or choose another --root",
+         options.node.root.native());
+  }
+}
+
+AdmissionOptions WithinDescriptorLimit(AdmissionOptions admission) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  const uint64_t most =
+      (files.rlim_max - std::min(files.rlim_max / 2, kSpareDescriptors)) / kDescriptorsForEach;
+  if (most < admission.max_sandboxes) {
+    Warn(fmt::format("with {} descriptors, max_sandboxes is {}; raise `ulimit -Hn`", files.rlim_max,
+                     most));
+    admission.max_sandboxes = most;
+  }
+  return admission;
+}
+
+void RemoveAll(SandboxTable& table) {
+  for (const auto& sandbox : table.List()) table.Remove(*sandbox, "its `dsec run` has ended");
+}
+
+}  // namespace
+
+void Serve(const ServerOptions& options,
+           const std::function<void(const std::string&, const std::string&)>& until_stopped) {
+  if (geteuid() != 0) Fail("sandboxes need root; run it with sudo");
+  const auto [directory, lock] = TakeDirectory(options);
+  const std::string token = options.token ? *options.token : LoadOrMakeToken(directory / "token");
+  ServerMetrics metrics;
+  http::ServerOptions listening = options.http;
+  listening.on_response = [&](int status) { metrics.CountResponse(status); };
+  http::Server server(listening);
+
+  Admission admission(WithinDescriptorLimit(options.admission), directory);
+  LogShelf logs(directory / "logs", options.log_bytes, options.log_age);
+  ThreadPool workers(kMaxWorkers);
+  Services services{admission, logs, metrics, workers};
+  NodeLayers layers(options.node);
+  Networks networks(options.services);
+  agent::Switchboard switchboard;
+  ContainerBackend containers({directory, OwnProgramPath().parent_path() / "dsec-agent",
+                               options.cgroup_parent, options.usual_limits, options.pool_size},
+                              layers, networks, switchboard);
+  FnCallBackend calls(containers, options.pool_size, options.node.linger);
+  SandboxTable table(services, {{"container", &containers}, {"fncall", &calls}}, layers, networks);
+  ApiContext context{services, table, networks, options.node, options.usual_limits};
+
+  int status = 0;
+  try {
+    if (options.is_private) RemoveAll(table);
+    server.Start([&](http::Exchange& exchange) {
+      RequireToken(exchange.Header("Authorization"), token);
+      Request request(context, exchange);
+      Dispatch(request);
+    });
+    ReplaceFile(directory / "url", server.url() + "\n");
+    until_stopped(server.url(), token);
+    if (options.is_private) RemoveAll(table);
+    calls.Retire();
+    containers.Retire();
+    logs.Tidy();
+  } catch (const std::exception& error) {
+    Warn(error.what());
+    status = 1;
+  }
+  _exit(status);
+}
+
+}  // namespace dsec

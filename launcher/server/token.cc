@@ -1,0 +1,35 @@
+#include "launcher/server/token.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "launcher/http/server.h"
+#include "layerstore/sha256.h"
+
+namespace dsec {
+
+std::string LoadOrMakeToken(const Path& file) {
+  std::string token(Trim(DecodeTextFile(ReadFileIfExists(file, 4096).value_or(""))));
+  if (!token.empty()) return token;
+  token = RandomHex(24);
+  const Fd made = Open(file, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  WriteAll(made.get(), token + "\n", file.native());
+  Check(fsync(made.get()), "cannot write {}", file.native());
+  return token;
+}
+
+void RequireToken(const std::optional<std::string>& authorization, const std::string& token) {
+  constexpr std::string_view kScheme = "Bearer ";
+  if (!authorization || strncasecmp(authorization->c_str(), kScheme.data(), kScheme.size()) != 0) {
+    throw http::StatusError(401,
+                            "there is no token; set DSEC_TOKEN, or send Authorization: Bearer");
+  }
+  // The time that comparing hashes takes says nothing about the token.
+  if (Sha256(Trim(std::string_view(*authorization).substr(kScheme.size()))) != Sha256(token)) {
+    throw http::StatusError(401, "the token is wrong; set DSEC_TOKEN to the server's");
+  }
+}
+
+}  // namespace dsec

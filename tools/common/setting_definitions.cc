@@ -1,0 +1,218 @@
+#include "tools/common/setting_definitions.h"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+using Values = std::vector<std::string>;
+
+// RocksDB's own files need some room, and a single read may need a few chunks.
+constexpr uint64_t kSmallestCache = kMiB;
+
+std::string DefaultRoot() {
+  if (geteuid() == 0) return "/var/lib/dsec";
+  return Variable("XDG_DATA_HOME").value_or(Variable("HOME").value_or("") + "/.local/share") +
+         "/dsec";
+}
+
+void SetStores(Settings& settings, const Values& values) {
+  for (const std::string& store : values) settings.stores.push_back(StoreLocation(store));
+}
+
+void SetCacheSize(Settings& settings, const Values& values) {
+  settings.cache_size = ParseSize(values.back());
+  if (settings.cache_size < kSmallestCache) {
+    Fail(ErrorKind::kUsage, "'{}' is too small for a cache; give at least 1M", values.back());
+  }
+}
+
+void SetDriver(Settings& settings, const Values& values) {
+  settings.driver = values.back();
+  if (std::ranges::count(Values{"auto", "file", "loop", "fuse"}, settings.driver) == 0) {
+    Fail(ErrorKind::kUsage, "'{}' is not a driver; choose auto, file, loop or fuse",
+         settings.driver);
+  }
+}
+
+void SetMetricsListen(Settings& settings, const Values& values) {
+  const std::string& text = values.back();
+  if (text == "off") return;
+  const size_t colon = text.rfind(':');
+  const std::string host = colon == std::string::npos ? "127.0.0.1" : text.substr(0, colon);
+  uint64_t port = 0;
+  in_addr address{};
+  if (inet_pton(AF_INET, host.c_str(), &address) != 1 ||
+      !BestEffort([&] { port = ParseCount(text.substr(colon + 1), 1, 65535); })) {
+    Fail(ErrorKind::kUsage, "'{}' is not an address; write off, a port, or one like 0.0.0.0:9477",
+         text);
+  }
+  settings.metrics_listen = fmt::format("{}:{}", host, port);
+}
+
+void SetProfiles(Settings& settings, const Values& values) {
+  if (values.back() != "on" && values.back() != "off") {
+    Fail(ErrorKind::kUsage, "'{}' is neither on nor off", values.back());
+  }
+  settings.profiles = values.back() == "on";
+}
+
+template <Duration Settings::* kField>
+void SetDuration(Settings& settings, const Values& values) {
+  settings.*kField = ParseDuration(values.back());
+}
+
+template <auto kField>
+void SetText(Settings& settings, const Values& values) {
+  settings.*kField = Trim(values.back());
+}
+
+std::vector<SettingDefinition> NodeDefinitions() {
+  return {
+      {"root", "DIR", "The node's state", nullptr,
+       [](Settings& settings, const Values& values) {
+         settings.root = AbsoluteDirectory(values.back());
+       }},
+      {"store", "STORE", "A directory, or an s3:// or http(s):// URL; repeat it for fallbacks",
+       nullptr, SetStores},
+      {"cache_size", "SIZE", "The bound of the node's chunk cache", "20G", SetCacheSize},
+      {"driver", "NAME", "How layers are mounted: auto, file, loop or fuse", "auto", SetDriver},
+      {"idle_timeout", "DURATION", "How long layers stay mounted after their last sandbox", "60s",
+       SetDuration<&Settings::idle_timeout>},
+      {"name_ttl", "DURATION", "How long a fixed version's name is trusted without asking again",
+       "10m", SetDuration<&Settings::name_ttl>},
+      {"read_deadline", "DURATION", "How long a read waits for a failing store", "60s",
+       SetDuration<&Settings::read_deadline>},
+      {"profiles", "on|off", "Whether mounts fetch ahead by profile", "on", SetProfiles},
+      {"metadata_ttl", "DURATION",
+       "How long a node keeps the metadata of a layer that it does not use", "7d",
+       SetDuration<&Settings::metadata_ttl>},
+      {"metrics_listen", "[HOST:]PORT", "Where the daemon answers Prometheus", "off",
+       SetMetricsListen},
+      {"url", "URLS", "The server; several between commas are tried in turn", "",
+       SetText<&Settings::url>},
+      // No command offers it as a flag, which every user could read.
+      {"token", "TOKEN", "What the server demands", "", SetText<&Settings::token>},
+      {"ca_file", "FILE", "The authorities that vouch for an https server, as PEM", "",
+       SetText<&Settings::ca_file>},
+  };
+}
+
+template <std::string ServerSettings::* kField>
+void SetServerText(Settings& settings, const Values& values) {
+  settings.server.*kField = Trim(values.back());
+}
+
+template <uint64_t ServerSettings::* kField>
+void SetSize(Settings& settings, const Values& values) {
+  settings.server.*kField = ParseSize(values.back());
+}
+
+template <uint64_t ServerSettings::* kField, uint64_t kMost>
+void SetCount(Settings& settings, const Values& values) {
+  settings.server.*kField = ParseCount(values.back(), 0, kMost);
+}
+
+template <double ServerSettings::* kField>
+void SetRatio(Settings& settings, const Values& values) {
+  const std::string_view text = Trim(values.back());
+  double& number = settings.server.*kField;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc() && rest == text.end() && number > 0 && number <= 1e5) return;
+  Fail(ErrorKind::kUsage, "'{}' is not a number above 0 and up to 100000, such as 1.5", text);
+}
+
+void SetServices(Settings& settings, const Values& values) {
+  for (const std::string& value : values) {
+    if (value.empty()) continue;
+    const size_t equals = value.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      Fail(ErrorKind::kUsage, "'{}' is not a service; write one like pypi=tcp:10.0.0.5:3141",
+           value);
+    }
+    settings.server.services[value.substr(0, equals)].push_back(value.substr(equals + 1));
+  }
+}
+
+std::vector<SettingDefinition> ServerDefinitions() {
+  using Server = ServerSettings;
+  return {
+      {"listen", "HOST:PORT", "Where the server answers", "127.0.0.1:7477",
+       SetServerText<&Server::listen>},
+      {"tls_certificate", "FILE", "A PEM certificate chain, for TLS", "",
+       SetServerText<&Server::tls_certificate>},
+      {"tls_key", "FILE", "Its private key", "", SetServerText<&Server::tls_key>},
+      {"overcommit", "RATIO", "How many times the machine's memory sandboxes' limits may add up to",
+       "16", SetRatio<&Server::overcommit>},
+      {"max_sandboxes", "N", "The most sandboxes at once", "4096",
+       SetCount<&Server::max_sandboxes, 1'000'000>},
+      {"memory_reserve", "SIZE", "No sandbox starts while less memory is available", "512M",
+       SetSize<&Server::memory_reserve>},
+      {"pool_size", "N", "The most sandboxes of one kind that are made ready ahead", "8",
+       SetCount<&Server::pool_size, 1024>},
+      {"log_size", "SIZE", "The bound of a sandbox's log, and of all removed sandboxes' logs",
+       "10G", SetSize<&Server::log_size>},
+      {"log_ttl", "DURATION", "How long a removed sandbox's log is kept", "7d",
+       [](Settings& settings, const Values& values) {
+         settings.server.log_ttl = ParseDuration(values.back());
+       }},
+      {"default_memory", "SIZE", "A sandbox's memory limit", "2G",
+       SetSize<&Server::default_memory>},
+      {"default_cpus", "N", "A sandbox's CPU limit", "2", SetRatio<&Server::default_cpus>},
+      {"default_pids", "N", "A sandbox's limit of processes and threads", "1024",
+       SetCount<&Server::default_pids, INT32_MAX>},
+      {"default_disk", "SIZE", "A sandbox's disk", "10G", SetSize<&Server::default_disk>},
+      {"default_output", "SIZE", "What is kept of each stream of a command", "1M",
+       SetSize<&Server::default_output>},
+      {"service", "NAME=RULE", "What a name in an allowlist stands for; may be repeated", "",
+       SetServices},
+      {"cgroup", "PATH", "The cgroup that sandboxes go beneath, if not the server's own", "",
+       SetServerText<&Server::cgroup>},
+  };
+}
+
+}  // namespace
+
+std::optional<std::string> Variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string SettingDefinition::FlagName() const {
+  std::string name = "--" + key;
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::string SettingDefinition::VariableName() const {
+  std::string name = "DSEC_" + key;
+  for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+  return name;
+}
+
+std::string ComputeDefault(const std::string& key, const Settings& so_far) {
+  return key == "root" ? DefaultRoot() : (so_far.root / "store").native();
+}
+
+const std::vector<SettingDefinition>& SettingDefinitions() {
+  static const std::vector<SettingDefinition> definitions = [] {
+    std::vector<SettingDefinition> all = NodeDefinitions();
+    for (SettingDefinition& definition : ServerDefinitions()) {
+      definition.is_servers = true;
+      all.push_back(std::move(definition));
+    }
+    return all;
+  }();
+  return definitions;
+}
+
+}  // namespace dsec

@@ -1,0 +1,4 @@
+dsec_program(dsec-server SOURCES main.cc LINKS dsec_server dsec_tools PkgConfig::libsystemd)
+if(TARGET dsec-agent)
+  add_dependencies(dsec-server dsec-agent)
+endif()

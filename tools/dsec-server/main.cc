@@ -1,0 +1,78 @@
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/files.h"
+#include "launcher/server/server.h"
+#include "tools/common/settings.h"
+
+namespace dsec {
+namespace {
+
+ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
+  const ServerSettings& server = settings.server;
+  ServerOptions options{
+      .node = {.root = settings.root,
+               .stores = settings.stores,
+               .driver = settings.driver,
+               .linger = settings.idle_timeout},
+      .http = {server.listen, server.tls_certificate, server.tls_key},
+      .is_private = is_private,
+      .admission = {server.overcommit, server.max_sandboxes, server.memory_reserve},
+      .usual_limits = {server.default_memory, server.default_cpus, server.default_pids,
+                       server.default_disk, server.default_output},
+      .pool_size = server.pool_size,
+      .log_bytes = server.log_size,
+      .log_age = server.log_ttl,
+      .services = server.services};
+  CheckLimits(options.usual_limits);
+  if (!server.cgroup.empty()) options.cgroup_parent = server.cgroup;
+  if (!settings.token.empty()) options.token = settings.token;
+  if (is_private) {
+    options.http = {"127.0.0.1:0"};
+    options.token = RandomHex(24);
+    options.pool_size = 0;
+    options.log_age = {};
+  }
+  return options;
+}
+
+// Blocks the signals that stop the server, for every thread to come.
+Fd WatchSignals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t stopping;
+  sigemptyset(&stopping);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&stopping, signal);
+  pthread_sigmask(SIG_BLOCK, &stopping, nullptr);
+  return Fd(Check(signalfd(-1, &stopping, SFD_CLOEXEC), "cannot watch for signals"));
+}
+
+int Run(const Settings& settings, bool is_private) {
+  const ServerOptions options = OptionsFrom(settings, is_private);
+  const Fd signals = WatchSignals();
+  Serve(options, [&](const std::string& url, const std::string& token) {
+    is_private ? fmt::print("{}\n{}\n", url, token) : fmt::print("Serving at {}\n", url);
+    std::fflush(stdout);
+    if (!is_private) sd_notify(0, "READY=1");
+    pollfd watched[] = {{signals.get(), POLLIN}, {is_private ? STDIN_FILENO : -1, POLLIN}};
+    TEMP_FAILURE_RETRY(poll(watched, std::size(watched), -1));
+  });
+}
+
+void Define(Command program) {
+  const SettingFlags& flags = AddServerFlags(program);
+  bool& is_private = program.State<bool>();
+  program.Flag("--private", is_private, "Serve one `dsec run`, until standard input ends");
+  program.OnRun([&] { return Run(LoadSettings(flags), is_private); });
+}
+
+}  // namespace
+}  // namespace dsec
+
+int main(int argc, char** argv) {
+  return dsec::RunProgram("dsec-server", "What `dsec serve` runs.", argc, argv, dsec::Define);
+}
