@@ -7,8 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <thread>
 
 #include "base/error.h"
 #include "base/process.h"
@@ -151,6 +153,21 @@ Sample MeasureTogether(size_t count, const std::function<Sample(size_t)>& task) 
   Sample total{.seconds = SecondsSince(start)};
   for (const Sample& sample : samples) total.Beside(sample);
   return total;
+}
+
+Sample TimeEach(size_t count, Duration gap, const std::function<void()>& work) {
+  std::vector<double> times(count);
+  double sum = 0;
+  for (double& seconds : times) {
+    std::this_thread::sleep_for(gap);
+    const auto start = Clock::now();
+    work();
+    sum += seconds = SecondsSince(start);
+  }
+  std::ranges::sort(times);
+  return {.seconds = Median(times),
+          .details = {{"mean_seconds", sum / static_cast<double>(count)},
+                      {"p90_seconds", times[count * 9 / 10]}}};
 }
 
 Sample CostOf(const rusage& usage) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/units.h"
 #include "benchmarks/sample.h"
 
 namespace dsec {
@@ -37,6 +38,10 @@ std::string OutputOf(const Launch& launch);
 
 // Runs `count` tasks at once. The time is that from the first start to the last end.
 Sample MeasureTogether(size_t count, const std::function<Sample(size_t)>& task);
+
+// Calls `work` that often, each time after `gap`. The time is the median, and the details are
+// "mean_seconds" and "p90_seconds".
+Sample TimeEach(size_t count, Duration gap, const std::function<void()>& work);
 
 // The disk writes and memory of a process that has been waited for.
 Sample CostOf(const rusage& usage);

@@ -44,10 +44,11 @@ class Node {
         0;  // Without the cache's files, which follow its content and have a bound.
   };
   Resources Usage() const;
+  // What `dsecfsd status --json` prints.
+  Json Status() const;
   Path root() const { return directory_.path() / "root"; }
 
  private:
-  Json Status() const;
   void AskToStop() const;
 
   TemporaryDirectory directory_;

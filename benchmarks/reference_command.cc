@@ -14,6 +14,7 @@ struct ReferenceArguments {
   std::optional<std::string> images;
   Words only;
   bool list = false;
+  bool is_short = false;
   RunOptions options;
 };
 
@@ -25,6 +26,11 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
     add(plan, workload);
   }
   AddDedupSuite(plan, workload, arguments.images);
+  const size_t divisor = arguments.is_short ? 10 : 1;
+  AddApiSuite(plan, workload, divisor);
+  AddLatencySuite(plan, workload);
+  AddDensitySuite(plan, workload, divisor);
+  AddCycleSuite(plan, workload, divisor);
   plan.Keep(arguments.only);
   // The sides of a comparison run next to each other.
   Words groups;
@@ -73,6 +79,8 @@ void DefineReference(Command program) {
   command.Option("--only", "NAME,...", arguments.only,
                  "Only these figures or trials; a name's beginning or a glob will do");
   command.Flag("--list", arguments.list, "List the figures and their trials, and run nothing");
+  command.Flag("--short", arguments.is_short,
+               "Fewer sandboxes in the api, density and cycles figures");
   arguments.options.AddTo(command);
   command.OnRun([&arguments] { return Reference(arguments); });
 }

@@ -20,6 +20,12 @@ void AddAgeingSuite(Plan& plan, Workload& workload);
 // `images` is a directory of tars.
 void AddDedupSuite(Plan& plan, Workload& workload, const std::optional<std::string>& images);
 
+// Those of the server. A `divisor` above 1 makes their counts smaller.
+void AddApiSuite(Plan& plan, Workload& workload, size_t divisor);
+void AddLatencySuite(Plan& plan, Workload& workload);
+void AddDensitySuite(Plan& plan, Workload& workload, size_t divisor);
+void AddCycleSuite(Plan& plan, Workload& workload, size_t divisor);
+
 // Builds `source` into an empty store, whose size is the detail "stored_bytes".
 Sample MeasureBuild(Workload& workload, const Path& source);
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "benchmarks/runc.h"
 #include "benchmarks/suites.h"
 
 namespace dsec {
@@ -86,21 +87,12 @@ Sample MeasureStarts(const std::function<Sample()>& start) {
 
 Sample StartOurs(Workload& workload) {
   const Node node(workload.session(), workload.Store(ParseShape("near")), Profiles::kUsed);
-  return MeasureStarts([&] { return node.Run(workload.Environment(), {"true", {"true"}, ""}); });
+  return MeasureStarts([&] { return node.Run(workload.Environment(), TrueJob()); });
 }
 
 Sample StartRunc(Workload& workload) {
-  const Path bundle = workload.session().NewDirectory();
-  Measure({{"runc", "spec", "--bundle", bundle}});
-  Json spec = Json::parse(ReadFile(bundle / "config.json"));
-  spec["root"]["path"] = workload.Tree().native();
-  spec["process"]["terminal"] = false;
-  spec["process"]["args"] = Words{"true"};
-  WriteFile(bundle / "config.json", spec.dump());
-  return MeasureStarts([&] {
-    return Measure({{"runc", "--root", bundle / "state", "run", "--bundle", bundle,
-                     "dsec-bench-" + RandomHex(4)}});
-  });
+  const Runc runc(workload.session(), workload.Tree(), TrueJob(), Json::object());
+  return MeasureStarts([&] { return runc.Run(); });
 }
 
 }  // namespace

@@ -55,6 +55,11 @@ const Job& GitJob() {
   return job;
 }
 
+const Job& TrueJob() {
+  static const Job job = {"true", {"true"}, ""};
+  return job;
+}
+
 const std::vector<Shape>& ReferenceShapes() {
   static const std::vector<Shape> shapes = {ParseShape("near"), ParseShape("far")};
   return shapes;

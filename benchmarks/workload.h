@@ -15,6 +15,7 @@ namespace dsec {
 const std::vector<Job>& ReferenceJobs();
 const Job& PyJob();
 const Job& GitJob();
+const Job& TrueJob();
 // Near and far.
 const std::vector<Shape>& ReferenceShapes();
 

@@ -11,3 +11,9 @@ dsec_test(compare_test LABEL system
   LINKS dsec_shaped_store nlohmann_json::nlohmann_json
   PROGRAMS dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec
   TIMEOUT 300)
+
+dsec_test(launcher_suites_test LABEL system
+  SOURCES launcher_suites_test.cc
+  LINKS nlohmann_json::nlohmann_json
+  PROGRAMS dsec dsec-agent dsec-bench dsec-server dsecfsd mkdsec-layer
+  TIMEOUT 300)
