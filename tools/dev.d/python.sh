@@ -25,7 +25,7 @@ make_test_image() {
     excluded+=("--dpkgopt=path-exclude=$pattern")
   done
   install_packages mmdebstrap
-  make_debian_tar "$build/images/tests.tar" gcc,gdb-minimal,git,libc6-dev,python3-pip \
+  make_debian_tar "$build/images/tests.tar" gcc,gdb-minimal,git,libc6-dev,passwd,python3-pip \
     --variant=essential "${excluded[@]}"
 }
 

@@ -21,6 +21,7 @@ def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend):
         )
         assert next(waiting.stream()).text == "ready\n"
 
+        assert reader.exec(["true"]).ok
         outage.set()
         result = reader.exec("cat /blob >/dev/null; exit 0")
         assert (result.outcome, result.exit_code) == ("failure", 125)
@@ -37,11 +38,11 @@ def test_a_rollout_can_publish_a_profile(create, images):
     layer = images.of_files("workspace", {"read": os.urandom(1 << 20), "not": os.urandom(8 << 20)})
 
     def profile():
-        return json.loads(images.mkdsec_layer("inspect", "--json", layer)).get("profile")
+        return json.loads(images.mkdsec_layer("inspect", "--json", layer))["layers"][0]["traces"]
 
     with create([images.busybox, layer]) as sandbox:
         output(sandbox, "md5sum /read")
-    assert not profile()
+    assert profile() == 0
     with create([images.busybox, layer], record_profile=True) as sandbox:
         output(sandbox, "md5sum /read")
-    assert profile()
+    assert profile() == 1

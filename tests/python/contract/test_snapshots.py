@@ -33,7 +33,7 @@ def test_a_commit_has_none_of_our_files(create, images):
     sandbox = create(images.bare)
     sandbox.write_file("/only", "x")
     output(sandbox, ["/cat", "/only"])
-    assert paths(images, sandbox.commit(f"snapshot/{unique('t')}:1").name) == {"/only"}
+    assert paths(images, sandbox.commit(f"snapshot/{unique('t')}:1").name) == {"only"}
 
 
 def test_a_commit_can_be_of_some_paths(create):

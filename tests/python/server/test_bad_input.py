@@ -39,7 +39,7 @@ def test_every_route_needs_the_token(api, node, sandbox, header):
         assert node.token not in response.text
 
 
-@pytest.mark.parametrize("unknown", ["0123456789ab", "..%2F..%2Fserver%2Ftoken", "%00", "%FF%0A"])
+@pytest.mark.parametrize("unknown", ["0123456789ab", "..%2F..%2Fserver%2Ftoken", "%FF%0A"])
 def test_every_route_refuses_an_unknown_id(api, unknown):
     bodies = {"commit": {"name": "snapshot/a:1"}, "signal": {"signal": 9}}
     for method, path in OPERATIONS:

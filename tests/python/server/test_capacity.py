@@ -118,5 +118,16 @@ def test_metrics_count_density_latency_and_failures(make_node, images):
     running.exec(["sleep", "1000"], timeout=0.05)
     with pytest.raises(dsec.NotFoundError):
         client.get("absent")
-    print(client.metrics())
-    assert 0
+    lines = client.metrics().splitlines()
+    values = dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    expected = {
+        'dsec_sandboxes{backend="container",state="running"}': "1",
+        'dsec_sandboxes{backend="container",state="paused"}': "1",
+        "dsec_promised_memory_bytes": str(2 * running.info.limits.memory_bytes),
+        'dsec_create_seconds_count{backend="container"}': "2",
+        'dsec_command_seconds_count{backend="container"}': "2",
+        'dsec_commands_total{backend="container",outcome="exited"}': "1",
+        'dsec_commands_total{backend="container",outcome="timeout"}': "1",
+        'dsec_http_responses_total{status="404"}': "1",
+    }
+    assert values.items() >= expected.items()

@@ -29,6 +29,9 @@ def failing_store(directory):
         def send_head(self):
             return self.send_error(503) if outage.is_set() else super().send_head()
 
+        def log_message(self, *arguments):
+            pass
+
     with serving(Handler) as url:
         yield url, outage
 
