@@ -1,7 +1,6 @@
 #include "launcher/foreground.h"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,48 +11,12 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "launcher/caught_signals.h"
 #include "launcher/stream_copy.h"
 #include "launcher/terminal.h"
 
 namespace dsec {
 namespace {
-
-// While it lives, the signals that are meant for the command arrive on a descriptor. Threads that
-// start meanwhile never take them.
-class CaughtSignals {
- public:
-  CaughtSignals() {
-    sigset_t caught;
-    sigemptyset(&caught);
-    for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH}) {
-      sigaddset(&caught, signal);
-    }
-    struct sigaction on_hangup{};
-    sigaction(SIGHUP, nullptr, &on_hangup);
-    const bool under_nohup = on_hangup.sa_handler == SIG_IGN;
-    if (!under_nohup) sigaddset(&caught, SIGHUP);
-    fd_.Reset(Check(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK), "cannot catch signals"));
-    pthread_sigmask(SIG_BLOCK, &caught, &before_);
-  }
-  ~CaughtSignals() {
-    // Those that came too late for the command must not replace its status.
-    while (Next()) {
-    }
-    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-  }
-
-  int fd() const { return fd_.get(); }
-
-  std::optional<signalfd_siginfo> Next() const {
-    signalfd_siginfo signal{};
-    if (read(fd_.get(), &signal, sizeof signal) != sizeof signal) return std::nullopt;
-    return signal;
-  }
-
- private:
-  Fd fd_;
-  sigset_t before_{};
-};
 
 int MillisecondsLeft(Clock::time_point start, std::optional<Duration> timeout) {
   if (!timeout) return -1;

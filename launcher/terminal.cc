@@ -1,6 +1,5 @@
 #include "launcher/terminal.h"
 
-#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -15,15 +14,16 @@ Cleanup EnterRawMode() {
   return Cleanup([before] { tcsetattr(STDIN_FILENO, TCSANOW, &before); });
 }
 
-void CopyWindowSize(int terminal) {
-  winsize size{.ws_row = 24, .ws_col = 80};
+winsize OwnWindowSize() {
   for (const int ours : {STDOUT_FILENO, STDERR_FILENO, STDIN_FILENO}) {
     winsize found{};
-    if (ioctl(ours, TIOCGWINSZ, &found) == 0 && found.ws_col != 0) {
-      size = found;
-      break;
-    }
+    if (ioctl(ours, TIOCGWINSZ, &found) == 0 && found.ws_col != 0) return found;
   }
+  return {.ws_row = 24, .ws_col = 80};
+}
+
+void CopyWindowSize(int terminal) {
+  const winsize size = OwnWindowSize();
   Check(ioctl(terminal, TIOCSWINSZ, &size), "cannot size the sandbox's terminal");
 }
 

@@ -1,6 +1,8 @@
 // The terminal that this process runs on.
 #pragma once
 
+#include <sys/ioctl.h>
+
 #include "base/cleanup.h"
 
 namespace dsec {
@@ -8,7 +10,8 @@ namespace dsec {
 // Makes standard input pass every key on untouched, until the result is destroyed.
 [[nodiscard]] Cleanup EnterRawMode();
 
-// Gives `terminal` the size of ours, or 80 by 24 if we have none.
+// 80 by 24 if we have no terminal.
+winsize OwnWindowSize();
 void CopyWindowSize(int terminal);
 
 }  // namespace dsec

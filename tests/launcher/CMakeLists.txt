@@ -11,3 +11,4 @@ dsec_test(sandbox_test LABEL system
   PROGRAMS dsec dsecfsd mkdsec-layer)
 add_subdirectory(http)
 add_subdirectory(network)
+add_subdirectory(cli)

@@ -77,8 +77,9 @@ TEST_F(RunCommandLine, SaysWhyACommandCannotStart) {
 
 TEST_F(RunCommandLine, RefusesBadInputWith125) {
   const std::pair<Words, const char*> cases[] = {
-      {{"--backend", "microvm"}, "'microvm'"},
-      {{"--network", "public"}, "'public'"},
+      {{"--memory", "lots"}, "--memory"},
+      {{"--cpus", "0"}, "--cpus"},
+      {{"--commit", "base/x:1"}, "snapshot/NAME"},
       {{"--timeout", "soon"}, "--timeout"},
       {{"--timeout", "0"}, "--timeout"},
       {{"--frobnicate"}, "--frobnicate"},

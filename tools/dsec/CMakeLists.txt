@@ -1,6 +1,14 @@
+# The shared libarchive would load a dozen more libraries at every start.
+find_library(STATIC_LIBARCHIVE NAMES libarchive.a archive REQUIRED)
+
 dsec_program(dsec
-  SOURCES config.cc doctor.cc fmt_library.cc main.cc profile.cc run.cc sandbox_flags.cc serve.cc
-  LINKS dsec_launcher dsec_tools)
+  SOURCES
+    command_flags.cc commit.cc config.cc cp.cc create.cc doctor.cc exec.cc fmt_library.cc fork.cc
+    log.cc main.cc network.cc pause.cc port.cc profile.cc ps.cc resume.cc rm.cc run.cc
+    sandbox_flags.cc serve.cc
+    client/api.cc client/destination.cc client/event_stream.cc client/private_server.cc
+    client/remote_command.cc client/sandboxes.cc client/tar.cc
+  LINKS ${STATIC_LIBARCHIVE} dsec_http dsec_launcher dsec_tools)
 
 # Every sandbox starts this program, and loading the C++ libraries would be much of its time.
 if(NOT DSEC_SANITIZE)

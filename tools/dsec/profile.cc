@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "launcher/run.h"
-#include "tools/dsec/sandbox_flags.h"
+#include "tools/dsec/command_flags.h"
 #include "tools/dsec/subcommands.h"
 
 namespace dsec {
@@ -26,10 +26,12 @@ void Publish(EnvironmentMount& environment, const Outcome& outcome) {
 void AddProfile(Command& program) {
   Command command = program.Subcommand(
       "profile", "Run a command, and publish what it reads so that later starts prefetch it");
-  auto& flags = command.State<SandboxFlags>();
+  auto& flags = command.State<CommandFlags>();
   flags.AddTo(command);
-  command.OnRun([&flags] {
-    RunRequest request = flags.Request();
+  const SettingFlags& settings = AddSettingFlags(command, {"driver", "idle_timeout"});
+  const std::string& environment = AddEnvironment(command);
+  command.OnRun([&flags, &settings, &environment] {
+    RunRequest request = flags.Request(LoadSettings(settings), environment);
     request.mount.record = true;
     return Report(RunSandbox(request, Publish));
   });

@@ -1,89 +1,73 @@
 #include "tools/dsec/sandbox_flags.h"
 
-#include <cstdio>
-#include <cstdlib>
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/text.h"
 
 namespace dsec {
 namespace {
 
-void RequireChoice(const char* flag, const std::optional<std::string>& given, const char* only) {
-  if (given && *given != only) {
-    Fail(ErrorKind::kUsage, "{} '{}' is not available; choose {}", flag, *given, only);
+double ParseCores(std::string_view text) {
+  double cores = 0;
+  const char* const last = text.data() + text.size();
+  if (std::from_chars(text.data(), last, cores).ptr != last || !std::isfinite(cores) ||
+      cores <= 0) {
+    Fail(ErrorKind::kUsage, "'{}' is not a number of cores; write one like 2 or 0.5", text);
   }
+  return cores;
 }
 
-// As in Docker, a bare NAME passes our own variable on, if we have it.
-std::map<std::string, std::string> ParseVariables(const std::vector<std::string>& words) {
-  std::map<std::string, std::string> variables;
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals);
-    if (name.empty()) Fail(ErrorKind::kUsage, "-e '{}' names no variable; write NAME=VALUE", word);
-    if (equals != std::string::npos) {
-      variables[name] = word.substr(equals + 1);
-    } else if (const char* ours = std::getenv(name.c_str())) {
-      variables[name] = ours;
-    }
-  }
-  return variables;
-}
-
-Duration ParseTimeout(const std::string& text) {
-  try {
-    const Duration timeout = ParseDuration(text);
-    if (timeout > Duration::zero()) return timeout;
-    Fail(ErrorKind::kUsage, "'{}' leaves no time; for no limit, leave the flag out", text);
-  } catch (const Error& error) {
-    throw error.Within("--timeout");
-  }
-}
+uint64_t ParsePids(std::string_view text) { return ParseCount(text, 1, UINT32_MAX); }
 
 }  // namespace
 
+void NetworkFlags::AddTo(Command& command) {
+  command.Option("--network", "NAME", network, "What the sandbox can reach: none or public");
+  command.Option("--allow", "TARGET", allow, "What else it can reach: HOST:PORT, CIDR or SERVICE");
+}
+
+Json NetworkFlags::ToJson() const {
+  Json options = Json::object();
+  if (network) options["network"] = *network;
+  if (!allow.empty()) options["allow"] = allow;
+  return options;
+}
+
 void SandboxFlags::AddTo(Command& command) {
-  command.FailureStatus(kStatusOurFailure, kStatusOurFailure);
-  command.Option("-e,--env", "NAME=VALUE", variables_, "Set a variable; NAME alone passes ours on");
-  command.Option("-w,--workdir", "DIR", directory_, "The working directory, made if it is missing");
-  command.Option("-u,--user", "USER", user_, "NAME, UID, NAME:GROUP or UID:GID");
-  command.Flag("-i,--interactive", interactive_, "Pass standard input on");
-  command.Flag("-t,--tty", terminal_, "Give the command a terminal");
-  command.Option("--timeout", "DURATION", timeout_,
-                 "Kill everything after this, and exit with 124");
-  command.Option("--backend", "NAME", backend_, "What isolates the sandbox: container");
-  command.Option("--network", "NAME", network_, "What the sandbox can reach: none");
-  settings_ = &AddSettingFlags(command, {"driver", "idle_timeout"});
-  command.Argument("ENV", environment_, "Layers and environments, bottom first, between commas");
-  command.Trailing(arguments_);
+  command.Option("--backend", "NAME", backend,
+                 "What isolates the sandbox: fncall, container, microvm or vm");
+  command.Option("--memory", "SIZE", memory, "Its limit on memory");
+  command.Option("--cpus", "N", cpus, "Its limit on CPU time, in cores");
+  command.Option("--disk", "SIZE", disk, "Its limit on what it writes");
+  command.Option("--pids", "N", pids, "Its limit on processes and threads");
+  command.Option("--class", "NAME", cpu_class, "Its claim on the CPU: best-effort or latency");
+  reach.AddTo(command);
 }
 
-RunRequest SandboxFlags::Request() const {
-  RequireChoice("--backend", backend_, "container");
-  RequireChoice("--network", network_, "none");
-  if (directory_ && !directory_->starts_with('/')) {
-    Fail(ErrorKind::kUsage, "-w '{}' is not absolute; begin it with /", *directory_);
-  }
-  if (user_ && user_->empty()) Fail(ErrorKind::kUsage, "-u is empty; give a name or a number");
-  const Settings settings = LoadSettings(*settings_);
-  return {
-      .mount = {.root = settings.root,
-                .stores = settings.stores,
-                .environment = environment_,
-                .driver = settings.driver,
-                .linger = settings.idle_timeout},
-      .process = {arguments_, ParseVariables(variables_), directory_, user_},
-      .forward_input = interactive_,
-      .terminal = terminal_,
-      .timeout = timeout_ ? std::optional(ParseTimeout(*timeout_)) : std::nullopt,
+bool SandboxFlags::NeedServer() const {
+  return backend.value_or("container") != "container" || memory || cpus || disk || pids ||
+         cpu_class || reach.network.value_or("none") != "none" || !reach.allow.empty();
+}
+
+Json SandboxFlags::ToJson(const std::string& environment) const {
+  Json request = reach.ToJson();
+  request["environment"] = environment;
+  if (backend) request["backend"] = *backend;
+  if (cpu_class) request["cpu_class"] = *cpu_class;
+  const auto limit = [&](const char* flag, const char* field, const auto& text, const auto& parse) {
+    try {
+      if (text) request["limits"][field] = parse(*text);
+    } catch (const Error& error) {
+      throw error.Within(flag);
+    }
   };
-}
-
-int Report(const Outcome& outcome) {
-  if (!outcome.explanation.empty())
-    fmt::print(stderr, "dsec: {}\n", Printable(outcome.explanation));
-  return outcome.status;
+  limit("--memory", "memory_bytes", memory, ParseSize);
+  limit("--cpus", "cpus", cpus, ParseCores);
+  limit("--disk", "disk_bytes", disk, ParseSize);
+  limit("--pids", "pids", pids, ParsePids);
+  return request;
 }
 
 }  // namespace dsec

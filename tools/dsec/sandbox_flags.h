@@ -1,38 +1,40 @@
-// The command line of the subcommands that run a command in a new sandbox.
+// The flags that say what a sandbox is like.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "launcher/run.h"
 #include "tools/common/command_line.h"
-#include "tools/common/settings.h"
+#include "tools/common/output.h"
 
 namespace dsec {
 
-class SandboxFlags {
- public:
-  // Adds the flags, ENV and CMD. This object must live until `command` has run.
+// Each must live until the command that it was added to has run. The server judges names, so that
+// a newer one may know more of them.
+struct NetworkFlags {
   void AddTo(Command& command);
-  // Checks what was given, and loads the settings.
-  RunRequest Request() const;
+  // As NetworkOptions in docs/openapi.yaml.
+  Json ToJson() const;
 
- private:
-  const SettingFlags* settings_ = nullptr;
-  std::optional<std::string> backend_;
-  std::optional<std::string> network_;
-  std::vector<std::string> variables_;
-  std::optional<std::string> directory_;
-  std::optional<std::string> user_;
-  bool interactive_ = false;
-  bool terminal_ = false;
-  std::optional<std::string> timeout_;
-  std::string environment_;
-  std::vector<std::string> arguments_;
+  std::optional<std::string> network;
+  std::vector<std::string> allow;
 };
 
-// Prints why the status is not the command's own, if it is not, and returns the status.
-int Report(const Outcome& outcome);
+struct SandboxFlags {
+  void AddTo(Command& command);
+  // Whether they ask for more than a plain container, which only a server can give.
+  bool NeedServer() const;
+  // As CreateRequest in docs/openapi.yaml.
+  Json ToJson(const std::string& environment) const;
+
+  std::optional<std::string> backend;
+  std::optional<std::string> memory;
+  std::optional<std::string> cpus;
+  std::optional<std::string> disk;
+  std::optional<std::string> pids;
+  std::optional<std::string> cpu_class;
+  NetworkFlags reach;
+};
 
 }  // namespace dsec

@@ -5,9 +5,21 @@
 
 namespace dsec {
 
+void AddCommit(Command& program);
 void AddConfig(Command& program);
+void AddCp(Command& program);
+void AddCreate(Command& program);
 void AddDoctor(Command& program);
+void AddExec(Command& program);
+void AddFork(Command& program);
+void AddLog(Command& program);
+void AddNetwork(Command& program);
+void AddPause(Command& program);
+void AddPort(Command& program);
 void AddProfile(Command& program);
+void AddPs(Command& program);
+void AddResume(Command& program);
+void AddRm(Command& program);
 void AddRun(Command& program);
 void AddServe(Command& program);
 

@@ -1,0 +1,108 @@
+#include "tools/dsec/client/event_stream.h"
+
+#include <nlohmann/json.hpp>
+#include <thread>
+
+namespace dsec {
+namespace {
+
+// Streams in a row that are cut before they bring anything new.
+constexpr int kMaxFruitlessStreams = 10;
+constexpr Duration kPauseStep{50};
+
+std::string DecodeBase64(std::string_view text) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  static constexpr auto kValues = [kDigits] {
+    std::array<int, 256> values{};
+    for (size_t c = 0; c < values.size(); ++c) {
+      values[c] = static_cast<int>(kDigits.find(static_cast<char>(c)));
+    }
+    return values;
+  }();
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const unsigned char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
+    if (kValues[digit] < 0) Fail("the server sent output that is not base64");
+    bits = bits << 6 | kValues[digit];
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+EventStream::EventStream(Api& api, const std::string& id, Json request)
+    : api_(api), commands_route_(SandboxRoute(id) + "/commands") {
+  request["reply"] = "stream";
+  request_ = EncodeJson(request);
+  const Json started = NextEvent();
+  route_ =
+      fmt::format("{}/{}", commands_route_, started.at("command").at("number").get<uint64_t>());
+}
+
+std::string EventStream::ReadLine() {
+  size_t end = unread_.find('\n');
+  while (end == std::string::npos) {
+    char block[64 * kKiB];
+    const size_t count = response_->Read(block);
+    if (count == 0) Fail(ErrorKind::kUnavailable, "the server stopped before the command's end");
+    unread_.append(block, count);
+    end = unread_.find('\n', unread_.size() - count);
+  }
+  std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  return line;
+}
+
+Json EventStream::NextEvent() {
+  for (int streams = 0;;) {
+    if (!response_ && route_.empty()) {
+      response_ = api_.Send({.method = "POST",
+                             .target = commands_route_,
+                             .headers = {{"Content-Type", "application/json"}},
+                             .body = request_});
+    } else if (!response_) {
+      response_ = api_.Send({.target = fmt::format("{}/output?stdout={}&stderr={}", route_,
+                                                   offsets_[0], offsets_[1])});
+    }
+    try {
+      Json event = ParseAnswer(ReadLine());
+      if (route_.empty() || event.value("event", "") != "started") return event;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnavailable || ++streams == kMaxFruitlessStreams) throw;
+      was_cut_ = true;
+      response_.reset();
+      unread_.clear();
+      std::this_thread::sleep_for(kPauseStep * (streams - 1));
+    }
+  }
+}
+
+std::optional<EventStream::Piece> EventStream::Next() {
+  for (;;) {
+    const Json event = NextEvent();
+    const std::string kind = event.value("event", "");
+    if (kind == "ended") {
+      exit_code_ = event.at("command").at("exit_code");
+      message_ = event.at("command").value("message", "");
+      return std::nullopt;
+    }
+    if (kind != "output") continue;
+    Piece piece{.is_error = event.at("stream") == "stderr",
+                .bytes = event.contains("data") ? event.at("data").get<std::string>()
+                                                : DecodeBase64(event.value("data_base64", ""))};
+    uint64_t& next = offsets_[piece.is_error ? 1 : 0];
+    const uint64_t offset = event.at("offset");
+    if (offset > next) piece.omitted = offset - next;
+    if (offset < next) piece.bytes.erase(0, next - offset);
+    next += piece.omitted + piece.bytes.size();
+    return piece;
+  }
+}
+
+}  // namespace dsec

@@ -1,0 +1,41 @@
+#include "tools/dsec/client/private_server.h"
+
+namespace dsec {
+namespace {
+
+std::optional<std::string> ReadLine(int fd) {
+  std::string line;
+  for (char byte = 0; ReadUpTo(fd, {&byte, 1}, "the server's output") == 1; line += byte) {
+    if (byte == '\n') return line;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+PrivateServer::PrivateServer(const Settings& settings) {
+  std::vector<std::string> arguments = {
+      OwnProgramPath().parent_path() / "dsec-server", "--private",
+      "--root=" + settings.root.native(), "--driver=" + settings.driver,
+      fmt::format("--idle-timeout={}ms", settings.idle_timeout.count())};
+  for (const std::string& store : settings.stores) arguments.push_back("--store=" + store);
+  Pipe input = MakePipe();
+  Pipe output = MakePipe();
+  // In a session of its own, a Ctrl-C that is meant for the command does not reach it.
+  process_ = Process::Spawn(
+      arguments, {.descriptors = {{0, input.read_end.get()}, {1, output.write_end.get()}},
+                  .new_session = true});
+  lifeline_ = std::move(input.write_end);
+  output.write_end.Reset();
+  const std::optional<std::string> url = ReadLine(output.read_end.get());
+  const std::optional<std::string> token = ReadLine(output.read_end.get());
+  if (!url || !token) Fail("dsec-server did not start; it ended with {}", process_.Wait());
+  endpoint_ = {*url, *token};
+}
+
+PrivateServer::~PrivateServer() {
+  lifeline_.Reset();
+  BestEffort([this] { process_.Wait(); });
+}
+
+}  // namespace dsec

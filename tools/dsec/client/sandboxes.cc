@@ -1,0 +1,85 @@
+#include "tools/dsec/client/sandboxes.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+int ActOnEach(Api& api, const std::string& action, const std::vector<std::string>& ids) {
+  int status = 0;
+  for (const std::string& id : ids) {
+    try {
+      ActOnSandbox(api, action, id);
+    } catch (const http::StatusError& error) {
+      if (error.status() == 401) throw;
+      Warn(error.what());
+      status = 1;
+    }
+  }
+  return status;
+}
+
+int ActOnJob(Api& api, const std::string& action, const Json& labels) {
+  const Json result = api.Call("POST", "/v1/jobs/" + action, {{"labels", labels}});
+  for (const Json& id : result.at("done")) fmt::print("{}\n", Printable(id.get<std::string>()));
+  for (const Json& failure : result.at("failed")) {
+    Warn(fmt::format("cannot {} {}: {}", action, failure.value("id", ""),
+                     failure.value("message", "")));
+  }
+  return result.at("failed").empty() ? 0 : 1;
+}
+
+}  // namespace
+
+Json ParseLabels(const std::vector<std::string>& words) {
+  Json labels = Json::object();
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      Fail(ErrorKind::kUsage, "--label '{}' is not NAME=VALUE", word);
+    }
+    const std::string name = word.substr(0, equals);
+    if (labels.contains(name)) Fail(ErrorKind::kUsage, "--label '{}' stands twice", name);
+    labels[name] = word.substr(equals + 1);
+  }
+  return labels;
+}
+
+std::string CreateSandbox(Api& api, Json request) {
+  if (!request.contains("key")) request["key"] = NewKey();
+  return api.Call("POST", "/v1/sandboxes", request).at("id");
+}
+
+void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Retry retry) {
+  if (action != "remove") {
+    api.Call("POST", SandboxRoute(id) + "/" + action, nullptr, retry);
+    return;
+  }
+  bool in_doubt = false;
+  retry.in_doubt = &in_doubt;
+  try {
+    api.Call("DELETE", SandboxRoute(id), nullptr, retry);
+  } catch (const http::StatusError& error) {
+    // The request whose answer was lost has removed it.
+    if (error.status() != 404 || !in_doubt) throw;
+  }
+}
+
+void DefineAction(Command command, const std::string& action) {
+  auto& labels = command.State<std::vector<std::string>>();
+  command.Option("--label", "NAME=VALUE", labels,
+                 "In place of ids: every sandbox with all of these");
+  const SettingFlags& flags = AddClientFlags(command);
+  auto& ids = command.State<std::vector<std::string>>();
+  command.Argument("ID", ids, "The sandboxes");
+  command.OnRun([&labels, &flags, &ids, action] {
+    if (ids.empty() == labels.empty()) Fail(ErrorKind::kUsage, "give either ids or --label");
+    const Json job = ParseLabels(labels);
+    Api api(LoadSettings(flags));
+    return ids.empty() ? ActOnJob(api, action, job) : ActOnEach(api, action, ids);
+  });
+}
+
+}  // namespace dsec

@@ -1,0 +1,10 @@
+#include "tools/dsec/client/sandboxes.h"
+#include "tools/dsec/subcommands.h"
+
+namespace dsec {
+
+void AddPause(Command& program) {
+  DefineAction(program.Subcommand("pause", "Freeze sandboxes, and reclaim their memory"), "pause");
+}
+
+}  // namespace dsec
