@@ -1,7 +1,10 @@
 #include "tools/dsec/client/event_stream.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <thread>
+
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -32,6 +35,15 @@ std::string DecodeBase64(std::string_view text) {
     bytes += static_cast<char>(bits >> count);
   }
   return bytes;
+}
+
+std::string Explain(const Json& command) {
+  if (command.contains("message")) return command.at("message");
+  if (command.value("outcome", "") == "timeout") return "the command was killed at its timeout";
+  std::vector<std::string> limits = command.value("limits_hit", std::vector<std::string>());
+  std::erase(limits, "output");  // That bounds what is recorded, not what is streamed.
+  if (limits.empty()) return "";
+  return "the sandbox reached its limit on " + Join(limits, " and ");
 }
 
 }  // namespace
@@ -89,7 +101,7 @@ std::optional<EventStream::Piece> EventStream::Next() {
     const std::string kind = event.value("event", "");
     if (kind == "ended") {
       exit_code_ = event.at("command").at("exit_code");
-      message_ = event.at("command").value("message", "");
+      message_ = Explain(event.at("command"));
       return std::nullopt;
     }
     if (kind != "output") continue;

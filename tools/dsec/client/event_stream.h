@@ -27,6 +27,7 @@ class EventStream {
   std::optional<Piece> Next();
 
   int exit_code() const { return exit_code_; }
+  // What the user should hear about its end, if anything.
   const std::string& message() const { return message_; }
   bool was_cut() const { return was_cut_; }
 
