@@ -195,12 +195,13 @@ void Job::Finish(Ending ending, Moment now) {
   for (Stream& stream : streams_) {
     for (size_t taken = 0; stream.source;) {
       const auto data = ReadWaiting(stream.source.get());
-      if (data) stream.log.Append(*data);
       if (!data) {
         stream.source.Reset();
-      } else if (data->empty() || (taken += data->size()) >= kMostInPipe) {
-        nursery_.Drain(std::move(stream.source));
+        break;
       }
+      stream.log.Append(*data);
+      taken += data->size();
+      if (data->empty() || taken >= kMostInPipe) nursery_.Drain(std::move(stream.source));
     }
   }
   input_end_.Reset();

@@ -1,6 +1,7 @@
 #include "launcher/agent/output_log.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace dsec::agent {
 namespace {

@@ -89,7 +89,7 @@ Session::Turn Session::Begin(const Start& start) {
   std::string changes;
   if (start.session_directory) changes += "command cd " + Quote(*start.session_directory) + " && ";
   for (const auto& [name, value] : start.session_variables) {
-    changes += fmt::format("command export {} && ", Quote(name + "=" + value));
+    changes += fmt::format("command export {} && ", Quote(fmt::format("{}={}", name, value)));
   }
   // `command` keeps a syntax error from ending the shell, and a function from taking a name over.
   unsent_ += fmt::format(

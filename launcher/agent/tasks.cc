@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
+
 #include "base/units.h"
 #include "launcher/agent/execute.h"
 #include "launcher/agent/transfers.h"

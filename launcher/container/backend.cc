@@ -199,21 +199,22 @@ std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
   return StartOn(disks_.Take(std::to_string(bytes), make), spec);
 }
 
-std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& text, const MachineSpec& spec) {
-  const auto record = DecodeFields<MachineRecord>(
-      AfterHeader(MachineRecord::kType, FromHex(text).value_or("")), MachineRecord::kType.name);
-  auto cell = std::make_unique<Cell>(cell_directory_ / record.cell, switchboard_);
-  adopted_.insert(cell_directory_ / record.cell);
+std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
+                                                 const MachineSpec& spec) {
+  const auto found = DecodeFields<MachineRecord>(
+      AfterHeader(MachineRecord::kType, FromHex(record).value_or("")), MachineRecord::kType.name);
+  auto cell = std::make_unique<Cell>(cell_directory_ / found.cell, switchboard_);
+  adopted_.insert(cell_directory_ / found.cell);
   // With no journal, a disk that was not unmounted cannot be trusted. One that was may be
   // committed.
   std::unique_ptr<Disk> disk;
-  const Path image = disk_directory_ / record.image;
+  const Path image = disk_directory_ / found.image;
   if (!cell->ended() || WasUnmounted(image)) {
-    disk = std::make_unique<Disk>(image, record.loop);
+    disk = std::make_unique<Disk>(image, found.loop);
     adopted_.insert(image);
   }
   auto machine = std::make_unique<ContainerMachine>(*this, std::move(cell), std::move(disk), spec);
-  machine->set_lease(record.lease);
+  machine->set_lease(found.lease);
   return machine;
 }
 

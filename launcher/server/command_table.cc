@@ -116,7 +116,7 @@ void CommandTable::Follow(const Json& request, const agent::Start& start, int64_
 }
 
 void CommandTable::Finish(const std::shared_ptr<Execution>& execution,
-                          const agent::Response& response) noexcept {
+                          const agent::Response& response) {
   Json record;
   Json& result = record["result"] = Conclude(execution->started(), execution->machine(), [&] {
     return agent::Link::Decode<agent::Await>(response);
@@ -133,7 +133,8 @@ void CommandTable::Finish(const std::shared_ptr<Execution>& execution,
 
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[execution->number() - 1];
-  if ((entry.result = place)) entry.execution.reset();
+  entry.result = place;
+  if (place) entry.execution.reset();
   running_.erase(execution->number());
   last_end_ = Clock::now();
   execution->End(std::move(result), place.has_value());

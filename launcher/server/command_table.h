@@ -69,8 +69,7 @@ class CommandTable {
                                   const Digest& fingerprint) const;
   void CheckRoom(const std::string& session) const;
   void Follow(const Json& request, const agent::Start& start, int64_t unix_milliseconds, Seat seat);
-  void Finish(const std::shared_ptr<Execution>& execution,
-              const agent::Response& response) noexcept;
+  void Finish(const std::shared_ptr<Execution>& execution, const agent::Response& response);
 
   Services& services_;
   TrajectoryLog& log_;

@@ -45,7 +45,8 @@ struct SizeCheck : Json::json_sax_t {
   size_t values = 0;
 
   bool Count(int deeper = 0) {
-    if ((depth += deeper) > kMaxDepth) Fail(ErrorKind::kUsage, "the JSON is nested too deeply");
+    depth += deeper;
+    if (depth > kMaxDepth) Fail(ErrorKind::kUsage, "the JSON is nested too deeply");
     if (++values > kMaxValues) Fail(ErrorKind::kUsage, "the JSON has over {} values", kMaxValues);
     return true;
   }

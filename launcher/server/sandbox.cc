@@ -28,7 +28,7 @@ NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend) {
 
 std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, SandboxSpec spec,
                                          std::unique_ptr<Machine> machine, Cleanup promise) {
-  const auto sandbox = std::make_shared<Sandbox>(services, spec.id);
+  auto sandbox = std::make_shared<Sandbox>(services, spec.id);
   sandbox->backend_ = &backend;
   sandbox->network_ = spec.machine.network;
   sandbox->spec_ = std::move(spec);
@@ -64,7 +64,7 @@ void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string
 
 std::shared_ptr<Sandbox> Sandbox::Recover(Services& services, const Backends& backends,
                                           const std::string& id) {
-  const auto sandbox = std::make_shared<Sandbox>(services, id);
+  auto sandbox = std::make_shared<Sandbox>(services, id);
   std::string machine_record;
   sandbox->log_.Replay([&](const Json& record, TrajectoryLog::Place place) {
     sandbox->Replay(record, place, machine_record);

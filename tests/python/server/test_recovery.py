@@ -71,7 +71,8 @@ def test_a_record_that_was_cut_short_is_dropped(make_node, images):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"), [('"seq":1', '"seq"?1', "damaged"), ('"format":1', '"format":2', "newer")]
+    ("old", "new", "cause"),
+    [('"seq":1', '"seq"?1', "damaged"), ('"format":1', '"format":2', "newer")],
 )
 def test_a_log_that_cannot_be_read_costs_nothing(make_node, images, old, new, cause):
     own = make_node()
@@ -91,7 +92,9 @@ def test_a_log_that_cannot_be_read_costs_nothing(make_node, images, old, new, ca
     assert sandbox.read_file("/work") == b"kept"
 
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("logs").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).with_name("logs").iterdir()), ids=lambda path: path.name
+)
 def test_a_log_of_every_format_opens_after_a_reboot(make_node, stored):
     own = make_node()
     own.stop()
@@ -105,7 +108,9 @@ def test_a_log_of_every_format_opens_after_a_reboot(make_node, stored):
 
 def test_a_root_has_one_server(node):
     command = [PROGRAMS / "dsec", "serve", "--listen", "127.0.0.1:0"]
-    second = subprocess.run(command, env=os.environ | node.variables, capture_output=True, text=True)
+    second = subprocess.run(
+        command, env=os.environ | node.variables, capture_output=True, text=True
+    )
     assert (second.returncode, second.stdout) == (1, "")
     assert "already runs" in second.stderr
     assert node.client().node().max_sandboxes > 0
