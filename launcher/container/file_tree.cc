@@ -133,10 +133,28 @@ void FurnishDev() {
   MountNew("mqueue", "/dev/mqueue", kPlainData);
 }
 
+// As in Docker, every user may ping, and listen on a low port. These two settings belong to the
+// container's own network namespace. They are set through its own /proc: in a shared one,
+// each container would leave entries that every later one has to search.
+void OpenNetworkToAllUsers() {
+  BestEffort([] {
+    WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+  });
+}
+
 void HideKernelInterfaces() {
+  // One empty filesystem covers all directories. Each takes room in every memory cgroup of the
+  // machine, so their cost grows with the square of the containers.
+  const char* emptied = nullptr;
   for (const char* path : kMaskedPaths) {
     const mode_t type = TypeAt(path);
-    if (type == S_IFDIR) Mount("tmpfs", path, "tmpfs", MS_RDONLY | kPlainData).Release();
+    if (type == S_IFDIR && emptied != nullptr) {
+      Mount(emptied, path, "", MS_BIND).Release();
+    } else if (type == S_IFDIR) {
+      Mount("tmpfs", path, "tmpfs", MS_RDONLY | kPlainData).Release();
+      emptied = path;
+    }
     if (type == S_IFREG) Mount("/dev/null", path, "", MS_BIND).Release();
   }
   for (const char* path : kReadOnlyPaths) {
@@ -209,6 +227,7 @@ void EnterFileTree(const std::string& hostname) {
   // A user namespace of its own would give a command every capability again. This limit is the
   // container's own, and only a capability that commands lack could raise it.
   WriteFile("/proc/sys/user/max_user_namespaces", "0");
+  OpenNetworkToAllUsers();
   HideKernelInterfaces();
 }
 

@@ -69,15 +69,6 @@ void MakeNamespaces(const std::string& hostname) {
   Check(ioctl(handle.get(), SIOCSIFFLAGS, &loopback), "cannot bring loopback up");
 }
 
-// As in Docker, every user may ping, and listen on a low port. These two settings belong to the
-// container's own network namespace. A host that keeps /proc/sys read-only goes without.
-void OpenNetworkToAllUsers() {
-  BestEffort([] {
-    WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
-  });
-}
-
 // Until now we were the host's root, without its capabilities.
 void BecomeContainersRoot() {
   if (setgroups(0, nullptr) != 0 || setresgid(0, 0, 0) != 0 || setresuid(0, 0, 0) != 0) {
@@ -95,7 +86,6 @@ std::string LeaveHostAndBecomeRoot(int control) {
   MakeNamespaces(hostname);
   Hear(control);  // kMapped
   BecomeContainersRoot();
-  OpenNetworkToAllUsers();
   return hostname;
 }
 

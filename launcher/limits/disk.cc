@@ -46,6 +46,8 @@ Fd OpenIfOn(int loop, const Path& image) {
 
 Fd Attach(const Path& image, int& loop) {
   const Fd file = Open(image, O_RDWR);
+  // Attaching syncs the file, and must not wait for the disk under the lock below.
+  Check(fsync(file.get()), "cannot write {}", image.native());
   const Fd control = OpenControl();
   loop_config config{.fd = static_cast<uint32_t>(file.get()), .block_size = 4096};
   // Direct I/O keeps a second copy of each page out of the host's cache.
@@ -71,6 +73,8 @@ Disk::Disk(Path image, int loop) : image_(std::move(image)), loop_(loop) {
   Fd device = OpenIfOn(loop_, image_);
   if (!device) device = Attach(image_, loop_);
   mount_ = NewMount();
+  // Or the first write would load the bitmap of every block group, 32 KiB for each GiB.
+  BestEffort([this] { WriteFile(fmt::format("/sys/fs/ext4/loop{}/mb_prefetch", loop_), "1"); });
   discard_new.Cancel();
 }
 
