@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "base/units.h"
 
 namespace dsec {
@@ -56,6 +57,7 @@ class Stock {
   // Clears every shelf, and fills none again.
   void Close() {
     thread_ = {};
+    makers_.AwaitIdle();
     const std::scoped_lock lock(mutex_);
     shelves_.clear();
   }
@@ -64,6 +66,9 @@ class Stock {
   static constexpr size_t kMaxShelves = 32;
   // Filling a shelf waits this long while it can, so as not to slow whoever just took from it.
   static constexpr Duration kCourtesy{20};
+  // Making an item mostly waits, for the disk or the kernel, so one thread would fall behind.
+  static constexpr size_t kMakers = 4;
+  static constexpr Duration kLongWait = std::chrono::hours(1);
 
   struct Shelf {
     Maker make;
@@ -71,13 +76,28 @@ class Stock {
     Clock::time_point asked;
     std::deque<std::unique_ptr<Item>> items;
 
-    bool IsShort() const { return items.size() < wanted; }
+    size_t making = 0;  // It is not removed meanwhile.
+
+    bool IsShort() const { return items.size() + making < wanted && making < kMakers; }
   };
 
   // When the shelf next needs to be filled or cleared.
   Clock::time_point Due(const Shelf& shelf) const {
-    if (!shelf.IsShort()) return shelf.asked + expiry_;
+    if (!shelf.IsShort())
+      return shelf.making > 0 ? Clock::now() + kLongWait : shelf.asked + expiry_;
     return shelf.items.size() < shelf.wanted / 2 ? shelf.asked : shelf.asked + kCourtesy;
+  }
+
+  void Fill(Shelf& shelf, const Maker& make) {
+    std::unique_ptr<Item> item;
+    BestEffort([&] { item = make(); });
+    const std::scoped_lock lock(mutex_);
+    --shelf.making;
+    // After a failure, the next Take() meets the error itself.
+    if (!item) shelf.wanted = 0;
+    if (item) shelf.items.push_back(std::move(item));
+    changed_ = true;
+    wake_.notify_one();
   }
 
   void Run(const std::stop_token& stop) {
@@ -85,19 +105,13 @@ class Stock {
       const auto next = std::ranges::min_element(
           shelves_, {}, [this](const auto& entry) { return Due(entry.second); });
       const Clock::time_point due =
-          next != shelves_.end() ? Due(next->second) : Clock::now() + std::chrono::hours(1);
+          next != shelves_.end() ? Due(next->second) : Clock::now() + kLongWait;
       if (Clock::now() < due) {
         wake_.wait_until(lock, stop, due, [this] { return std::exchange(changed_, false); });
       } else if (next->second.IsShort()) {
-        // Only this thread removes a shelf.
-        const Maker make = next->second.make;
-        std::unique_ptr<Item> item;
-        lock.unlock();
-        BestEffort([&] { item = make(); });
-        lock.lock();
-        // After a failure, the next Take() meets the error itself.
-        if (!item) next->second.wanted = 0;
-        if (item) next->second.items.push_back(std::move(item));
+        Shelf& shelf = next->second;
+        ++shelf.making;
+        makers_.Run([this, &shelf, make = shelf.make] { Fill(shelf, make); });
       } else {
         auto expired = shelves_.extract(next);
         lock.unlock();
@@ -113,6 +127,7 @@ class Stock {
   std::map<std::string, Shelf> shelves_;
   bool changed_ = false;
   std::condition_variable_any wake_;
+  ThreadPool makers_{kMakers};
   std::jthread thread_;
 };
 

@@ -194,7 +194,10 @@ std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
     Cleanup discard([&] { RemoveTree(image); });
     FormatImage(image, bytes);
     discard.Cancel();
-    return std::make_unique<Disk>(image);
+    auto disk = std::make_unique<Disk>(image);
+    // The first write has to read from the host's disk, so it is made ahead.
+    MakeDirectories(PathOfFd(disk->top()) / kUpperOnDisk);
+    return disk;
   };
   return StartOn(disks_.Take(std::to_string(bytes), make), spec);
 }
