@@ -31,3 +31,4 @@ dsec_library(dsec_backends
 add_subdirectory(http)
 add_subdirectory(network)
 add_subdirectory(server)
+add_subdirectory(vm/boot)

@@ -27,6 +27,7 @@ struct ServerOptions {
   Duration log_age{};
   NetworkServices services;
   std::optional<std::string> cgroup_parent;
+  Path guest_directory;  // Where the kernels of VMs are kept.
 };
 
 // Takes over the root's sandboxes, and answers requests until `until_stopped` returns. Then it ends

@@ -176,6 +176,10 @@ std::vector<SettingDefinition> ServerDefinitions() {
        SetServices},
       {"cgroup", "PATH", "The cgroup that sandboxes go beneath, if not the server's own", "",
        SetServerText<&Server::cgroup>},
+      {"guest_dir", "DIR", "Where the kernels of VMs are kept", nullptr,
+       [](Settings& settings, const Values& values) {
+         settings.server.guest_directory = AbsoluteDirectory(values.back());
+       }},
   };
 }
 
@@ -200,7 +204,8 @@ std::string SettingDefinition::VariableName() const {
 }
 
 std::string ComputeDefault(const std::string& key, const Settings& so_far) {
-  return key == "root" ? DefaultRoot() : (so_far.root / "store").native();
+  if (key == "root") return DefaultRoot();
+  return so_far.root / (key == "guest_dir" ? "guest" : "store");
 }
 
 const std::vector<SettingDefinition>& SettingDefinitions() {

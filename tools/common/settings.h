@@ -30,6 +30,7 @@ struct ServerSettings {
   uint64_t default_output = 0;
   std::map<std::string, std::vector<std::string>> services;
   std::string cgroup;
+  Path guest_directory;  // Absolute.
 };
 
 struct Settings {

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "launcher/server/server.h"
+#include "launcher/vm/boot/boot_files.h"
 #include "tools/common/settings.h"
 
 namespace dsec {
@@ -28,7 +29,8 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
       .pool_size = server.pool_size,
       .log_bytes = server.log_size,
       .log_age = server.log_ttl,
-      .services = server.services};
+      .services = server.services,
+      .guest_directory = server.guest_directory};
   CheckLimits(options.usual_limits);
   if (!server.cgroup.empty()) options.cgroup_parent = server.cgroup;
   if (!settings.token.empty()) options.token = settings.token;
@@ -63,11 +65,23 @@ int Run(const Settings& settings, bool is_private) {
   });
 }
 
+int PrepareVm(const Settings& settings, const std::optional<std::string>& kernel) {
+  fmt::print("{}\n", PrepareGuestKernel(settings.server.guest_directory, kernel));
+  return 0;
+}
+
 void Define(Command program) {
   const SettingFlags& flags = AddServerFlags(program);
   bool& is_private = program.State<bool>();
   program.Flag("--private", is_private, "Serve one `dsec run`, until standard input ends");
-  program.OnRun([&] { return Run(LoadSettings(flags), is_private); });
+  bool& prepares_vm = program.State<bool>();
+  program.Flag("--prepare-vm", prepares_vm, "Do `dsec prepare-vm` instead");
+  auto& kernel = program.State<std::optional<std::string>>();
+  program.Option("--kernel", "PACKAGE|FILE.deb", kernel, "The kernel for that");
+  program.OnRun([&] {
+    const Settings settings = LoadSettings(flags);
+    return prepares_vm ? PrepareVm(settings, kernel) : Run(settings, is_private);
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "fs/node_checks.h"
 #include "launcher/host_checks.h"
+#include "launcher/vm/boot/boot_checks.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/dsec/subcommands.h"
@@ -38,6 +39,7 @@ void PrintAsTable(const std::vector<Finding>& findings) {
 int Examine(const Settings& settings, bool as_json) {
   std::vector<Finding> findings = CheckHost(settings.root);
   std::ranges::move(CheckNode(settings.root, settings.stores), std::back_inserter(findings));
+  std::ranges::move(CheckVmBoot(settings.server.guest_directory), std::back_inserter(findings));
   const bool ok = std::ranges::count(findings, Finding::Level::kFailure, &Finding::level) == 0;
   if (as_json) {
     PrintAsJson(findings, ok);
@@ -51,8 +53,8 @@ int Examine(const Settings& settings, bool as_json) {
 
 void AddDoctor(Command& program) {
   Command command = program.Subcommand(
-      "doctor", "Check kernel, cgroups, stores and cache, and say what to change");
-  const SettingFlags& flags = AddSettingFlags(command);
+      "doctor", "Check kernel, cgroups, stores, cache and QEMU, and say what to change");
+  const SettingFlags& flags = AddSettingFlags(command, {"guest_dir"});
   bool& as_json = command.State<bool>();
   command.Flag("--json", as_json, "Print JSON");
   command.OnRun([&flags, &as_json] { return Examine(LoadSettings(flags), as_json); });

@@ -21,6 +21,7 @@ void DefineAll(Command program) {
   AddPause(program);
   AddResume(program);
   AddRm(program);
+  AddPrepareVm(program);
   AddDoctor(program);
   AddConfig(program);
 }

@@ -16,6 +16,7 @@ void AddLog(Command& program);
 void AddNetwork(Command& program);
 void AddPause(Command& program);
 void AddPort(Command& program);
+void AddPrepareVm(Command& program);
 void AddProfile(Command& program);
 void AddPs(Command& program);
 void AddResume(Command& program);

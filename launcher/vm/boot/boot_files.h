@@ -8,7 +8,7 @@
 
 namespace dsec {
 
-// Any user can read both. They stay for as long as they are used, and then age out.
+// Any user can read both. They stay for a week after the last call that returned them.
 struct BootFiles {
   Path kernel;
   // Has dsec-agent as /init, and under /modules the drivers that the kernel does not have built in,
@@ -17,6 +17,8 @@ struct BootFiles {
   // Differs if either file does, and is fit for a file's name.
   std::string id;
   bool has_pmem = false;  // Whether it has virtio-pmem, and DAX.
+  bool has_damon_reclaim = false;
+  std::string release;  // As `uname -r` prints it.
 };
 
 struct BootFileOptions {
@@ -31,11 +33,13 @@ struct BootFileOptions {
 // knows. Returns its release.
 std::string PrepareGuestKernel(const Path& directory, const std::optional<std::string>& source);
 
-// For that kernel. If there is none, it is prepared first.
+// For that kernel. If there is none, it is prepared first. It is an ELF file where QEMU can boot
+// that, which saves the guest from decompressing it.
 BootFiles NodesBootFiles(const BootFileOptions& options);
 
 // For the newest kernel in `tree`, a directory that is not trusted, or nothing if it has none.
-// `tree_id` names the tree's content, so that a second call reads none of it.
+// `tree_id` names the tree's content, so that a second call reads none of it. The kernel stays a
+// bzImage, and so keeps its address randomisation.
 std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
                                       const std::string& tree_id);
 
