@@ -1,9 +1,19 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <string_view>
 
 #include "tools/dsec/subcommands.h"
 
 namespace dsec {
 namespace {
+
+// A connection would otherwise take a closed one's number, and be read or written in its place.
+void FillClosedStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
 
 void DefineAll(Command program) {
   AddRun(program);
@@ -33,6 +43,7 @@ void DefineRun(Command program) { AddRun(program); }
 }  // namespace dsec
 
 int main(int argc, char** argv) {
+  dsec::FillClosedStreams();
   const bool runs = argc > 1 && std::string_view(argv[1]) == "run";
   return dsec::RunProgram("dsec", "Runs commands in sandboxes whose layers load on demand.", argc,
                           argv, runs ? dsec::DefineRun : dsec::DefineAll);

@@ -102,6 +102,27 @@ TEST_F(Executing, PassesSignalsOn) {
   EXPECT_EQ(running.dsec.Wait(), 7);
 }
 
+TEST_F(Executing, ASignalEndsItWhileItsReaderStalls) {
+  Running running = Begin(Exec(Create(), "echo ready; exec yes"));
+  const Fd write_end = Open(PathOfFd(running.output.get()), O_WRONLY);
+  const auto is_full = [&] { return !http::AwaitEvents(write_end.get(), POLLOUT, Clock::now()); };
+  ASSERT_TRUE(Eventually(is_full));
+  running.dsec.Signal(SIGTERM);
+  EXPECT_EQ(running.dsec.Wait(), 128 + SIGTERM);
+}
+
+TEST_F(Executing, CopesWithUnusableStreams) {
+  const std::string id = Create();
+  const auto with = [&](const std::string& redirection, const std::string& command) {
+    return node_.Run({"sh", "-c", R"("$0" exec -i "$1" -- "$2" )" + redirection,
+                      ProgramPath("dsec"), id, command});
+  };
+  EXPECT_THAT(with("<&-", "cat"), FieldsAre(0, "", ""));
+  EXPECT_THAT(with(">&-", "pwd"), FieldsAre(0, "", ""));
+  ExpectRefusal(with("</", "cat"), 125, "standard input");
+  ExpectRefusal(with(">/dev/full", "yes"), 125, "No space");
+}
+
 TEST_F(Executing, EndsACommandThatNobodyReads) {
   const std::string id = Create();
   for (const auto& [script, signal] :

@@ -76,14 +76,13 @@ void Api::Use(const Endpoint& endpoint) {
   connection_ = std::make_shared<Connection>(std::move(connection));
 }
 
-std::unique_ptr<http::Response> Api::SendOnce(http::Request request) {
+std::unique_ptr<http::Response> Api::SendOnce(http::Request request, const Retry& retry) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const Connection> connection = connection_;
   const size_t first = preferred_;
   lock.unlock();
   request.headers.emplace_back("Authorization", "Bearer " + connection->endpoint.token);
-  // Work such as a commit takes as long as it takes, and a vanished machine is noticed anyway.
-  request.stall_timeout.reset();
+  request.stall_timeout = retry.stall_timeout;
   std::vector<std::string> reasons;
   for (size_t turn = first; turn < first + connection->clients.size(); ++turn) {
     const http::Client& client = connection->clients[turn % connection->clients.size()];
@@ -143,7 +142,7 @@ void Api::Persist(const Retry& retry, const std::function<void()>& attempt) {
 
 std::unique_ptr<http::Response> Api::Send(const http::Request& request, const Retry& retry) {
   std::unique_ptr<http::Response> response;
-  Persist(retry, [&] { response = SendOnce(request); });
+  Persist(retry, [&] { response = SendOnce(request, retry); });
   return response;
 }
 
@@ -153,7 +152,7 @@ Json Api::Call(const std::string& method, const std::string& target, const Json&
   http::Request request{.method = method, .target = target, .body = text};
   if (!text.empty()) request.headers = {{"Content-Type", "application/json"}};
   std::string answer;
-  Persist(retry, [&] { answer = SendOnce(request)->ReadBody(kMaxAnswerBytes); });
+  Persist(retry, [&] { answer = SendOnce(request, retry)->ReadBody(kMaxAnswerBytes); });
   return answer.empty() ? Json() : ParseAnswer(answer);
 }
 

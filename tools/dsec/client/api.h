@@ -28,6 +28,8 @@ struct Retry {
   bool repeatable = true;
   // How long to go on trying.
   Duration patience = std::chrono::seconds(60);
+  // None by default: a commit takes as long as it takes, and a vanished machine is noticed anyway.
+  std::optional<Duration> stall_timeout;
   std::stop_token stop;
   // Set once a request has been sent without an answer.
   bool* in_doubt = nullptr;
@@ -52,7 +54,7 @@ class Api {
     std::vector<http::Client> clients;
   };
   void Use(const Endpoint& endpoint);
-  std::unique_ptr<http::Response> SendOnce(http::Request request);
+  std::unique_ptr<http::Response> SendOnce(http::Request request, const Retry& retry);
   void Persist(const Retry& retry, const std::function<void()>& attempt);
 
   // Asked anew after a failure, since a server that restarts may move to another port.

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -17,10 +18,15 @@
 namespace dsec {
 namespace {
 
-// How long a signal waits for a server that is out of reach, before it ends us instead.
-constexpr Duration kSignalPatience{1000};
+// How long a signal waits for the server, or for the reader of our output, before it ends us.
+constexpr Duration kSignalPatience{2000};
+constexpr Duration kSignalStall{10000};
 // How long a command may write on after SIGPIPE. It has no other way to learn that nobody reads.
 constexpr Duration kBrokenPipeGrace{1000};
+
+bool AsksToEnd(int signal) {
+  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
 
 Json TerminalSize() {
   const winsize size = OwnWindowSize();
@@ -45,13 +51,14 @@ Json Describe(const RunRequest& request, const std::optional<std::string>& key) 
   return command;
 }
 
-// Returns false if a stop is asked for first.
-bool AwaitReadable(int fd, const std::stop_token& stop) {
+// Returns false if a stop is asked for first, or the time runs out.
+bool AwaitReadable(int fd, const std::stop_token& stop, Duration limit = Duration(-1)) {
   const Fd stopped(Check(eventfd(0, EFD_CLOEXEC), "cannot wait for input"));
   const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
   pollfd watched[] = {{.fd = stopped.get(), .events = POLLIN}, {.fd = fd, .events = POLLIN}};
-  Check(TEMP_FAILURE_RETRY(poll(watched, 2, -1)), "cannot wait for input");
-  return watched[0].revents == 0;
+  Check(TEMP_FAILURE_RETRY(poll(watched, 2, static_cast<int>(limit.count()))),
+        "cannot wait for input");
+  return watched[0].revents == 0 && watched[1].revents != 0;
 }
 
 // Returns 0, or the errno. Our descriptors are shared with other programs, and may not block.
@@ -101,19 +108,21 @@ class Attachment {
  private:
   void Signal(int signal) {
     api_.Call("POST", events_.route() + "/signal", {{"signal", signal}},
-              {.repeatable = false, .patience = kSignalPatience});
+              {.repeatable = false, .patience = kSignalPatience, .stall_timeout = kSignalStall});
   }
 
   void Resize() {
     BestEffort([this] {
       api_.Call("PUT", events_.route() + "/terminal", TerminalSize(),
-                {.patience = kSignalPatience});
+                {.patience = kSignalPatience, .stall_timeout = kSignalStall});
     });
   }
 
   void Show(const EventStream::Piece& piece) {
     omitted_ += piece.omitted;
+    ++write_edges_;
     const int error = WriteOut(piece.is_error ? STDERR_FILENO : STDOUT_FILENO, piece.bytes);
+    ++write_edges_;
     if (error == 0) return;
     if (error != EPIPE) output_error_ = error;
     if (!broken_since_) {
@@ -135,8 +144,22 @@ class Attachment {
         mode_ = {};
         Warn("cannot pass the signal on, so the command may still be running");
         _exit(128 + signal);
+      } else if (AsksToEnd(signal) && ReaderStalls(stop)) {
+        mode_ = {};
+        _exit(128 + signal);
       }
     }
+  }
+
+  // While it does, we cannot learn that the command has ended.
+  bool ReaderStalls(const std::stop_token& stop) const {
+    // It gives way to the next signal, which should not wait.
+    for (uint64_t before = write_edges_;
+         !AwaitReadable(signals_.fd(), stop, kSignalPatience) && !stop.stop_requested();) {
+      const uint64_t now = write_edges_;
+      if (std::exchange(before, now) == now && now % 2 == 1) return true;
+    }
+    return false;
   }
 
   void Feed(const std::stop_token& stop) {
@@ -173,6 +196,7 @@ class Attachment {
   EventStream events_;
   const CaughtSignals signals_;
   Cleanup mode_;
+  std::atomic<uint64_t> write_edges_ = 0;  // Odd during a write of output.
   uint64_t omitted_ = 0;
   std::optional<Clock::time_point> broken_since_;
   int output_error_ = 0;
