@@ -45,8 +45,11 @@ Job::Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session,
   try {
     session_ ? StartInSession(start) : StartProcess(start);
   } catch (const Error& error) {
-    // The sandbox has used up its processes, or the room in its /dev.
-    const bool own_doing = error.error_number() == EAGAIN || error.error_number() == ENOSPC;
+    // The sandbox has used up its processes or the room in its /dev, or has removed or replaced a
+    // session's stream there.
+    const int number = error.error_number();
+    const bool own_doing = number == EAGAIN || number == ENOSPC ||
+                           (session_ && (number == ENOENT || number == ELOOP || number == ENXIO));
     Finish({.status = own_doing ? kStatusCannotRun : kStatusOurFailure,
             .problem = Problem{static_cast<int>(error.kind()), error.what()}},
            now);

@@ -105,7 +105,10 @@ void Nursery::RunChild(std::array<int, 3> streams, int report,
     const Problem problem{static_cast<int>(error != nullptr ? error->kind() : ErrorKind::kFailed),
                           std::string(caught.what()).substr(0, kMaxProblemBytes)};
     BestEffort([&] { WriteAll(report, EncodeFields(problem), "the report"); });
-    _exit(error != nullptr ? StatusFor(*error) : kStatusCannotRun);
+    // Even EIO may be the sandbox's doing, by a program that is cut short. The node knows whether
+    // a layer's read failed.
+    const bool missing = error != nullptr && error->kind() == ErrorKind::kNotFound;
+    _exit(missing ? kStatusNotFound : kStatusCannotRun);
   }
 }
 

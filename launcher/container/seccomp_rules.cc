@@ -102,6 +102,8 @@ std::string Compile() {
   for (const unsigned family : kDeniedFamilies) {
     deny("socket", EAFNOSUPPORT, {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, family}});
   }
+  // Of all that pid 1 is shielded from, this alone needs nothing but its user id.
+  deny("prlimit64", EPERM, {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, 1}, {2, SCMP_CMP_NE, 0}});
 
   const Fd file(Check(memfd_create("filter", 0), "cannot make a memory file"));
   require(seccomp_export_bpf(filter.get(), file.get()), "anything");

@@ -46,6 +46,30 @@ def test_killing_everything_does_not_end_the_sandbox(create):
     assert sandbox.exec(["true"]).ok
 
 
+def test_no_limit_can_be_put_on_the_agent(create, images):
+    sandbox = create(images.debian)
+    result = sandbox.exec("prlimit --pid 1 --nofile=0:0 --as=1:1 || sleep 1000", timeout=5)
+    assert (result.outcome, "not permitted" in result.stderr) == ("timeout", True)
+    assert output(sandbox, "prlimit --pid $$ --nofile=99; ulimit -n") == "99\n"
+
+
+def test_a_program_that_is_cut_short_is_no_failure_of_ours(debian, folder):
+    # The kernel answers EIO, as it does when a layer cannot be read.
+    program = debian.exec(["true"], collect="/bin/true").files["/bin/true"]
+    cut = dsec.File(program[: program.index(b"/ld-")], mode=0o755)
+    result = debian.exec([folder], files={folder: cut})
+    assert (result.outcome, result.exit_code) == ("exited", 126)
+    assert "Input/output error" in result.message
+
+
+@pytest.mark.stateful
+def test_removing_a_sessions_streams_is_no_failure_of_ours(create):
+    sandbox = create(cpu_class="latency")
+    sandbox.start(["probe", "sweep"])
+    results = [sandbox.exec("true", session="main", timeout=5) for _ in range(100)]
+    assert [result for result in results if result.outcome == "failure"] == []
+
+
 @pytest.mark.stateful
 def test_replacing_the_images_tools_alters_nothing_of_ours(create, images, tmp_path):
     sandbox = create(images.debian)

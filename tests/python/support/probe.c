@@ -1,5 +1,6 @@
 // Runs in a sandbox, and reports what a shell cannot find out.
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -89,6 +90,15 @@ static void Echo(int port) {
   }
 }
 
+// Removes each hidden file in /dev as soon as it appears.
+static void Sweep(void) {
+  for (DIR* devices = opendir("/dev");; rewinddir(devices)) {
+    for (const struct dirent* entry; (entry = readdir(devices)) != NULL;) {
+      if (entry->d_name[0] == '.') unlinkat(dirfd(devices), entry->d_name, 0);
+    }
+  }
+}
+
 int main(int argc, char** argv) {
   if (argc == 2 && strcmp(argv[1], "calls") == 0) {
     TryForbiddenCalls();
@@ -96,6 +106,8 @@ int main(int argc, char** argv) {
     PrintShareOfACore();
   } else if (argc == 2 && strcmp(argv[1], "scheduling") == 0) {
     PrintScheduling();
+  } else if (argc == 2 && strcmp(argv[1], "sweep") == 0) {
+    Sweep();
   } else if (argc == 3 && strcmp(argv[1], "in-memory") == 0) {
     PrintShareInMemory(argv[2]);
   } else if (argc == 3 && strcmp(argv[1], "echo") == 0) {
