@@ -23,6 +23,16 @@ bool Matches(std::string_view pattern, const std::vector<std::string>& path) {
   });
 }
 
+void Handle(const Route& route, Request& request) {
+  try {
+    route.handle(request);
+  } catch (const Error&) {
+    // What a removal interrupts is no failure of ours.
+    request.RequireSandboxStillThere();
+    throw;
+  }
+}
+
 }  // namespace
 
 Sandbox& Request::sandbox() {
@@ -31,6 +41,10 @@ Sandbox& Request::sandbox() {
     visit_ = sandbox_->Visit();
   }
   return *sandbox_;
+}
+
+void Request::RequireSandboxStillThere() const {
+  if (sandbox_) sandbox_->Visit();
 }
 
 Fields Request::Body() {
@@ -72,7 +86,7 @@ void Dispatch(Request& request) {
   std::vector<std::string> methods;
   for (const Route& route : routes) {
     if (!Matches(route.path, exchange.path())) continue;
-    if (route.method == exchange.method()) return route.handle(request);
+    if (route.method == exchange.method()) return Handle(route, request);
     methods.emplace_back(route.method);
   }
   const std::string path = Excerpt("/" + Join(exchange.path(), "/"));

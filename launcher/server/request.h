@@ -23,6 +23,8 @@ class Request {
 
   // That of /v1/sandboxes/ID. Its time to live waits until the request is over.
   Sandbox& sandbox();
+  // Throws kNotFound if sandbox() has been used, and that one has since been removed.
+  void RequireSandboxStillThere() const;
   // An empty body counts as an empty object. Call it once.
   Fields Body();
   std::optional<std::string> Query(const std::string& name) const;

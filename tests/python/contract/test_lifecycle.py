@@ -66,6 +66,16 @@ def test_removal_ends_what_runs(create, client):
     assert ended["result"]["outcome"] == "failure"
 
 
+def test_a_request_that_a_removal_interrupts_finds_no_sandbox(create):
+    sandbox = create()
+    command = sandbox.start("head -c1; sleep 1000", open_stdin=True)
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(command.write, b"x" * (8 << 20))
+        assert next(command.stream()).text == "x"
+        sandbox.remove()
+        assert isinstance(write.exception(), dsec.NotFoundError)
+
+
 def test_a_job_is_removed_by_its_labels(create, client, job):
     first, other, second = (create(labels={"job": name}) for name in "aba")
     assert ids(client.list(job)) == ids([first, other, second])
