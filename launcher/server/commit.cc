@@ -1,5 +1,7 @@
 #include "launcher/server/commit.h"
 
+#include <csignal>
+
 #include "base/process.h"
 #include "base/text.h"
 
@@ -8,15 +10,40 @@ namespace {
 
 constexpr int kSourceDescriptor = 3;
 constexpr size_t kMaxPaths = 1000;
+// They become arguments, for which Linux has 2 MiB by default.
+constexpr size_t kMaxPathBytes = 256 * kKiB;
 
 std::vector<std::string> ReadPaths(Fields& fields, const std::string& name) {
   std::vector<std::string> paths = fields.Texts(name);
   if (paths.size() > kMaxPaths) fields.Refuse(name, fmt::format("at most {} paths", kMaxPaths));
+  if (Join(paths, "").size() > kMaxPathBytes)
+    fields.Refuse(name, fmt::format("at most {} in all", FormatSize(kMaxPathBytes)));
   for (const std::string& path : paths) {
     if (!path.starts_with('/') || path.size() >= PATH_MAX)
       fields.Refuse(name, "a list of absolute paths");
   }
   return paths;
+}
+
+// As RunCommand(), but the program dies with us. The next server lets the sandbox write again, and
+// what was packed after that would be a state that never was.
+CommandResult RunTethered(const std::vector<std::string>& command, SpawnOptions options) {
+  const Pipe tether = MakePipe();
+  Pipe out = MakePipe();
+  Pipe err = MakePipe();
+  const int input = tether.read_end.get();
+  options.descriptors.insert({{0, input}, {1, out.write_end.get()}, {2, err.write_end.get()}});
+  Process process = Process::Spawn(command, options);
+  // The kernel signals a pipe's owner when its last writer goes.
+  if (fcntl(input, F_SETOWN, process.pid()) != 0 || fcntl(input, F_SETSIG, SIGKILL) != 0 ||
+      fcntl(input, F_SETFL, O_ASYNC) != 0) {
+    FailErrno("cannot tie {} to the server", command[0]);
+  }
+  out.write_end.Reset();
+  err.write_end.Reset();
+  // Its output is one line, and so can wait in the pipe.
+  std::string errors = ReadToEnd(err.read_end.get(), command[0]);
+  return {process.Wait(), ReadToEnd(out.read_end.get(), command[0]), std::move(errors)};
 }
 
 // Returns `name` with the digest that mkdsec-layer prints.
@@ -27,7 +54,7 @@ LayerRef Publish(const char* action, const LayerRef& name, const std::vector<std
   command.insert(command.end(), more.begin(), more.end());
   for (const std::string& store : node.stores) command.push_back("--store=" + store);
   if (force) command.emplace_back("--force");
-  const CommandResult result = RunCommand(command, options);
+  const CommandResult result = RunTethered(command, options);
   if (result.status == 0) {
     return name.PinnedTo(*LayerRef::Parse(Trim(result.out)).digest());
   }

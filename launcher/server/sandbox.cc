@@ -57,6 +57,7 @@ void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string
     machine_record = std::move(internal.machine);
   }
   if (type == "network") network_ = ReadDescription(record.at("sandbox")).machine.network;
+  if (type == "paused" || type == "resumed") paused_ = type == "paused";
   if (type == "failed") failure_ = record.at("reason");
   if (type == "removed") removed_ = true;
   commands_.Replay(record, place);
@@ -80,7 +81,7 @@ std::shared_ptr<Sandbox> Sandbox::Recover(Services& services, const Backends& ba
   sandbox->promise_ = services.admission.PromiseAnyway(LoadOf(spec, backend));
   if (backend.keeps_state()) {
     sandbox->machine_ = backend.Adopt(machine_record, spec.machine);
-    sandbox->paused_ = sandbox->machine_->paused();
+    sandbox->SettlePause();
     sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
   }
   sandbox->commands_.Reattach([&](const std::string& own) -> CommandTable::Seat {
@@ -90,6 +91,13 @@ std::shared_ptr<Sandbox> Sandbox::Recover(Services& services, const Backends& ba
   });
   sandbox->Watch();
   return sandbox;
+}
+
+// The last server may have died in a pause, a commit or a fork, with the machine half stopped.
+void Sandbox::SettlePause() {
+  const bool asked_for = std::exchange(paused_, machine_->paused());
+  if (!paused_) machine_->agent()->Tell(agent::SetPaused{false});
+  if (paused_ && !asked_for) paused_ = !BestEffort([this] { machine_->Resume(); });
 }
 
 void Sandbox::Watch() {

@@ -50,6 +50,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
 
  private:
   void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
+  void SettlePause();
   void Watch();
   void NoteFailure(const std::string& reason) noexcept;
   CommandTable::Seat TakeSeat();

@@ -144,6 +144,7 @@ def test_a_bad_command(api, sandbox, fields, cause):
         ("POST ~/fork", {"count": 1025}, 400, "count"),
         ("POST ~/commit", {"name": "nonsense"}, 400, "nonsense"),
         ("POST ~/commit", {"name": "snapshot/a:1", "only": ["relative"]}, 400, "relative"),
+        ("POST ~/commit", {"name": "snapshot/a:1", "only": ["/a" * 2000] * 1000}, 400, "only"),
     ),
 )
 def test_a_bad_request(api, sandbox, request_line, body, status, cause):

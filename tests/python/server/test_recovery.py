@@ -1,9 +1,11 @@
 """What a server makes of sandboxes that died, and of logs that are cut, damaged or old."""
 
+import contextlib
 import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,17 +15,20 @@ from support.helpers import eventually, ids, output, records, start_when_ready, 
 from support.node import PROGRAMS
 
 
+def process_with(mark):
+    """The directory in /proc of a process that has `mark` in its arguments, if there is one."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if mark.encode() in (process / "cmdline").read_bytes():
+                return process
+    return None
+
+
 def agent_of(sandbox):
     """Its pid on the host, found as the parent of a command."""
     mark = unique()
     command = start_when_ready(sandbox, f"echo ready; read _; echo {mark}")
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if mark.encode() in (process / "cmdline").read_bytes():
-                return command, int((process / "stat").read_text().rsplit(")", 1)[1].split()[1])
-        except OSError:
-            continue
-    raise AssertionError("the command is not running")
+    return command, int((process_with(mark) / "stat").read_text().rsplit(")", 1)[1].split()[1])
 
 
 def log_file(node, sandbox_id):
@@ -57,6 +62,23 @@ def test_a_sandbox_that_dies_while_the_server_is_away_has_failed(make_node, imag
     own.restart()
     assert sandbox.refresh().state == "failed"
     assert len(records(sandbox.log(), "failed")) == 1
+
+
+def test_a_commit_ends_with_its_server_and_the_sandbox_runs_on(make_node, images):
+    own = make_node()
+    sandbox = own.client().create(images.busybox)
+    output(sandbox, "head -c 100000000 /dev/urandom >/large")
+    name = f"snapshot/{unique('t')}:1"
+    with ThreadPoolExecutor() as pool:
+        commit = pool.submit(sandbox.commit, name)
+        os.kill(int(eventually(lambda: process_with(name)).name), signal.SIGSTOP)
+        command = sandbox.start(["sleep", "1000"], timeout=0.1)
+        own.restart(kill=True)
+        assert isinstance(commit.exception(), dsec.ConnectionLostError)
+    assert sandbox.refresh().state == "running"
+    assert eventually(command.poll).outcome == "timeout"
+    eventually(lambda: not process_with(name))
+    assert name not in images.mkdsec_layer("list")
 
 
 def test_a_record_that_was_cut_short_is_dropped(make_node, images):
