@@ -1,6 +1,7 @@
 # What a program needs in order to mount. It calls neither libcurl, RocksDB nor libfuse.
 dsec_library(dsec_fs_client
-  SOURCES environment_mount.cc node_checks.cc node_client.cc node_root.cc overlay.cc
+  SOURCES
+    environment_mount.cc layer_devices.cc node_checks.cc node_client.cc node_root.cc overlay.cc
   LINKS dsec_layerstore)
 
 # The same for driver=fuse.

@@ -58,11 +58,11 @@ class Connection {
   std::string Dispatch() {
     using namespace protocol;
     std::string reply;
-    if (TryAs<Acquire>(reply) || TryAs<Bind>(reply) || TryAs<AwaitRelease>(reply) ||
-        TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) || TryAs<Status>(reply) ||
-        TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) || TryAs<ProbeStore>(reply) ||
-        TryAs<Pin>(reply) || TryAs<CheckReads>(reply) || TryAs<Stop>(reply) ||
-        TryAs<Restart>(reply)) {
+    if (TryAs<Acquire>(reply) || TryAs<AcquireFlat>(reply) || TryAs<Bind>(reply) ||
+        TryAs<AwaitRelease>(reply) || TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) ||
+        TryAs<Status>(reply) || TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) ||
+        TryAs<ProbeStore>(reply) || TryAs<Pin>(reply) || TryAs<CheckReads>(reply) ||
+        TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
       return reply;
     }
     Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");

@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/process.h"
 #include "fs/failed_reads.h"
+#include "fs/layer_devices.h"
 #include "fs/log.h"
 #include "fs/profile_player.h"
 
@@ -34,6 +36,19 @@ const char* Zeros() {
   return zeros;
 }
 
+// The part of the metadata that lies in a range of the flat form. It is a copy, also for the reason
+// above.
+std::string FlatMetadata(std::string_view metadata, uint64_t begin, uint64_t end) {
+  if (begin >= metadata.size()) return {};
+  std::string part(metadata.substr(begin, end - begin));
+  // With no extra device, EROFS looks for file data on the one that it has.
+  constexpr uint64_t kField = erofs::kSuperblockOffset + offsetof(erofs::Superblock, extra_devices);
+  for (uint64_t at = kField; at < kField + sizeof(erofs::Superblock::extra_devices); ++at) {
+    if (at >= begin && at - begin < part.size()) part[at - begin] = 0;
+  }
+  return part;
+}
+
 }  // namespace
 
 struct Device::PendingRead {
@@ -51,8 +66,13 @@ struct Device::PendingRead {
   }
 };
 
-Device::Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& counters)
-    : layer_(std::move(layer)), helpers_(helpers), counters_(counters) {}
+Device::Device(std::shared_ptr<Layer> layer, Form form, ThreadPool& helpers, ReadCounters& counters)
+    : layer_(std::move(layer)), form_(form), helpers_(helpers), counters_(counters) {}
+
+uint64_t Device::size() const {
+  const uint64_t end = layer_->manifest().device_size;
+  return form_ == Form::kFlat ? std::bit_ceil(std::max(end, kLeastLayerDeviceBytes)) : end;
+}
 
 void Device::Read(uint64_t offset, uint32_t size, Reply reply) {
   const auto read =
@@ -65,7 +85,7 @@ void Device::Read(uint64_t offset, uint32_t size, Reply reply) {
 void Device::Continue(const ReadPtr& read) {
   try {
     layer_->Load();
-    read->end = std::max(read->begin, std::min(read->end, layer_->manifest().device_size));
+    read->end = std::max(read->begin, std::min(read->end, size()));
     auto chunks = layer_->index().Find(read->begin, read->end);
     if (!chunks) {
       read->NoteWaiting(counters_);
@@ -130,7 +150,11 @@ void Device::Finish(PendingRead& read, const Error* error) {
   }
 
   std::vector<std::string_view> pieces;
-  uint64_t position = read.begin;
+  std::string metadata;
+  if (form_ == Form::kFlat)
+    metadata = FlatMetadata(layer_->files().metadata(), read.begin, read.end);
+  if (!metadata.empty()) pieces.emplace_back(metadata);
+  uint64_t position = read.begin + metadata.size();
   std::unique_lock lock(mutex_);
   touched_.resize(layer_->manifest().chunk_count);
   for (size_t i = 0; i < read.chunks.size(); ++i) {

@@ -29,10 +29,18 @@ class Device : public std::enable_shared_from_this<Device> {
   // Gets all of the bytes, in pieces that live for the call, or none and the reason.
   using Reply = std::function<void(std::span<const std::string_view> pieces, const Error* error)>;
 
+  enum class Form {
+    kData,  // The second of EROFS's two devices.
+    kFlat,  // A whole image for a VM: the metadata, the data, and zeros up to a power of two.
+  };
+
   // `helpers` expand chunks ahead of a reader. They and `counters` must outlive the device.
-  Device(std::shared_ptr<Layer> layer, ThreadPool& helpers, ReadCounters& counters);
+  Device(std::shared_ptr<Layer> layer, Form form, ThreadPool& helpers, ReadCounters& counters);
 
   Layer& layer() const { return *layer_; }
+  Form form() const { return form_; }
+  // The layer must be loaded.
+  uint64_t size() const;
 
   // Replies once, on this thread if the node has the data and later on another if not. Short only
   // at the device's end. `size` is kLargestRead at most.
@@ -57,6 +65,7 @@ class Device : public std::enable_shared_from_this<Device> {
   uint64_t RoundTripBytes() const;
 
   const std::shared_ptr<Layer> layer_;
+  const Form form_;
   ThreadPool& helpers_;
   ReadCounters& counters_;
   StreamDetector streams_;

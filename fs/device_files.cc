@@ -22,12 +22,14 @@ const DeviceFiles& ServerOf(fuse_req_t request) {
 bool Describe(fuse_req_t request, fuse_ino_t inode, struct stat& status) {
   status.st_ino = inode;
   status.st_nlink = 1;
-  status.st_mode = inode == FUSE_ROOT_ID ? S_IFDIR | 0500 : S_IFREG | 0400;
+  status.st_mode = S_IFDIR | 0500;
   if (inode == FUSE_ROOT_ID) return true;
   const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
   return device && BestEffort([&] {
            device->layer().Load();
-           status.st_size = static_cast<off_t>(device->layer().manifest().device_size);
+           status.st_size = static_cast<off_t>(device->size());
+           // The directory is closed, so others reach a flat file only by a mount of its own.
+           status.st_mode = S_IFREG | (device->form() == Device::Form::kFlat ? 0444 : 0400);
          });
 }
 
@@ -54,8 +56,13 @@ void OnGetAttributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*fil
   }
 }
 
-void OnOpen(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
-  file->direct_io = 1;  // EROFS caches the pages, so caching them here would hold each twice.
+void OnOpen(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+  const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
+  if (device && device->form() == Device::Form::kFlat) {
+    file->keep_cache = 1;  // These pages are the one copy that all VMs map.
+  } else {
+    file->direct_io = 1;  // EROFS caches the pages, so caching them here would hold each twice.
+  }
   fuse_reply_open(request, file);
 }
 

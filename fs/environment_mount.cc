@@ -8,12 +8,6 @@
 #include "fs/overlay.h"
 
 namespace dsec {
-namespace {
-
-// The serving process may be replaced in the middle, and the next one knows nothing of it.
-constexpr int kAttempts = 5;
-
-}  // namespace
 
 struct EnvironmentMount::State {
   NodeRoot root;
@@ -66,17 +60,13 @@ EnvironmentMount::EnvironmentMount(const MountOptions& options)
          "driver=fuse is read-only, and a sandbox writes; choose auto, file or loop");
   }
   if (geteuid() != 0) Fail("mounting layers in the kernel needs root; run this with sudo");
-  for (int attempt = 1;; ++attempt) {
-    NodeClient client = NodeClient::Connect(state_->root);
-    try {
-      state_->Mount(client, options);
-      return;
-    } catch (const Error&) {
-      state_->overlay.Reset();
-      if (!client.lost() || attempt == kAttempts) throw;
-      if (options.disk >= 0) Fail(ErrorKind::kUnavailable, "dsecfsd is restarting; try again");
-    }
-  }
+  bool disk_used = false;
+  RetryAcrossRestarts(state_->root, [&](NodeClient& client) {
+    state_->overlay.Reset();
+    if (std::exchange(disk_used, options.disk >= 0))
+      Fail(ErrorKind::kUnavailable, "dsecfsd is restarting; try again");
+    state_->Mount(client, options);
+  });
 }
 
 EnvironmentMount::~EnvironmentMount() {

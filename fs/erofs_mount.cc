@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "fs/run_apart.h"
 #include "layerstore/erofs_format.h"
 
@@ -95,10 +96,19 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
   Fail("{}; `dmesg` has the kernel's reason", SystemError(job.error, "cannot mount EROFS").what());
 }
 
-void UnmountErofs(const Path& target) {
+void MountFlatFile(const Path& file, const Path& target) {
+  WriteFile(target, "", 0400);
+  int error = EINTR;
+  RunApart([&] {
+    error = mount(file.c_str(), target.c_str(), nullptr, MS_BIND, nullptr) == 0 ? 0 : errno;
+  });
+  if (error != 0) throw SystemError(error, "cannot mount the flat file");
+}
+
+void UnmountLayer(const Path& target) {
   const auto unmount = [&target] {
     umount2(target.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
-    rmdir(target.c_str());  // This also unmounts it from namespaces that copied ours.
+    std::remove(target.c_str());  // This also unmounts it from namespaces that copied ours.
   };
   if (!BestEffort([&] { RunApart(unmount); })) unmount();
 }

@@ -11,7 +11,10 @@ namespace dsec {
 std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
                        const std::string& driver);
 
-// Also removes the directory. It waits for the reads that the layer has in hand.
-void UnmountErofs(const Path& target);
+// Mounts a layer's flat file on a new file, `target`. Its page cache lasts while it is mounted.
+void MountFlatFile(const Path& file, const Path& target);
+
+// Undoes either, and removes `target`. It waits for the reads that the layer has in hand.
+void UnmountLayer(const Path& target);
 
 }  // namespace dsec

@@ -30,8 +30,8 @@ struct LayerDevices {
   std::string lease;
 };
 
-// Of `options` it takes the root, stores, environment, user, linger, profile_from and record.
-// Needs root. Starts the node's daemon if it is not running.
+// Of `options` it takes the root, stores, environment, user, linger, command, profile_from and
+// record. Needs root. Starts the node's daemon if it is not running.
 LayerDevices AcquireLayerDevices(const MountOptions& options);
 
 }  // namespace dsec

@@ -22,6 +22,7 @@ class LayerFiles {
 
   const Manifest& manifest() const { return manifest_; }
   const ErofsReader& image() const { return *image_; }
+  std::string_view metadata() const { return metadata_->bytes(); }
   const Path& metadata_path() const { return metadata_path_; }
 
  private:

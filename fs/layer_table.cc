@@ -69,8 +69,8 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
   return layer;
 }
 
-std::shared_ptr<Device> LayerTable::NewDevice(std::shared_ptr<Layer> layer) {
-  return std::make_shared<Device>(std::move(layer), helpers_, counters_);
+std::shared_ptr<Device> LayerTable::NewDevice(std::shared_ptr<Layer> layer, Device::Form form) {
+  return std::make_shared<Device>(std::move(layer), form, helpers_, counters_);
 }
 
 void LayerTable::IfUnused(const Digest& layer, const std::function<void()>& action) {

@@ -32,7 +32,8 @@ class LayerTable {
   StoreList Stores(const std::vector<std::string>& locations);
   // Not loaded yet, unless someone else holds it. `name` is pinned.
   std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<std::string>& stores);
-  std::shared_ptr<Device> NewDevice(std::shared_ptr<Layer> layer);
+  std::shared_ptr<Device> NewDevice(std::shared_ptr<Layer> layer,
+                                    Device::Form form = Device::Form::kData);
 
   // Runs `action` if nobody holds the layer, and lets nobody open any meanwhile.
   void IfUnused(const Digest& layer, const std::function<void()>& action);

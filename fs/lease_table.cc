@@ -88,11 +88,11 @@ std::string LeaseTable::Add(Record record, std::vector<MountTable::Use> uses) {
   return id;
 }
 
-void LeaseTable::Bind(const std::string& id, int overlay) {
+void LeaseTable::Bind(const std::string& id, int mount) {
   const std::scoped_lock lock(mutex_);
   Record& record = leases_.at(id)->record;
   // The root cannot be deleted, so this watch reports nothing but its own end.
-  const int watch = inotify_add_watch(watches_, PathOfFd(overlay).c_str(), IN_DELETE_SELF);
+  const int watch = inotify_add_watch(watches_, PathOfFd(mount).c_str(), IN_DELETE_SELF);
   if (watch < 0 && errno == ENOSPC)
     Fail("inotify has no watch left; raise fs.inotify.max_user_watches");
   record.watch = Check(watch, "cannot watch the mount");

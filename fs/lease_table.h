@@ -8,7 +8,7 @@
 
 namespace dsec {
 
-// Who uses which mounts, and what to remove when they are done. A lease ends with the overlay that
+// Who uses which mounts, and what to remove when they are done. A lease ends with the mount that
 // it is bound to: inotify reports the end of a filesystem, whoever unmounted it and in whichever
 // namespace. The holder keeps the watches, so they outlive a worker. Safe for concurrent use.
 class LeaseTable {
@@ -30,7 +30,7 @@ class LeaseTable {
 
   // Returns the lease's id. Throws if another lease has the same writable layer.
   std::string Add(Record record, std::vector<MountTable::Use> uses);
-  void Bind(const std::string& id, int overlay);
+  void Bind(const std::string& id, int mount);
   bool Has(const std::string& id);
   // Ends a lease unless it is bound to a filesystem that lives. Returns when it is cleaned up.
   void EndIfUnused(const std::string& id);

@@ -12,6 +12,8 @@ namespace dsec {
 namespace {
 
 constexpr ObjectType kRecordType{"mr", "record of a mount"};
+// A type of its own, since a worker that knows no flat files would serve zeros for their metadata.
+constexpr ObjectType kFlatRecordType{"fl", "record of a flat file"};
 // A new worker does not know how long its predecessor meant to keep an idle mount.
 constexpr Duration kLingerAfterRestart = std::chrono::seconds(30);
 
@@ -40,8 +42,9 @@ MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
       layers_.background().Run([this, id] { Unmount(id); });
       continue;
     }
-    const auto request = DecodeFields<Request>(Unseal(kRecordType, *record), kRecordType.name);
-    entries_[id] = {request, layers_.NewDevice(layers_.Open(request.name, request.stores)), 0,
+    const ObjectType type = HasTag(kFlatRecordType, *record) ? kFlatRecordType : kRecordType;
+    const auto request = DecodeFields<Request>(Unseal(type, *record), type.name);
+    entries_[id] = {request, NewDevice(request, layers_.Open(request.name, request.stores)), 0,
                     Clock::now() + kLingerAfterRestart};
     fuse_.Add(id, entries_[id].device);
   }
@@ -52,11 +55,12 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
   const std::scoped_lock lock(mutex_);
   const auto record = [&](uint64_t id, const Request& recorded) {
     ReplaceFile(root_.mount_records() / std::to_string(id),
-                Seal(kRecordType, EncodeFields(recorded)));
+                Seal(recorded.flat() ? kFlatRecordType : kRecordType, EncodeFields(recorded)));
   };
   for (auto& [id, entry] : entries_) {
     if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
-        (request.driver == "auto" || request.driver == entry.request.driver)) {
+        (request.driver == "auto" ? !entry.request.flat()
+                                  : request.driver == entry.request.driver)) {
       if (PutFirst(request.stores, entry.request.stores)) record(id, entry.request);
       return UseOf(id, linger);
     }
@@ -64,13 +68,18 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
 
   const uint64_t id = NewInodeNumber();
   const Path target = root_.mounts() / std::to_string(id);
-  Entry entry{request, layers_.NewDevice(layer)};
+  Entry entry{request, NewDevice(request, layer)};
   Cleanup undo([&] { Unmount(id); });
   fuse_.Add(id, entry.device);
-  MakeDirectories(target);
   try {
-    entry.request.driver = MountErofs(layer->files().metadata_path(),
-                                      root_.devices() / std::to_string(id), target, request.driver);
+    const Path device = root_.devices() / std::to_string(id);
+    if (request.flat()) {
+      MountFlatFile(device, target);
+    } else {
+      MakeDirectories(target);
+      entry.request.driver =
+          MountErofs(layer->files().metadata_path(), device, target, request.driver);
+    }
   } catch (const Error& error) {
     throw error.Within(request.name.Label());
   }
@@ -87,6 +96,12 @@ MountTable::Use MountTable::Reacquire(uint64_t id, Duration linger) {
   if (!entries_.contains(id)) Fail("the layer's mount {} is gone", id);
   entries_[id].keep_until = {};  // It was not idle after all, so its users decide.
   return UseOf(id, linger);
+}
+
+std::shared_ptr<Device> MountTable::NewDevice(const Request& request,
+                                              std::shared_ptr<Layer> layer) {
+  return layers_.NewDevice(std::move(layer),
+                           request.flat() ? Device::Form::kFlat : Device::Form::kData);
 }
 
 MountTable::Use MountTable::UseOf(uint64_t id, Duration linger) {
@@ -120,7 +135,7 @@ void MountTable::ReleaseIdle(bool now) {
 void MountTable::Unmount(uint64_t id) {
   const Path target = root_.mounts() / std::to_string(id);
   unlink((root_.mount_records() / target.filename()).c_str());
-  UnmountErofs(target);
+  UnmountLayer(target);
   fuse_.Remove(id);
 }
 

@@ -11,9 +11,9 @@
 
 namespace dsec {
 
-// The node's EROFS mounts: one for each layer, shared by all who use it. They outlive this object:
-// each is recorded for the next worker, and the holder owns the tmpfs that they are all under. Safe
-// for concurrent use.
+// The node's mounts of layers, as EROFS or as a flat file, each shared by all who use it. They
+// outlive this object: each is recorded for the next worker, and the holder owns the tmpfs that
+// they are all under. Safe for concurrent use.
 class MountTable {
  public:
   // Keeps one mount in place.
@@ -30,6 +30,7 @@ class MountTable {
     std::string driver;
     // A mount of its own has a page cache of its own, so all of its reads reach its device.
     bool shared = true;
+    bool flat() const { return driver == protocol::kFlatDriver; }
     static void Fields(auto& self, auto& visit) {
       visit(self.name, self.stores, self.driver, self.shared);
     }
@@ -55,6 +56,7 @@ class MountTable {
     Clock::time_point keep_until;
   };
 
+  std::shared_ptr<Device> NewDevice(const Request& request, std::shared_ptr<Layer> layer);
   Use UseOf(uint64_t id, Duration linger);
   void Unmount(uint64_t id);
 

@@ -149,7 +149,8 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
                         layers[i], Duration(request.linger_milliseconds)));
     mounts.push_back(CloneMount(uses.back().path));
     if (!request.record) {
-      if (ProfilePlayer* player = layers[i]->player()) player->SetMount(uses.back().path);
+      if (ProfilePlayer* player = layers[i]->player())
+        player->SetMount({uses.back().path, request.driver == protocol::kFlatDriver});
       continue;
     }
     uses.back().device->StartRecording();

@@ -48,6 +48,18 @@ bool NodeClient::lost() const {
   return poll(&connection, 1, 0) > 0;
 }
 
+void RetryAcrossRestarts(const NodeRoot& root, const std::function<void(NodeClient&)>& work) {
+  constexpr int kAttempts = 5;
+  for (int attempt = 1;; ++attempt) {
+    NodeClient client = NodeClient::Connect(root);
+    try {
+      return work(client);
+    } catch (const Error&) {
+      if (!client.lost() || attempt == kAttempts) throw;
+    }
+  }
+}
+
 Path DaemonProgram() {
   Path beside = OwnProgramPath().parent_path() / "dsecfsd";
   if (access(beside.c_str(), X_OK) == 0) return beside;

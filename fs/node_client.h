@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -36,6 +37,10 @@ class NodeClient {
   Fd socket_;
   std::vector<Fd> descriptors_;
 };
+
+// Connects and runs `work`. If that fails because the serving process was replaced, it starts over
+// with the next one, which knows nothing of the first attempt.
+void RetryAcrossRestarts(const NodeRoot& root, const std::function<void(NodeClient&)>& work);
 
 // The program that is installed beside this one.
 Path DaemonProgram();

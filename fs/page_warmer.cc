@@ -28,16 +28,17 @@ struct Advice {
   uint64_t end;
 };
 
-// Returns false if the mount has gone.
-bool Advise(const Path& mount, const std::vector<Advice>& step) {
+// Returns false if the mount has gone, and its files with it.
+bool Advise(const Path& directory, const std::vector<Advice>& step) {
   bool mounted = false;
   RunApart([&] {
-    const int root = open(mount.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    mounted = root >= 0;
+    const int root = open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    mounted = step.empty();
     for (const Advice& advice : step) {
       // The metadata says that this is a regular file, with no link on the way.
       const int file = openat(root, advice.path->c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
       if (file < 0) continue;
+      mounted = true;
       for (uint64_t at = advice.begin - advice.begin % erofs::kBlockSize; at < advice.end;
            at += kLargestAdvice) {
         posix_fadvise(file, static_cast<off_t>(at),
@@ -59,7 +60,8 @@ void AwaitArrival(const Layer& layer, const ByteRange& range) {
 
 }  // namespace
 
-void WarmPages(const Layer& layer, const MappedTrace& trace, const std::function<Path()>& mount) {
+void WarmPages(const Layer& layer, const MappedTrace& trace,
+               const std::function<LayerMount()>& mount) {
   uint64_t asked = 0;
   uint64_t arrived = 0;
   size_t next_to_arrive = 0;
@@ -69,6 +71,8 @@ void WarmPages(const Layer& layer, const MappedTrace& trace, const std::function
     while (arrived + kLead < asked + kStep) arrived += trace.ranges[next_to_arrive++].size;
     if (next_to_arrive > before) AwaitArrival(layer, trace.ranges[next_to_arrive - 1]);
 
+    const LayerMount target = mount();
+    const std::string flat_name = target.path.filename();
     std::vector<Advice> step;
     for (const uint64_t goal = asked + kStep; next < trace.ranges.size() && asked < goal; ++next) {
       const auto [start, size] = trace.ranges[next];
@@ -76,6 +80,7 @@ void WarmPages(const Layer& layer, const MappedTrace& trace, const std::function
       asked += size;
       // A page that two chunks share comes with the later one, since the other may never be wanted.
       Advice advice{&trace.paths[place.file], place.offset, place.offset + size};
+      if (target.flat) advice = {&flat_name, start, start + size};
       if (borders.insert(start).second) advice.begin = RoundUp(advice.begin, erofs::kBlockSize);
       if (borders.insert(start + size).second && !place.to_end)
         advice.end -= advice.end % erofs::kBlockSize;
@@ -87,8 +92,8 @@ void WarmPages(const Layer& layer, const MappedTrace& trace, const std::function
         step.push_back(advice);
       }
     }
-    const Path path = mount();
-    if (!path.empty() && !Advise(path, step)) return;
+    if (target.path.empty()) continue;
+    if (!Advise(target.flat ? target.path.parent_path() : target.path, step)) return;
   }
 }
 

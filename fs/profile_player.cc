@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "fs/page_warmer.h"
 #include "layerstore/keys.h"
 
 namespace dsec {
@@ -97,9 +96,9 @@ void ProfilePlayer::Expect(Job job) {
   waiting_jobs_.push_back(std::move(job));
 }
 
-void ProfilePlayer::SetMount(Path mount) {
+void ProfilePlayer::SetMount(LayerMount mount) {
   const std::scoped_lock lock(mutex_);
-  const bool is_new = mount != mount_;
+  const bool is_new = mount.path != mount_.path;
   mount_ = std::move(mount);
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!is_new || !layer || loaded_ || loading_) return;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fs/layer.h"
+#include "fs/page_warmer.h"
 #include "fs/trace_mapping.h"
 
 namespace dsec {
@@ -25,7 +26,7 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
   // Notes that a job is about to start. This alone asks no store, so a warm start stays silent.
   void Expect(Job job);
   // Where the jobs' mount of the layer is, so that their pages can be warmed too.
-  void SetMount(Path mount);
+  void SetMount(LayerMount mount);
   // The node lacks something of the layer, so the profile is worth loading. Does not block.
   void Wake();
   // A reader needs a chunk that nobody is fetching.
@@ -57,7 +58,7 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
   const std::weak_ptr<Layer> layer_;
 
   mutable std::mutex mutex_;  // Guards all below.
-  Path mount_;
+  LayerMount mount_;
   std::vector<Job> waiting_jobs_;
   bool loading_ = false;
   std::optional<Clock::time_point> loaded_;

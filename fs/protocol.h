@@ -61,7 +61,15 @@ struct Acquire {
   }
 };
 
-// Comes with an overlay. The connection's lease then lasts as long as that filesystem does.
+// In place of a driver: the layer is shown as one file, in its flat form.
+constexpr const char* kFlatDriver = "flat";
+
+// An Acquire with kFlatDriver, which an older daemon would take for a way to mount.
+struct AcquireFlat : Acquire {
+  static constexpr ObjectType kType{"af", "request for layers as files"};
+};
+
+// Comes with a mount. The connection's lease then lasts as long as that filesystem does.
 struct Bind {
   static constexpr ObjectType kType{"bi", "request to bind a lease"};
   using Reply = Nothing;

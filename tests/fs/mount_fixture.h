@@ -41,6 +41,7 @@ class MountTest : public NodeTest {
 
   // Has the programs read the store over HTTP. Its address stays the same after StopServing().
   void Serve(Duration latency = {});
+  std::string StoreUrl() const { return server_->url(); }
   void StopServing() { server_.reset(); }
   // Those that were answered since the node was last cold, for paths that start with `prefix`.
   std::vector<ServedRequest> Requests(std::string_view prefix = "");
