@@ -179,7 +179,8 @@ PinnedEnvironment Node::Pin(const protocol::Pin& request) {
 }
 
 std::optional<std::string> Node::CheckReads(const protocol::CheckReads& request) {
-  if (!leases_.Has(request.lease)) return "the dsecfsd that served its layers has ended";
+  if (!request.lease.empty() && !leases_.Has(request.lease))
+    return "the dsecfsd that served its layers has ended";
   return FindFailedRead(root_.failed_reads(), request.layers, request.since_unix_milliseconds);
 }
 

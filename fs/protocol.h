@@ -89,7 +89,7 @@ struct Pin {
 struct CheckReads {
   static constexpr ObjectType kType{"cr", "request to check for failed reads"};
   using Reply = std::optional<std::string>;
-  std::string lease;
+  std::string lease;  // Empty for a reader that holds none now, such as a paused VM.
   std::vector<LayerRef> layers;
   int64_t since_unix_milliseconds = 0;
   static void Fields(auto& self, auto& visit) {

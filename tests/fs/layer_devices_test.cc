@@ -214,6 +214,8 @@ TEST_F(LayerDevicesTest, ADamagedChunkIsAnErrorThatIsReportedAndDoesNotStick) {
   EXPECT_EQ(Call(check), std::nullopt);
   EXPECT_EQ(ErrorOfReading(FileOf(devices)), EIO);
   EXPECT_THAT(Call(check), Optional(HasSubstr("a read of base/b:1 failed")));
+  check.lease.clear();
+  EXPECT_THAT(Call(check), Optional(HasSubstr("a read of base/b:1 failed")));
   check.since_unix_milliseconds = (UnixSeconds() + 3600) * 1000;
   EXPECT_EQ(Call(check), std::nullopt);
 
