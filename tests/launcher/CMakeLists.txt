@@ -12,3 +12,4 @@ dsec_test(sandbox_test LABEL system
 add_subdirectory(http)
 add_subdirectory(network)
 add_subdirectory(cli)
+add_subdirectory(vm/boot)

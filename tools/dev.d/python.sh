@@ -29,13 +29,37 @@ make_test_image() {
     --variant=essential "${excluded[@]}"
 }
 
+# A whole system for full VMs, in which our programs run too. It has only a VM's drivers.
+make_system_image() {
+  local pattern options=() modules='/lib/modules/*/kernel' packages=(
+    busybox-static e2fsprogs fuse3 iproute2 kmod linux-image-amd64 python3 systemd-sysv udev
+    libarchive13 libbpf1 libcurl4 libfmt9 libisal2 libprometheus-cpp-pull1.0 libpugixml1v5
+    librocksdb7.8 libspdlog1.10 libxxhash0
+  )
+  for pattern in '/usr/share/'{doc,info,locale,man,zoneinfo}'/*' '/usr/lib/*/gconv/*' \
+    '/lib/udev/hwdb.d/*' "$modules/"{arch/x86/kvm,drivers,fs,sound}'/*'; do
+    options+=("--dpkgopt=path-exclude=$pattern")
+  done
+  for pattern in drivers/{block/loop,block/virtio,char/virtio,dax/,nvdimm/,virtio/} \
+    drivers/net/{dummy,net_failover,tun,veth,virtio} fs/{autofs,erofs,ext4,fuse,jbd2,mbcache,overlayfs}; do
+    options+=("--dpkgopt=path-include=$modules/$pattern*")
+  done
+  install_packages mmdebstrap
+  # A guest boots with an initramfs of ours.
+  INITRD=No make_debian_tar "$build/images/system.tar" "${packages[*]}" --variant=essential \
+    "${options[@]}"
+}
+
 # test_python PYTEST_OPTION...
 test_python() {
   make_venv
   "$venv/bin/pip" install --quiet --force-reinstall --no-deps "$top/launcher/python" >&2 ||
     die "cannot install the SDK"
   "$venv/bin/pip" check >/dev/null || die "the SDK needs something that requirements.txt lacks"
-  if ((EUID == 0)); then make_test_image; fi
+  if ((EUID == 0)); then
+    make_test_image
+    make_system_image
+  fi
   (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" "$@")
 }
 
