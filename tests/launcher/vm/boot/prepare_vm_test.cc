@@ -1,4 +1,5 @@
 // `dsec prepare-vm` and the first use, with an apt that knows only a directory of the test's.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>
