@@ -55,7 +55,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 # The libraries and their versions are those of the distribution that it is built on.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "ca-certificates, e2fsprogs, erofs-utils, fuse3, passt, qemu-system-x86, qemu-utils")
+    "ca-certificates, e2fsprogs, erofs-utils, fuse3, qemu-system-x86, qemu-utils, slirp4netns")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
     ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

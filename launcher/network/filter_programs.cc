@@ -99,7 +99,7 @@ class Writer : BpfCode {
     return Finish();
   }
 
-  // pasta would pass on any datagram that finds its port. It listens for no TCP.
+  // slirp would pass on any datagram that finds its port. It listens for no TCP.
   std::vector<bpf_insn> Ingress() {
     TakeSocket(allow_);
     TakeFromPacket(offsetof(iphdr, saddr), offsetof(ip6_hdr, ip6_src), offsetof(udphdr, source));
@@ -107,27 +107,6 @@ class Writer : BpfCode {
     PrepareFlow();
     Call(BPF_FUNC_map_lookup_elem);
     JumpIf(kR0, BPF_JEQ, 0, deny_);
-    return Finish();
-  }
-
-  // pasta binds the UDP port that the sandbox chose, where it would get the datagrams of the node
-  // or of another sandbox. This has the kernel choose a port,
-  std::vector<bpf_insn> Bind() {
-    Load(BPF_W, kR0, kContext, offsetof(bpf_sock_addr, type));
-    JumpIf(kR0, BPF_JNE, SOCK_DGRAM, allow_);
-    Set(kR0, 0);
-    Store(BPF_W, kContext, offsetof(bpf_sock_addr, user_port), kR0);
-    return Finish();
-  }
-
-  // and this one that is not shared, by skipping SO_REUSEADDR.
-  std::vector<bpf_insn> SetOption() {
-    Load(BPF_W, kR0, kContext, offsetof(bpf_sockopt, level));
-    JumpIf(kR0, BPF_JNE, SOL_SOCKET, allow_);
-    Load(BPF_W, kR0, kContext, offsetof(bpf_sockopt, optname));
-    JumpIf(kR0, BPF_JNE, SO_REUSEADDR, allow_);
-    Set(kR0, -1);
-    Store(BPF_W, kContext, offsetof(bpf_sockopt, optlen), kR0);
     return Finish();
   }
 
@@ -263,9 +242,6 @@ std::vector<FilterProgram> FilterPrograms(const FilterMaps& maps) {
       {kOnAddress, BPF_CGROUP_INET6_CONNECT, Writer(maps).Approach(AF_INET6)},
       {kOnAddress, BPF_CGROUP_UDP4_SENDMSG, Writer(maps).Approach(AF_INET)},
       {kOnAddress, BPF_CGROUP_UDP6_SENDMSG, Writer(maps).Approach(AF_INET6)},
-      {kOnAddress, BPF_CGROUP_INET4_BIND, Writer(maps).Bind()},
-      {kOnAddress, BPF_CGROUP_INET6_BIND, Writer(maps).Bind()},
-      {BPF_PROG_TYPE_CGROUP_SOCKOPT, BPF_CGROUP_SETSOCKOPT, Writer(maps).SetOption()},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_EGRESS, Writer(maps).Egress()},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_INGRESS, Writer(maps).Ingress()},
   };

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "launcher/network/filter.h"
 #include "launcher/network/node_network.h"
-#include "launcher/network/pasta.h"
+#include "launcher/network/slirp.h"
 
 namespace dsec {
 namespace {
@@ -26,6 +26,10 @@ struct Entry {
   Rule rule;
   std::string service;  // Empty if the policy has the rule itself.
 };
+
+bool IsRoutableIpv6(const Address& address) {
+  return !address.IsV4() && !address.IsLoopback() && !address.IsLinkLocal();
+}
 
 // Why no rule may open `range`, or null. Services are the operator's, who is trusted further.
 const char* Objection(const Range& range, const Entry& entry) {
@@ -85,12 +89,13 @@ class Plan {
     size_t count = 0;
     bool had_v4 = false;
     for (const Address& address : resolvers.addresses) {
-      // Of those on loopback, pasta serves only the first IPv4 resolver.
+      // Of those on loopback, slirp serves only the first IPv4 resolver.
       const bool is_first_v4 = address.IsV4() && !std::exchange(had_v4, true);
       if (address.IsLoopback() ? !is_first_v4 : address.IsLinkLocal() && !address.IsV4()) continue;
       if (++count > kMostResolvers) break;
       reach_.open.push_back({.range = {address}, .port = network::kDnsPort});
-      names_.resolv_conf += fmt::format("nameserver {}\n", SeenFromSandbox(address));
+      names_.resolv_conf += fmt::format(
+          "nameserver {}\n", address.IsLoopback() ? network::kResolverAlias : address.Text());
     }
     names_.resolv_conf += resolvers.other_lines;
   }
@@ -99,17 +104,14 @@ class Plan {
   const NameFiles& names() const { return names_; }
 
  private:
-  static std::string SeenFromSandbox(const Address& address) {
-    return address.IsLoopback() ? network::kGateway : address.Text();
-  }
-
   void Open(const Entry& entry, const Range& range) {
     const Rule& rule = entry.rule;
     reach_.open.push_back({.tcp = rule.tcp, .udp = rule.udp, .range = range, .port = rule.port});
     if (range.bits != network::kAddressBits) return;
     for (const std::string& name : {rule.host, entry.service}) {
       if (name.empty() || name == "localhost") continue;
-      const std::string line = fmt::format("{}\t{}\n", SeenFromSandbox(range.first), name);
+      const std::string line = fmt::format(
+          "{}\t{}\n", range.first.IsLoopback() ? network::kGateway : range.first.Text(), name);
       if (host_lines_.insert(line).second) names_.hosts += line;
     }
   }
@@ -173,23 +175,24 @@ void Networks::Check(const NetworkPolicy& policy) const { state_->Expand(policy)
 
 NameFiles Networks::Apply(const NetworkPlace& place, const NetworkPolicy& policy) {
   const std::vector<Entry> entries = state_->Expand(policy);
-  const std::optional<network::Pasta> pasta = network::Pasta::FindIn(place.cgroup);
-  if (!pasta && policy.IsNone()) return {};
-  const Path program = pasta ? Path() : network::Pasta::FindProgram();
+  const std::optional<network::Slirp> slirp = network::Slirp::FindIn(place.cgroup);
+  if (!slirp && policy.IsNone()) return {};
+  const Path program = slirp ? Path() : network::Slirp::FindProgram();
 
-  const network::Interfaces interfaces = network::ReadInterfaces();
-  Plan plan(interfaces.addresses);
+  const std::vector<Address> own_addresses = network::OwnAddresses();
+  Plan plan(own_addresses);
   for (const Entry& entry : entries) plan.Allow(entry);
   if (policy.is_public) plan.AllowPublic(network::ReadResolvers());
 
   network::SetFilter(place.cgroup, plan.reach());
-  if (!pasta) {
-    network::Pasta::Start(program, place, interfaces.with_ipv6);
+  if (!slirp) {
+    network::Slirp::Start(program, place, std::ranges::any_of(own_addresses, IsRoutableIpv6));
   } else {
     // The new rules may be the wider, and must not stay if we fail.
-    Cleanup stop([&] { pasta->Stop(); });
-    pasta->CutConnections(plan.reach());
-    if (!policy.IsNone()) stop.Cancel();
+    Cleanup stop([&] { slirp->Stop(); });
+    slirp->CutConnections(plan.reach());
+    // Even with no network it stays, since it passes a reset on only after the data before it.
+    stop.Cancel();
   }
 
   NameFiles names = plan.names();

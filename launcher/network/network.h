@@ -25,7 +25,7 @@ using NetworkServices = std::map<std::string, std::vector<std::string>>;
 
 // Where a sandbox's network lives. All of it outlasts this process.
 struct NetworkPlace {
-  // A pidfd of a process in the sandbox's network and user namespaces, and its pid.
+  // A pidfd of a process in the sandbox's network namespace, and its pid.
   int process = -1;
   pid_t pid = 0;
   // A v2 cgroup for the network alone, which exists. Killing and removing it undoes everything.

@@ -3,9 +3,6 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 
-#include <algorithm>
-#include <set>
-
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -13,28 +10,15 @@
 
 namespace dsec::network {
 
-Interfaces ReadInterfaces() {
+std::vector<Address> OwnAddresses() {
   ifaddrs* list = nullptr;
   Check(getifaddrs(&list), "cannot list the node's addresses");
   const Cleanup free_list([list] { freeifaddrs(list); });
-  Interfaces interfaces;
-  std::set<std::string> link_local;
-  std::set<std::string> wider;
+  std::vector<Address> addresses;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const std::optional<Address> address = Address::Of(entry->ifa_addr);
-    if (!address) continue;
-    if (address->IsV4()) {
-      interfaces.addresses.push_back(*address);
-    } else if (address->IsLinkLocal()) {
-      link_local.insert(entry->ifa_name);
-    } else {
-      interfaces.addresses.push_back(*address);
-      wider.insert(entry->ifa_name);
-    }
+    if (const auto address = Address::Of(entry->ifa_addr)) addresses.push_back(*address);
   }
-  const auto both = std::ranges::find_first_of(wider, link_local);
-  if (both != wider.end()) interfaces.with_ipv6 = *both;
-  return interfaces;
+  return addresses;
 }
 
 Resolvers ReadResolvers() {

@@ -8,12 +8,7 @@
 
 namespace dsec::network {
 
-struct Interfaces {
-  std::vector<Address> addresses;
-  // One that has both a link-local and a wider IPv6 address, or empty.
-  std::string with_ipv6;
-};
-Interfaces ReadInterfaces();
+std::vector<Address> OwnAddresses();
 
 // From /etc/resolv.conf.
 struct Resolvers {

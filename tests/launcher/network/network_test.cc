@@ -6,6 +6,7 @@
 #include <future>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "tests/launcher/network/test_network.h"
 #include "tests/support/errors.h"
 
@@ -15,7 +16,8 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr const char* kGateway = "192.0.0.1";
+constexpr const char* kGateway = "192.0.0.2";
+constexpr const char* kResolverAlias = "192.0.0.3";
 
 void ExpectOpen(const Fd& one_end, const Fd& other_end) {
   WriteAll(one_end.get(), "there", "a connection");
@@ -57,7 +59,7 @@ TEST_F(NetworkTest, PublicReachesPublicAddressesAlone) {
     EXPECT_FALSE(sandbox.Reaches(address, 81)) << "nothing listens there";
   }
   for (const char* address : kNotPublic) EXPECT_FALSE(sandbox.Reaches(address, 80)) << address;
-  for (const char* address : {kNode, kNode6, kGateway, "fd64:7365:6300::1"}) {
+  for (const char* address : {kNode, kNode6, kGateway, "fd00::2"}) {
     EXPECT_FALSE(sandbox.Reaches(address, 80)) << address;
   }
   EXPECT_FALSE(HasInput(server));
@@ -68,7 +70,7 @@ TEST_F(NetworkTest, PublicReachesPublicAddressesAlone) {
   for (const char* address : kNotPublic) EXPECT_TRUE(sandbox.Reaches(address, 80)) << address;
 }
 
-TEST_F(NetworkTest, TheFilterHoldsWhateverPastaAsks) {
+TEST_F(NetworkTest, TheFilterHoldsWhateverSlirpAsks) {
   const Fd server = world_->Bind(SOCK_STREAM, "::", 80);
   const TestSandbox sandbox;
   Apply(sandbox, {.is_public = true});
@@ -145,7 +147,7 @@ TEST_F(NetworkTest, NamesAndServicesAreResolvedOnTheNode) {
                         BindOnNode(SOCK_STREAM, "127.0.0.1", 8001)};
   const TestSandbox sandbox;
   EXPECT_EQ(Apply(sandbox, {.allow = {"A.example:80", "a.example:443", "pypi", "model"}}).hosts,
-            "198.51.100.7\ta.example\n10.0.0.5\tpypi\n192.0.0.1\tmodel\n");
+            "198.51.100.7\ta.example\n10.0.0.5\tpypi\n192.0.0.2\tmodel\n");
 
   // A change that fails changes nothing.
   EXPECT_FAILS(kUsage, "loop.example is 127.0.0.1", Apply(sandbox, {true, {"loop.example"}}));
@@ -168,7 +170,7 @@ TEST_F(NetworkTest, OnlyPublicOrARuleForItsPortOpensDns) {
 
   EXPECT_THAT(Apply(sandbox, {.allow = {"10.0.0.0/8", "0.0.0.0/0"}}).resolv_conf,
               Not(HasSubstr("nameserver")));
-  for (const char* address : {kResolver, kGateway, kPublic}) {
+  for (const char* address : {kResolver, kResolverAlias, kPublic}) {
     EXPECT_FALSE(sandbox.Reaches(address, 53)) << address;
     SendTo(client, address, 53, "secret");
   }
@@ -186,17 +188,17 @@ TEST_F(NetworkTest, OnlyPublicOrARuleForItsPortOpensDns) {
   ExpectAnswer(client, resolver, kResolver, 53);
 }
 
-TEST_F(NetworkTest, AResolverOnLoopbackIsReachedAtTheGateway) {
+TEST_F(NetworkTest, AResolverOnLoopbackIsReachedByAnAlias) {
   SetFile("resolv.conf", "nameserver 127.0.0.53\n");
   const Fd resolver = BindOnNode(SOCK_DGRAM, "127.0.0.53", 53);
   const TestSandbox sandbox;
   const Fd client = sandbox.Bind(SOCK_DGRAM, "0.0.0.0", 0);
   Apply(sandbox, {.allow = {kPublic}});
-  SendTo(client, kGateway, 53, "secret");
+  SendTo(client, kResolverAlias, 53, "secret");
   ExpectAnswer(client, world_->Bind(SOCK_DGRAM, kPublic, 54), kPublic, 54);
   EXPECT_FALSE(HasInput(resolver));
-  EXPECT_EQ(Apply(sandbox, {.is_public = true}).resolv_conf, "nameserver 192.0.0.1\n");
-  ExpectAnswer(client, resolver, kGateway, 53);
+  EXPECT_EQ(Apply(sandbox, {.is_public = true}).resolv_conf, "nameserver 192.0.0.3\n");
+  ExpectAnswer(client, resolver, kResolverAlias, 53);
 }
 
 TEST_F(NetworkTest, AChangeCutsWhatItForbidsAndKeepsTheRest) {
@@ -229,9 +231,27 @@ TEST_F(NetworkTest, AChangeCutsWhatItForbidsAndKeepsTheRest) {
 
   Apply(sandbox, {});
   expect_cut(kPublic);
-  EXPECT_EQ(ReadFile(sandbox.place().cgroup / "cgroup.procs"), "");
   Apply(sandbox, {.allow = {kOtherPublic}});
   EXPECT_TRUE(sandbox.Reaches(kOtherPublic, 80));
+}
+
+TEST_F(NetworkTest, ADownloadThatIsCutNeitherHangsNorLooksComplete) {
+  const Fd server = world_->Bind(SOCK_STREAM, "::", 80);
+  const TestSandbox sandbox;
+  Apply(sandbox, {.is_public = true});
+  const Fd download = sandbox.Connect(kPublic, 80);
+  const Fd sender = Accept(server);
+  // Until the buffers on the way are full.
+  const timeval briefly{.tv_usec = 200000};
+  setsockopt(sender.get(), SOL_SOCKET, SO_SNDTIMEO, &briefly, sizeof briefly);
+  const std::string block(1 << 16, 'x');
+  while (send(sender.get(), block.data(), block.size(), 0) > 0) {
+  }
+  Apply(sandbox, {});
+  std::string last;
+  while ((last = Receive(download).text).starts_with('x')) {
+  }
+  EXPECT_EQ(last, "ECONNRESET");
 }
 
 TEST_F(NetworkTest, TheFilterAloneStopsAConnectionThatNobodyCut) {
@@ -262,6 +282,19 @@ TEST_F(NetworkTest, NoMomentOfAChangeHasOtherRules) {
     ASSERT_EQ(SendTo(socket, kPrivate, 123, "x"), EPERM);
   } while (changes.wait_for(std::chrono::microseconds(20)) != std::future_status::ready);
   changes.get();
+}
+
+TEST_F(NetworkTest, TheProcessThatReadsTheSandboxsPacketsIsConfined) {
+  const TestSandbox sandbox;
+  Apply(sandbox, {.is_public = true});
+  const Path process = Path("/proc") / Trim(ReadFile(sandbox.place().cgroup / "cgroup.procs"));
+  EXPECT_THAT(ListDirectory(process / "root"), testing::ElementsAre("etc", "run"));
+  EXPECT_THAT(ListDirectory(process / "root/etc"), testing::ElementsAre("resolv.conf"));
+  EXPECT_THAT(ListDirectory(process / "root/run"), testing::IsEmpty());
+  EXPECT_FALSE(equivalent(process / "ns/pid", "/proc/self/ns/pid"));
+  // CAP_NET_BIND_SERVICE alone.
+  EXPECT_THAT(ReadFile(process / "status"), HasSubstr("CapPrm:\t0000000000000400"));
+  EXPECT_THAT(ReadFile(process / "status"), HasSubstr("Seccomp:\t2"));
 }
 
 TEST_F(NetworkTest, NothingReachesIn) {
@@ -297,13 +330,6 @@ TEST_F(NetworkTest, SandboxesShareNoPortWithEachOtherOrTheNode) {
   SendTo(second, kNode, port, "from a neighbour");
   ExpectAnswer(second, server, kPublic, 123);
   ExpectAnswer(first, server, kPublic, 123);
-
-  const Fd socket = one.FilteredSocket(AF_INET, SOCK_DGRAM);
-  int shares = 1;
-  socklen_t size = sizeof shares;
-  EXPECT_EQ(setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &shares, size), 0);
-  getsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &shares, &size);
-  EXPECT_EQ(shares, 0);
 }
 
 TEST_F(NetworkTest, ANodeNeedsNeitherADefaultRouteNorIpv6) {
@@ -316,24 +342,24 @@ TEST_F(NetworkTest, ANodeNeedsNeitherADefaultRouteNorIpv6) {
   ExpectOpen(connection, Accept(server));
 }
 
-TEST_F(NetworkTest, TheNextChangeReplacesAPastaThatDied) {
+TEST_F(NetworkTest, TheNextChangeReplacesASlirpThatDied) {
   const Fd server = world_->Bind(SOCK_STREAM, "::", 80);
   const TestSandbox sandbox;
   Apply(sandbox, {.is_public = true});
-  sandbox.KillPasta();
+  sandbox.KillSlirp();
   Apply(sandbox, {.is_public = true});
   EXPECT_TRUE(sandbox.Reaches(kPublic, 80));
 }
 
-TEST_F(NetworkTest, APastaThatIsMissingOrFailsIsExplained) {
+TEST_F(NetworkTest, ASlirpThatIsMissingOrFailsIsExplained) {
   const TestSandbox sandbox;
   const TemporaryDirectory programs;
   const Cleanup restore(
       [path = std::string(std::getenv("PATH"))] { setenv("PATH", path.c_str(), 1); });
   setenv("PATH", programs.path().c_str(), 1);
-  EXPECT_FAILS(kFailed, "apt-get install passt", Apply(sandbox, {.is_public = true}));
-  WriteFile(programs.path() / "pasta", "#!/bin/sh\necho no tun >&2\nexit 3\n", 0755);
-  EXPECT_FAILS(kFailed, "status 3: no tun", Apply(sandbox, {.is_public = true}));
+  EXPECT_FAILS(kFailed, "apt-get install slirp4netns", Apply(sandbox, {.is_public = true}));
+  WriteFile(programs.path() / "slirp4netns", "#!/bin/sh\necho no tun >&2\nexit 3\n", 0755);
+  EXPECT_FAILS(kFailed, "ended: no tun", Apply(sandbox, {.is_public = true}));
 }
 
 }  // namespace

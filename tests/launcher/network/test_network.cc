@@ -110,11 +110,11 @@ TestSandbox::TestSandbox()
 }
 
 TestSandbox::~TestSandbox() {
-  BestEffort([this] { KillPasta(); });
+  BestEffort([this] { KillSlirp(); });
   rmdir(cgroup_.c_str());
 }
 
-void TestSandbox::KillPasta() const {
+void TestSandbox::KillSlirp() const {
   const std::string members = ReadFile(cgroup_ / "cgroup.procs");
   if (!members.empty()) kill(std::stoi(members), SIGKILL);
   while (ReadFile(cgroup_ / "cgroup.events").starts_with("populated 1")) {
@@ -130,7 +130,7 @@ Fd TestSandbox::FilteredSocket(int family, int type, int protocol) const {
 
 void NetworkTest::SetUp() {
   SKIP_UNLESS_ROOT();
-  SKIP_UNLESS_PROGRAM("pasta");
+  SKIP_UNLESS_PROGRAM("slirp4netns");
   SKIP_UNLESS_PROGRAM("ip");
   std::signal(SIGPIPE, SIG_IGN);  // As the server does.
   Check(unshare(CLONE_NEWNET), "cannot leave the machine's network");

@@ -46,9 +46,9 @@ class TestSandbox : public Namespace {
     return {process_.get(), pid(), cgroup_, directory_.path() / "network"};
   }
   bool Reaches(const std::string& address, uint16_t port) const { return !!Connect(address, port); }
-  // A socket on the node under the same filter as pasta's, for what pasta would not do by itself.
+  // A socket on the node under the same filter as slirp's, for what slirp would not do by itself.
   Fd FilteredSocket(int family, int type, int protocol = 0) const;
-  void KillPasta() const;
+  void KillSlirp() const;
 
  private:
   TemporaryDirectory directory_;

@@ -1,0 +1,149 @@
+"""What a sandbox can reach. The server runs in network namespaces that have no route out."""
+
+import shutil
+
+import pytest
+
+import dsec
+from support import internet
+from support.helpers import connect_when_listening, eventually, output, read_through, unique
+from support.internet import ECHO, LINK_LOCAL, NODE, OTHER_PUBLIC, PRIVATE, PUBLIC, PUBLIC6
+from support.node import Node
+
+GATEWAY = "192.0.0.2"
+EVERYWHERE = [PUBLIC, OTHER_PUBLIC, PUBLIC6, PRIVATE, LINK_LOCAL, NODE, GATEWAY, "127.0.0.1"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def queries(scratch):
+    for program in "slirp4netns", "ip":
+        if not shutil.which(program):
+            pytest.skip(f"needs {program} on PATH")
+    with internet.as_node(scratch) as seen:
+        yield seen
+
+
+@pytest.fixture(scope="module")
+def node(scratch, images, queries):
+    flags = [f"--service=pypi=tcp:{PRIVATE}:{ECHO}", f"--service=model=tcp:127.0.0.1:{ECHO}"]
+    with Node(scratch, images.store, flags=flags, overcommit=100) as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def client(node):
+    with node.client() as own:
+        yield own
+
+
+def reached(sandbox, hosts=EVERYWHERE, port=ECHO):
+    script = 'for host; do nc "$host" $0 </dev/null | grep -q hello && echo "$host"; done; true'
+    return output(sandbox, ["sh", "-c", script, str(port), *hosts]).split()
+
+
+def converse(sandbox, host):
+    stream = sandbox.stream(["nc", host, str(ECHO)], open_stdin=True)
+    read_through(stream, "hello")
+    return stream
+
+
+def test_there_is_no_network_by_default(create):
+    assert reached(create()) == []
+
+
+def test_public_reaches_public_addresses_alone(create):
+    assert reached(create(network="public")) == [PUBLIC, OTHER_PUBLIC, PUBLIC6]
+
+
+def test_public_has_dns(create, queries):
+    name = unique("n")
+    assert reached(create(network="public"), [f"{name}.example"]) == [f"{name}.example"]
+    assert any(name.encode() in query for query in queries)
+
+
+def test_an_allowlist_opens_what_it_names(create):
+    sandbox = create(
+        allow=["10.0.0.0/8", f"tcp:{PUBLIC}:{ECHO}", f"udp:{OTHER_PUBLIC}", f"[{PUBLIC6}]:8"]
+    )
+    assert reached(sandbox) == [PUBLIC, PRIVATE]
+
+
+def test_names_and_services_resolve_and_dns_is_no_way_out(create, queries):
+    sandbox = create(allow=[f"a.example:{ECHO}", "pypi", "model", "10.0.0.0/8"])
+    secret = unique("n")
+    names = ["a.example", "pypi", "model"]
+    assert reached(sandbox, [*names, f"{secret}.example"]) == names
+    assert not sandbox.exec(["timeout", "1", "nslookup", secret, internet.RESOLVER]).ok
+    assert not any(secret.encode() in query for query in queries)
+
+
+def test_much_data_passes_unharmed_also_after_the_sandbox_has_stopped_sending(create):
+    script = f"""set -e; head -c 20000000 /dev/urandom >/tmp/sent
+        nc {PUBLIC} {ECHO} </tmp/sent | tail -c +7 | cmp - /tmp/sent"""
+    output(create(network="public"), script)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [("npm", "no service npm"), ("10.0.0.5:0", "port"), ("127.0.0.1:80", "only a service")],
+)
+def test_a_bad_entry_is_refused(create, entry, cause):
+    with pytest.raises(dsec.InvalidRequestError, match=cause):
+        create(allow=[entry])
+
+
+def test_a_change_applies_to_the_next_command(create):
+    sandbox = create()
+    sandbox.set_network(allow=["pypi"])
+    assert reached(sandbox, [*EVERYWHERE, "pypi"]) == [PRIVATE, "pypi"]
+    with pytest.raises(dsec.InvalidRequestError, match="npm"):
+        sandbox.set_network("public", allow=["npm"])
+    assert reached(sandbox) == [PRIVATE]
+    sandbox.set_network("none")
+    assert reached(sandbox) == []
+    assert "pypi" not in output(sandbox, "cat /etc/hosts")
+
+
+@pytest.mark.stateful
+def test_a_restarted_server_cuts_what_a_change_forbids_and_keeps_the_rest(create, node):
+    sandbox = create(network="public")
+    with converse(sandbox, PUBLIC) as kept, converse(sandbox, OTHER_PUBLIC) as cut:
+        node.restart(kill=True)
+        cut.command.write("before\n")
+        read_through(cut, "before")
+        sandbox.set_network(allow=[PUBLIC])
+        assert cut.command.wait().outcome == "exited"
+        kept.command.write("after\n")
+        read_through(kept, "after")
+    assert reached(sandbox) == [PUBLIC]
+
+
+@pytest.mark.stateful
+def test_no_sandbox_reaches_another(create):
+    server = create(network="public")
+    server.start(["nc", "-ll", "-p", "7003", "-e", "echo", "hello"])
+    connect_when_listening(server, 7003).close()
+    own_address = "192.0.0.100"
+    assert reached(server, [own_address], 7003) == [own_address]
+    other = create(network="public", allow=[NODE, "192.0.0.0/24"])
+    assert reached(other, [own_address, GATEWAY, NODE], 7003) == []
+
+
+@pytest.mark.stateful
+def test_a_paused_sandbox_keeps_its_policy_and_can_be_given_another(create):
+    sandbox = create(allow=[PUBLIC])
+    sandbox.pause()
+    assert reached(sandbox) == [PUBLIC]
+    sandbox.pause()
+    sandbox.set_network(allow=["pypi"])
+    assert reached(sandbox, [PUBLIC, "pypi"]) == ["pypi"]
+
+
+@pytest.mark.stateful
+def test_removing_a_sandbox_ends_its_slirp(create):
+    before = internet.slirp_processes()
+    sandbox = create(network="public")
+    started = internet.slirp_processes() - before
+    assert started
+    sandbox.remove()
+    eventually(lambda: not started & internet.slirp_processes())
