@@ -96,6 +96,13 @@ std::string TryDisk() {
   return "ext4 mounts on a loop device";
 }
 
+std::string TryNetworkRelay() {
+  const std::optional<Path> program = FindOnPath("slirp4netns");
+  if (!program) Fail("slirp4netns is not on PATH; run `apt-get install slirp4netns`");
+  Open("/dev/net/tun", O_RDWR);
+  return fmt::format("{} is there, and /dev/net/tun opens", program->native());
+}
+
 }  // namespace
 
 std::vector<Finding> CheckHost(const Path& root) {
@@ -110,11 +117,12 @@ std::vector<Finding> CheckHost(const Path& root) {
   }
   findings.push_back(
       Try("seccomp", kFailure, "use a kernel with CONFIG_SECCOMP_FILTER", TrySeccomp));
-  // A plain `dsec run` works without these two.
+  // A plain `dsec run` works without these.
   findings.push_back(Try("disks", kWarning, "run `modprobe loop ext4`", TryDisk));
   findings.push_back(Try("cgroups", kWarning,
                          "mount /sys/fs/cgroup writable, and under systemd set Delegate=yes",
                          TryCgroups));
+  findings.push_back(Try("networks", kWarning, "run `modprobe tun`", TryNetworkRelay));
   return findings;
 }
 

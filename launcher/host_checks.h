@@ -8,8 +8,8 @@
 
 namespace dsec {
 
-// Checks namespaces, idmapped mounts on the filesystem of the node's `root`, seccomp and cgroups.
-// Reports what is wrong instead of throwing. No other thread may be running.
+// Checks namespaces, idmapped mounts on the filesystem of the node's `root`, seccomp, disks,
+// cgroups and networks. Reports what is wrong instead of throwing. No other thread may be running.
 std::vector<Finding> CheckHost(const Path& root);
 
 }  // namespace dsec

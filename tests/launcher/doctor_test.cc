@@ -55,6 +55,15 @@ TEST_F(Doctor, OnlyWarnsOfMissingCgroups) {
   EXPECT_EQ(FindingAbout(result, "cgroups").at("level"), "warning");
 }
 
+TEST_F(Doctor, OnlyWarnsOfAMissingSlirp) {
+  SKIP_UNLESS_PROGRAM("slirp4netns");
+  EXPECT_EQ(FindingAbout(node_.Run({"dsec", "doctor", "--json"}), "networks").at("level"), "ok");
+  node_.SetVariable("PATH", node_.scratch());
+  const json finding = FindingAbout(node_.Run({"dsec", "doctor", "--json"}), "networks");
+  EXPECT_EQ(finding.at("level"), "warning");
+  EXPECT_THAT(finding.at("remedy"), HasSubstr("apt-get install slirp4netns"));
+}
+
 TEST(Config, ShowsEachValueWithItsSource) {
   TestNode node;
   const Path file = node.scratch() / "settings.json";
