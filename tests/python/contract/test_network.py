@@ -1,6 +1,7 @@
 """What a sandbox can reach. The server runs in network namespaces that have no route out."""
 
 import shutil
+import socket
 
 import pytest
 
@@ -25,8 +26,8 @@ def queries(scratch):
 
 @pytest.fixture(scope="module")
 def node(scratch, images, queries):
-    flags = [f"--service=pypi=tcp:{PRIVATE}:{ECHO}", f"--service=model=tcp:127.0.0.1:{ECHO}"]
-    with Node(scratch, images.store, flags=flags, overcommit=100) as own:
+    services = [f"pypi=tcp:{PRIVATE}:{ECHO}", f"model=tcp:127.0.0.1:{ECHO}"]
+    with Node(scratch, images.store, service=services, overcommit=100) as own:
         yield own
 
 
@@ -49,6 +50,10 @@ def converse(sandbox, host):
 
 def test_there_is_no_network_by_default(create):
     assert reached(create()) == []
+    # So it is never for want of a server that a sandbox reaches none.
+    for host in set(EVERYWHERE) - {GATEWAY}:
+        with socket.create_connection((host, ECHO)) as connection:
+            assert connection.recv(5) == b"hello"
 
 
 def test_public_reaches_public_addresses_alone(create):
@@ -66,6 +71,15 @@ def test_an_allowlist_opens_what_it_names(create):
         allow=["10.0.0.0/8", f"tcp:{PUBLIC}:{ECHO}", f"udp:{OTHER_PUBLIC}", f"[{PUBLIC6}]:8"]
     )
     assert reached(sandbox) == [PUBLIC, PRIVATE]
+
+
+def test_an_allowlist_tells_udp_from_tcp(create, queries):
+    for protocol, passes in ("udp", True), ("tcp", False):
+        sandbox = create(allow=[f"{protocol}:{internet.RESOLVER}:53"])
+        name = unique("n")
+        answer = sandbox.exec(["nslookup", "-type=a", f"{name}.example", internet.RESOLVER])
+        assert (PUBLIC in answer.stdout) == passes
+        assert any(name.encode() in query for query in queries) == passes
 
 
 def test_names_and_services_resolve_and_dns_is_no_way_out(create, queries):
@@ -123,9 +137,10 @@ def test_no_sandbox_reaches_another(create):
     server = create(network="public")
     server.start(["nc", "-ll", "-p", "7003", "-e", "echo", "hello"])
     connect_when_listening(server, 7003).close()
-    own_address = "192.0.0.100"
+    route = output(server, ["ip", "route", "get", PUBLIC]).split()
+    own_address = route[route.index("src") + 1]
     assert reached(server, [own_address], 7003) == [own_address]
-    other = create(network="public", allow=[NODE, "192.0.0.0/24"])
+    other = create(network="public", allow=[NODE, GATEWAY, own_address])
     assert reached(other, [own_address, GATEWAY, NODE], 7003) == []
 
 
@@ -137,6 +152,27 @@ def test_a_paused_sandbox_keeps_its_policy_and_can_be_given_another(create):
     sandbox.pause()
     sandbox.set_network(allow=["pypi"])
     assert reached(sandbox, [PUBLIC, "pypi"]) == ["pypi"]
+
+
+@pytest.mark.stateful
+def test_a_fork_has_the_present_policy_and_changes_apart(create):
+    parent = create(network="public")
+    parent.set_network(allow=["pypi"])
+    (child,) = parent.fork()
+    assert reached(child, [*EVERYWHERE, "pypi"]) == [PRIVATE, "pypi"]
+    child.set_network(allow=[PUBLIC])
+    assert (reached(parent), reached(child)) == ([PRIVATE], [PUBLIC])
+
+
+@pytest.mark.stateful
+def test_the_command_line_sets_and_changes_a_policy(node, client, images, backend):
+    flags = [f"--backend={backend}", "--network=public", "--allow=pypi"]
+    name = node.run("dsec", "create", *flags, images.busybox).strip()
+    sandbox = client.get(name)
+    assert reached(sandbox) == [PUBLIC, OTHER_PUBLIC, PUBLIC6, PRIVATE]
+    node.run("dsec", "network", name, "--allow", f"tcp:{OTHER_PUBLIC}:{ECHO}")
+    assert reached(sandbox) == [OTHER_PUBLIC]
+    sandbox.remove()
 
 
 @pytest.mark.stateful

@@ -76,7 +76,10 @@ class Node:
 
     def configure(self, **settings):
         """Takes effect at the next start."""
-        texts = {name: str(value) for name, value in settings.items()}
+        texts = {
+            name: value if isinstance(value, list) else str(value)
+            for name, value in settings.items()
+        }
         Path(self.variables["DSEC_CONFIG"]).write_text(json.dumps(texts))
 
     def client(self, kind=dsec.Client, **options):
