@@ -9,6 +9,7 @@
 #include "fs/node_client.h"
 #include "tests/fs/mount_fixture.h"
 #include "tests/fs/stored_files.h"
+#include "tests/support/tree_snapshot.h"
 
 namespace dsec {
 namespace {
