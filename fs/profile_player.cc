@@ -100,6 +100,7 @@ void ProfilePlayer::SetMount(LayerMount mount) {
   const std::scoped_lock lock(mutex_);
   const bool is_new = mount.path != mount_.path;
   mount_ = std::move(mount);
+  WarmWhatCameEarly();
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!is_new || !layer || loaded_ || loading_) return;
   // The node has met this layer before. Its chunks may all be here, but none is in the page cache.
@@ -214,14 +215,32 @@ void ProfilePlayer::Play(Track& track, const Manner& manner) {
   layer->context().background.Run([this, layer, trace = track.trace, chosen, manner,
                                    pack_store = manner.use_pack ? fetcher_ : nullptr] {
     BestEffort([&] {
-      const MappedTrace mapped = FetchTrace(*layer, *trace, chosen, pack_store);
-      if (!manner.warm_pages) return;
-      WarmPages(*layer, mapped, [this] {
-        const std::scoped_lock lock(mutex_);
-        return mount_;
-      });
+      MappedTrace mapped = FetchTrace(*layer, *trace, chosen, pack_store);
+      if (manner.warm_pages) Warm(*layer, std::move(mapped));
     });
   });
+}
+
+void ProfilePlayer::Warm(const Layer& layer, MappedTrace trace) {
+  bool too_early = false;
+  WarmPages(layer, trace, [&] {
+    const std::scoped_lock lock(mutex_);
+    too_early = mount_.path.empty();
+    return mount_;
+  });
+  if (!too_early) return;
+  const std::scoped_lock lock(mutex_);
+  unwarmed_ = std::move(trace);
+  WarmWhatCameEarly();
+}
+
+void ProfilePlayer::WarmWhatCameEarly() {
+  const std::shared_ptr<Layer> layer = layer_.lock();
+  if (!layer || !unwarmed_ || mount_.path.empty()) return;
+  layer->context().background.Run([this, layer, trace = std::move(*unwarmed_)] {
+    BestEffort([&] { Warm(*layer, trace); });
+  });
+  unwarmed_.reset();
 }
 
 }  // namespace dsec

@@ -54,11 +54,16 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
     bool warm_pages = false;  // Only for a job that is known to follow this trace.
   };
   void Play(Track& track, const Manner& manner);
+  void WarmWhatCameEarly();
+
+  // Needs no lock, and blocks.
+  void Warm(const Layer& layer, MappedTrace trace);
 
   const std::weak_ptr<Layer> layer_;
 
   mutable std::mutex mutex_;  // Guards all below.
   LayerMount mount_;
+  std::optional<MappedTrace> unwarmed_;  // From a fast store, a trace can end before the mount.
   std::vector<Job> waiting_jobs_;
   bool loading_ = false;
   std::optional<Clock::time_point> loaded_;
