@@ -237,9 +237,8 @@ void ProfilePlayer::Warm(const Layer& layer, MappedTrace trace) {
 void ProfilePlayer::WarmWhatCameEarly() {
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!layer || !unwarmed_ || mount_.path.empty()) return;
-  layer->context().background.Run([this, layer, trace = std::move(*unwarmed_)] {
-    BestEffort([&] { Warm(*layer, trace); });
-  });
+  layer->context().background.Run(
+      [this, layer, trace = std::move(*unwarmed_)] { BestEffort([&] { Warm(*layer, trace); }); });
   unwarmed_.reset();
 }
 
