@@ -74,14 +74,11 @@ std::pair<Fd, Fd> MakeSocketPair() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
-void SendMessage(int socket, std::string_view bytes, const std::vector<int>& descriptors) {
-  if (bytes.size() > kMaxMessageBytes || descriptors.size() > kMaxDescriptorsInMessage) {
-    Fail("a message of {} bytes and {} descriptors is too large", bytes.size(), descriptors.size());
+void SendBytes(int socket, std::string_view bytes, const std::vector<int>& descriptors) {
+  if (descriptors.size() > kMaxDescriptorsInMessage) {
+    Fail("a message with {} descriptors is too large", descriptors.size());
   }
-  const auto length = static_cast<uint32_t>(bytes.size());
-  std::string frame(reinterpret_cast<const char*>(&length), sizeof length);
-  frame += bytes;
-  iovec vector{frame.data(), frame.size()};
+  iovec vector{const_cast<char*>(bytes.data()), bytes.size()};
   msghdr header{.msg_iov = &vector, .msg_iovlen = 1};
   ControlBuffer control;
   if (!descriptors.empty()) {
@@ -94,9 +91,17 @@ void SendMessage(int socket, std::string_view bytes, const std::vector<int>& des
   }
   const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
   if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) FailPeerGone();
-  TransferRest(Check(sent, "cannot send a message"), frame.size(), [&](size_t done) {
-    return send(socket, frame.data() + done, frame.size() - done, MSG_NOSIGNAL);
+  TransferRest(Check(sent, "cannot send a message"), bytes.size(), [&](size_t done) {
+    return send(socket, bytes.data() + done, bytes.size() - done, MSG_NOSIGNAL);
   });
+}
+
+void SendMessage(int socket, std::string_view bytes, const std::vector<int>& descriptors) {
+  if (bytes.size() > kMaxMessageBytes) Fail("a message of {} bytes is too large", bytes.size());
+  const auto length = static_cast<uint32_t>(bytes.size());
+  SendBytes(socket,
+            std::string(reinterpret_cast<const char*>(&length), sizeof length).append(bytes),
+            descriptors);
 }
 
 std::optional<Message> ReceiveMessage(int socket) {

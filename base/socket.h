@@ -23,7 +23,9 @@ Fd ListenAt(const Path& path);
 Fd ConnectTo(const Path& path);
 std::pair<Fd, Fd> MakeSocketPair();
 
-// Both throw kUnavailable if the peer goes away in the middle.
+// These throw kUnavailable if the peer goes away in the middle.
+// For a peer that knows nothing of our messages.
+void SendBytes(int socket, std::string_view bytes, const std::vector<int>& descriptors);
 void SendMessage(int socket, std::string_view bytes, const std::vector<int>& descriptors = {});
 // Returns nothing once the peer has closed.
 std::optional<Message> ReceiveMessage(int socket);

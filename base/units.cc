@@ -85,4 +85,8 @@ std::string FormatTime(int64_t unix_seconds) {
 
 int64_t UnixSeconds() { return std::time(nullptr); }
 
+int64_t UnixMilliseconds() {
+  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace dsec

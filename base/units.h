@@ -28,6 +28,7 @@ std::string FormatSize(uint64_t bytes);
 std::string FormatTime(int64_t unix_seconds);
 
 int64_t UnixSeconds();
+int64_t UnixMilliseconds();
 
 inline double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();

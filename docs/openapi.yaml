@@ -45,6 +45,7 @@ paths:
     post:
       operationId: createSandbox
       summary: Create a sandbox, or return the one that has the key
+      description: A VM whose guest does not boot is returned as failed, with its console's last lines.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/CreateRequest"}}}
@@ -182,7 +183,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: forkSandbox
-      summary: Start sandboxes with the same options, each on a copy of this one's disk
+      summary: Start sandboxes with the same options, each on a copy of this one's disk, and of a VM's memory
       requestBody:
         content:
           application/json:
@@ -362,6 +363,17 @@ paths:
       responses:
         "101": {description: "From here on, the connection carries the port's bytes both ways"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/console:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: connectConsole
+      summary: Connect to a VM's serial console. On another backend, it is a conflict
+      description: It starts with what is kept of the output so far, and ends when the VM is paused.
+      parameters:
+        - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [tcp]}}
+      responses:
+        "101": {description: "From here on, the connection carries the console's bytes both ways"}
+        default: {$ref: "#/components/responses/Error"}
 
 components:
   securitySchemes:
@@ -473,7 +485,10 @@ components:
         - {$ref: "#/components/schemas/SandboxOptions"}
         - type: object
           properties:
-            backend: {type: string, enum: [container, fncall], default: container}
+            backend: {type: string, enum: [container, fncall, microvm, vm], default: container}
+            disk_image:
+              type: string
+              description: For the backend vm, the path in the environment of a raw or qcow2 disk to boot. It gets a console, and runs no commands
             key:
               type: string
               maxLength: 256
@@ -494,6 +509,7 @@ components:
             layers: {type: array, items: {type: string}, description: "Bottom first, with their digests"}
             created_at: {type: string, format: date-time}
             forked_from: {type: string}
+            accelerator: {type: string, enum: [kvm, tcg], description: What runs a VM}
     Snapshot:
       type: object
       required: [name, digest, environment]

@@ -20,15 +20,16 @@ target_include_directories(dsec_launcher PRIVATE ${generated})
 dsec_library(dsec_agent
   SOURCES agent/agent.cc agent/channel.cc agent/directory_transfer.cc agent/file_transfer.cc
           agent/job.cc agent/limit_watch.cc agent/nursery.cc agent/output_log.cc agent/session.cc
-          agent/tasks.cc container/agent_init.cc container/spawner.cc
+          agent/tasks.cc container/agent_init.cc container/spawner.cc limits/cgroup.cc
   LINKS dsec_launcher PkgConfig::libarchive)
 
 dsec_library(dsec_backends
-  SOURCES agent/link.cc agent/task.cc container/backend.cc container/cell.cc fncall_backend.cc
-          limits/cgroup.cc limits/limits.cc node_layers.cc
+  SOURCES agent/link.cc agent/task.cc container/backend.cc container/cell.cc
+          container/cell_pool.cc fncall_backend.cc limits/limits.cc node_layers.cc
   LINKS dsec_agent dsec_network)
 
+add_subdirectory(guest)
 add_subdirectory(http)
 add_subdirectory(network)
 add_subdirectory(server)
-add_subdirectory(vm/boot)
+add_subdirectory(vm)

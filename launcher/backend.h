@@ -22,19 +22,29 @@ struct MachineSpec {
   NetworkPolicy network;
   std::optional<std::string> profile_from;
   bool record_profile = false;
+  // The path in the environment of a disk to boot. Its machine has a console, and no agent.
+  std::optional<std::string> disk_image;
 };
 
 // A sandbox's writable layer while nothing writes to it.
 struct WritableLayer {
-  int parent = -1;  // A directory that has it as kUpperOnDisk.
+  // It is at `inner_path` in this directory. With no such path, this is a tar of it.
+  int fd = -1;
+  std::string inner_path;
   // The paths in it that the backend made, and not the sandbox.
   std::vector<std::string> ours;
+};
+
+// A serial console, as the input and output of a job.
+struct Console {
+  std::shared_ptr<agent::Link> link;
+  uint64_t job = 0;
 };
 
 // A running container or VM. Destroying it ends it and discards its disk. Once its agent has been
 // told to stay, it outlives this process, and Backend::Adopt() finds it again.
 //
-// agent() and CheckReads() are safe for concurrent use. The rest take turns.
+// Its const functions but Record() and paused() are safe for concurrent use. The rest take turns.
 class Machine {
  public:
   virtual ~Machine() = default;
@@ -45,6 +55,12 @@ class Machine {
 
   // Why a read of its layers may have failed since then, if there is a reason.
   virtual std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const = 0;
+  // Once its agent is lost: ends what still runs, and returns what to add to the reason.
+  virtual std::string Diagnose() const { return ""; }
+
+  // A VM has these, and the second only while it is not paused.
+  virtual std::optional<std::string> accelerator() const { return {}; }
+  virtual std::optional<Console> console() const { return {}; }
 
   virtual bool paused() const = 0;
   virtual void Pause() = 0;
@@ -68,6 +84,7 @@ class Backend {
 
   // If not, each command gets a machine of its own.
   virtual bool keeps_state() const { return true; }
+  virtual bool boots_disk_images() const { return false; }
 
   virtual std::unique_ptr<Machine> Create(const MachineSpec& spec) = 0;
   // If it has died meanwhile, its agent is lost from the start.

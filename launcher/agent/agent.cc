@@ -12,6 +12,9 @@
 namespace dsec::agent {
 namespace {
 
+// Above the ids of commands and of tasks.
+constexpr uint64_t kFirstDisownedId = 1ULL << 63;
+
 class Agent {
  public:
   Agent(const Surroundings& surroundings, Fd connection, Fd listener)
@@ -25,6 +28,7 @@ class Agent {
       nursery_.Advance();
       for (const auto& [name, session] : sessions_) session->Advance();
       for (const auto& [id, job] : jobs_) job->Advance(Now());
+      ForgetDisowned();
       std::erase_if(waiting_, [this](const Waiting& waiting) { return Answer(waiting); });
       if (channel_ && !channel_->Flush()) Disconnect();
     }
@@ -44,9 +48,8 @@ class Agent {
   }
 
   std::pair<bool, bool> Wait() {
-    const short events = channel_ && channel_->unsent() > 0 ? POLLIN | POLLOUT : POLLIN;
     std::vector<pollfd> watched = {{listener_.get(), POLLIN},
-                                   {channel_ ? channel_->fd() : -1, events}};
+                                   channel_ ? channel_->Watch(true) : pollfd{-1}};
     nursery_.Watch(watched);
     for (const auto& [name, session] : sessions_) session->Watch(watched);
     std::optional<Moment> due;
@@ -126,7 +129,7 @@ class Agent {
         TryAs<Signal>(bytes, attempt) || TryAs<Resize>(bytes, attempt) ||
         TryAs<Unpace>(bytes, attempt) || TryAs<Forget>(bytes, attempt) ||
         TryAs<CloseSession>(bytes, attempt) || TryAs<SetPaused>(bytes, attempt) ||
-        TryAs<Stay>(bytes, attempt)) {
+        TryAs<Stay>(bytes, attempt) || TryAs<Disown>(bytes, attempt)) {
       return attempt;
     }
     Fail("this sandbox is too old for that; create another");
@@ -209,6 +212,26 @@ class Agent {
     });
   }
 
+  void Handle(const Disown& /*request*/) {
+    for (const auto& [id, job] : jobs_) Handle(Unpace{id});
+    while (!jobs_.empty() && jobs_.begin()->first < kFirstDisownedId) {
+      auto entry = jobs_.extract(jobs_.begin());
+      entry.key() = kFirstDisownedId + disowned_++;
+      jobs_.insert(std::move(entry));
+    }
+    // A session that is in use gives up its name, to one that no request can hold.
+    for (auto& [name, session] : std::exchange(sessions_, {})) {
+      const std::string hidden = std::string(1, '\0') + std::to_string(disowned_++);
+      sessions_[session->busy() ? hidden : name] = session;
+    }
+  }
+
+  void ForgetDisowned() {
+    for (auto job = jobs_.lower_bound(kFirstDisownedId); job != jobs_.end();) {
+      job = job->second->ended() ? jobs_.erase(job) : std::next(job);
+    }
+  }
+
   Nursery nursery_;
   std::optional<Channel> channel_;
   Fd listener_;
@@ -217,6 +240,7 @@ class Agent {
   Clock::duration time_paused_{};
   std::map<std::string, std::shared_ptr<Session>> sessions_;
   std::map<uint64_t, std::unique_ptr<Job>> jobs_;
+  uint64_t disowned_ = 0;
   std::vector<Waiting> waiting_;
 };
 

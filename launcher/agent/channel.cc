@@ -25,7 +25,7 @@ Channel::Channel(Fd stream) : stream_(std::move(stream)) {
 
 bool Channel::Fill() {
   int waiting = 0;
-  if (ioctl(fd(), FIONREAD, &waiting) != 0) waiting = 65536;  // A serial port does not say.
+  if (ioctl(fd(), FIONREAD, &waiting) != 0) waiting = 4096;  // A serial port gives a page.
   incoming_.erase(0, std::exchange(taken_, 0));
   const size_t before = incoming_.size();
   incoming_.resize(before + std::max(waiting, 1));
@@ -47,7 +47,7 @@ bool Channel::Flush() {
 }
 
 std::optional<std::string> Channel::Next() {
-  const std::string_view rest = std::string_view(incoming_).substr(taken_);
+  const std::string_view rest = unread();
   if (rest.empty()) Release(incoming_, taken_);
   if (rest.size() < sizeof(uint32_t)) return std::nullopt;
   const size_t size = Load<uint32_t>(&rest.front());
@@ -58,9 +58,18 @@ std::optional<std::string> Channel::Next() {
 }
 
 void Channel::Send(std::string_view frame) {
-  if (sent_ > outgoing_.size() / 2) outgoing_.erase(0, std::exchange(sent_, 0));
   Append(outgoing_, static_cast<uint32_t>(frame.size()));
-  outgoing_ += frame;
+  SendBytes(frame);
+}
+
+void Channel::Consume(size_t bytes) {
+  taken_ += bytes;
+  if (unread().empty()) Release(incoming_, taken_);
+}
+
+void Channel::SendBytes(std::string_view bytes) {
+  if (sent_ > outgoing_.size() / 2) outgoing_.erase(0, std::exchange(sent_, 0));
+  outgoing_ += bytes;
 }
 
 }  // namespace dsec::agent

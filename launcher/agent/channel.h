@@ -1,5 +1,7 @@
 #pragma once
 
+#include <poll.h>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +26,16 @@ class Channel {
   // Queues a frame for Flush().
   void Send(std::string_view frame);
   size_t unsent() const { return outgoing_.size() - sent_; }
+
+  // The same without frames, for whoever only passes them on.
+  std::string_view unread() const { return std::string_view(incoming_).substr(taken_); }
+  void Consume(size_t bytes);
+  void SendBytes(std::string_view bytes);
+
+  // For poll().
+  pollfd Watch(bool reads) const {
+    return {fd(), static_cast<short>((reads ? POLLIN : 0) | (unsent() > 0 ? POLLOUT : 0))};
+  }
 
  private:
   Fd stream_;

@@ -45,19 +45,22 @@ const char* Relative(const char* name) {
   return name != nullptr && *name != '\0' ? name : ".";
 }
 
-}  // namespace
-
-void SendDirectory(const Path& path) {
+void SendTar(const Path& path, bool as_layer) {
   Enter(path);
   const Archive disk(archive_read_disk_new(), archive_free);
   archive_read_disk_set_symlink_physical(disk.get());
-  archive_read_disk_set_behavior(disk.get(),
-                                 ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS | ARCHIVE_READDISK_NO_XATTR |
-                                     ARCHIVE_READDISK_NO_ACL | ARCHIVE_READDISK_NO_FFLAGS);
+  archive_read_disk_set_behavior(
+      disk.get(), ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS | ARCHIVE_READDISK_NO_FFLAGS |
+                      (as_layer ? 0 : ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL));
   Require(archive_read_disk_open(disk.get(), "."), disk);
   const Archive tar(archive_write_new(), archive_free);
-  // This form takes any bytes as a name, at any length.
-  archive_write_set_format_gnutar(tar.get());
+  // Both forms take any bytes as a name, at any length.
+  if (as_layer) {
+    archive_write_set_format_pax(tar.get());
+    Require(archive_write_set_options(tar.get(), "hdrcharset=BINARY,xattrheader=LIBARCHIVE"), tar);
+  } else {
+    archive_write_set_format_gnutar(tar.get());
+  }
   archive_write_set_bytes_in_last_block(tar.get(), 1);
   Require(archive_write_open_fd(tar.get(), STDOUT_FILENO), tar);
   const std::unique_ptr<archive_entry_linkresolver, decltype(&archive_entry_linkresolver_free)>
@@ -69,8 +72,8 @@ void SendDirectory(const Path& path) {
     archive_read_disk_descend(disk.get());
     archive_entry* entry = owned.get();
     const std::string name = archive_entry_pathname(entry);
-    if (name == "." || archive_entry_filetype(entry) == AE_IFSOCK) continue;
-    archive_entry_copy_pathname(entry, name.substr(2).c_str());
+    if ((name == "." && !as_layer) || archive_entry_filetype(entry) == AE_IFSOCK) continue;
+    if (name != ".") archive_entry_copy_pathname(entry, name.substr(2).c_str());
     archive_entry* unused = nullptr;
     archive_entry_linkify(links.get(), &entry, &unused);
     Require(archive_write_header(tar.get(), entry), tar);
@@ -80,6 +83,11 @@ void SendDirectory(const Path& path) {
   }
   Require(archive_write_close(tar.get()), tar);
 }
+
+}  // namespace
+
+void SendDirectory(const Path& path) { SendTar(path, /*as_layer=*/false); }
+void SendLayer(const Path& path) { SendTar(path, /*as_layer=*/true); }
 
 void ReceiveDirectory(const Path& path) {
   MakeDirectories(path, 0755);

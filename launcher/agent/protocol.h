@@ -230,4 +230,11 @@ struct Stay {
   static void Fields(auto& self, auto& visit) { visit(self.forget_through, self.keep); }
 };
 
+// In a copy of a VM: the original's jobs run on, and leave their numbers to the copy's own.
+struct Disown {
+  static constexpr ObjectType kType{"jd", "request to disown all jobs"};
+  using Reply = Nothing;
+  static void Fields(auto& /*self*/, auto& /*visit*/) {}
+};
+
 }  // namespace dsec::agent

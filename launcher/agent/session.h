@@ -28,6 +28,7 @@ class Session {
   // The script's, once the shell has lived to tell.
   const std::optional<int>& reported_status() const { return reported_status_; }
   void End(bool killed);
+  bool busy() const { return !turn_.empty(); }
 
   // Ends the shell and all that it started.
   void Kill() const;

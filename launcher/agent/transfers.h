@@ -17,6 +17,8 @@ void PlaceFile(const File& file);
 // As tars of what is in them.
 void SendDirectory(const Path& path);
 void ReceiveDirectory(const Path& path);
+// Keeps all that a layer can hold: also the directory itself, xattrs, ACLs, holes and exact times.
+void SendLayer(const Path& path);
 
 // `what` names whichever end is not ours.
 void CopyStream(int from, int to, std::string_view what);

@@ -11,7 +11,6 @@
 #include "launcher/container/file_tree.h"
 #include "launcher/container/init_steps.h"
 #include "launcher/container/protocol.h"
-#include "launcher/limits/limits.h"
 
 namespace dsec {
 namespace {
@@ -25,10 +24,9 @@ rlimit RaiseDescriptorLimit() {
   return before;
 }
 
-void Confine(CpuClass cpu_class, const rlimit& descriptors) {
+void Confine(CpuClass cpu_class) {
   HideHostsCgroups();
   DropCapabilities();
-  setrlimit(RLIMIT_NOFILE, &descriptors);
   if (cpu_class != CpuClass::kBestEffort) return;
   // Only with a limit of 0 can a process not leave this policy.
   const rlimit none{};
@@ -39,6 +37,23 @@ void Confine(CpuClass cpu_class, const rlimit& descriptors) {
 }
 
 }  // namespace
+
+void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
+                  CpuClass cpu_class) {
+  std::vector<int> given = {listener};
+  for (const Fd& file : cgroup_files) given.push_back(file.get());
+  Tell(control, Say::kPrepare, std::string(1, static_cast<char>(cpu_class)), given);
+}
+
+agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files) {
+  agent::Surroundings surroundings{.cgroup = std::move(cgroup_files.at(0)),
+                                   .memory_events = std::move(cgroup_files.at(1)),
+                                   .pids_events = std::move(cgroup_files.at(2))};
+  std::move(cgroup_files.begin() + 3, cgroup_files.end(),
+            std::back_inserter(surroundings.more_cgroups));
+  surroundings.confine = [usual = RaiseDescriptorLimit()] { setrlimit(RLIMIT_NOFILE, &usual); };
+  return surroundings;
+}
 
 void RunAgentInit(int control) noexcept {
   BestEffort([&] {
@@ -55,13 +70,12 @@ void RunAgentInit(int control) noexcept {
       listener = std::move(given.at(0));
       // Whoever connects is told who listened last, and so learns our pid.
       Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
-      surroundings = {.cgroup = std::move(given.at(1)),
-                      .memory_events = std::move(given.at(2)),
-                      .pids_events = std::move(given.at(3))};
-      std::move(given.begin() + 4, given.end(), std::back_inserter(surroundings->more_cgroups));
+      given.erase(given.begin());
+      surroundings = SurroundingsOf(std::move(given));
       surroundings->confine = [cpu_class = static_cast<CpuClass>(order.bytes.at(1)),
-                               descriptors = RaiseDescriptorLimit()] {
-        Confine(cpu_class, descriptors);
+                               first = surroundings->confine] {
+        first();
+        Confine(cpu_class);
       };
     });
     Tell(control, Say::kReady);

@@ -1,9 +1,20 @@
 #pragma once
 
+#include "launcher/agent/surroundings.h"
+#include "launcher/limits/limits.h"
+
 namespace dsec {
 
 // Pid 1 of one of the server's containers: it builds the container from inside, and then is its
 // agent. It is called as RunInit() is.
 [[noreturn]] void RunAgentInit(int control) noexcept;
+
+// For its maker, once its root is attached. `cgroup_files` are Cgroup::OpenForAgent().
+void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
+                  CpuClass cpu_class);
+
+// For an agent that is in its root. Its commands lose nothing but the agent's higher limit on
+// descriptors.
+agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files);
 
 }  // namespace dsec

@@ -5,14 +5,11 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "launcher/container/file_tree.h"
-#include "launcher/container/protocol.h"
 #include "launcher/limits/disk_image.h"
 
 namespace dsec {
 namespace {
 
-// Removing mostly waits for the kernel.
-constexpr size_t kCleaners = 32;
 constexpr Duration kStockExpiry = std::chrono::minutes(10);
 
 struct MachineRecord {
@@ -25,11 +22,6 @@ struct MachineRecord {
     visit(self.cell, self.image, self.loop, self.lease);
   }
 };
-
-// Several nodes may share a machine.
-std::string CgroupName(const Path& directory) {
-  return fmt::format("dsec-{:08x}", Checksum(directory.native()) & UINT32_MAX);
-}
 
 }  // namespace
 
@@ -45,8 +37,8 @@ class ContainerBackend::ContainerMachine : public Machine {
 
   ~ContainerMachine() override {
     BestEffort([this] {
-      backend_.cleaners_.Run([&disks = backend_.disks_, kind = disk_kind_, cell = cell_.release(),
-                              disk = disk_.release()] {
+      backend_.cells_.cleaners().Run([&disks = backend_.disks_, kind = disk_kind_,
+                                      cell = cell_.release(), disk = disk_.release()] {
         std::unique_ptr<Disk> owned(disk);
         delete cell;
         if (owned && owned->Wipe()) disks.Return(kind, std::move(owned));
@@ -98,12 +90,12 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   void SetNetwork(const NetworkPolicy& policy) override {
-    cell_->SetNetwork(backend_.networks_, policy);
+    PlaceNameFiles(agent(), cell_->hostname(), cell_->SetNetwork(backend_.networks_, policy));
   }
 
   void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override {
     const Cleanup resume = HoldStill();
-    use({disk_->top(), MountPointsIn(PathOfFd(disk_->top()) / kUpperOnDisk)});
+    use({disk_->top(), kUpperOnDisk, MountPointsIn(PathOfFd(disk_->top()) / kUpperOnDisk)});
   }
 
   std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) override {
@@ -154,35 +146,23 @@ class ContainerBackend::ContainerMachine : public Machine {
   std::string lease_;
 };
 
-ContainerBackend::ContainerBackend(Options options, NodeLayers& layers, Networks& networks,
+ContainerBackend::ContainerBackend(const Path& directory, size_t pool_size, CellPool& cells,
+                                   NodeLayers& layers, Networks& networks,
                                    agent::Switchboard& switchboard)
-    : options_(std::move(options)),
+    : disk_directory_(directory / "disks"),
+      cells_(cells),
       layers_(layers),
       networks_(networks),
       switchboard_(switchboard),
-      cgroups_(CgroupName(options_.directory), options_.cgroup_parent, kFirstHostId),
-      spawner_(options_.agent_program, cgroups_.agents()),
-      cells_(options_.pool_size, kStockExpiry),
-      disks_(options_.pool_size, kStockExpiry),
-      cleaners_(kCleaners) {
-  for (const Path& directory : {cell_directory_, disk_directory_}) MakeDirectories(directory, 0700);
+      disks_(pool_size, kStockExpiry) {
+  MakeDirectories(disk_directory_, 0700);
 }
 
 Path ContainerBackend::NewImagePath() const { return disk_directory_ / RandomHex(8); }
 
-std::unique_ptr<Cell> ContainerBackend::TakeCell() {
-  const auto make = [this] {
-    const std::string name = RandomHex(8);
-    return std::make_unique<Cell>(cell_directory_ / name, cgroups_.paths().Child(name), spawner_,
-                                  options_.usual_limits);
-  };
-  std::unique_ptr<Cell> cell = cells_.Take("", make);
-  return cell->ended() ? make() : std::move(cell);
-}
-
 std::unique_ptr<Machine> ContainerBackend::StartOn(std::unique_ptr<Disk> disk,
                                                    const MachineSpec& spec) {
-  auto machine = std::make_unique<ContainerMachine>(*this, TakeCell(), std::move(disk), spec);
+  auto machine = std::make_unique<ContainerMachine>(*this, cells_.Take(), std::move(disk), spec);
   machine->Start(spec);
   return machine;
 }
@@ -206,15 +186,14 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
                                                  const MachineSpec& spec) {
   const auto found = DecodeFields<MachineRecord>(
       AfterHeader(MachineRecord::kType, FromHex(record).value_or("")), MachineRecord::kType.name);
-  auto cell = std::make_unique<Cell>(cell_directory_ / found.cell, switchboard_);
-  adopted_.insert(cell_directory_ / found.cell);
+  std::unique_ptr<Cell> cell = cells_.Adopt(found.cell);
   // With no journal, a disk that was not unmounted cannot be trusted. One that was may be
   // committed.
   std::unique_ptr<Disk> disk;
   const Path image = disk_directory_ / found.image;
   if (!cell->ended() || WasUnmounted(image)) {
     disk = std::make_unique<Disk>(image, found.loop);
-    adopted_.insert(image);
+    adopted_images_.insert(found.image);
   }
   auto machine = std::make_unique<ContainerMachine>(*this, std::move(cell), std::move(disk), spec);
   machine->set_lease(found.lease);
@@ -222,25 +201,13 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
 }
 
 void ContainerBackend::RemoveAbandoned() {
-  for (const Path& directory : {cell_directory_, disk_directory_}) {
-    for (const std::string& name : ListDirectory(directory)) {
-      if (adopted_.contains(directory / name)) continue;
-      cleaners_.Run([this, path = directory / name] {
-        BestEffort([&] {
-          if (is_directory(path)) const Cell abandoned(path, switchboard_);
-          RemoveTree(path);
-        });
-      });
-    }
-  }
-  adopted_.clear();
+  cells_.RemoveAbandoned();
+  cells_.RemoveAllBut(disk_directory_, std::exchange(adopted_images_, {}));
 }
 
 void ContainerBackend::Retire() {
-  cells_.Close();
-  cleaners_.AwaitIdle();
+  cells_.Retire();
   disks_.Close();
-  cgroups_.RemoveIfEmpty();
 }
 
 }  // namespace dsec

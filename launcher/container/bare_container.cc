@@ -82,12 +82,7 @@ void BareContainer::AttachRoot(const std::function<void(const Path&)>& attach) {
   }).get();
 }
 
-Message BareContainer::AwaitReady() const {
-  std::optional<Message> reply = ReceiveMessage(control.get());
-  if (Is(reply, Say::kFailure)) Fail("{}", reply->bytes.substr(1));
-  if (!Is(reply, Say::kReady)) Fail("the sandbox ended while it was set up; see the kernel's log");
-  return std::move(*reply);
-}
+Message BareContainer::AwaitReady() const { return dsec::AwaitReady(control.get()); }
 
 std::pair<BareContainer, Process> StartBareContainer(void (*run)(int control), int cgroup,
                                                      int exit_signal) {

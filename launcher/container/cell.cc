@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "launcher/agent/task.h"
+#include "launcher/container/agent_init.h"
 #include "launcher/container/file_tree.h"
 #include "launcher/container/protocol.h"
 
@@ -73,10 +74,7 @@ bool Cell::ended() const {
 void Cell::Start(const std::function<void(const Path&)>& attach_root, const Limits& limits,
                  CpuClass cpu_class, agent::Switchboard& switchboard) {
   bare_.AttachRoot(attach_root);
-  const std::vector<Fd> cgroup_files = cgroup_->OpenForAgent();
-  std::vector<int> given = {listener_.get()};
-  for (const Fd& file : cgroup_files) given.push_back(file.get());
-  Tell(bare_.control.get(), Say::kPrepare, std::string(1, static_cast<char>(cpu_class)), given);
+  PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), cpu_class);
 
   // While init mounts.
   listener_.Reset();
@@ -91,18 +89,16 @@ void Cell::Start(const std::function<void(const Path&)>& attach_root, const Limi
   link_ = switchboard.Connect(std::move(bare_.control));
 }
 
-void Cell::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
-  const NameFiles names = networks.Apply(
-      {bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
-  std::map<std::string, std::string> files = NetworkFiles(hostname_);
-  if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
-  agent::RunningTask write(link_,
-                           {.task = agent::kPlaceFiles,
-                            .files = {{.path = "/etc/hosts", .data = files["hosts"] + names.hosts},
-                                      {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
-                            .timeout_milliseconds = kNameFilesPatience.count()});
-  // The policy holds even in a sandbox that has wrecked its /etc.
-  write.Finish();
+Fd Cell::OpenRoot() const {
+  Fd root(open(fmt::format("/proc/{}/root", pid_).c_str(), O_PATH | O_CLOEXEC));
+  // Only while it lives is that pid its own.
+  if (!root || ended()) Fail("its container has ended");
+  return root;
+}
+
+NameFiles Cell::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
+  return networks.Apply({bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"},
+                        policy);
 }
 
 void Cell::Kill() {
@@ -113,6 +109,19 @@ void Cell::Kill() {
   if (!process || syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) != 0) return;
   pollfd ended{process.get(), POLLIN};
   TEMP_FAILURE_RETRY(poll(&ended, 1, kKillPatienceMilliseconds));
+}
+
+void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string& hostname,
+                    const NameFiles& names, const std::function<void()>& while_waiting) {
+  std::map<std::string, std::string> files = NetworkFiles(hostname);
+  if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
+  agent::RunningTask write(link,
+                           {.task = agent::kPlaceFiles,
+                            .files = {{.path = "/etc/hosts", .data = files["hosts"] + names.hosts},
+                                      {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
+                            .timeout_milliseconds = kNameFilesPatience.count()},
+                           while_waiting);
+  write.Finish();
 }
 
 }  // namespace dsec

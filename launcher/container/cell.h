@@ -32,8 +32,14 @@ class Cell {
   const std::shared_ptr<agent::Link>& agent() const { return link_; }
   const Cgroup& cgroup() const { return *cgroup_; }
 
-  // Also rewrites the container's /etc/hosts and /etc/resolv.conf.
-  void SetNetwork(Networks& networks, const NetworkPolicy& policy);
+  const std::string& hostname() const { return hostname_; }
+  // Nothing in it can be trusted.
+  Fd OpenRoot() const;
+
+  void SetLimits(const Limits& limits, CpuClass cpu_class) {
+    cgroup_->SetLimits(limits, cpu_class);
+  }
+  NameFiles SetNetwork(Networks& networks, const NetworkPolicy& policy);
   // Returns when nothing in it runs.
   void Kill();
 
@@ -47,5 +53,9 @@ class Cell {
   Fd listener_;
   std::shared_ptr<agent::Link> link_;
 };
+
+// Rewrites a sandbox's /etc/hosts and /etc/resolv.conf, unless it has wrecked its /etc.
+void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string& hostname,
+                    const NameFiles& names, const std::function<void()>& while_waiting = nullptr);
 
 }  // namespace dsec

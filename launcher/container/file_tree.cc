@@ -125,7 +125,7 @@ void PivotTo(const Path& tree) {
 
 void FurnishDev() {
   for (const auto& [link, target] : kDeviceLinks) {
-    Check(symlink(target, link), "cannot make {}", link);
+    if (symlink(target, link) != 0 && errno != EEXIST) FailErrno("cannot make {}", link);
   }
   MountNew("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
            "newinstance,ptmxmode=0666,mode=0620,gid=5");
@@ -207,23 +207,27 @@ void StageFileTree() {
   MountNew("sysfs", kStage / "whole-sys", kPlainData);
 }
 
-void EnterFileTree(const std::string& hostname) {
-  Check(unshare(CLONE_NEWNS), "cannot make the sandbox's mount namespace");
-  MountNew("proc", kStage / "proc", kPlainData);
-  MountNew("sysfs", kStage / "sys", MS_RDONLY | kPlainData);
+void EnterTree(const Path& tree, const Path& stage, const std::string& hostname) {
   std::map<std::string, Fd> directories;
-  for (const char* name : {"dev", "proc", "sys"}) directories[name] = CloneMount(kStage / name);
+  for (const char* name : {"dev", "proc", "sys"}) directories[name] = CloneMount(stage / name);
   std::map<std::string, Fd> files;
   for (const auto& [name, content] : NetworkFiles(hostname)) {
-    WriteFile(kStage / name, content);
-    files[name] = CloneMount(kStage / name);
+    WriteFile(stage / name, content);
+    files[name] = CloneMount(stage / name);
   }
 
-  PivotTo(StagedRoot());
+  PivotTo(tree);
   // Before /proc, whose links lead to open files wherever they are.
   PlaceNetworkFiles(files);
   for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
   FurnishDev();
+}
+
+void EnterFileTree(const std::string& hostname) {
+  Check(unshare(CLONE_NEWNS), "cannot make the sandbox's mount namespace");
+  MountNew("proc", kStage / "proc", kPlainData);
+  MountNew("sysfs", kStage / "sys", MS_RDONLY | kPlainData);
+  EnterTree(StagedRoot(), kStage, hostname);
   // A user namespace of its own would give a command every capability again. This limit is the
   // container's own, and only a capability that commands lack could raise it.
   WriteFile("/proc/sys/user/max_user_namespaces", "0");

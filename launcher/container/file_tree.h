@@ -20,6 +20,10 @@ Path StagedRoot();
 // The rest, for the container's root in that same mount namespace. It leaves for one of its own.
 void EnterFileTree(const std::string& hostname);
 
+// The part of that which confines nothing. `stage` has the mounts dev, proc and sys, and room for
+// the network's files.
+void EnterTree(const Path& tree, const Path& stage, const std::string& hostname);
+
 // The content of the files in /etc that the container has of its own, by name.
 std::map<std::string, std::string> NetworkFiles(const std::string& hostname);
 

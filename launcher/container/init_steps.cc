@@ -62,11 +62,7 @@ void MakeNamespaces(const std::string& hostname) {
     if (errno == ENOSPC) Fail("no more namespaces are allowed; raise the user.max_* sysctls");
     FailErrno("cannot make the sandbox's namespaces");
   }
-  Check(sethostname(hostname.data(), hostname.size()), "cannot set the sandbox's hostname");
-  const Fd handle(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
-  ifreq loopback{.ifr_ifrn = {"lo"}};
-  loopback.ifr_flags = IFF_UP;
-  Check(ioctl(handle.get(), SIOCSIFFLAGS, &loopback), "cannot bring loopback up");
+  NameHostAndRaiseLoopback(hostname);
 }
 
 // Until now we were the host's root, without its capabilities.
@@ -87,6 +83,14 @@ std::string LeaveHostAndBecomeRoot(int control) {
   Hear(control);  // kMapped
   BecomeContainersRoot();
   return hostname;
+}
+
+void NameHostAndRaiseLoopback(const std::string& hostname) {
+  Check(sethostname(hostname.data(), hostname.size()), "cannot set the sandbox's hostname");
+  const Fd handle(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
+  ifreq loopback{.ifr_ifrn = {"lo"}};
+  loopback.ifr_flags = IFF_UP;
+  Check(ioctl(handle.get(), SIOCSIFFLAGS, &loopback), "cannot bring loopback up");
 }
 
 void HideHostsCgroups() {

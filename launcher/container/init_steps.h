@@ -12,6 +12,8 @@ namespace dsec {
 // on nothing inside can signal it, trace it or open what it holds. Returns its hostname.
 std::string LeaveHostAndBecomeRoot(int control);
 
+void NameHostAndRaiseLoopback(const std::string& hostname);
+
 // Makes the caller's cgroup the top one that it sees.
 void HideHostsCgroups();
 

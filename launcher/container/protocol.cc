@@ -18,4 +18,11 @@ bool Is(const std::optional<Message>& message, Say kind) {
   return message && message->bytes.starts_with(static_cast<char>(kind));
 }
 
+Message AwaitReady(int socket) {
+  std::optional<Message> reply = ReceiveMessage(socket);
+  if (Is(reply, Say::kFailure)) Fail("{}", reply->bytes.substr(1));
+  if (!Is(reply, Say::kReady)) Fail("the sandbox ended while it was set up; see the kernel's log");
+  return std::move(*reply);
+}
+
 }  // namespace dsec

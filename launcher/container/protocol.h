@@ -36,4 +36,7 @@ bool Tell(int socket, Say kind, std::string_view content = {},
 
 bool Is(const std::optional<Message>& message, Say kind);
 
+// Throws what init says instead.
+Message AwaitReady(int socket);
+
 }  // namespace dsec

@@ -38,6 +38,8 @@ struct NetworkPlace {
 struct NameFiles {
   std::string hosts;  // More lines for it.
   std::string resolv_conf;
+
+  bool operator==(const NameFiles&) const = default;
 };
 
 // Safe for concurrent use, with one call at a time for each sandbox.

@@ -9,6 +9,7 @@ namespace dsec {
 namespace {
 
 constexpr int kSourceDescriptor = 3;
+constexpr int kTetherDescriptor = 4;
 constexpr size_t kMaxPaths = 1000;
 // They become arguments, for which Linux has 2 MiB by default.
 constexpr size_t kMaxPathBytes = 256 * kKiB;
@@ -32,7 +33,8 @@ CommandResult RunTethered(const std::vector<std::string>& command, SpawnOptions 
   Pipe out = MakePipe();
   Pipe err = MakePipe();
   const int input = tether.read_end.get();
-  options.descriptors.insert({{0, input}, {1, out.write_end.get()}, {2, err.write_end.get()}});
+  options.descriptors.insert(
+      {{1, out.write_end.get()}, {2, err.write_end.get()}, {kTetherDescriptor, input}});
   Process process = Process::Spawn(command, options);
   // The kernel signals a pipe's owner when its last writer goes.
   if (fcntl(input, F_SETOWN, process.pid()) != 0 || fcntl(input, F_SETSIG, SIGKILL) != 0 ||
@@ -83,14 +85,16 @@ Json Commit(Sandbox& sandbox, const CommitRequest& request, const MountOptions& 
   Json reply;
   sandbox.WithMachine([&](Machine& machine) {
     machine.WithWritableLayer([&](const WritableLayer& layer) {
-      std::vector<std::string> arguments = {PathOfFd(kSourceDescriptor) / kUpperOnDisk,
-                                            "--from-upper", "--on=" + below};
+      std::vector<std::string> arguments = {
+          layer.inner_path.empty() ? "-" : PathOfFd(kSourceDescriptor) / layer.inner_path,
+          "--from-upper", "--on=" + below};
       for (const std::string& path : request.only) arguments.push_back("--only=" + path);
       for (const auto& paths : {request.exclude, layer.ours}) {
         for (const std::string& path : paths) arguments.push_back("--omit=" + path);
       }
-      stored = Publish("build", stored, arguments, request.force, node,
-                       {.descriptors = {{kSourceDescriptor, layer.parent}}});
+      stored =
+          Publish("build", stored, arguments, request.force, node,
+                  {.descriptors = {{layer.inner_path.empty() ? 0 : kSourceDescriptor, layer.fd}}});
     });
     std::string environment = below + "," + stored.ToString();
     if (request.name.kind() == Kind::kEnvironment) {

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMaxJsonBytes = 64 * kMiB;
 
 std::vector<Route> AllRoutes() {
-  std::vector<Route> all;
+  std::vector<Route> all = {ConsoleRoute()};
   for (const auto& some : {CommandRoutes(), SandboxRoutes(), TransferRoutes(), NodeRoutes()}) {
     all.insert(all.end(), some.begin(), some.end());
   }

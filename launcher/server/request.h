@@ -54,6 +54,7 @@ std::vector<Route> NodeRoutes();
 std::vector<Route> SandboxRoutes();
 std::vector<Route> CommandRoutes();
 std::vector<Route> TransferRoutes();
+Route ConsoleRoute();
 
 // Finds the route, and runs it.
 void Dispatch(Request& request);

@@ -84,7 +84,8 @@ Json Conclude(const StartedCommand& command, const Machine& machine,
     if (const auto reason = machine.CheckReads(command.unix_milliseconds)) Fail("{}", *reason);
   } catch (const std::exception& error) {
     ending.status = kStatusOurFailure;
-    ending.problem = agent::Problem{.text = error.what()};
+    ending.problem =
+        agent::Problem{.text = error.what() + (machine.agent()->lost() ? machine.Diagnose() : "")};
   }
   result["state"] = "ended";
   result["outcome"] = OutcomeOf(ending);

@@ -102,6 +102,9 @@ void Sandbox::SettlePause() {
 
 void Sandbox::Watch() {
   if (!machine_) return;
+  if (machine_->agent()->lost()) {
+    return machine_->agent()->OnLost([this](const std::string& reason) { NoteFailure(reason); });
+  }
   machine_->agent()->OnLost(
       [&workers = services_.workers, weak = weak_from_this()](const std::string& reason) {
         workers.Run([weak, reason] {
@@ -110,8 +113,12 @@ void Sandbox::Watch() {
       });
 }
 
-void Sandbox::NoteFailure(const std::string& reason) noexcept {
-  const std::scoped_lock lock(mutex_);
+void Sandbox::NoteFailure(std::string reason) noexcept {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Machine> machine = machine_;
+  lock.unlock();
+  if (machine) BestEffort([&] { reason += machine->Diagnose(); });
+  lock.lock();
   if (removed_ || failure_) return;
   failure_ = reason;
   paused_ = false;
@@ -142,6 +149,7 @@ Json Sandbox::Describe() const {
   description["state"] = paused_ ? "paused" : "running";
   if (failure_) description["state"] = "failed";
   PutIfSet(description, "message", failure_);
+  if (machine_) PutIfSet(description, "accelerator", machine_->accelerator());
   return description;
 }
 
@@ -180,6 +188,19 @@ void Sandbox::Wake() {
 }
 
 std::shared_ptr<Machine> Sandbox::UseMachine() {
+  if (spec_.machine.disk_image) {
+    FailConflict("sandbox {} booted a disk image, and has no agent; use its console", spec_.id);
+  }
+  return AwakeMachine();
+}
+
+Console Sandbox::UseConsole() {
+  const std::optional<Console> console = AwakeMachine()->console();
+  if (!console) FailConflict("sandbox {} has no console, as only a running VM has", spec_.id);
+  return *console;
+}
+
+std::shared_ptr<Machine> Sandbox::AwakeMachine() {
   Wake();
   std::unique_lock lock(mutex_);
   std::shared_ptr<Machine> machine = machine_;

@@ -35,8 +35,9 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Cleanup Visit();
   // Resumes it if it is paused.
   void Wake();
-  // Its machine, awake. It is a conflict if it has none, or has failed.
+  // Its machine, awake. It is a conflict if it has none with an agent, or has failed.
   std::shared_ptr<Machine> UseMachine();
+  Console UseConsole();
   CommandTable::Started Run(CommandSpec command, bool paced);
 
   void Pause();
@@ -52,7 +53,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
   void SettlePause();
   void Watch();
-  void NoteFailure(const std::string& reason) noexcept;
+  void NoteFailure(std::string reason) noexcept;
+  std::shared_ptr<Machine> AwakeMachine();
   CommandTable::Seat TakeSeat();
   void RequireMachine(bool working) const;
 

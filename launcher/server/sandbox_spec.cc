@@ -86,6 +86,10 @@ SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual) {
   spec.labels = fields.TextMap("labels");
   spec.ttl = fields.Seconds("ttl_seconds");
   spec.machine.record_profile = fields.Flag("record_profile");
+  spec.machine.disk_image = fields.Text("disk_image", PATH_MAX);
+  if (spec.machine.disk_image && !spec.machine.disk_image->starts_with('/')) {
+    fields.Refuse("disk_image", "an absolute path in the environment");
+  }
   return spec;
 }
 
@@ -115,6 +119,7 @@ Json Describe(const SandboxSpec& spec) {
   object["allow"] = machine.network.allow;
   object["record_profile"] = machine.record_profile;
   PutIfSet(object, "profile_from", machine.profile_from);
+  PutIfSet(object, "disk_image", machine.disk_image);
   object["shell"] = spec.shell;
   PutProcessOptions(object, spec.process);
   PutIfSet(object, "key", spec.key);

@@ -66,6 +66,9 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
   if (spec.machine.record_profile && !backend.keeps_state()) {
     Fail(ErrorKind::kUsage, "record_profile needs a backend that keeps state; use a container");
   }
+  if (spec.machine.disk_image && !backend.boots_disk_images()) {
+    Fail(ErrorKind::kUsage, "disk_image needs the backend vm");
+  }
   networks_.Check(spec.machine.network);
 
   const Cleanup claim = spec.key ? Claim({*spec.key}) : Cleanup();

@@ -12,6 +12,7 @@
 #include "launcher/fncall_backend.h"
 #include "launcher/server/request.h"
 #include "launcher/server/token.h"
+#include "launcher/vm/backend.h"
 
 namespace dsec {
 namespace {
@@ -78,11 +79,20 @@ void Serve(const ServerOptions& options,
   NodeLayers layers(options.node);
   Networks networks(options.services);
   agent::Switchboard switchboard;
-  ContainerBackend containers({directory, OwnProgramPath().parent_path() / "dsec-agent",
-                               options.cgroup_parent, options.usual_limits, options.pool_size},
-                              layers, networks, switchboard);
+  const Path agent = OwnProgramPath().parent_path() / "dsec-agent";
+  CellPool cells({directory, agent, options.cgroup_parent, options.usual_limits, options.pool_size},
+                 switchboard);
+  ContainerBackend containers(directory, options.pool_size, cells, layers, networks, switchboard);
   FnCallBackend calls(containers, options.pool_size, options.node.linger);
-  SandboxTable table(services, {{"container", &containers}, {"fncall", &calls}}, layers, networks);
+  VmBackends vms(
+      {options.vms, {options.guest_directory, agent}, cells, layers, networks, switchboard},
+      directory);
+  SandboxTable table(services,
+                     {{"container", &containers},
+                      {"fncall", &calls},
+                      {"microvm", &vms.microvm()},
+                      {"vm", &vms.full_vm()}},
+                     layers, networks);
   ApiContext context{services, table, networks, options.node, options.usual_limits};
 
   int status = 0;

@@ -8,6 +8,7 @@
 #include "launcher/limits/limits.h"
 #include "launcher/network/network.h"
 #include "launcher/server/admission.h"
+#include "launcher/vm/options.h"
 
 namespace dsec {
 
@@ -28,6 +29,7 @@ struct ServerOptions {
   NetworkServices services;
   std::optional<std::string> cgroup_parent;
   Path guest_directory;  // Where the kernels of VMs are kept.
+  VmOptions vms;
 };
 
 // Takes over the root's sandboxes, and answers requests until `until_stopped` returns. Then it ends

@@ -7,10 +7,6 @@
 
 namespace dsec {
 
-int64_t UnixMilliseconds() {
-  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 std::string FormatTimestamp(int64_t unix_milliseconds) {
   std::string text = FormatTime(unix_milliseconds / 1000);
   return text.insert(text.size() - 1, fmt::format(".{:03}", unix_milliseconds % 1000));

@@ -5,7 +5,6 @@
 
 namespace dsec {
 
-int64_t UnixMilliseconds();
 // "2026-03-01T12:00:00.250Z".
 std::string FormatTimestamp(int64_t unix_milliseconds);
 int64_t ParseTimestamp(const std::string& text);

@@ -5,7 +5,6 @@
 
 #include "launcher/agent/task.h"
 #include "launcher/server/request.h"
-#include "launcher/server/timestamps.h"
 
 namespace dsec {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "launcher/container/protocol.h"
+#include "layerstore/codec.h"
 
 namespace dsec {
 namespace {
@@ -57,7 +58,7 @@ TEST(ProcessSpec, RefusesWhatCannotRun) {
 TEST(ProcessSpec, ReachesInitUnchanged) {
   const ProcessSpec sent = {
       {"", "a b\n\xff", ""}, {{"A", "="}, {"Z", ""}}, "/", "", StreamLayout::kTerminal, true};
-  EXPECT_THAT(DecodeProcess(EncodeProcess(sent)),
+  EXPECT_THAT(DecodeFields<ProcessSpec>(EncodeFields(sent), "process"),
               FieldsAre(sent.arguments, sent.variables, "/", "", StreamLayout::kTerminal, true));
 }
 

@@ -58,11 +58,13 @@ void SetMetricsListen(Settings& settings, const Values& values) {
   settings.metrics_listen = fmt::format("{}:{}", host, port);
 }
 
+bool IsOn(std::string_view text) {
+  if (text != "on" && text != "off") Fail(ErrorKind::kUsage, "'{}' is neither on nor off", text);
+  return text == "on";
+}
+
 void SetProfiles(Settings& settings, const Values& values) {
-  if (values.back() != "on" && values.back() != "off") {
-    Fail(ErrorKind::kUsage, "'{}' is neither on nor off", values.back());
-  }
-  settings.profiles = values.back() == "on";
+  settings.profiles = IsOn(values.back());
 }
 
 template <Duration Settings::* kField>
@@ -130,6 +132,23 @@ void SetRatio(Settings& settings, const Values& values) {
   Fail(ErrorKind::kUsage, "'{}' is not a number above 0 and up to 100000, such as 1.5", text);
 }
 
+template <bool ServerSettings::* kField>
+void SetSwitch(Settings& settings, const Values& values) {
+  settings.server.*kField = IsOn(values.back());
+}
+
+template <Duration ServerSettings::* kField>
+void SetServerDuration(Settings& settings, const Values& values) {
+  settings.server.*kField = ParseDuration(values.back());
+}
+
+void SetAccelerator(Settings& settings, const Values& values) {
+  const std::string& name = settings.server.vm_accelerator = values.back();
+  if (std::ranges::count(Values{"auto", "kvm", "tcg"}, name) == 0) {
+    Fail(ErrorKind::kUsage, "'{}' is not an accelerator; choose auto, kvm or tcg", name);
+  }
+}
+
 void SetServices(Settings& settings, const Values& values) {
   for (const std::string& value : values) {
     if (value.empty()) continue;
@@ -161,9 +180,7 @@ std::vector<SettingDefinition> ServerDefinitions() {
       {"log_size", "SIZE", "The bound of a sandbox's log, and of all removed sandboxes' logs",
        "10G", SetSize<&Server::log_size>},
       {"log_ttl", "DURATION", "How long a removed sandbox's log is kept", "7d",
-       [](Settings& settings, const Values& values) {
-         settings.server.log_ttl = ParseDuration(values.back());
-       }},
+       SetServerDuration<&Server::log_ttl>},
       {"default_memory", "SIZE", "A sandbox's memory limit", "2G",
        SetSize<&Server::default_memory>},
       {"default_cpus", "N", "A sandbox's CPU limit", "2", SetRatio<&Server::default_cpus>},
@@ -180,6 +197,18 @@ std::vector<SettingDefinition> ServerDefinitions() {
        [](Settings& settings, const Values& values) {
          settings.server.guest_directory = AbsoluteDirectory(values.back());
        }},
+      {"vm_accelerator", "NAME", "What runs VMs: kvm, tcg, or auto for a trial boot", "auto",
+       SetAccelerator},
+      {"vm_boot_timeout", "DURATION", "How long a guest may take to boot", "3m",
+       SetServerDuration<&Server::vm_boot_timeout>},
+      {"vm_templates", "on|off", "Whether VMs start from a saved guest", "on",
+       SetSwitch<&Server::vm_templates>},
+      {"vm_dax", "on|off", "Whether guests map layers as memory, or read them as disks", "on",
+       SetSwitch<&Server::vm_dax>},
+      {"vm_reclaim", "on|off", "Whether guests give back memory that they do not use", "on",
+       SetSwitch<&Server::vm_reclaim>},
+      {"vm_merge_pages", "on|off", "Whether KSM may merge identical pages of guests", "off",
+       SetSwitch<&Server::vm_merge_pages>},
   };
 }
 

@@ -31,6 +31,12 @@ struct ServerSettings {
   std::map<std::string, std::vector<std::string>> services;
   std::string cgroup;
   Path guest_directory;  // Absolute.
+  std::string vm_accelerator;
+  Duration vm_boot_timeout{};
+  bool vm_templates = false;
+  bool vm_dax = false;
+  bool vm_reclaim = false;
+  bool vm_merge_pages = false;
 };
 
 struct Settings {

@@ -35,9 +35,6 @@ prepare_guests() {
   prepare_guest "$DSEC_GUEST_DIR" bookworm ||
     say "Cannot get Debian's kernel; run: $build/bin/dsec prepare-vm --guest-dir $DSEC_GUEST_DIR --kernel FILE.deb"
   # It has DAMON.
-  if prepare_guest "$build/guest-backports" bookworm-backports; then
-    export DSEC_TEST_BACKPORTS_GUEST_DIR=$build/guest-backports
-  else
+  prepare_guest "$build/guest-backports" bookworm-backports ||
     say "Cannot get the kernel of bookworm-backports; going on without it"
-  fi
 }

@@ -1,4 +1,4 @@
-// The server starts this program. It is not for users.
+// The server starts this program, and a guest's kernel does. It is not for users.
 
 #include <unistd.h>
 
@@ -7,8 +7,19 @@
 
 #include "base/error.h"
 #include "launcher/container/spawner.h"
+#include "launcher/guest/supervisor.h"
+#include "launcher/vm/qemu/jail.h"
 
 int main(int argc, char** argv) {
+  if (getpid() == 1 && std::string_view(argv[0]) == "/init") dsec::guest::RunSupervisor();
+  if (argc > 4 && std::string_view(argv[1]) == "jail") {
+    try {
+      dsec::qemu::RunJailed({argv + 2, argv + argc});
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "dsec-agent: %s\n", error.what());
+    }
+    return 1;
+  }
   if (argc != 2 || std::string_view(argv[1]) != "spawn") {
     std::fputs("dsec-agent: `dsec serve` starts this program; it has no use alone\n", stderr);
     return 2;

@@ -30,7 +30,13 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
       .log_bytes = server.log_size,
       .log_age = server.log_ttl,
       .services = server.services,
-      .guest_directory = server.guest_directory};
+      .guest_directory = server.guest_directory,
+      .vms = {.accelerator = server.vm_accelerator,
+              .templates = server.vm_templates,
+              .dax = server.vm_dax,
+              .reclaims = server.vm_reclaim,
+              .merges_pages = server.vm_merge_pages,
+              .boot_timeout = server.vm_boot_timeout}};
   CheckLimits(options.usual_limits);
   if (!server.cgroup.empty()) options.cgroup_parent = server.cgroup;
   if (!settings.token.empty()) options.token = settings.token;

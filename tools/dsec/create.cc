@@ -16,6 +16,7 @@ struct Arguments {
   std::optional<std::string> ttl;
   bool record_profile = false;
   std::optional<std::string> profile_from;
+  std::optional<std::string> disk_image;
 };
 
 Json Describe(const Arguments& arguments, const std::string& environment) {
@@ -28,6 +29,7 @@ Json Describe(const Arguments& arguments, const std::string& environment) {
   }
   if (arguments.record_profile) request["record_profile"] = true;
   if (arguments.profile_from) request["profile_from"] = *arguments.profile_from;
+  if (arguments.disk_image) request["disk_image"] = *arguments.disk_image;
   return request;
 }
 
@@ -44,6 +46,8 @@ void AddCreate(Command& program) {
                "When it is removed, publish what it read as a profile");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Borrow this environment's profiles");
+  command.Option("--disk-image", "PATH", arguments.disk_image,
+                 "With --backend vm: boot this raw or qcow2 file of the environment");
   const SettingFlags& flags = AddClientFlags(command);
   const std::string& environment = AddEnvironment(command);
   command.OnRun([&arguments, &flags, &environment] {

@@ -23,6 +23,7 @@ void DefineAll(Command program) {
   AddExec(program);
   AddCp(program);
   AddPort(program);
+  AddConsole(program);
   AddNetwork(program);
   AddCommit(program);
   AddFork(program);

@@ -48,6 +48,7 @@ Json DescribeSandbox(const Arguments& arguments, const std::string& environment)
 
 int RunThrough(Api api, const Json& sandbox, const RunRequest& request,
                const std::optional<std::string>& commit) {
+  // One that fails to start is left to its time to live.
   const std::string id = CreateSandbox(api, sandbox);
   const Cleanup remove([&] { ActOnSandbox(api, "remove", id, {.patience = kRemovalPatience}); });
   const int status = Report(RunOnServer(api, id, request));

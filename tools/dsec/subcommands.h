@@ -7,6 +7,7 @@ namespace dsec {
 
 void AddCommit(Command& program);
 void AddConfig(Command& program);
+void AddConsole(Command& program);
 void AddCp(Command& program);
 void AddCreate(Command& program);
 void AddDoctor(Command& program);

@@ -10,7 +10,12 @@ import pytest
 
 from support.helpers import unique
 
-BACKENDS = [("container", "stateful"), ("fncall", "stateless")]
+BACKENDS = [
+    ("container", "stateful"),
+    ("fncall", "stateless"),
+    ("microvm", "stateful"),
+    ("vm", "stateful"),
+]
 
 
 def pytest_generate_tests(metafunc):

@@ -12,6 +12,8 @@ import dsec
 
 TOP = Path(__file__).parents[3]
 PROGRAMS = TOP / "build/bin"
+# Nodes share it, so that they fetch one kernel and make one trial of KVM.
+GUESTS = TOP / "build/guest"
 _CLONE_NEWNS = 0x20000
 
 
@@ -78,7 +80,7 @@ class Node:
         """Takes effect at the next start."""
         texts = {
             name: value if isinstance(value, list) else str(value)
-            for name, value in settings.items()
+            for name, value in {"guest_dir": GUESTS, **settings}.items()
         }
         Path(self.variables["DSEC_CONFIG"]).write_text(json.dumps(texts))
 

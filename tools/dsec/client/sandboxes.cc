@@ -49,7 +49,10 @@ Json ParseLabels(const std::vector<std::string>& words) {
 
 std::string CreateSandbox(Api& api, Json request) {
   if (!request.contains("key")) request["key"] = NewKey();
-  return api.Call("POST", "/v1/sandboxes", request).at("id");
+  const Json sandbox = api.Call("POST", "/v1/sandboxes", request);
+  std::string id = sandbox.at("id");
+  if (sandbox.value("state", "") != "failed") return id;
+  Fail("sandbox {} has failed: {}", id, sandbox.value("message", ""));
 }
 
 void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Retry retry) {

@@ -146,6 +146,7 @@ class Sandbox(_Facade[AsyncSandbox]):
     upload = _blocking(AsyncSandbox.upload)
     download = _blocking(AsyncSandbox.download)
     connect = _blocking(AsyncSandbox.connect)
+    console = _blocking(AsyncSandbox.console)
     forward = _blocking(AsyncSandbox.forward)
     set_network = _blocking(AsyncSandbox.set_network)
     pause = _blocking(AsyncSandbox.pause)

@@ -75,12 +75,14 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
         ttl: Duration | None = None,
         record_profile: bool = False,
+        disk_image: str | None = None,
         keep: bool = False,
         **options: Unpack[SandboxOptions],
     ) -> AsyncSandbox:
         """Creates a sandbox, or returns the one that has `key`.
 
         `environment` is layers and environments, bottom first, in a list or between commas.
+        `disk_image` is the path in it of a raw or qcow2 disk, for the backend `vm` to boot.
         """
         body = sandbox_body(environment, options) | encode(
             backend=backend,
@@ -88,6 +90,7 @@ class AsyncClient:
             labels=labels,
             ttl=ttl,
             record_profile=record_profile,
+            disk_image=disk_image,
         )
         fields = await self._link.json(Request("POST", "/v1/sandboxes", body=body))
         return AsyncSandbox(self._link, fields, keep=keep)

@@ -87,6 +87,8 @@ class SandboxInfo(_Model):
     ttl_seconds: float | None
     created_at: datetime
     forked_from: str | None
+    accelerator: str | None
+    """`kvm` or `tcg`, for a VM."""
 
 
 def parse_sandbox(fields: Json) -> SandboxInfo:
@@ -108,6 +110,7 @@ def parse_sandbox(fields: Json) -> SandboxInfo:
         ttl_seconds=fields.get("ttl_seconds"),
         created_at=_time(fields["created_at"]),
         forked_from=fields.get("forked_from"),
+        accelerator=fields.get("accelerator"),
     )
 
 

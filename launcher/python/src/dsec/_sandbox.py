@@ -150,6 +150,10 @@ class AsyncSandbox:
         """Returns a plain socket that is connected to a TCP port on the sandbox's loopback."""
         return await _ports.connect(self._link, f"{self._path}/ports/{port:d}")
 
+    async def console(self) -> socket.socket:
+        """Returns a socket on a VM's serial console. It starts with what was printed so far."""
+        return await _ports.connect(self._link, f"{self._path}/console")
+
     async def forward(self, port: int, *, local_port: int = 0) -> _ports.Forwarder:
         """Listens on this machine's loopback, by default at a free port, and leads to `port`."""
         if not 0 < port < 65536:
@@ -193,7 +197,10 @@ class AsyncSandbox:
         labels: Mapping[str, str] | None = None,
         keep: bool = False,
     ) -> list[AsyncSandbox]:
-        """Starts sandboxes on copies of its disk. Copy N, from 0, has the key `KEY/N`."""
+        """Starts sandboxes on copies of its disk, and of a VM's memory.
+
+        Copy N, from 0, has the key `KEY/N`.
+        """
         body = encode(count=count, key=key_or_random(key), labels=labels)
         answer = await self._link.json(Request("POST", f"{self._path}/fork", body=body))
         return [AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"]]

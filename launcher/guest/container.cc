@@ -1,0 +1,25 @@
+#include <csignal>
+
+#include "base/mount.h"
+#include "launcher/container/agent_init.h"
+#include "launcher/container/bare_container.h"
+#include "launcher/guest/root.h"
+#include "launcher/guest/workload.h"
+
+namespace dsec::guest {
+
+Workload StartContainer(const Start& start, AgentPlace place, int agents) {
+  auto [bare, init] = StartBareContainer(RunAgentInit, agents, SIGCHLD);
+  Workload workload{.hostname = bare.AwaitReady().bytes.substr(1)};
+  const Fd root = MountRoot(start, bare.owners());
+  bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); });
+  PrepareAgent(bare.control.get(), place.listener.get(), place.cgroup.OpenForAgent(),
+               start.latency_class ? CpuClass::kLatency : CpuClass::kBestEffort);
+  bare.AwaitReady();
+  init.Release();
+  workload.agent = std::move(bare.control);
+  workload.processes.push_back(std::move(bare.process));
+  return workload;
+}
+
+}  // namespace dsec::guest

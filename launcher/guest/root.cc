@@ -1,0 +1,76 @@
+#include "launcher/guest/root.h"
+
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/mount.h"
+#include "fs/overlay.h"
+#include "launcher/agent/transfers.h"
+#include "launcher/container/file_tree.h"
+#include "launcher/guest/boot.h"
+
+namespace dsec::guest {
+namespace {
+
+const Path kDisk = "/disk";
+
+Path MountDisk(const std::string& address, Path place, const char* type, unsigned long flags,
+               const char* options) {
+  MakeDirectories(place, 0700);
+  Mount(FindDisk(address), place, type, flags, options).Release();
+  return place;
+}
+
+}  // namespace
+
+Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
+  MountDisk(start.disk, kDisk, "ext4", MS_NOATIME,
+            "noinit_itable,no_prefetch_block_bitmaps,nobarrier,inode_readahead_blks=0,"
+            "errors=continue");
+  // Before Linux 6.3, a tmpfs can neither map owners nor hold users' xattrs.
+  OverlayPlan plan{.source = "dsec",
+                   .directories = start.directories,
+                   .scratch = kDisk / "scratch",
+                   .writable = {{kDisk / kUpperOnDisk, kDisk / "work"}},
+                   .attributes = owners ? MOUNT_ATTR_NODEV : 0U,
+                   .owners = owners};
+  for (const std::string& layer : start.layers) {
+    plan.layers.push_back(CloneMount(MountDisk(layer, Path("/layers") / layer, "erofs", MS_RDONLY,
+                                               start.dax ? "dax=always" : "")));
+  }
+  return MountOverlay(plan);
+}
+
+Packer::Packer() {
+  Pipe tar = MakePipe();
+  Pipe errors = MakePipe();
+  const pid_t pid = Check(fork(), "cannot pack the writable layer");
+  if (pid == 0) {
+    try {
+      Check(dup2(tar.write_end.get(), STDOUT_FILENO), "cannot pack the writable layer");
+      agent::SendLayer(kDisk / kUpperOnDisk);
+      _exit(0);
+    } catch (const std::exception& error) {
+      BestEffort([&] { WriteAll(errors.write_end.get(), error.what(), "a pipe"); });
+      _exit(1);
+    }
+  }
+  writer_ = Process(pid);
+  tar_ = std::move(tar.read_end);
+  errors_ = std::move(errors.read_end);
+}
+
+std::vector<std::string> Packer::OurPaths() { return MountPointsIn(kDisk / kUpperOnDisk); }
+
+std::string Packer::Read() {
+  std::string part(agent::kPieceBytes, '\0');
+  part.resize(ReadUpTo(tar_.get(), part, "the writable layer"));
+  if (part.empty() && writer_.Wait() != 0) {
+    Fail("cannot pack the writable layer: {}", ReadToEnd(errors_.get(), "a pipe"));
+  }
+  return part;
+}
+
+}  // namespace dsec::guest

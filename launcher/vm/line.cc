@@ -1,0 +1,112 @@
+#include "launcher/vm/line.h"
+
+#include <sys/eventfd.h>
+
+#include "base/socket.h"
+
+namespace dsec {
+namespace {
+
+using guest::PacketKind;
+
+constexpr size_t kMostAnswerBytes = 2 * agent::kPieceBytes;
+// Neither side is read while this much waits for the other.
+constexpr size_t kMostWaitingBytes = agent::kPieceBytes;
+
+}  // namespace
+
+GuestLine::GuestLine(agent::Switchboard& switchboard)
+    : wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
+  auto [ours, links] = MakeSocketPair();
+  stream_.emplace(std::move(ours));
+  link_ = switchboard.Connect(std::move(links));
+}
+
+void GuestLine::Wake() const { eventfd_write(wake_.get(), 1); }
+
+void GuestLine::Attach(Fd port) {
+  packets_.emplace(std::move(port), kMostAnswerBytes);
+  if (!std::exchange(greeted_, true)) packets_->Greet();
+  stopping_ = false;
+  thread_ = std::thread([this] { Pump(); });
+}
+
+void GuestLine::Detach() noexcept {
+  if (!thread_.joinable()) return;
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  lock.unlock();
+  Wake();
+  thread_.join();
+  packets_.reset();
+}
+
+void GuestLine::PassStream(bool on) {
+  const std::scoped_lock lock(mutex_);
+  passing_ = on;
+  Wake();
+}
+
+uint64_t GuestLine::Post(std::string order) {
+  const std::scoped_lock lock(mutex_);
+  if (!packets_) Fail("the VM is not running");
+  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{++last_id_, std::move(order)}));
+  Wake();
+  return last_id_;
+}
+
+agent::Response GuestLine::Await(uint64_t id, Duration patience) {
+  std::unique_lock lock(mutex_);
+  answered_.wait_for(lock, patience, [&] { return last_answer_.id == id || !problem_.empty(); });
+  if (last_answer_.id == id) return std::exchange(last_answer_, {});
+  if (!problem_.empty()) Fail("{}", problem_);
+  Fail("the guest did not answer within {:g} s", std::chrono::duration<double>(patience).count());
+}
+
+void GuestLine::Advance() {
+  agent::Channel& port = packets_->port();
+  const bool open = stream_->unsent() >= kMostWaitingBytes || port.Fill();
+  while (std::optional<guest::Packet> packet = packets_->Next()) {
+    if (packet->kind == PacketKind::kStream) {
+      stream_->SendBytes(packet->content);
+    } else {
+      last_answer_ = DecodeFields<agent::Response>(packet->content, "answer");
+      answered_.notify_all();
+    }
+  }
+  if (passing_ && port.unsent() < kMostWaitingBytes) {
+    stream_->Fill();
+    if (!stream_->unread().empty()) packets_->Send(PacketKind::kStream, stream_->unread());
+    stream_->Consume(stream_->unread().size());
+  }
+  stream_->Flush();
+  port.Flush();
+  if (!open) Fail("the VM has ended");
+}
+
+void GuestLine::Pump() noexcept {
+  std::unique_lock lock(mutex_);
+  try {
+    while (!stopping_) {
+      const agent::Channel& port = packets_->port();
+      pollfd watched[] = {{wake_.get(), POLLIN},
+                          stream_->Watch(passing_ && port.unsent() < kMostWaitingBytes),
+                          port.Watch(stream_->unsent() < kMostWaitingBytes)};
+      lock.unlock();
+      poll(watched, std::size(watched), -1);
+      lock.lock();
+      if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_.get(), &count);
+      if ((watched[1].revents & POLLHUP) != 0) Fail("the sandbox has ended");
+      Advance();
+    }
+    return;
+  } catch (const Error& error) {
+    const bool garbage = error.kind() == ErrorKind::kDamaged;
+    problem_ = (garbage ? "the guest sent garbage: " : "") + std::string(error.what());
+  }
+  answered_.notify_all();
+  lock.unlock();
+  link_->Close(problem_);
+}
+
+}  // namespace dsec
