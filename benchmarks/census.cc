@@ -123,6 +123,15 @@ std::set<pid_t> Census::Processes() const {
   return found;
 }
 
+double Census::PrivateMemory() const {
+  double bytes = 0;
+  for (const pid_t pid : Processes()) {
+    Counts sizes = ParseSizes(ReadIfThere(Proc(pid) / "smaps_rollup"));
+    bytes += sizes["Private_Clean"] + sizes["Private_Dirty"];
+  }
+  return bytes;
+}
+
 double Census::ProcessMemory() const {
   double bytes = 0;
   for (const pid_t pid : Processes())

@@ -21,14 +21,15 @@ class Census {
  public:
   Census();
 
+  std::set<pid_t> Processes() const;
   // Their proportional set sizes: a shared page counts once among them.
   double ProcessMemory() const;
+  // The pages that each of them alone has.
+  double PrivateMemory() const;
   // "processes", "descriptors", "mounts", "cgroups" and "loops". The node must have a container.
   Counts Resources(const Node& node) const;
 
  private:
-  std::set<pid_t> Processes() const;
-
   std::set<pid_t> earlier_;
 };
 
