@@ -1,5 +1,6 @@
 #include "launcher/network/filter_programs.h"
 
+#include <bpf/libbpf.h>
 #include <linux/if_ether.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
@@ -41,7 +42,7 @@ class Writer : BpfCode {
 
   // connect() and sendmsg(). These see the address before any NAT on the node, and a refusal
   // here reaches the sandbox at once.
-  std::vector<bpf_insn> Approach(int family) {
+  std::vector<bpf_insn> Approach(int family, bool sets_errno) {
     Take(BPF_H, kProtocol, kContext, offsetof(bpf_sock_addr, protocol));
     Take(BPF_H, kPort, kContext, offsetof(bpf_sock_addr, user_port));
     if (family == AF_INET) {
@@ -56,7 +57,8 @@ class Writer : BpfCode {
     PointAtStack(kR3, kScratch);
     Set(kR4, BPF_ANY);
     Call(BPF_FUNC_map_update_elem);
-    return Finish();
+    // slirp answers any other error with ICMP, which a VM's own slirp does not pass on.
+    return Finish(sets_errno ? ECONNREFUSED : 0);
   }
 
   // Stops open connections when the policy changes. It also catches every address of the node,
@@ -217,12 +219,16 @@ class Writer : BpfCode {
     PointAtStack(kR2, kFlow);
   }
 
-  std::vector<bpf_insn> Finish() {
+  std::vector<bpf_insn> Finish(int error_number = 0) {
     Place(allow_);
     Return(1);
     // The kernel refuses code that cannot be reached.
     if (!deny_.jumps.empty()) {
       Place(deny_);
+      if (error_number != 0) {
+        Set(kR1, -error_number);
+        Call(BPF_FUNC_set_retval);
+      }
       Return(0);
     }
     return instructions();
@@ -237,11 +243,14 @@ class Writer : BpfCode {
 
 std::vector<FilterProgram> FilterPrograms(const FilterMaps& maps) {
   constexpr bpf_prog_type kOnAddress = BPF_PROG_TYPE_CGROUP_SOCK_ADDR;
+  // Since Linux 6.1.
+  static const bool sets_errno =
+      libbpf_probe_bpf_helper(kOnAddress, BPF_FUNC_set_retval, nullptr) == 1;
   return {
-      {kOnAddress, BPF_CGROUP_INET4_CONNECT, Writer(maps).Approach(AF_INET)},
-      {kOnAddress, BPF_CGROUP_INET6_CONNECT, Writer(maps).Approach(AF_INET6)},
-      {kOnAddress, BPF_CGROUP_UDP4_SENDMSG, Writer(maps).Approach(AF_INET)},
-      {kOnAddress, BPF_CGROUP_UDP6_SENDMSG, Writer(maps).Approach(AF_INET6)},
+      {kOnAddress, BPF_CGROUP_INET4_CONNECT, Writer(maps).Approach(AF_INET, sets_errno)},
+      {kOnAddress, BPF_CGROUP_INET6_CONNECT, Writer(maps).Approach(AF_INET6, sets_errno)},
+      {kOnAddress, BPF_CGROUP_UDP4_SENDMSG, Writer(maps).Approach(AF_INET, sets_errno)},
+      {kOnAddress, BPF_CGROUP_UDP6_SENDMSG, Writer(maps).Approach(AF_INET6, sets_errno)},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_EGRESS, Writer(maps).Egress()},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_INGRESS, Writer(maps).Ingress()},
   };

@@ -51,8 +51,10 @@ def test_every_route_answers_as_described(api, client, images, job):
     server = {"command": "probe echo 80", "reply": "started", "open_stdin": True, "terminal": {}}
     command = f"{base}/commands/{api.post(f'{base}/commands', json=server).json()['number']}"
     connect_when_listening(client.get(sandbox_id), 80).close()
-    with api.stream("GET", f"{base}/ports/80", headers={"Connection": "Upgrade", "Upgrade": "tcp"}):
-        pass
+    machine = api.post("/v1/sandboxes", json=options | {"backend": "microvm", "labels": job}).json()
+    for path in (f"{base}/ports/80", f"/v1/sandboxes/{machine['id']}/console"):
+        with api.stream("GET", path, headers={"Connection": "Upgrade", "Upgrade": "tcp"}):
+            pass
     api.post(f"{command}/input", content=b"x")
     api.put(f"{command}/terminal", json={"rows": 1})
     api.get(command)

@@ -62,7 +62,15 @@ class Images:
 
     @cached_property
     def debian(self):
-        tar = TOP / "build/images/tests.tar"
+        return self._from_tar("tests.tar")
+
+    @cached_property
+    def system(self):
+        """Debian with its kernel and systemd."""
+        return self._from_tar("system.tar")
+
+    def _from_tar(self, name):
+        tar = TOP / "build/images" / name
         if not tar.exists():
             pytest.skip(f"needs {tar}, which `tools/dev test` makes")
         return self.build("base", tar)
