@@ -55,6 +55,8 @@ Fd SetUpMachine() {
   MountNew("proc", "/proc");
   MountNew("sysfs", "/sys");
   MountNew("cgroup2", "/sys/fs/cgroup");
+  // As in a container, the limit is on the memory that is used, and not on what is asked for.
+  WriteFile("/proc/sys/vm/overcommit_memory", "1");
   const rlimit descriptors{1024, 1 << 20};
   setrlimit(RLIMIT_NOFILE, &descriptors);
   Fd first = Open("/proc/self/ns/mnt", O_RDONLY);

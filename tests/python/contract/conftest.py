@@ -1,6 +1,6 @@
 """The one contract that every backend keeps. To add a backend, add it to BACKENDS.
 
-A test runs on every backend, unless it is marked `stateful` or `stateless`. Some backends are slow,
+A test runs on every backend, unless it has a mark of pytest.ini. Some backends are slow,
 so a test that does no harm uses a shared sandbox, and no test assumes any speed.
 """
 
@@ -10,18 +10,18 @@ import pytest
 
 from support.helpers import unique
 
-BACKENDS = [
-    ("container", "stateful"),
-    ("fncall", "stateless"),
-    ("microvm", "stateful"),
-    ("vm", "stateful"),
-]
+BACKENDS = {
+    "container": {"stateful", "contained"},
+    "fncall": {"stateless", "contained"},
+    "microvm": {"stateful", "contained", "guest"},
+    "vm": {"stateful", "guest"},
+}
 
 
 def pytest_generate_tests(metafunc):
     kinds = {marker.name for marker in metafunc.definition.iter_markers()}
-    kinds &= {"stateful", "stateless"}
-    metafunc.parametrize("backend", [name for name, kind in BACKENDS if kind in kinds or not kinds])
+    kinds &= {"stateful", "stateless", "contained"}
+    metafunc.parametrize("backend", [name for name, traits in BACKENDS.items() if kinds <= traits])
 
 
 @pytest.fixture
@@ -65,4 +65,10 @@ def folder():
 
 @pytest.fixture
 def stateful(backend):
-    return dict(BACKENDS)[backend] == "stateful"
+    return "stateful" in BACKENDS[backend]
+
+
+@pytest.fixture
+def guest(backend):
+    """Whether it has a kernel of its own."""
+    return "guest" in BACKENDS[backend]

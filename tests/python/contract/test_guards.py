@@ -11,6 +11,7 @@ def test_a_command_inherits_no_descriptor_of_ours(sandbox):
     assert output(sandbox, ["ls", "/proc/self/fd"]).split() == ["0", "1", "2", "3"]
 
 
+@pytest.mark.contained
 def test_no_socket_log_or_process_of_ours_is_in_reach(create, node):
     sandbox = create()
     script = f"""
@@ -33,12 +34,14 @@ def test_no_socket_log_or_process_of_ours_is_in_reach(create, node):
 @pytest.mark.parametrize(
     "path", ["self/exe", "1/exe", "1/environ", "1/maps", "self/fd/3", "1/fd/3"]
 )
+@pytest.mark.contained
 def test_a_transfer_cannot_be_led_to_our_own_files(sandbox, folder, path):
     output(sandbox, ["ln", "-s", f"/proc/{path}", folder])
     with pytest.raises((dsec.NotFoundError, dsec.ConflictError)):
         sandbox.read_file(folder)
 
 
+@pytest.mark.contained
 def test_killing_everything_does_not_end_the_sandbox(create):
     sandbox = create()
     result = sandbox.exec("kill -STOP 1; kill -9 1; kill -TERM 1; kill -9 -1; echo on")
@@ -46,6 +49,7 @@ def test_killing_everything_does_not_end_the_sandbox(create):
     assert sandbox.exec(["true"]).ok
 
 
+@pytest.mark.contained
 def test_no_limit_can_be_put_on_the_agent(create, images):
     sandbox = create(images.debian)
     result = sandbox.exec("prlimit --pid 1 --nofile=0:0 --as=1:1 || sleep 1000", timeout=5)
@@ -93,6 +97,7 @@ def test_replacing_the_images_tools_alters_nothing_of_ours(create, images, tmp_p
 
 
 @pytest.mark.parametrize("name", ["kpagecgroup", "kpageflags", "kpagecount", "kcore", "keys"])
+@pytest.mark.contained
 def test_the_kernels_page_files_are_masked(sandbox, name):
     # An unmasked one is a regular file, whether or not this root may read it.
     result = sandbox.exec(
@@ -101,6 +106,7 @@ def test_the_kernels_page_files_are_masked(sandbox, name):
     assert result.ok, result
 
 
+@pytest.mark.contained
 def test_dangerous_system_calls_are_denied(sandbox):
     errors = dict(line.split() for line in output(sandbox, ["probe", "calls"]).splitlines())
     assert errors.pop("FIONREAD") == "ok"
@@ -109,9 +115,11 @@ def test_dangerous_system_calls_are_denied(sandbox):
     assert output(sandbox, "grep Seccomp: /proc/self/status").split() == ["Seccomp:", "2"]
 
 
+@pytest.mark.contained
 def test_a_user_namespace_is_no_way_to_mount(sandbox):
     assert not sandbox.exec("unshare -Urm mount -t tmpfs none /tmp").ok
 
 
+@pytest.mark.contained
 def test_root_cannot_make_a_device(sandbox, folder):
     assert not sandbox.exec(f"mknod {folder} c 1 5 && head -c1 {folder}").ok

@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from support.helpers import output
+from support.helpers import eventually, output
 from support.web import failing_store
 
 
-def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend):
+def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend, guest):
     layer = images.of_files("workspace", {"blob": os.urandom(1 << 20)})
     base = images.busybox
     with failing_store(images.store) as (url, outage):
@@ -30,6 +30,10 @@ def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend):
         assert waiting.wait().ok
 
         outage.clear()
+        if guest:
+            # Its layers are its memory, and no kernel survives a page that cannot be had.
+            eventually(lambda: reader.refresh().state == "failed")
+            reader = client.create([base, layer], backend=backend)
         assert output(reader, "cat /blob | wc -c") == f"{1 << 20}\n"
 
 

@@ -91,6 +91,8 @@ def scheduling(sandbox):
     return dict(line.split() for line in output(sandbox, ["probe", "scheduling"]).splitlines())
 
 
+# A whole VM has its class on the node, which vms/test_confinement.py checks.
+@pytest.mark.contained
 def test_best_effort_work_is_idle_and_cannot_leave_that_class(sandbox, create):
     assert scheduling(sandbox).items() >= {"idle": "1", "still-idle": "1"}.items()
     assert scheduling(create(cpu_class="latency"))["idle"] == "0"

@@ -89,7 +89,7 @@ def test_grading_is_out_of_the_agents_reach(create, images):
     assert grade(cheats) == 1
 
 
-def test_forks_start_from_the_disk_and_then_part(create, job):
+def test_forks_start_from_the_disk_and_then_part(create, job, guest):
     parent = create(memory="200M", env={"A": "1"}, labels={"role": "parent"})
     output(parent, CHANGES + "sleep 1000 >/dev/null 2>&1 &")
     children = parent.fork(3, labels={"role": "child"})
@@ -101,8 +101,9 @@ def test_forks_start_from_the_disk_and_then_part(create, job):
         output(child, f"echo {number} >>/testbed/file")
     parent.remove()
     for number, child in enumerate(children):
-        script = "cat /testbed/file; echo $A; test ! -e /bin/vi && ! pidof sleep"
+        script = "cat /testbed/file; echo $A; test ! -e /bin/vi"
         assert output(child, script) == f"work\n{number}\n1\n"
+        assert child.exec("pidof sleep").ok == guest
 
 
 def test_a_fork_with_a_key_makes_only_what_is_missing(create):
