@@ -3,6 +3,8 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/mount.h"
@@ -23,6 +25,17 @@ Path MountDisk(const std::string& address, Path place, const char* type, unsigne
   return place;
 }
 
+bool HasDebugger(const Fd& layer) {
+  const Path place = PathOfFd(layer.get());
+  for (const char* folder : {"bin", "usr/bin", "usr/local/bin"}) {
+    for (const char* name : {"gdb", "gdb-multiarch", "gdbserver", "lldb", "radare2", "dlv"}) {
+      std::error_code absent;
+      if (exists(symlink_status(place / folder / name, absent))) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
@@ -36,9 +49,18 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
                    .writable = {{kDisk / kUpperOnDisk, kDisk / "work"}},
                    .attributes = owners ? MOUNT_ATTR_NODEV : 0U,
                    .owners = owners};
-  for (const std::string& layer : start.layers) {
-    plan.layers.push_back(CloneMount(MountDisk(layer, Path("/layers") / layer, "erofs", MS_RDONLY,
-                                               start.dax ? "dax=always" : "")));
+  const auto mount_layers = [&](const char* options) {
+    for (const std::string& layer : start.layers) {
+      plan.layers.push_back(
+          CloneMount(MountDisk(layer, Path("/layers") / layer, "erofs", MS_RDONLY, options)));
+    }
+  };
+  mount_layers(start.dax ? "dax=always" : "");
+  // To set a breakpoint in a DAX page, Linux copies it from the debugger's memory by mistake.
+  if (start.dax && std::ranges::any_of(plan.layers, HasDebugger)) {
+    plan.layers.clear();
+    for (const std::string& layer : start.layers) umount((Path("/layers") / layer).c_str());
+    mount_layers("");
   }
   return MountOverlay(plan);
 }

@@ -42,7 +42,7 @@ class CommandLine {
 
   void AddMachine() {
     // `microvm` has no virtio-pmem. With the version, a saved VM loads after QEMU is upgraded.
-    Add("-machine", "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,{}",
+    Add("-machine", "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
         hardware_.has_agent ? "sata=off" : "graphics=off");
     Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128");
     // Five levels of page tables only slow an emulated guest.
@@ -126,6 +126,8 @@ class CommandLine {
         "i8042.nokbd i8042.noaux cryptomgr.notests";
     // Emulated code does not speculate as the guest's kernel fears.
     if (!hardware_.kvm) line += " mitigations=off";
+    // QEMU 7.2's cmpxchg16b may spoil the flags, from which the kernel then restores interrupts.
+    if (!hardware_.kvm) line += " clearcpuid=141";
     if (hardware_.reclaims) {
       // DAMON drops file pages that have lain unused for 20 s, however much memory is free. A
       // kernel without it ignores these.

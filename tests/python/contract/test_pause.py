@@ -78,14 +78,21 @@ def test_the_time_to_live_stops_meanwhile(create, client, job):
     assert ids(client.list(job)) == [paused.id]
 
 
-def test_its_memory_is_reclaimed(create):
+def test_its_memory_is_reclaimed(create, guest):
     sandbox = create()
+
+    def share_in_memory():
+        if guest:
+            # Its kernel hides from a user namespace which pages it has.
+            return int(output(sandbox, "grep ^Cached: /proc/meminfo").split()[1]) / (32 << 10)
+        return float(output(sandbox, ["probe", "in-memory", "/cached"]))
+
     output(
         sandbox, "dd if=/dev/urandom of=/cached bs=1M count=32 conv=fsync && md5sum /cached >/sum"
     )
-    assert float(output(sandbox, ["probe", "in-memory", "/cached"])) > 0.9
+    assert share_in_memory() > 0.9
     sandbox.pause()
-    assert float(output(sandbox, ["probe", "in-memory", "/cached"])) < 0.5
+    assert share_in_memory() < 0.5
     assert sandbox.exec("md5sum -c /sum").ok
 
 

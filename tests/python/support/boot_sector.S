@@ -7,7 +7,9 @@ start:
   xor %ax, %ax
   mov %ax, %ds
   mov %ax, %es
-  sti
+  // On each tick of its clock, the BIOS would take keys from the port too.
+  mov $0xff, %al
+  out %al, $0x21
   mov $(0x7c00 + greeting - start), %si
 1:
   lodsb
@@ -15,7 +17,7 @@ start:
   cmp $'\n', %al
   jne 1b
 next:
-  hlt
+  pause
   mov $(kPort + 5), %dx
   in %dx, %al
   test $1, %al
@@ -40,7 +42,6 @@ transfer:
   mov $2, %cx
   mov $0x80, %dx
   int $0x13
-  sti
   ret
 greeting:
   .ascii "booted\n"

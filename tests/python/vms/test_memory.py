@@ -9,7 +9,8 @@ from support.hosts import emulators, memory
 from support.node import TOP
 
 # Holds 200 MiB until its input ends.
-HOLD = """dd if=/dev/zero bs=200M count=1 iflag=fullblock | { head -c1; echo ready; read _; }"""
+HOLD = """exec 3<&0
+    dd if=/dev/zero bs=200M count=1 iflag=fullblock | { head -c1; echo ready; read _ <&3; }"""
 
 
 def start(node, environment):

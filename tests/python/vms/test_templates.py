@@ -11,7 +11,7 @@ USE_AND_FREE = "dd if=/dev/urandom of=/dev/null bs=150M count=1 iflag=fullblock"
 
 def fingerprints(node):
     return {
-        path: (hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_blocks)
+        path: (hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_mtime_ns)
         for path in (node.root / "server/templates").glob("*/*")
     }
 
