@@ -71,6 +71,10 @@ class Machine {
   virtual void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) = 0;
   virtual std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) = 0;
 
+  // For a paused one. Links or writes into `directory` what Backend::Import() needs. It is on the
+  // server's filesystem.
+  virtual void Export(const Path& directory) = 0;
+
   // Needs `record_profile`.
   virtual void PublishProfile() = 0;
   // Returns when nothing in it runs, and its layers are released. The rest goes in the background.
@@ -82,13 +86,20 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  // Whether the node has the programs that it needs.
+  virtual bool is_installed() const { return true; }
   // If not, each command gets a machine of its own.
   virtual bool keeps_state() const { return true; }
+  // Whether what it imports has its processes still.
+  virtual bool moves_processes() const { return false; }
   virtual bool boots_disk_images() const { return false; }
 
   virtual std::unique_ptr<Machine> Create(const MachineSpec& spec) = 0;
   // If it has died meanwhile, its agent is lost from the start.
   virtual std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) = 0;
+  // Takes the files that Export() left on another node, whose Record() is `record`. It is paused.
+  virtual std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
+                                          const MachineSpec& spec) = 0;
   // Removes what earlier processes left, and nothing has adopted. Call it before any Create().
   virtual void RemoveAbandoned() {}
   // Removes all that no sandbox needs, before the process ends.

@@ -17,6 +17,10 @@ class FnCallBackend : public Backend {
   std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) override {
     return containers_.Adopt(record, spec);
   }
+  std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
+                                  const MachineSpec& spec) override {
+    return containers_.Import(record, directory, spec);
+  }
   void Retire() override { ready_.Close(); }
 
  private:

@@ -118,6 +118,11 @@ class ContainerBackend::ContainerMachine : public Machine {
     return copies;
   }
 
+  void Export(const Path& directory) override {
+    disk_->Sync();
+    create_hard_link(disk_->image(), directory / "disk");
+  }
+
   void PublishProfile() override { backend_.layers_.PublishProfile(lease_); }
   void Kill() override { cell_->Kill(); }
 
@@ -197,6 +202,15 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
   }
   auto machine = std::make_unique<ContainerMachine>(*this, std::move(cell), std::move(disk), spec);
   machine->set_lease(found.lease);
+  return machine;
+}
+
+std::unique_ptr<Machine> ContainerBackend::Import(const std::string& /*record*/,
+                                                  const Path& directory, const MachineSpec& spec) {
+  const Path image = NewImagePath();
+  rename(directory / "disk", image);
+  std::unique_ptr<Machine> machine = StartOn(std::make_unique<Disk>(image), spec);
+  machine->Pause();
   return machine;
 }
 

@@ -19,6 +19,8 @@ class ContainerBackend : public Backend {
 
   std::unique_ptr<Machine> Create(const MachineSpec& spec) override;
   std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) override;
+  std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
+                                  const MachineSpec& spec) override;
   void RemoveAbandoned() override;
   void Retire() override;
 

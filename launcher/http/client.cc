@@ -83,6 +83,7 @@ class Client::Pool {
 
   void Keep(std::unique_ptr<Socket> socket) {
     socket->Shrink();
+    socket->SetWatchdog(nullptr);
     const std::scoped_lock lock(mutex_);
     idle_.push_back({std::move(socket), Clock::now()});
     if (idle_.size() > kMaxIdleConnections) idle_.pop_front();
@@ -132,6 +133,7 @@ class Client::Call final : public Response {
     std::string head = pool_->FormatHead(request);
     socket_ = pool_->Take();
     socket_->SetPatience(request.stall_timeout);
+    socket_->SetWatchdog(request.while_waiting);
     Transmit(std::move(head), request);
     do {
       reader_ = MessageReader::ForResponse(*socket_, request.method == "HEAD");

@@ -35,6 +35,8 @@ struct Request {
   std::string upgrade;
   // How long the server may stay silent, or take nothing. Absent, as long as its machine is up.
   std::optional<Duration> stall_timeout = std::chrono::seconds(60);
+  // Called a few times a second while the request or its response waits. It may throw to give up.
+  std::function<void()> while_waiting;
 };
 
 // For one thread at a time, but for Abort(). Destroying it before the body's end closes the

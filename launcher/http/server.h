@@ -45,6 +45,9 @@ class Exchange {
   // Throws 413 if it is longer than `limit`, without reading one that says so itself.
   virtual std::string ReadBody(size_t limit) = 0;
 
+  // Gives the response one more header, whose value is asked for when it begins.
+  virtual void AddHeader(std::string name, std::function<std::string()> value) = 0;
+
   // A handler answers in one of three ways: whole, in parts, or by taking the connection over.
   virtual void Reply(int status, std::string_view content_type = {},
                      std::string_view body = {}) = 0;

@@ -23,8 +23,11 @@ int StatusOf(const std::exception& exception) {
 
 std::string_view CodeOf(int status) {
   if (status == 401) return "unauthorized";
+  if (status == 403) return "forbidden";
   if (status == 404) return "not_found";
   if (status == 409) return "conflict";
+  if (status == 410) return "lost";
+  if (status == 502) return "in_doubt";
   if (status == 413 || status == 431) return "too_large";
   if (status == 503) return "unavailable";
   return status < 500 ? "invalid" : "failed";
@@ -86,6 +89,10 @@ class ServerExchange final : public Exchange {
     std::optional<std::string> body = Receive([&] { return reader_->ReadRest(limit); });
     if (!body) throw StatusError(413, "the request's body is over " + FormatSize(limit));
     return std::move(*body);
+  }
+
+  void AddHeader(std::string name, std::function<std::string()> value) override {
+    added_headers_.emplace_back(std::move(name), std::move(value));
   }
 
   void Reply(int status, std::string_view content_type, std::string_view body) override {
@@ -164,6 +171,7 @@ class ServerExchange final : public Exchange {
     if (stage_ != Stage::kUnanswered) Fail("a request was answered twice");
     std::string text = fmt::format("HTTP/1.1 {} {}\r\n{}", status, ReasonPhrase(status), fields);
     if (!content_type.empty()) text += FormatField("Content-Type", content_type);
+    for (const auto& [name, value] : added_headers_) text += FormatField(name, value());
     if (status == 401) text += "WWW-Authenticate: Bearer\r\n";
     keep_ = in_step_ && status != 101 && head().http_1_1 && reader_->keep_alive() &&
             !awaits_invitation_ && reader_->remaining().value_or(UINT64_MAX) <= kMaxSkippedBytes;
@@ -183,6 +191,7 @@ class ServerExchange final : public Exchange {
   const ServerOptions& options_;
   const std::unique_ptr<MessageReader> reader_;
   Target target_;
+  std::vector<std::pair<std::string, std::function<std::string()>>> added_headers_;
   Stage stage_ = Stage::kUnanswered;
   bool in_step_ = false;  // Whether we know where in the request we are.
   bool awaits_invitation_ = false;

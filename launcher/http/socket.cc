@@ -15,6 +15,7 @@ namespace dsec::http {
 namespace {
 
 constexpr size_t kBlockBytes = 64 * kKiB;
+constexpr Duration kWatchdogInterval{250};
 
 // A peer whose machine has vanished is noticed after about a minute.
 constexpr int kQuietSeconds = 30;
@@ -62,8 +63,11 @@ size_t Socket::Finish(const Attempt& attempt) {
     if (progress.wait_for == 0) return progress.bytes;
     std::optional<Clock::time_point> until = deadline_;
     if (stall_) until = std::min(until.value_or(Clock::time_point::max()), Clock::now() + *stall_);
-    if (!AwaitEvents(fd(), progress.wait_for, until)) {
-      throw Error(ErrorKind::kUnavailable, "the connection stalled", ETIMEDOUT);
+    for (;; watchdog_()) {
+      const Clock::time_point next_look = Clock::now() + kWatchdogInterval;
+      const bool is_last = !watchdog_ || (until && *until <= next_look);
+      if (AwaitEvents(fd(), progress.wait_for, is_last ? until : next_look)) break;
+      if (is_last) throw Error(ErrorKind::kUnavailable, "the connection stalled", ETIMEDOUT);
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,8 @@ class Socket final : public Connection {
   // How long one wait may last, and when all waiting ends. Without either, it may last for ever.
   // No other thread may be reading or writing.
   void SetPatience(std::optional<Duration> stall, std::optional<Clock::time_point> deadline = {});
+  // Called a few times a second while a read or a write waits. It may throw to give up.
+  void SetWatchdog(std::function<void()> watchdog) { watchdog_ = std::move(watchdog); }
 
   size_t Read(std::span<char> buffer) override;
   void Write(std::string_view bytes) override;
@@ -52,6 +55,7 @@ class Socket final : public Connection {
   std::unique_ptr<TlsSession> tls_;
   std::optional<Duration> stall_;
   std::optional<Clock::time_point> deadline_;
+  std::function<void()> watchdog_;
   std::string input_;
   size_t used_ = 0;
 };

@@ -10,6 +10,7 @@ namespace {
 constexpr Duration kLookInterval{200};
 // Disks are sparse, and so are overcommitted too.
 constexpr uint64_t kDiskReserve = 256 * kMiB;
+constexpr const char* kDrainedFile = "drained";
 
 uint64_t MachineMemory(std::string_view name) {
   return FindCount(ReadFile("/proc/meminfo"), name).value_or(0) * kKiB;
@@ -40,7 +41,8 @@ uint64_t HeldBy(const Path& cgroup) {
 Admission::Admission(AdmissionOptions options, Path directory)
     : options_(options),
       directory_(std::move(directory)),
-      memory_bytes_(MachineMemory("MemTotal:")) {
+      memory_bytes_(MachineMemory("MemTotal:")),
+      drained_(exists(directory_ / kDrainedFile)) {
   for (Path cgroup = OwnCgroup().memory; exists(cgroup / "memory.stat");
        cgroup = cgroup.parent_path()) {
     const auto limit = ReadNumber(cgroup, "memory.max", "memory.limit_in_bytes");
@@ -74,6 +76,9 @@ Cleanup Admission::Promise(NodeLoad more) {
          FormatSize(more.memory_bytes), FormatSize(capacity_.memory_bytes));
   }
   const std::scoped_lock lock(mutex_);
+  if (more.sandboxes > 0 && drained_) {
+    Fail(ErrorKind::kUnavailable, "the node is drained; `dsec drain --undo` ends that");
+  }
   if (more.sandboxes > 0 && promised_.sandboxes + more.sandboxes > capacity_.sandboxes) {
     Fail(ErrorKind::kUnavailable, "the node is full: max_sandboxes is {}", capacity_.sandboxes);
   }
@@ -96,13 +101,28 @@ Cleanup Admission::PromiseAnyway(NodeLoad more) {
 }
 
 Cleanup Admission::Add(NodeLoad more) {
-  promised_.sandboxes += more.sandboxes;
-  promised_.memory_bytes += more.memory_bytes;
+  promised_ = promised_ + more;
+  ++promises_;
   return Cleanup([this, more] {
     const std::scoped_lock lock(mutex_);
-    promised_.sandboxes -= more.sandboxes;
-    promised_.memory_bytes -= more.memory_bytes;
+    promised_ = promised_ - more;
   });
+}
+
+void Admission::SetDrained(bool drained) {
+  const std::scoped_lock lock(mutex_);
+  drained ? WriteFile(directory_ / kDrainedFile, "") : RemoveTree(directory_ / kDrainedFile);
+  drained_ = drained;
+}
+
+bool Admission::drained() const {
+  const std::scoped_lock lock(mutex_);
+  return drained_;
+}
+
+uint64_t Admission::promises() const {
+  const std::scoped_lock lock(mutex_);
+  return promises_;
 }
 
 NodeLoad Admission::promised() const {

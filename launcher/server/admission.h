@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "launcher/server/load.h"
 
 namespace dsec {
 
@@ -18,15 +19,10 @@ struct AdmissionOptions {
   uint64_t memory_reserve = 0;
 };
 
-struct NodeLoad {
-  uint64_t sandboxes = 0;
-  uint64_t memory_bytes = 0;
-};
-
 // Whether the node takes on more. Safe for concurrent use.
 class Admission {
  public:
-  // `directory` is where sandboxes' disks lie.
+  // `directory` is the server's, where sandboxes' disks lie.
   Admission(AdmissionOptions options, Path directory);
 
   // It holds while the result lives. A refusal is kUnavailable.
@@ -34,7 +30,13 @@ class Admission {
   // For what runs already.
   Cleanup PromiseAnyway(NodeLoad more);
 
+  // A drained node takes no new sandbox, also after a restart.
+  void SetDrained(bool drained);
+  bool drained() const;
+
   NodeLoad promised() const;
+  // How many promises it has ever made.
+  uint64_t promises() const;
   NodeLoad capacity() const { return capacity_; }
 
  private:
@@ -48,8 +50,10 @@ class Admission {
   Path tightest_cgroup_;
   uint64_t memory_bytes_ = 0;
 
-  mutable std::mutex mutex_;  // Guards the three below.
+  mutable std::mutex mutex_;  // Guards all below.
   NodeLoad promised_;
+  uint64_t promises_ = 0;
+  bool drained_;
   std::optional<std::string> shortage_;
   Clock::time_point next_look_;
 };

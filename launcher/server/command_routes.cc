@@ -72,6 +72,7 @@ void Call(Request& request) {
   if (!sandbox || !run) Fail(ErrorKind::kUsage, R"(a call needs both "sandbox" and "run")");
   SandboxSpec spec = ReadSandboxOptions(*sandbox, request.context().usual_limits);
   spec.backend = "fncall";
+  spec.project = request.caller().project;
   CommandSpec command = ReadCommandOptions(*run);
   sandbox->ExpectNoMore();
   run->ExpectNoMore();

@@ -18,6 +18,8 @@ void CommandTable::Replay(const Json& record, TrajectoryLog::Place place) {
     if (request.contains("key")) keys_[request["key"]] = {entries_.size(), Fingerprint(request)};
   } else if (record.at("type") == "result") {
     entries_.at(record.at("result").at("number").get<size_t>() - 1).result = place;
+  } else if (!record.value("kept_processes", true)) {
+    last_abandoned_ = entries_.size();
   }
 }
 
@@ -29,9 +31,23 @@ void CommandTable::Reattach(const std::function<Seat(const std::string&)>& find_
     Fields request(record.at("request"), "the command");
     agent::Start start = PlanCommand(ReadCommandRequest(request), sandbox_);
     start.job = number;
-    Follow(record["request"], start, ParseTimestamp(record.at("started_at")),
-           find_seat(record.value("internal", "")));
+    const int64_t began = ParseTimestamp(record.at("started_at"));
+    Seat seat = find_seat(record.value("internal", ""));
+    if (number <= last_abandoned_) {
+      Abandon(StartedCommand::Of(record["request"], start, began), *seat.machine);
+    } else {
+      Follow(record["request"], start, began, std::move(seat));
+    }
   }
+}
+
+void CommandTable::Abandon(const StartedCommand& command, const Machine& machine) {
+  Json record;
+  record["result"] = Conclude(command, machine, []() -> agent::Ending {
+    Fail("the sandbox moved to another node, and only a VM takes its processes along");
+  });
+  entries_[command.description.at("number").get<size_t>() - 1].result =
+      log_.Append("result", record);
 }
 
 agent::Stay CommandTable::WhatToKeep() const {
@@ -55,6 +71,7 @@ std::optional<uint64_t> CommandTable::FindKey(const std::optional<std::string>& 
 }
 
 void CommandTable::CheckRoom(const std::string& session) const {
+  if (held_) Fail(ErrorKind::kUnavailable, "sandbox {} is moving to another node", sandbox_.id);
   if (closed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", sandbox_.id);
   if (log_.IsFull())
     FailConflict("the log of sandbox {} has passed log_size; fork it", sandbox_.id);
@@ -123,6 +140,11 @@ void CommandTable::Finish(const std::shared_ptr<Execution>& execution,
   });
   std::optional<TrajectoryLog::Place> place;
   try {
+    if (const std::scoped_lock lock(mutex_); left_) {
+      running_.erase(execution->number());
+      one_ended_.notify_all();
+      return;
+    }
     place = log_.Append("result", record);
   } catch (const std::exception& error) {
     Warn(error.what());
@@ -163,6 +185,17 @@ std::vector<uint64_t> CommandTable::List(const std::optional<std::string>& key) 
 std::optional<Clock::time_point> CommandTable::idle_since() const {
   const std::scoped_lock lock(mutex_);
   return running_.empty() ? std::optional(last_end_) : std::nullopt;
+}
+
+void CommandTable::Hold(bool held) {
+  const std::scoped_lock lock(mutex_);
+  held_ = held;
+}
+
+void CommandTable::Leave() {
+  const std::scoped_lock lock(mutex_);
+  left_ = true;
+  for (const auto& [number, running] : running_) entries_[number - 1].execution->Leave();
 }
 
 void CommandTable::Close() {

@@ -46,6 +46,10 @@ class CommandTable {
 
   // When the last one ended, or nothing while any runs.
   std::optional<Clock::time_point> idle_since() const;
+  // While its sandbox moves, none starts.
+  void Hold(bool held);
+  // The move is done. How the open ones end is for the other node to say.
+  void Leave();
   // Takes no more, kills the machines of single commands, and waits for every result.
   void Close();
 
@@ -68,6 +72,7 @@ class CommandTable {
   std::optional<uint64_t> FindKey(const std::optional<std::string>& key,
                                   const Digest& fingerprint) const;
   void CheckRoom(const std::string& session) const;
+  void Abandon(const StartedCommand& command, const Machine& machine);
   void Follow(const Json& request, const agent::Start& start, int64_t unix_milliseconds, Seat seat);
   void Finish(const std::shared_ptr<Execution>& execution, const agent::Response& response);
 
@@ -80,6 +85,10 @@ class CommandTable {
   std::map<std::string, Keyed> keys_;
   std::map<uint64_t, Running> running_;
   Clock::time_point last_end_;
+  // Up to this number, commands lost their processes in a move.
+  size_t last_abandoned_ = 0;
+  bool held_ = false;
+  bool left_ = false;
   bool closed_ = false;
   std::condition_variable one_ended_;
 };

@@ -1,6 +1,7 @@
 #include "launcher/server/execution.h"
 
 #include "launcher/agent/output_log.h"
+#include "launcher/http/server.h"
 
 namespace dsec {
 
@@ -23,6 +24,12 @@ void Execution::End(Json result, bool recorded) {
   has_ended_.notify_all();
 }
 
+void Execution::Leave() {
+  const std::scoped_lock lock(mutex_);
+  left_ = true;
+  has_ended_.notify_all();
+}
+
 bool Execution::ended() const {
   const std::scoped_lock lock(mutex_);
   return result_.has_value();
@@ -34,7 +41,8 @@ const Json& Execution::Await(std::optional<Duration> patience,
   for (;; while_waiting()) {
     std::unique_lock lock(mutex_);
     has_ended_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::seconds(1)),
-                          [this] { return result_.has_value(); });
+                          [this] { return result_ || left_; });
+    if (left_) throw http::StatusError(502, "the sandbox has moved while the command ran");
     if (result_) return *result_;
     if (Clock::now() >= deadline) return started_.description;
   }

@@ -23,6 +23,8 @@ class Execution {
 
   // Unless it is `recorded`, the agent keeps it for the next server.
   void End(Json result, bool recorded);
+  // It goes on elsewhere, so those who wait must ask again.
+  void Leave();
   bool ended() const;
   // Its result, or its description if it still runs after `patience`.
   const Json& Await(std::optional<Duration> patience, const std::function<void()>& while_waiting);
@@ -45,9 +47,10 @@ class Execution {
   // Of one that ended earlier, once it is asked for. Only one request has such an object.
   std::optional<std::pair<agent::KeptOutput, agent::KeptOutput>> kept_;
 
-  mutable std::mutex mutex_;  // Guards the two below.
+  mutable std::mutex mutex_;  // Guards the three below.
   std::optional<Json> result_;
   bool recorded_ = false;
+  bool left_ = false;
   std::condition_variable has_ended_;
 };
 

@@ -19,6 +19,9 @@ Json ParseJson(std::string_view text);
 // On one line. Bytes that are not UTF-8 are replaced.
 std::string ToText(const Json& value);
 
+std::string ToBase64(std::string_view bytes);
+std::optional<std::string> FromBase64(std::string_view text);
+
 // Sets `name`, or `name`_base64 if they are not UTF-8.
 void PutBytes(Json& object, const std::string& name, std::string_view bytes);
 template <typename T>

@@ -36,9 +36,9 @@ LogShelf::LogShelf(const Path& directory, uint64_t most_bytes, Duration most_age
 
 Path LogShelf::LivingPath(const std::string& id) const { return living_ / (id + kExtension); }
 
-std::vector<std::string> LogShelf::ListLiving() const {
+std::vector<std::string> LogShelf::IdsIn(const Path& directory) {
   std::vector<std::string> ids;
-  for (const std::string& name : ListDirectory(living_)) {
+  for (const std::string& name : ListDirectory(directory)) {
     if (name.ends_with(kExtension)) ids.push_back(Path(name).stem());
   }
   return ids;

@@ -21,7 +21,8 @@ class LogShelf {
 
   uint64_t most_bytes() const { return most_bytes_; }
   Path LivingPath(const std::string& id) const;
-  std::vector<std::string> ListLiving() const;
+  std::vector<std::string> ListLiving() const { return IdsIn(living_); }
+  std::vector<std::string> ListRemoved() const { return IdsIn(removed_); }
   // `id` may be any text. Throws kNotFound.
   Fd OpenLog(const std::string& id) const;
 
@@ -36,6 +37,7 @@ class LogShelf {
     std::string name;
     uint64_t bytes = 0;
   };
+  static std::vector<std::string> IdsIn(const Path& directory);
   void Remember(const std::string& name, bool now);
 
   const Path living_;

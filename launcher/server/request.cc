@@ -17,12 +17,6 @@ std::vector<Route> AllRoutes() {
   return all;
 }
 
-bool Matches(std::string_view pattern, const std::vector<std::string>& path) {
-  return std::ranges::equal(Split(pattern.substr(1), '/'), path, [](auto wanted, const auto& part) {
-    return wanted == "*" || wanted == part;
-  });
-}
-
 void Handle(const Route& route, Request& request) {
   try {
     route.handle(request);
@@ -35,9 +29,31 @@ void Handle(const Route& route, Request& request) {
 
 }  // namespace
 
+bool Matches(std::string_view pattern, const std::vector<std::string>& path) {
+  return std::ranges::equal(Split(pattern.substr(1), '/'), path, [](auto wanted, const auto& part) {
+    return wanted == "*" || wanted == part;
+  });
+}
+
+bool Request::MaySee(const std::string& project) const {
+  return caller_.project == kOperator || caller_.project == project;
+}
+
+void Request::RequireOperator() const {
+  if (caller_.project == kOperator) return;
+  throw http::StatusError(403, "this needs the server's own token, and not a project's");
+}
+
+std::shared_ptr<Sandbox> Request::FindSandbox() const {
+  const std::string& id = exchange_.path().at(2);
+  std::shared_ptr<Sandbox> sandbox = context_.sandboxes.Find(id);
+  if (sandbox && MaySee(sandbox->spec().project)) return sandbox;
+  Fail(ErrorKind::kNotFound, "there is no sandbox {}", Excerpt(id));
+}
+
 Sandbox& Request::sandbox() {
   if (!sandbox_) {
-    sandbox_ = context_.sandboxes.Get(exchange_.path().at(2));
+    sandbox_ = FindSandbox();
     visit_ = sandbox_->Visit();
   }
   return *sandbox_;
@@ -47,9 +63,13 @@ void Request::RequireSandboxStillThere() const {
   if (sandbox_) sandbox_->Visit();
 }
 
+const std::string& Request::BodyText() {
+  if (!body_text_) body_text_ = exchange_.ReadBody(kMaxJsonBytes);
+  return *body_text_;
+}
+
 Fields Request::Body() {
-  const std::string text = exchange_.ReadBody(kMaxJsonBytes);
-  body_ = text.empty() ? Json::object() : ParseJson(text);
+  if (body_.is_null()) body_ = BodyText().empty() ? Json::object() : ParseJson(BodyText());
   return {body_, "the request"};
 }
 

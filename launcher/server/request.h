@@ -2,30 +2,50 @@
 #pragma once
 
 #include "launcher/server/sandbox_table.h"
+#include "launcher/server/token.h"
 
 namespace dsec {
+
+struct NodeIdentity {
+  std::string name;
+  std::string url;  // As other nodes reach it.
+  std::string tier;
+};
 
 // What routes act on.
 struct ApiContext {
   Services& services;
   SandboxTable& sandboxes;
   Networks& networks;
-  const MountOptions& node;
+  NodeLayers& layers;
   Limits usual_limits;
+  NodeIdentity identity;
 };
+
+// As the API has a Node.
+Json DescribeNode(const ApiContext& context);
 
 class Request {
  public:
-  Request(ApiContext& context, http::Exchange& exchange) : context_(context), exchange_(exchange) {}
+  Request(ApiContext& context, http::Exchange& exchange, Caller caller)
+      : context_(context), exchange_(exchange), caller_(std::move(caller)) {}
 
   ApiContext& context() const { return context_; }
   http::Exchange& exchange() const { return exchange_; }
 
-  // That of /v1/sandboxes/ID. Its time to live waits until the request is over.
+  const Caller& caller() const { return caller_; }
+  bool MaySee(const std::string& project) const;
+  // Throws 403 for a project.
+  void RequireOperator() const;
+
+  // That of /v1/sandboxes/ID. Throws kNotFound.
+  std::shared_ptr<Sandbox> FindSandbox() const;
+  // The same, and its time to live waits until the request is over.
   Sandbox& sandbox();
   // Throws kNotFound if sandbox() has been used, and that one has since been removed.
   void RequireSandboxStillThere() const;
-  // An empty body counts as an empty object. Call it once.
+  const std::string& BodyText();
+  // An empty body counts as an empty object.
   Fields Body();
   std::optional<std::string> Query(const std::string& name) const;
   std::optional<uint64_t> QueryCount(const std::string& name) const;
@@ -38,6 +58,8 @@ class Request {
  private:
   ApiContext& context_;
   http::Exchange& exchange_;
+  const Caller caller_;
+  std::optional<std::string> body_text_;
   Json body_;
   std::shared_ptr<Sandbox> sandbox_;
   Cleanup visit_;
@@ -55,6 +77,9 @@ std::vector<Route> SandboxRoutes();
 std::vector<Route> CommandRoutes();
 std::vector<Route> TransferRoutes();
 Route ConsoleRoute();
+
+// `pattern` is a Route's path.
+bool Matches(std::string_view pattern, const std::vector<std::string>& path);
 
 // Finds the route, and runs it.
 void Dispatch(Request& request);

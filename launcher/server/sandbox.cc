@@ -33,64 +33,84 @@ std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, S
   sandbox->network_ = spec.machine.network;
   sandbox->spec_ = std::move(spec);
   sandbox->promise_ = std::move(promise);
-  Internal internal{sandbox->spec_.machine.environment};
-  if (machine) {
-    machine->agent()->Tell(agent::Stay{});
-    internal.machine = machine->Record();
-    sandbox->machine_ = std::move(machine);
-  }
+  if (machine) machine->agent()->Tell(agent::Stay{});
+  sandbox->machine_ = std::move(machine);
   Json record = Holding("sandbox", sandbox->Describe());
   record["format"] = TrajectoryLog::kFormat;
-  record["internal"] = ToHex(EncodeSealed(internal));
+  record["internal"] = Internals(sandbox->spec_, sandbox->machine_.get());
   sandbox->log_.Append("created", record);
   sandbox->Watch();
   return sandbox;
 }
 
+Json Sandbox::Internals(const SandboxSpec& spec, const Machine* machine) {
+  return ToHex(
+      EncodeSealed(Internal{spec.machine.environment, machine != nullptr ? machine->Record() : ""}));
+}
+
 void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record) {
   const Json& type = record.at("type");
+  // Only the node that a sandbox has moved to records how to find it.
+  const bool arrived = type == "moved" && record.contains("internal");
   if (type == "created") {
-    auto internal = DecodeSealed<Internal>(FromHex(record.value("internal", "")).value_or(""));
     spec_ = ReadDescription(record.at("sandbox"));
-    spec_.machine.environment = std::move(internal.environment);
     network_ = spec_.machine.network;
+  }
+  if (type == "created" || arrived) {
+    auto internal = DecodeSealed<Internal>(FromHex(record.value("internal", "")).value_or(""));
+    spec_.machine.environment = std::move(internal.environment);
     machine_record = std::move(internal.machine);
   }
   if (type == "network") network_ = ReadDescription(record.at("sandbox")).machine.network;
   if (type == "paused" || type == "resumed") paused_ = type == "paused";
   if (type == "failed") failure_ = record.at("reason");
-  if (type == "removed") removed_ = true;
+  if (type == "unkeyed") gave_up_key_ = true;
+  if (type == "moving") move_ = Move{record.at("move"), record.at("node")};
+  if (type == "stayed" || arrived) move_.reset();
+  if (type == "removed" || (type == "moved" && !arrived)) removed_ = true;
   commands_.Replay(record, place);
+}
+
+std::string Sandbox::ReadLog(const Backends& backends) {
+  std::string machine_record;
+  log_.Replay([&](const Json& record, TrajectoryLog::Place place) {
+    Replay(record, place, machine_record);
+  });
+  if (removed_ || spec_.id.empty()) return "";
+  if (!backends.contains(spec_.backend))
+    Fail("this DSec has no backend {}; upgrade it", spec_.backend);
+  backend_ = backends.at(spec_.backend);
+  return machine_record;
 }
 
 std::shared_ptr<Sandbox> Sandbox::Recover(Services& services, const Backends& backends,
                                           const std::string& id) {
   auto sandbox = std::make_shared<Sandbox>(services, id);
-  std::string machine_record;
-  sandbox->log_.Replay([&](const Json& record, TrajectoryLog::Place place) {
-    sandbox->Replay(record, place, machine_record);
-  });
-  if (sandbox->removed_ || sandbox->spec_.id.empty()) {
+  const std::string machine_record = sandbox->ReadLog(backends);
+  if (sandbox->backend_ == nullptr) {
     sandbox->log_.Retire();
     return nullptr;
   }
   const SandboxSpec spec = sandbox->CurrentSpec();
-  if (!backends.contains(spec.backend))
-    Fail("this DSec has no backend {}; upgrade it", spec.backend);
-  Backend& backend = *(sandbox->backend_ = backends.at(spec.backend));
-  sandbox->promise_ = services.admission.PromiseAnyway(LoadOf(spec, backend));
+  Backend& backend = *sandbox->backend_;
+  sandbox->promise_ = services.PromiseAnyway(spec.project, LoadOf(spec, backend));
   if (backend.keeps_state()) {
     sandbox->machine_ = backend.Adopt(machine_record, spec.machine);
     sandbox->SettlePause();
     sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
   }
-  sandbox->commands_.Reattach([&](const std::string& own) -> CommandTable::Seat {
-    if (own.empty()) return {sandbox->machine_};
-    return {backend.Adopt(own, spec.machine),
-            services.admission.PromiseAnyway({0, spec.machine.limits.memory_bytes})};
-  });
-  sandbox->Watch();
+  sandbox->FollowCommands();
   return sandbox;
+}
+
+void Sandbox::FollowCommands() {
+  commands_.Hold(move_.has_value());
+  commands_.Reattach([&](const std::string& own) -> CommandTable::Seat {
+    if (own.empty()) return {machine_};
+    return {backend_->Adopt(own, CurrentSpec().machine),
+            services_.PromiseAnyway(spec_.project, {0, spec_.machine.limits.memory_bytes})};
+  });
+  Watch();
 }
 
 // The last server may have died in a pause, a commit or a fork, with the machine half stopped.
@@ -148,14 +168,22 @@ Json Sandbox::Describe() const {
   const std::scoped_lock lock(mutex_);
   description["state"] = paused_ ? "paused" : "running";
   if (failure_) description["state"] = "failed";
+  if (gave_up_key_) description.erase("key");
+  if (!services_.node_in_fleet.empty()) description["node"] = services_.node_in_fleet;
   PutIfSet(description, "message", failure_);
   if (machine_) PutIfSet(description, "accelerator", machine_->accelerator());
   return description;
 }
 
+void Sandbox::RequireHere() const {
+  if (!removed_) return;
+  if (move_) throw http::StatusError(502, fmt::format("sandbox {} has just moved", spec_.id));
+  Fail(ErrorKind::kNotFound, "sandbox {} has been removed", spec_.id);
+}
+
 Cleanup Sandbox::Visit() {
   const std::scoped_lock lock(mutex_);
-  if (removed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", spec_.id);
+  RequireHere();
   ++visitors_;
   return Cleanup([self = shared_from_this()] {
     const std::scoped_lock leaving(self->mutex_);
@@ -166,7 +194,8 @@ Cleanup Sandbox::Visit() {
 
 void Sandbox::RequireMachine(bool working) const {
   const std::scoped_lock lock(mutex_);
-  if (removed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", spec_.id);
+  RequireHere();
+  RequireNoMove();
   if (!machine_) {
     FailConflict(
         "the {} backend keeps nothing between commands; give the command its files, or use a "
@@ -180,6 +209,7 @@ void Sandbox::Wake() {
   if (state() != "paused") return;
   const std::scoped_lock turn(turn_);
   if (state() != "paused") return;
+  RequireMachine(/*working=*/false);
   machine_->Resume();
   const std::scoped_lock lock(mutex_);
   paused_ = false;
@@ -211,7 +241,7 @@ std::shared_ptr<Machine> Sandbox::AwakeMachine() {
 
 CommandTable::Seat Sandbox::TakeSeat() {
   if (backend_->keeps_state()) return {UseMachine()};
-  Cleanup promise = services_.admission.Promise({0, spec_.machine.limits.memory_bytes});
+  Cleanup promise = services_.Promise(spec_.project, {0, spec_.machine.limits.memory_bytes});
   CommandTable::Seat seat{backend_->Create(CurrentSpec().machine), std::move(promise)};
   seat.machine->agent()->Tell(agent::Stay{});
   return seat;
@@ -246,7 +276,7 @@ void Sandbox::SetNetwork(const NetworkPolicy& policy) {
     turn.unlock();
     Wake();
   }
-  if (backend_->keeps_state()) {
+  if (backend_->keeps_state() || move()) {
     RequireMachine(/*working=*/true);
     machine_->SetNetwork(policy);
   } else if (!commands_.idle_since()) {
@@ -262,35 +292,53 @@ void Sandbox::WithMachine(const std::function<void(Machine&)>& use) {
   use(*machine_);
 }
 
+void Sandbox::GiveUpKey(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  log_.Append("unkeyed", Holding("reason", reason));
+  gave_up_key_ = true;
+}
+
+bool Sandbox::has_key() const {
+  const std::scoped_lock lock(mutex_);
+  return spec_.key && !gave_up_key_ && !removed_;
+}
+
 bool Sandbox::Expire() {
   const std::optional<Clock::time_point> idle_since =
       spec_.ttl ? commands_.idle_since() : std::nullopt;
   if (!spec_.ttl || !idle_since) return false;
   const std::scoped_lock lock(mutex_);
-  if (removed_ || paused_ || visitors_ > 0) return false;
+  if (removed_ || paused_ || move_ || visitors_ > 0) return false;
   return removed_ = Clock::now() >= std::max(*idle_since, last_visit_) + *spec_.ttl;
 }
 
 void Sandbox::Remove(const std::string& reason) {
   const std::scoped_lock turn(turn_);
-  if (!promise_) return;
+  if (!promise_ && !move()) return;
   std::unique_lock lock(mutex_);
+  RequireNoMove();
   removed_ = true;
-  const std::shared_ptr<Machine> machine = std::move(machine_);
   lock.unlock();
 
   Json record = Holding("reason", reason);
   try {
-    if (machine && spec_.machine.record_profile) machine->PublishProfile();
+    if (machine_ && spec_.machine.record_profile) machine_->PublishProfile();
   } catch (const Error& error) {
     record["reason"] = fmt::format("{}; its profile was not published: {}", reason, error.what());
     Warn(fmt::format("the profile of sandbox {} was not published: {}", spec_.id, error.what()));
   }
+  End("removed", record);
+}
+
+void Sandbox::End(const char* type, const Json& record) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Machine> machine = std::move(machine_);
+  lock.unlock();
   if (machine) machine->Kill();
   commands_.Close();
   promise_.reset();
   // On a full disk, removing must still work.
-  BestEffort([&] { log_.Append("removed", record); });
+  BestEffort([&] { log_.Append(type, record); });
   log_.Retire();
 }
 

@@ -9,6 +9,15 @@ using Backends = std::map<std::string, Backend*>;
 // What a sandbox is promised, apart from the machines of single commands.
 NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend);
 
+// One attempt to take a sandbox to another node.
+struct Move {
+  std::string id;
+  std::string node;
+};
+
+// Of the files that a move takes along.
+constexpr const char* kMovingLog = "log";
+
 // A sandbox's life, from its first record to its last. Safe for concurrent use. It must be removed
 // before it is destroyed.
 class Sandbox : public std::enable_shared_from_this<Sandbox> {
@@ -19,6 +28,10 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // From its log. Null if it had been removed, or was never whole.
   static std::shared_ptr<Sandbox> Recover(Services& services, const Backends& backends,
                                           const std::string& id);
+  // From what BeginMove() put in `directory` on another node. It is here for good, and paused, from
+  // the moment that its log is on the shelf.
+  static std::shared_ptr<Sandbox> Receive(Services& services, const Backends& backends,
+                                          const std::string& id, const Path& directory);
   Sandbox(Services& services, const std::string& id)
       : services_(services), log_(services.logs, id), commands_(services, log_, spec_) {}
 
@@ -45,12 +58,31 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // While `use` runs, nothing else changes the machine, which may be paused or have failed.
   void WithMachine(const std::function<void(Machine&)>& use);
 
+  // Nothing changes it from here until CancelMove() or Leave(), also across a restart.
+  void BeginMove(const Move& move, const Path& directory);
+  std::optional<Move> move() const;
+  void CancelMove(const std::string& reason);
+  // In place of Remove(), once the other node has it.
+  void Leave();
+
+  // For when a fleet finds that a newer sandbox has the same key.
+  void GiveUpKey(const std::string& reason);
+  bool has_key() const;
+
   // If its time to live is over, it takes no more requests, and should be removed.
   bool Expire();
   void Remove(const std::string& reason);
 
  private:
+  static Json Internals(const SandboxSpec& spec, const Machine* machine);
+  // Returns the record of its machine.
+  std::string ReadLog(const Backends& backends);
   void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
+  void FollowCommands();
+  void End(const char* type, const Json& record);
+  // Both need `mutex_`.
+  void RequireHere() const;
+  void RequireNoMove() const;
   void SettlePause();
   void Watch();
   void NoteFailure(std::string reason) noexcept;
@@ -73,6 +105,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   NetworkPolicy network_;
   bool paused_ = false;
   bool removed_ = false;
+  bool gave_up_key_ = false;
+  std::optional<Move> move_;  // It stays once the sandbox has left.
   std::optional<std::string> failure_;
   size_t visitors_ = 0;
   Clock::time_point last_visit_ = Clock::now();

@@ -1,3 +1,4 @@
+#include "base/files.h"
 #include "launcher/server/commit.h"
 #include "launcher/server/request.h"
 
@@ -16,16 +17,25 @@ void ReplyWithAll(const Request& request, const std::vector<std::shared_ptr<Sand
   request.Reply(reply);
 }
 
+std::vector<std::shared_ptr<Sandbox>> ListVisible(const Request& request, const Labels& labels) {
+  auto sandboxes = request.context().sandboxes.List(labels);
+  std::erase_if(sandboxes, [&](const auto& each) { return !request.MaySee(each->spec().project); });
+  return sandboxes;
+}
+
 void Create(Request& request) {
   Fields body = request.Body();
   SandboxSpec spec = ReadCreateRequest(body, request.context().usual_limits);
   body.ExpectNoMore();
+  spec.project = request.caller().project;
   const auto [sandbox, is_new] = request.context().sandboxes.Create(std::move(spec));
   request.Reply(sandbox->Describe(), is_new ? 201 : 200);
 }
 
 void List(Request& request) {
   const SandboxTable& table = request.context().sandboxes;
+  const std::string& name_here = request.context().identity.name;
+  if (request.Query("node").value_or(name_here) != name_here) return ReplyWithAll(request, {});
   Labels labels;
   for (const auto& [name, text] : request.exchange().query()) {
     if (name != "label") continue;
@@ -38,10 +48,10 @@ void List(Request& request) {
       return ReplyWithAll(request, {});
   }
   const std::optional<std::string> key = request.Query("key");
-  if (!key) return ReplyWithAll(request, table.List(labels));
+  if (!key) return ReplyWithAll(request, ListVisible(request, labels));
   std::vector<std::shared_ptr<Sandbox>> found;
-  if (auto keyed = table.FindKey(*key); keyed && keyed->spec().HasLabels(labels))
-    found.push_back(keyed);
+  const auto keyed = table.FindKey(ScopedKey(request.caller().project, *key));
+  if (keyed && keyed->spec().HasLabels(labels)) found.push_back(keyed);
   ReplyWithAll(request, found);
 }
 
@@ -50,7 +60,7 @@ void ActOnJob(Request& request, const std::function<void(Sandbox&)>& act) {
   const Labels labels = body.TextMap("labels");
   body.ExpectNoMore();
   if (labels.empty()) Fail(ErrorKind::kUsage, "name the job by at least one label");
-  const auto sandboxes = request.context().sandboxes.List(labels);
+  const auto sandboxes = ListVisible(request, labels);
   std::vector<std::optional<std::string>> problems(sandboxes.size());
   ParallelFor(sandboxes.size(), kJobThreads, [&](size_t i) {
     try {
@@ -82,8 +92,7 @@ void Get(Request& request) { request.Reply(request.sandbox().Describe()); }
 
 void Remove(Request& request) {
   // One that is being removed is waited for.
-  SandboxTable& table = request.context().sandboxes;
-  table.Remove(*table.Get(request.exchange().path().at(2)), kAsked);
+  request.context().sandboxes.Remove(*request.FindSandbox(), kAsked);
   request.ReplyDone();
 }
 
@@ -110,7 +119,7 @@ void SetNetwork(Request& request) {
 void CommitLayer(Request& request) {
   Sandbox& sandbox = request.sandbox();
   Fields body = request.Body();
-  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.context().node));
+  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.context().layers.usual()));
 }
 
 void Fork(Request& request) {
@@ -123,8 +132,25 @@ void Fork(Request& request) {
   ReplyWithAll(request, request.context().sandboxes.Fork(sandbox, count, key, labels));
 }
 
+// A fleet answers this before it comes here.
+void MoveAlone(Request& request) {
+  request.RequireOperator();
+  request.sandbox();
+  FailConflict("this node is in no fleet, so there is nowhere to move to; see `dsec serve --etcd`");
+}
+
+std::string ProjectInLog(const Fd& file) {
+  const MappedFile log(PathOfFd(file.get()));
+  const Json created = Json::parse(log.bytes().substr(0, log.bytes().find('\n')), nullptr, false);
+  return created.contains("sandbox") ? created["sandbox"].value("project", kOperator) : kOperator;
+}
+
 void GetLog(Request& request) {
-  const Fd file = request.context().services.logs.OpenLog(request.exchange().path().at(2));
+  const std::string& id = request.exchange().path().at(2);
+  const Fd file = request.context().services.logs.OpenLog(id);
+  if (!request.MaySee(kOperator) && !request.MaySee(ProjectInLog(file))) {
+    Fail(ErrorKind::kNotFound, "there is no log of sandbox {}; it may have aged out", id);
+  }
   request.exchange().BeginReply(200, "application/x-ndjson");
   // A record that is being written is left out.
   std::string unsent;
@@ -153,6 +179,7 @@ std::vector<Route> SandboxRoutes() {
           {"PUT", "/v1/sandboxes/*/network", SetNetwork},
           {"POST", "/v1/sandboxes/*/commit", CommitLayer},
           {"POST", "/v1/sandboxes/*/fork", Fork},
+          {"POST", "/v1/sandboxes/*/move", MoveAlone},
           {"GET", "/v1/sandboxes/*/log", GetLog}};
 }
 

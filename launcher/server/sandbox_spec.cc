@@ -45,6 +45,10 @@ bool SandboxSpec::HasLabels(const Labels& wanted) const {
   return std::ranges::includes(labels, wanted);
 }
 
+std::string ScopedKey(const std::string& project, const std::string& key) {
+  return project + '/' + key;
+}
+
 NetworkPolicy ReadNetworkOptions(Fields& fields) {
   return {fields.Choice("network", {"none", "public"}) == "public", fields.Texts("allow")};
 }
@@ -103,6 +107,7 @@ Json Describe(const SandboxSpec& spec) {
   const MachineSpec& machine = spec.machine;
   Json object;
   object["id"] = spec.id;
+  if (!spec.project.empty()) object["project"] = spec.project;
   object["backend"] = spec.backend;
   object["environment"] = spec.environment;
   object["pinned_environment"] = machine.environment.names;
@@ -134,6 +139,7 @@ SandboxSpec ReadDescription(const Json& description) {
   Fields fields(description, "the sandbox");
   SandboxSpec spec = ReadCreateRequest(fields, {});
   spec.id = fields.RequiredText("id");
+  spec.project = fields.Text("project").value_or("");
   spec.created_at = fields.RequiredText("created_at");
   spec.forked_from = fields.Text("forked_from");
   return spec;

@@ -22,11 +22,15 @@ struct SandboxSpec {
   std::optional<Duration> ttl;
 
   std::string id;
+  std::string project;
   std::string created_at;
   std::optional<std::string> forked_from;
 
   bool HasLabels(const Labels& wanted) const;
 };
+
+// Each project has keys of its own.
+std::string ScopedKey(const std::string& project, const std::string& key);
 
 NetworkPolicy ReadNetworkOptions(Fields& fields);
 // "env", "workdir" and "user".

@@ -14,6 +14,13 @@ constexpr Duration kReapInterval{200};
 
 }  // namespace
 
+void RequireSameKind(const SandboxSpec& asked, const SandboxSpec& earlier) {
+  if (earlier.environment == asked.environment && earlier.backend == asked.backend) return;
+  FailConflict("the key '{}' belongs to sandbox {}, a {} of {}; choose a new key",
+               Excerpt(asked.key.value_or("")), earlier.id, earlier.backend,
+               Excerpt(earlier.environment));
+}
+
 SandboxTable::SandboxTable(Services& services, Backends backends, NodeLayers& layers,
                            Networks& networks)
     : services_(services), backends_(std::move(backends)), layers_(layers), networks_(networks) {
@@ -71,17 +78,15 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
   }
   networks_.Check(spec.machine.network);
 
-  const Cleanup claim = spec.key ? Claim({*spec.key}) : Cleanup();
-  if (auto earlier = spec.key ? FindKey(*spec.key) : nullptr) {
-    const SandboxSpec& other = earlier->spec();
-    if (other.environment != spec.environment || other.backend != spec.backend) {
-      FailConflict("the key '{}' belongs to sandbox {}, a {} of {}; choose a new key",
-                   Excerpt(*spec.key), other.id, other.backend, Excerpt(other.environment));
-    }
+  const std::string key = ScopedKey(spec.project, spec.key.value_or(""));
+  const Cleanup claim = spec.key ? Claim({key}) : Cleanup();
+  if (auto earlier = spec.key ? FindKey(key) : nullptr) {
+    RequireSameKind(spec, earlier->spec());
     const Cleanup visit = earlier->Visit();
     return {std::move(earlier)};
   }
-  Cleanup promise = services_.admission.Promise(LoadOf(spec, backend));
+  if (spec.key) key_guard_(key);
+  Cleanup promise = services_.Promise(spec.project, LoadOf(spec, backend));
   spec.machine.environment = layers_.Pin(spec.environment);
   std::unique_ptr<Machine> machine = backend.keeps_state() ? backend.Create(spec.machine) : nullptr;
   auto sandbox = Add(std::move(spec), std::move(machine), std::move(promise));
@@ -98,7 +103,8 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
   for (const auto& [name, value] : labels) spec.labels[name] = value;
   CheckSize(spec);
   std::vector<std::string> keys;
-  while (key && keys.size() < count) keys.push_back(fmt::format("{}/{}", *key, keys.size()));
+  const auto key_of = [&](size_t copy) { return fmt::format("{}/{}", *key, copy); };
+  while (key && keys.size() < count) keys.push_back(ScopedKey(spec.project, key_of(keys.size())));
   const Cleanup claim = Claim(keys);
 
   std::vector<std::shared_ptr<Sandbox>> copies(count);
@@ -106,10 +112,11 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
   for (size_t i = 0; i < count; ++i) {
     if (key) copies[i] = FindKey(keys[i]);
     if (!copies[i]) {
-      promises.push_back(services_.admission.Promise(LoadOf(spec, *backends_.at(spec.backend))));
+      if (key) key_guard_(keys[i]);
+      promises.push_back(services_.Promise(spec.project, LoadOf(spec, *backends_.at(spec.backend))));
     } else if (copies[i]->spec().forked_from != spec.forked_from) {
       FailConflict("the key '{}' belongs to sandbox {}, which is no fork of this one",
-                   Excerpt(keys[i]), copies[i]->spec().id);
+                   Excerpt(key_of(i)), copies[i]->spec().id);
     }
   }
   if (promises.empty()) return copies;
@@ -118,7 +125,7 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
     Json record;
     for (size_t i = 0, made = 0; i < count; ++i) {
       if (copies[i]) continue;
-      spec.key = key ? std::optional(keys[i]) : std::nullopt;
+      spec.key = key ? std::optional(key_of(i)) : std::nullopt;
       copies[i] = Add(spec, std::move(machines[made]), std::move(promises[made]));
       record["copies"][made++] = copies[i]->spec().id;
     }
@@ -131,8 +138,9 @@ Json SandboxTable::Call(SandboxSpec spec, CommandSpec command,
                         const std::function<void()>& while_waiting) {
   const Clock::time_point began = Clock::now();
   networks_.Check(spec.machine.network);
-  const Cleanup promise = services_.admission.Promise({1, spec.machine.limits.memory_bytes});
+  const Cleanup promise = services_.Promise(spec.project, {1, spec.machine.limits.memory_bytes});
   spec.machine.environment = layers_.Pin(spec.environment);
+  services_.uses.Count(spec.environment, spec.machine.environment.layers);
   const Json request = Describe(command);
   agent::Start start = PlanCommand(std::move(command), spec);
   start.job = 1;
@@ -149,6 +157,8 @@ Json SandboxTable::Call(SandboxSpec spec, CommandSpec command,
 std::shared_ptr<Sandbox> SandboxTable::Add(SandboxSpec spec, std::unique_ptr<Machine> machine,
                                            Cleanup promise) {
   spec.id = RandomHex(8);
+  if (!services_.node_in_fleet.empty()) spec.id += '-' + services_.node_in_fleet;
+  services_.uses.Count(spec.environment, spec.machine.environment.layers);
   spec.created_at = FormatTimestamp(UnixMilliseconds());
   Backend& backend = *backends_.at(spec.backend);
   auto sandbox =
@@ -157,25 +167,41 @@ std::shared_ptr<Sandbox> SandboxTable::Add(SandboxSpec spec, std::unique_ptr<Mac
   return sandbox;
 }
 
-void SandboxTable::Insert(const std::shared_ptr<Sandbox>& sandbox) {
-  const SandboxSpec& spec = sandbox->spec();
-  const std::scoped_lock lock(mutex_);
-  in_order_[places_by_id_[spec.id] = ++last_place_] = sandbox;
-  if (spec.key) by_key_[*spec.key] = sandbox;
+std::shared_ptr<Sandbox> SandboxTable::Receive(const std::string& id, const Path& directory) {
+  if (exists(services_.logs.LivingPath(id))) FailConflict("sandbox {} is here already", id);
+  auto sandbox = Sandbox::Receive(services_, backends_, id, directory);
+  Insert(sandbox);
+  return sandbox;
 }
 
-std::shared_ptr<Sandbox> SandboxTable::Get(const std::string& id) const {
+void SandboxTable::Leave(Sandbox& sandbox) {
+  const Cleanup forget([&] { Forget(sandbox); });
+  sandbox.Leave();
+}
+
+void SandboxTable::Insert(const std::shared_ptr<Sandbox>& sandbox) {
+  const SandboxSpec& spec = sandbox->spec();
+  services_.uses.Touch(spec.machine.environment.layers);
+  const std::scoped_lock lock(mutex_);
+  in_order_[places_by_id_[spec.id] = ++last_place_] = sandbox;
+  if (sandbox->has_key()) by_key_[ScopedKey(spec.project, *spec.key)] = sandbox;
+}
+
+std::shared_ptr<Sandbox> SandboxTable::Find(const std::string& id) const {
   const std::scoped_lock lock(mutex_);
   const auto found = places_by_id_.find(id);
-  if (found == places_by_id_.end())
-    Fail(ErrorKind::kNotFound, "there is no sandbox {}", Excerpt(id));
-  return in_order_.at(found->second);
+  return found == places_by_id_.end() ? nullptr : in_order_.at(found->second);
 }
 
 std::shared_ptr<Sandbox> SandboxTable::FindKey(const std::string& key) const {
   const std::scoped_lock lock(mutex_);
   const auto found = by_key_.find(key);
-  return found != by_key_.end() && found->second->state() != "removed" ? found->second : nullptr;
+  return found != by_key_.end() && found->second->has_key() ? found->second : nullptr;
+}
+
+bool SandboxTable::IsClaimed(const std::string& key) const {
+  const std::scoped_lock lock(mutex_);
+  return claimed_keys_.contains(key);
 }
 
 std::vector<std::shared_ptr<Sandbox>> SandboxTable::List(const Labels& labels) const {
@@ -189,13 +215,17 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::List(const Labels& labels) c
 
 void SandboxTable::Remove(Sandbox& sandbox, const std::string& reason) {
   const Cleanup forget([&] {
-    const SandboxSpec& spec = sandbox.spec();
-    const std::scoped_lock lock(mutex_);
-    const auto keyed = spec.key ? by_key_.find(*spec.key) : by_key_.end();
-    if (keyed != by_key_.end() && keyed->second.get() == &sandbox) by_key_.erase(keyed);
-    if (const auto place = places_by_id_.extract(spec.id)) in_order_.erase(place.mapped());
+    if (sandbox.state() == "removed") Forget(sandbox);
   });
   sandbox.Remove(reason);
+}
+
+void SandboxTable::Forget(const Sandbox& sandbox) {
+  const SandboxSpec& spec = sandbox.spec();
+  const std::scoped_lock lock(mutex_);
+  const auto keyed = by_key_.find(ScopedKey(spec.project, spec.key.value_or("")));
+  if (keyed != by_key_.end() && keyed->second.get() == &sandbox) by_key_.erase(keyed);
+  if (const auto place = places_by_id_.extract(spec.id)) in_order_.erase(place.mapped());
 }
 
 void SandboxTable::RemoveExpired() {

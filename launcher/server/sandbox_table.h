@@ -7,13 +7,35 @@
 
 namespace dsec {
 
-// A node's sandboxes, by id and by key. Safe for concurrent use.
+// A sandbox on another node has the key.
+class KeyHeldElsewhere : public http::StatusError {
+ public:
+  explicit KeyHeldElsewhere(const Json& description)
+      : StatusError(409, fmt::format("the key belongs to sandbox {}, on another node",
+                                     description.value("id", ""))),
+        description_(std::make_shared<const Json>(description)) {}
+  const Json& description() const { return *description_; }
+
+ private:
+  std::shared_ptr<const Json> description_;
+};
+
+// Refuses a create whose key belongs to a sandbox of another kind.
+void RequireSameKind(const SandboxSpec& asked, const SandboxSpec& earlier);
+
+// A node's sandboxes, by id and by key. Keys are as ScopedKey() gives them. Safe for concurrent
+// use.
 class SandboxTable {
  public:
   // Takes over the sandboxes that have a log.
   SandboxTable(Services& services, Backends backends, NodeLayers& layers, Networks& networks);
 
   const Backends& backends() const { return backends_; }
+
+  // It is asked before a sandbox gets a key, and may throw. Set it before any request.
+  void SetKeyGuard(std::function<void(const std::string& key)> guard) {
+    key_guard_ = std::move(guard);
+  }
 
   struct Created {
     std::shared_ptr<Sandbox> sandbox;
@@ -27,9 +49,15 @@ class SandboxTable {
   // Runs a command on a machine that is discarded afterwards, and returns its result.
   Json Call(SandboxSpec spec, CommandSpec command, const std::function<void()>& while_waiting);
 
-  // Throws kNotFound.
-  std::shared_ptr<Sandbox> Get(const std::string& id) const;
+  // As Sandbox::Receive() and Sandbox::Leave().
+  std::shared_ptr<Sandbox> Receive(const std::string& id, const Path& directory);
+  void Leave(Sandbox& sandbox);
+
+  // These two may give null.
+  std::shared_ptr<Sandbox> Find(const std::string& id) const;
   std::shared_ptr<Sandbox> FindKey(const std::string& key) const;
+  // Whether a sandbox is being made for it.
+  bool IsClaimed(const std::string& key) const;
   // Oldest first.
   std::vector<std::shared_ptr<Sandbox>> List(const Labels& labels = {}) const;
   void Remove(Sandbox& sandbox, const std::string& reason);
@@ -39,12 +67,14 @@ class SandboxTable {
   Cleanup Claim(std::vector<std::string> keys);
   std::shared_ptr<Sandbox> Add(SandboxSpec spec, std::unique_ptr<Machine> machine, Cleanup promise);
   void Insert(const std::shared_ptr<Sandbox>& sandbox);
+  void Forget(const Sandbox& sandbox);
   void RemoveExpired();
 
   Services& services_;
   const Backends backends_;
   NodeLayers& layers_;
   Networks& networks_;
+  std::function<void(const std::string&)> key_guard_ = [](const std::string& /*key*/) {};
 
   mutable std::mutex mutex_;  // Guards the five below.
   uint64_t last_place_ = 0;

@@ -65,6 +65,8 @@ void RemoveAll(SandboxTable& table) {
 void Serve(const ServerOptions& options,
            const std::function<void(const std::string&, const std::string&)>& until_stopped) {
   if (geteuid() != 0) Fail("sandboxes need root; run it with sudo");
+  CheckName(options.name, "a node");
+  Projects projects(options.projects_file);
   const auto [directory, lock] = TakeDirectory(options);
   const std::string token = options.token ? *options.token : LoadOrMakeToken(directory / "token");
   ServerMetrics metrics;
@@ -75,7 +77,9 @@ void Serve(const ServerOptions& options,
   Admission admission(WithinDescriptorLimit(options.admission), directory);
   LogShelf logs(directory / "logs", options.log_bytes, options.log_age);
   ThreadPool workers(kMaxWorkers);
-  Services services{admission, logs, metrics, workers};
+  Quotas quotas(projects);
+  UseCounts uses(directory / "uses.txt");
+  Services services{admission, logs, metrics, workers, quotas, uses, options.make_fleet ? options.name : ""};
   NodeLayers layers(options.node);
   Networks networks(options.services);
   agent::Switchboard switchboard;
@@ -93,22 +97,26 @@ void Serve(const ServerOptions& options,
                       {"microvm", &vms.microvm()},
                       {"vm", &vms.full_vm()}},
                      layers, networks);
-  ApiContext context{services, table, networks, options.node, options.usual_limits};
+  ApiContext context{services, table, networks, layers, options.usual_limits,
+                     {options.name, options.advertised_url.value_or(server.url()), options.tier}};
 
+  std::unique_ptr<Fleet> fleet;
   int status = 0;
   try {
+    if (options.make_fleet) fleet = options.make_fleet(context, directory);
     if (options.is_private) RemoveAll(table);
     server.Start([&](http::Exchange& exchange) {
-      RequireToken(exchange.Header("Authorization"), token);
-      Request request(context, exchange);
-      Dispatch(request);
+      Request request(context, exchange, Authenticate(exchange, token, projects));
+      fleet ? fleet->Handle(request) : Dispatch(request);
     });
+    if (fleet) fleet->Join();
     ReplaceFile(directory / "url", server.url() + "\n");
     until_stopped(server.url(), token);
     if (options.is_private) RemoveAll(table);
     calls.Retire();
     containers.Retire();
     logs.Tidy();
+    uses.Save();
   } catch (const std::exception& error) {
     Warn(error.what());
     status = 1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "fs/environment_mount.h"
 #include "launcher/http/server.h"
@@ -11,6 +12,19 @@
 #include "launcher/vm/options.h"
 
 namespace dsec {
+
+class Request;
+struct ApiContext;
+
+// What stands between a node's requests and its routes, when it is one of many.
+class Fleet {
+ public:
+  virtual ~Fleet() = default;
+  // Called once the node answers requests.
+  virtual void Join() = 0;
+  // Answers it here or elsewhere.
+  virtual void Handle(Request& request) = 0;
+};
 
 struct ServerOptions {
   // Only its root, stores, driver and linger count.
@@ -30,6 +44,14 @@ struct ServerOptions {
   std::optional<std::string> cgroup_parent;
   Path guest_directory;  // Where the kernels of VMs are kept.
   VmOptions vms;
+
+  Path projects_file;  // May be empty.
+  std::string name;
+  std::string tier;
+  // Its URL for other nodes, if that is not where it listens.
+  std::optional<std::string> advertised_url;
+  // Set if it is in a fleet. `directory` is the server's.
+  std::function<std::unique_ptr<Fleet>(ApiContext&, const Path& directory)> make_fleet;
 };
 
 // Takes over the root's sandboxes, and answers requests until `until_stopped` returns. Then it ends

@@ -5,6 +5,8 @@
 #include "launcher/server/admission.h"
 #include "launcher/server/log_shelf.h"
 #include "launcher/server/metrics.h"
+#include "launcher/server/quotas.h"
+#include "launcher/server/use_counts.h"
 
 namespace dsec {
 
@@ -15,6 +17,25 @@ struct Services {
   ServerMetrics& metrics;
   // For what follows an agent's answer.
   ThreadPool& workers;
+  Quotas& quotas;
+  UseCounts& uses;
+  // Empty unless it is in a fleet.
+  std::string node_in_fleet;
+
+  // Room on the node and in the project's quota, while the result lives.
+  Cleanup Promise(const std::string& project, NodeLoad more) const {
+    Cleanup room = admission.Promise(more);
+    return Both(std::move(room), quotas.Charge(project, more));
+  }
+  // For what runs already.
+  Cleanup PromiseAnyway(const std::string& project, NodeLoad more) const {
+    return Both(admission.PromiseAnyway(more), quotas.ChargeAnyway(project, more));
+  }
+
+  static Cleanup Both(Cleanup one, Cleanup other) {
+    auto both = std::make_shared<std::pair<Cleanup, Cleanup>>(std::move(one), std::move(other));
+    return Cleanup([both] { *both = {}; });
+  }
 };
 
 // The request is well formed, but does not fit the state of things.

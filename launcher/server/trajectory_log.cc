@@ -7,22 +7,42 @@
 #include "launcher/server/timestamps.h"
 
 namespace dsec {
+namespace {
+
+void Sync(const Path& path) {
+  Check(fsync(Open(path, O_RDONLY).get()), "cannot write {}", path.native());
+}
+
+}  // namespace
+
+void TrajectoryLog::Shelve() {
+  const Path living = shelf_.LivingPath(id_);
+  Sync(path_);
+  rename(path_, living);
+  path_ = living;
+  Sync(living.parent_path());
+}
+
+void TrajectoryLog::CopyTo(const Path& path) const {
+  const std::scoped_lock lock(mutex_);
+  Sync(path_);
+  copy_file(path_, path);
+}
 
 void TrajectoryLog::Replay(const std::function<void(const Json&, Place)>& visit) {
-  const Path path = shelf_.LivingPath(id_);
-  const MappedFile file(path);
+  const MappedFile file(path_);
   const std::string_view text = file.bytes();
   for (size_t end = 0; (end = text.find('\n', size_)) != std::string_view::npos; size_ = end + 1) {
     const Json record = Json::parse(text.substr(size_, end - size_), nullptr, false);
     if (!record.is_object() || record.value("seq", uint64_t{0}) != ++records_) {
-      Fail(ErrorKind::kDamaged, "line {} of {} is damaged", records_, path.native());
+      Fail(ErrorKind::kDamaged, "line {} of {} is damaged", records_, path_.native());
     }
     if (record.value("format", 0) > kFormat) {
-      Fail("{} was written by a newer DSec; upgrade this node", path.native());
+      Fail("{} was written by a newer DSec; upgrade this node", path_.native());
     }
     visit(record, {size_, end - size_});
   }
-  if (size_ < text.size()) std::filesystem::resize_file(path, size_);
+  if (size_ < text.size()) std::filesystem::resize_file(path_, size_);
 }
 
 TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record) {
@@ -31,11 +51,10 @@ TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record)
   if (retired_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", id_);
   const std::string line = fmt::format(R"({{"seq":{},"time":"{}","type":"{}"{}{})", records_ + 1,
                                        FormatTimestamp(UnixMilliseconds()), type, rest, '\n');
-  const Path path = shelf_.LivingPath(id_);
   // Thousands of idle sandboxes should not hold a descriptor each for this.
-  const Fd file = Open(path, O_WRONLY | O_APPEND | (size_ == 0 ? O_CREAT | O_EXCL : 0), 0600);
-  Cleanup undo([&] { size_ == 0 ? RemoveTree(path) : std::filesystem::resize_file(path, size_); });
-  WriteAll(file.get(), line, path.native());
+  const Fd file = Open(path_, O_WRONLY | O_APPEND | (size_ == 0 ? O_CREAT | O_EXCL : 0), 0600);
+  Cleanup undo([&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });
+  WriteAll(file.get(), line, path_.native());
   undo.Cancel();
   shelf_.SyncSoon(id_);
   ++records_;
@@ -51,6 +70,11 @@ Json TrajectoryLog::Read(Place place) const {
 bool TrajectoryLog::IsFull() const {
   const std::scoped_lock lock(mutex_);
   return size_ > shelf_.most_bytes();
+}
+
+uint64_t TrajectoryLog::records() const {
+  const std::scoped_lock lock(mutex_);
+  return records_;
 }
 
 void TrajectoryLog::Retire() {

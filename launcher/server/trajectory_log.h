@@ -19,7 +19,14 @@ class TrajectoryLog {
     uint64_t size = 0;
   };
 
-  TrajectoryLog(LogShelf& shelf, std::string id) : shelf_(shelf), id_(std::move(id)) {}
+  TrajectoryLog(LogShelf& shelf, std::string id)
+      : shelf_(shelf), id_(std::move(id)), path_(shelf.LivingPath(id_)) {}
+
+  // For a log that came from another node: it is at `path` until Shelve(), which is durable.
+  void StageAt(Path path) { path_ = std::move(path); }
+  void Shelve();
+  // Syncs it, and copies it for another node.
+  void CopyTo(const Path& path) const;
 
   // For a log that exists, before any other call. Drops a last record that was cut short.
   void Replay(const std::function<void(const Json&, Place)>& visit);
@@ -28,6 +35,7 @@ class TrajectoryLog {
   Place Append(const char* type, const Json& record = Json::object());
   Json Read(Place place) const;
   bool IsFull() const;
+  uint64_t records() const;
 
   // Leaves it to the shelf, as the log of a sandbox that has gone.
   void Retire();
@@ -35,6 +43,7 @@ class TrajectoryLog {
  private:
   LogShelf& shelf_;
   const std::string id_;
+  Path path_;
   mutable std::mutex mutex_;  // Guards the three below.
   uint64_t size_ = 0;
   uint64_t records_ = 0;

@@ -29,6 +29,12 @@ std::optional<BootFiles> FindOwnKernel(const VmHost& host, const PinnedEnvironme
       .get();
 }
 
+VmMachine::Identity ReadIdentity(const std::string& record) {
+  using Identity = VmMachine::Identity;
+  return DecodeFields<Identity>(AfterHeader(Identity::kType, FromHex(record).value_or("")),
+                                Identity::kType.name);
+}
+
 }  // namespace
 
 VmBackends::VmBackends(VmHost host, const Path& directory)
@@ -42,6 +48,10 @@ bool VmBackends::kvm() {
   const std::scoped_lock lock(mutex_);
   if (!kvm_) kvm_ = UsesKvm(host_);
   return *kvm_;
+}
+
+bool VmBackends::Kind::is_installed() const {
+  return BestEffort([] { Qemu::Identity(); });
 }
 
 std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
@@ -63,12 +73,20 @@ std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
 
 std::unique_ptr<Machine> VmBackends::Kind::Adopt(const std::string& record,
                                                  const MachineSpec& spec) {
-  using Identity = VmMachine::Identity;
-  auto identity = DecodeFields<Identity>(AfterHeader(Identity::kType, FromHex(record).value_or("")),
-                                         Identity::kType.name);
+  const VmMachine::Identity identity = ReadIdentity(record);
   if (all_.adopted_) all_.adopted_->insert(identity.name);
   auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
   machine->Adopt();
+  return machine;
+}
+
+std::unique_ptr<Machine> VmBackends::Kind::Import(const std::string& record, const Path& directory,
+                                                  const MachineSpec& spec) {
+  VmMachine::Identity identity = ReadIdentity(record);
+  identity.name = RandomHex(8);
+  if (identity.hardware.kvm && !all_.kvm()) Fail("the VM ran on KVM, which this node lacks");
+  auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
+  machine->Import(directory);
   return machine;
 }
 

@@ -23,9 +23,13 @@ class VmBackends {
    public:
     Kind(VmBackends& all, bool whole_system) : all_(all), whole_system_(whole_system) {}
 
+    bool is_installed() const override;
+    bool moves_processes() const override { return true; }
     bool boots_disk_images() const override { return whole_system_; }
     std::unique_ptr<Machine> Create(const MachineSpec& spec) override;
     std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) override;
+  std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
+                                  const MachineSpec& spec) override;
     void RemoveAbandoned() override;
     void Retire() override {}
 

@@ -16,6 +16,7 @@ namespace {
 // A little more than the guest itself waits for its processes to freeze.
 constexpr Duration kPatience = std::chrono::minutes(2);
 constexpr size_t kSeedBytes = 32;
+constexpr const char* kSavedFiles[] = {"disk", "state"};
 
 struct Run {
   static constexpr ObjectType kType{"vr", "record of a running VM"};
@@ -264,19 +265,26 @@ void VmMachine::Suspend() {
   SetRun(nullptr, "");
 }
 
-// The guest stays frozen. If this throws before the guest runs, the VM is still paused.
-void VmMachine::Restore() {
+// Starts a QEMU whose guest has yet to run, and returns its port.
+Fd VmMachine::LoadState() {
   Launch({.is_restored = true}, has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices());
-  Fd port;
   try {
-    port = qemu()->Connect();
+    Fd port = qemu()->Connect();
     qemu()->Load(directory_ / "state");
-    remove(directory_ / "state");
+    return port;
   } catch (const std::exception& error) {
     const std::string words = WithLastWords(*qemu());
     SetRun(nullptr, "");
     Fail("cannot resume the VM: {}{}", error.what(), words);
   }
+}
+
+// The guest stays frozen. If this throws before the guest runs, the VM is still paused.
+void VmMachine::Restore() {
+  Fd port = LoadState();
+  Cleanup stay_paused([this] { SetRun(nullptr, ""); });
+  remove(directory_ / "state");
+  stay_paused.Cancel();
   line_.Attach(std::move(port));
   Cleanup give_up([this] { agent()->Close("the VM did not resume"); });
   Sync(directory_);
@@ -355,6 +363,21 @@ std::vector<std::unique_ptr<Machine>> VmMachine::Fork(const MachineSpec& spec, s
     copies[i] = std::move(copy);
   });
   return copies;
+}
+
+void VmMachine::Export(const Path& directory) {
+  for (const char* name : kSavedFiles) create_hard_link(directory_ / name, directory / name);
+}
+
+void VmMachine::Import(const Path& directory) {
+  for (const char* name : kSavedFiles) {
+    Sync(directory / name);
+    rename(directory / name, directory_ / name);
+  }
+  Sync(directory_);
+  // Another QEMU or processor may refuse the state. That must show while the original is there.
+  LoadState();
+  SetRun(nullptr, "");
 }
 
 void VmMachine::PublishProfile() {

@@ -23,7 +23,7 @@ class VmMachine : public Machine {
     static void Fields(auto& self, auto& visit) { visit(self.name, self.hardware, self.hostname); }
   };
 
-  // One of the two calls below follows.
+  // One of the three calls below follows.
   VmMachine(const VmHost& host, const Path& parent, Identity identity, MachineSpec spec);
   ~VmMachine() override;
 
@@ -31,6 +31,7 @@ class VmMachine : public Machine {
   // `boot` is for a VM with an agent, and `templates` may be null.
   void Start(const std::optional<BootFiles>& boot, Templates* templates, bool whole_system);
   void Adopt();
+  void Import(const Path& directory);
 
   std::string Record() const override;
   std::shared_ptr<agent::Link> agent() const override { return line_.agent(); }
@@ -45,6 +46,7 @@ class VmMachine : public Machine {
   void SetNetwork(const NetworkPolicy& policy) override;
   void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override;
   std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) override;
+  void Export(const Path& directory) override;
   void PublishProfile() override;
   void Kill() override;
 
@@ -56,6 +58,7 @@ class VmMachine : public Machine {
   MountOptions LayerOptions() const;
   void Launch(VmParts parts, LayerDevices devices);
   void StartGuest(guest::Start start);
+  Fd LoadState();
   void Restore();
   void Suspend();
   void SetClockAndSeed();

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -101,7 +103,6 @@ std::vector<SettingDefinition> NodeDefinitions() {
        SetMetricsListen},
       {"url", "URLS", "The server; several between commas are tried in turn", "",
        SetText<&Settings::url>},
-      // No command offers it as a flag, which every user could read.
       {"token", "TOKEN", "What the server demands", "", SetText<&Settings::token>},
       {"ca_file", "FILE", "The authorities that vouch for an https server, as PEM", "",
        SetText<&Settings::ca_file>},
@@ -118,9 +119,9 @@ void SetSize(Settings& settings, const Values& values) {
   settings.server.*kField = ParseSize(values.back());
 }
 
-template <uint64_t ServerSettings::* kField, uint64_t kMost>
+template <uint64_t ServerSettings::* kField, uint64_t kMost, uint64_t kLeast = 0>
 void SetCount(Settings& settings, const Values& values) {
-  settings.server.*kField = ParseCount(values.back(), 0, kMost);
+  settings.server.*kField = ParseCount(values.back(), kLeast, kMost);
 }
 
 template <double ServerSettings::* kField>
@@ -209,7 +210,67 @@ std::vector<SettingDefinition> ServerDefinitions() {
        SetSwitch<&Server::vm_reclaim>},
       {"vm_merge_pages", "on|off", "Whether KSM may merge identical pages of guests", "off",
        SetSwitch<&Server::vm_merge_pages>},
+      {"projects_file", "FILE", "The projects, with their tokens and quotas", nullptr,
+       SetServerText<&Server::projects_file>},
   };
+}
+
+void SetTier(Settings& settings, const Values& values) {
+  const std::string& tier = settings.server.tier = Trim(values.back());
+  if (tier != "local" && tier != "cloud")
+    Fail(ErrorKind::kUsage, "'{}' is not a tier; choose local or cloud", tier);
+}
+
+void SetLease(Settings& settings, const Values& values) {
+  const Duration lease = settings.server.lease = ParseDuration(values.back());
+  if (lease < std::chrono::seconds(5) || lease > std::chrono::minutes(10))
+    Fail(ErrorKind::kUsage, "'{}' is no lease; give from 5s to 10m", values.back());
+}
+
+void SetOverflow(Settings& settings, const Values& values) {
+  const std::string_view text = Trim(values.back());
+  double percent = -1;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), percent);
+  if (Trim({rest, text.end()}) != "%" || !(percent >= 0 && percent <= 100))
+    Fail(ErrorKind::kUsage, "'{}' is not a share; write one from 0% to 100%", text);
+  settings.server.overflow_at = percent / 100;
+}
+
+std::vector<SettingDefinition> FleetDefinitions() {
+  using Server = ServerSettings;
+  return {
+      {"etcd", "URLS", "The members of the etcd whose fleet it joins, between commas", "",
+       [](Settings& settings, const Values& values) { settings.server.etcd = Join(values, ","); }},
+      {"etcd_ca_file", "FILE", "The authorities that vouch for etcd, as PEM", "",
+       SetServerText<&Server::etcd_ca_file>},
+      {"etcd_certificate", "FILE", "A PEM certificate that proves this node to etcd", "",
+       SetServerText<&Server::etcd_certificate>},
+      {"etcd_key", "FILE", "Its private key", "", SetServerText<&Server::etcd_key>},
+      {"etcd_user", "NAME", "Who it is to etcd", "", SetServerText<&Server::etcd_user>},
+      {"etcd_password", "PASSWORD", "That user's password", "",
+       SetServerText<&Server::etcd_password>},
+      {"fleet", "NAME", "Which of the fleets on that etcd", "default",
+       SetServerText<&Server::fleet>},
+      {"node_name", "NAME", "This node's name, which ends its sandboxes' ids in a fleet", nullptr,
+       SetServerText<&Server::node_name>},
+      {"advertise", "URL", "Where other nodes reach it, if not where it listens", "",
+       SetServerText<&Server::advertise>},
+      {"tier", "local|cloud", "Cloud nodes take only what overflows", "local", SetTier},
+      {"lease", "DURATION", "How soon a dead node's sandboxes are reported as lost", "10s", SetLease},
+      {"placement_choices", "N", "Of how many random nodes the least loaded is taken", "2",
+       SetCount<&Server::placement_choices, 1024, 1>},
+      {"overflow_at", "PERCENT", "The use of the local tier above which work goes to the cloud",
+       "80%", SetOverflow},
+  };
+}
+
+// What a node's name may have of it.
+std::string HostName() {
+  char buffer[HOST_NAME_MAX + 1] = {};
+  gethostname(buffer, HOST_NAME_MAX);
+  std::string name(buffer, std::min<size_t>(std::strcspn(buffer, "."), 63));
+  std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; });
+  return name.empty() || name[0] == '-' ? "node" : name;
 }
 
 }  // namespace
@@ -234,16 +295,18 @@ std::string SettingDefinition::VariableName() const {
 
 std::string ComputeDefault(const std::string& key, const Settings& so_far) {
   if (key == "root") return DefaultRoot();
+  if (key == "node_name") return HostName();
+  if (key == "projects_file") return so_far.root / "server/projects.json";
   return so_far.root / (key == "guest_dir" ? "guest" : "store");
 }
 
 const std::vector<SettingDefinition>& SettingDefinitions() {
   static const std::vector<SettingDefinition> definitions = [] {
     std::vector<SettingDefinition> all = NodeDefinitions();
-    for (SettingDefinition& definition : ServerDefinitions()) {
-      definition.is_servers = true;
-      all.push_back(std::move(definition));
-    }
+    const size_t first_of_servers = all.size();
+    std::ranges::move(ServerDefinitions(), std::back_inserter(all));
+    std::ranges::move(FleetDefinitions(), std::back_inserter(all));
+    for (size_t i = first_of_servers; i < all.size(); ++i) all[i].is_servers = true;
     return all;
   }();
   return definitions;

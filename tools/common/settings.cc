@@ -54,7 +54,7 @@ SettingFlags ParseFile(const std::string& text) {
   SettingFlags values;
   for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
   // A relative path would mean another place in each working directory.
-  for (const char* key : {"root", "store", "ca_file", "tls_certificate", "tls_key"}) {
+  for (const char* key : {"root", "store", "ca_file", "tls_certificate", "tls_key", "projects_file", "etcd_ca_file", "etcd_certificate", "etcd_key"}) {
     if (!values.contains(key)) continue;
     for (const std::string& path : values[key]) {
       if (path.starts_with('/') || path.find("://") != std::string::npos) continue;
@@ -112,9 +112,9 @@ const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::str
 }
 
 const SettingFlags& AddServerFlags(Command& command) {
-  Values keys = {"root", "store", "driver", "idle_timeout"};
+  Values keys = {"root", "store", "driver", "idle_timeout", "ca_file"};
   for (const SettingDefinition& definition : SettingDefinitions()) {
-    if (definition.is_servers) keys.push_back(definition.key);
+    if (definition.is_servers && !IsSecretSetting(definition.key)) keys.push_back(definition.key);
   }
   return AddFlags(command, keys);
 }
@@ -130,7 +130,11 @@ std::vector<std::string> AsArguments(const SettingFlags& flags) {
   return arguments;
 }
 
-bool IsListSetting(const std::string& key) { return key == "store" || key == "service"; }
+bool IsSecretSetting(const std::string& key) { return key == "token" || key == "etcd_password"; }
+
+bool IsListSetting(const std::string& key) {
+  return key == "store" || key == "service" || key == "etcd";
+}
 
 const SettingFlags& AddRootFlag(Command& command, const Values& more_keys) {
   Values keys = more_keys;

@@ -37,6 +37,20 @@ struct ServerSettings {
   bool vm_dax = false;
   bool vm_reclaim = false;
   bool vm_merge_pages = false;
+  std::string projects_file;
+  std::string node_name;
+  std::string tier;
+  std::string advertise;
+  std::string etcd;  // Several may stand between commas.
+  std::string etcd_ca_file;
+  std::string etcd_certificate;
+  std::string etcd_key;
+  std::string etcd_user;
+  std::string etcd_password;
+  std::string fleet;
+  Duration lease{};
+  uint64_t placement_choices = 0;
+  double overflow_at = 0;
 };
 
 struct Settings {
@@ -78,6 +92,8 @@ const SettingFlags& AddServerFlags(Command& command);
 // The same flags, for another program.
 std::vector<std::string> AsArguments(const SettingFlags& flags);
 
+// No command has it as a flag, which every user could read, and none prints it.
+bool IsSecretSetting(const std::string& key);
 // Whether its values add up. Of any other, the last one wins.
 bool IsListSetting(const std::string& key);
 

@@ -7,12 +7,35 @@
 #include <cstdio>
 
 #include "base/files.h"
-#include "launcher/server/server.h"
+#include "base/text.h"
+#include "launcher/fleet/fleet.h"
+#include "launcher/server/projects.h"
 #include "launcher/vm/boot/boot_files.h"
 #include "tools/common/settings.h"
 
 namespace dsec {
 namespace {
+
+FleetOptions FleetOptionsFrom(const Settings& settings) {
+  const ServerSettings& server = settings.server;
+  if (settings.token.empty()) {
+    Fail(ErrorKind::kUsage, "the nodes of a fleet share one token; set DSEC_TOKEN on each");
+  }
+  CheckName(server.fleet, "a fleet");
+  FleetOptions options{.etcd = {.tls = {server.etcd_ca_file, server.etcd_certificate, server.etcd_key},
+                                .user = server.etcd_user,
+                                .password = server.etcd_password},
+                       .name = server.fleet,
+                       .token = settings.token,
+                       .ca_file = settings.ca_file,
+                       .lease = server.lease,
+                       .placement = {server.placement_choices, server.overflow_at}};
+  for (const std::string_view url : Split(server.etcd, ',')) {
+    if (!Trim(url).empty()) options.etcd.urls.emplace_back(Trim(url));
+  }
+  if (options.etcd.urls.empty()) Fail(ErrorKind::kUsage, "--etcd names no URL");
+  return options;
+}
 
 ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
   const ServerSettings& server = settings.server;
@@ -36,7 +59,9 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
               .dax = server.vm_dax,
               .reclaims = server.vm_reclaim,
               .merges_pages = server.vm_merge_pages,
-              .boot_timeout = server.vm_boot_timeout}};
+              .boot_timeout = server.vm_boot_timeout},
+      .name = server.node_name,
+      .tier = server.tier};
   CheckLimits(options.usual_limits);
   if (!server.cgroup.empty()) options.cgroup_parent = server.cgroup;
   if (!settings.token.empty()) options.token = settings.token;
@@ -45,7 +70,11 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
     options.token = RandomHex(24);
     options.pool_size = 0;
     options.log_age = {};
+    return options;
   }
+  options.projects_file = server.projects_file;
+  if (!server.advertise.empty()) options.advertised_url = server.advertise;
+  if (!server.etcd.empty()) options.make_fleet = std::bind_front(MakeFleet, FleetOptionsFrom(settings));
   return options;
 }
 
@@ -76,6 +105,21 @@ int PrepareVm(const Settings& settings, const std::optional<std::string>& kernel
   return 0;
 }
 
+struct TokenFlags {
+  std::optional<std::string> project;
+  std::optional<std::string> max_sandboxes;
+  std::optional<std::string> max_memory;
+  bool revokes = false;
+};
+
+int PrintNewToken(const Settings& settings, const TokenFlags& flags) {
+  ProjectChange change{.project = *flags.project, .revokes = flags.revokes};
+  if (flags.max_sandboxes) change.max_sandboxes = ParseCount(*flags.max_sandboxes, 0, INT64_MAX);
+  if (flags.max_memory) change.max_memory = ParseSize(*flags.max_memory);
+  fmt::print("{}\n", IssueToken(settings.server.projects_file, change));
+  return 0;
+}
+
 void Define(Command program) {
   const SettingFlags& flags = AddServerFlags(program);
   bool& is_private = program.State<bool>();
@@ -84,8 +128,14 @@ void Define(Command program) {
   program.Flag("--prepare-vm", prepares_vm, "Do `dsec prepare-vm` instead");
   auto& kernel = program.State<std::optional<std::string>>();
   program.Option("--kernel", "PACKAGE|FILE.deb", kernel, "The kernel for that");
+  auto& token = program.State<TokenFlags>();
+  program.Option("--token-for", "PROJECT", token.project, "Do `dsec token PROJECT` instead");
+  program.Option("--project-sandboxes", "N", token.max_sandboxes, "Its --max-sandboxes");
+  program.Option("--project-memory", "SIZE", token.max_memory, "Its --max-memory");
+  program.Flag("--revoke-others", token.revokes, "Its --revoke-others");
   program.OnRun([&] {
     const Settings settings = LoadSettings(flags);
+    if (token.project) return PrintNewToken(settings, token);
     return prepares_vm ? PrepareVm(settings, kernel) : Run(settings, is_private);
   });
 }

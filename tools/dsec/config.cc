@@ -25,7 +25,7 @@ void PrintSettings(const Settings& settings, bool as_json) {
     const bool is_list = IsListSetting(origin.key);
     std::vector<std::string> values = is_list ? origin.values : std::vector{origin.values.back()};
     for (std::string& value : values) {
-      value = origin.key == "token" && !value.empty() ? "***" : WithoutPassword(value);
+      value = IsSecretSetting(origin.key) && !value.empty() ? "***" : WithoutPassword(value);
       rows.push_back({origin.key, value, origin.source});
     }
     document[origin.key] = {{"value", is_list ? Json(values) : Json(values[0])},

@@ -32,6 +32,10 @@ void DefineAll(Command program) {
   AddPause(program);
   AddResume(program);
   AddRm(program);
+  AddNodes(program);
+  AddDrain(program);
+  AddMove(program);
+  AddToken(program);
   AddPrepareVm(program);
   AddDoctor(program);
   AddConfig(program);

@@ -11,6 +11,7 @@ namespace {
 struct Arguments {
   std::vector<std::string> labels;
   std::optional<std::string> key;
+  std::optional<std::string> node;
   bool quiet = false;
   bool json = false;
 };
@@ -29,6 +30,7 @@ std::string Route(const Arguments& arguments) {
     filters.push_back("label=" + http::PercentEncode(word));
   }
   if (arguments.key) filters.push_back("key=" + http::PercentEncode(*arguments.key));
+  if (arguments.node) filters.push_back("node=" + http::PercentEncode(*arguments.node));
   return "/v1/sandboxes" + std::string(filters.empty() ? "" : "?") + Join(filters, "&");
 }
 
@@ -53,6 +55,7 @@ void AddPs(Command& program) {
   auto& arguments = command.State<Arguments>();
   command.Option("--label", "NAME=VALUE", arguments.labels, "Only those with all of these");
   command.Option("--key", "KEY", arguments.key, "Only the one with this key");
+  command.Option("--node", "NAME", arguments.node, "Only those on this node");
   command.Flag("-q,--quiet", arguments.quiet, "Print ids alone");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddClientFlags(command);
@@ -64,7 +67,7 @@ void AddPs(Command& program) {
     } else {
       Print(answer.at("sandboxes"), arguments.quiet);
     }
-    return 0;
+    return ReportUnanswered(answer);
   });
 }
 

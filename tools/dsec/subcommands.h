@@ -11,10 +11,13 @@ void AddConsole(Command& program);
 void AddCp(Command& program);
 void AddCreate(Command& program);
 void AddDoctor(Command& program);
+void AddDrain(Command& program);
 void AddExec(Command& program);
 void AddFork(Command& program);
 void AddLog(Command& program);
+void AddMove(Command& program);
 void AddNetwork(Command& program);
+void AddNodes(Command& program);
 void AddPause(Command& program);
 void AddPort(Command& program);
 void AddPrepareVm(Command& program);
@@ -24,5 +27,6 @@ void AddResume(Command& program);
 void AddRm(Command& program);
 void AddRun(Command& program);
 void AddServe(Command& program);
+void AddToken(Command& program);
 
 }  // namespace dsec

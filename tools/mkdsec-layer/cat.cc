@@ -10,6 +10,7 @@ namespace {
 struct Arguments {
   std::string environment;
   std::vector<std::string> paths;
+  std::optional<std::string> output;
 };
 
 int Cat(const Arguments& arguments, const SettingFlags& flags) {
@@ -27,7 +28,7 @@ int Cat(const Arguments& arguments, const SettingFlags& flags) {
     files.push_back(*file);
   }
 
-  OutputFile output("-");
+  OutputFile output(arguments.output.value_or("-"));
   ContentReader reader;
   uint64_t start = 0;
   for (const MergedTree::Node& file : files) {
@@ -42,6 +43,7 @@ int Cat(const Arguments& arguments, const SettingFlags& flags) {
   }
   reader.Finish();
   output.ExtendTo(start);
+  output.Commit();
   return 0;
 }
 
@@ -52,6 +54,7 @@ void AddCat(Command program) {
   auto& arguments = command.State<Arguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Argument("PATH", arguments.paths, "Files in it");
+  command.Option("-o,--output", "FILE", arguments.output, "Write there instead, and keep holes");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Cat(arguments, flags); });
 }

@@ -25,6 +25,24 @@ std::string ReadServerFile(const Settings& settings, const char* name) {
   return std::string(Trim(DecodeTextFile(bytes.value_or(""))));
 }
 
+[[noreturn]] void FailAsAnswered(http::Response& response, const std::string& url) {
+  std::string message = fmt::format("{} answered with status {}, and not as a DSec server does",
+                                    url, response.status());
+  BestEffort([&] {
+    message = Json::parse(response.ReadBody(kMiB)).at("error").at("message").get<std::string>();
+  });
+  // A node that lost touch with the sandbox's own knows no more than we would have.
+  if (response.status() == 502) throw Error(ErrorKind::kUnavailable, message);
+  throw http::StatusError(response.status(), message);
+}
+
+// Between a half and the whole, so that clients which were refused together do not return so.
+Duration Jitter(Duration pause) {
+  return pause / 2 + Duration(std::random_device()() % (pause.count() / 2));
+}
+
+}  // namespace
+
 Endpoint FindEndpoint(const Settings& settings) {
   Endpoint endpoint{settings.url, settings.token, settings.ca_file};
   if (endpoint.urls.empty()) endpoint.urls = ReadServerFile(settings, "url");
@@ -42,22 +60,6 @@ Endpoint FindEndpoint(const Settings& settings) {
   if (endpoint.token.empty()) Fail("there is no token for {}; set DSEC_TOKEN", endpoint.urls);
   return endpoint;
 }
-
-[[noreturn]] void FailAsAnswered(http::Response& response, const std::string& url) {
-  std::string message = fmt::format("{} answered with status {}, and not as a DSec server does",
-                                    url, response.status());
-  BestEffort([&] {
-    message = Json::parse(response.ReadBody(kMiB)).at("error").at("message").get<std::string>();
-  });
-  throw http::StatusError(response.status(), message);
-}
-
-// Between a half and the whole, so that clients which were refused together do not return so.
-Duration Jitter(Duration pause) {
-  return pause / 2 + Duration(std::random_device()() % (pause.count() / 2));
-}
-
-}  // namespace
 
 Api::Api(const Settings& settings) : find_([settings] { return FindEndpoint(settings); }) {
   Use(find_());

@@ -23,6 +23,8 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
+Endpoint FindEndpoint(const Settings& settings);
+
 struct Retry {
   // Whether the request may be sent again when it may have arrived.
   bool repeatable = true;

@@ -1,11 +1,15 @@
 #include "tools/dsec/client/sandboxes.h"
 
+#include <atomic>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "base/thread_pool.h"
 
 namespace dsec {
 namespace {
+
+constexpr size_t kMovesAtOnce = 4;
 
 int ActOnEach(Api& api, const std::string& action, const std::vector<std::string>& ids) {
   int status = 0;
@@ -28,7 +32,7 @@ int ActOnJob(Api& api, const std::string& action, const Json& labels) {
     Warn(fmt::format("cannot {} {}: {}", action, failure.value("id", ""),
                      failure.value("message", "")));
   }
-  return result.at("failed").empty() ? 0 : 1;
+  return ReportUnanswered(result) | (result.at("failed").empty() ? 0 : 1);
 }
 
 }  // namespace
@@ -68,6 +72,34 @@ void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Re
     // The request whose answer was lost has removed it.
     if (error.status() != 404 || !in_doubt) throw;
   }
+}
+
+int MoveSandboxes(Api& api, const std::vector<std::string>& ids,
+                  const std::optional<std::string>& node) {
+  Json request = Json::object();
+  if (node) request["node"] = *node;
+  std::atomic<int> status = 0;
+  ParallelFor(ids.size(), kMovesAtOnce, [&](size_t i) {
+    try {
+      // A fleet that is full would hold up each in turn.
+      const Json moved = api.Call("POST", SandboxRoute(ids[i]) + "/move", request,
+                                  {.repeatable = node.has_value(), .patience = Duration(2000)});
+      fmt::print("{} {}\n", Printable(ids[i]), Printable(moved.value("node", "")));
+    } catch (const Error& error) {
+      Warn(error.what());
+      status = 1;
+    }
+  });
+  return status;
+}
+
+int ReportUnanswered(const Json& answer) {
+  const Json nodes = answer.value("unanswered", Json::array());
+  for (const Json& node : nodes) {
+    Warn(fmt::format("node {} is {}, and is left out: {}", node.value("node", ""),
+                     node.value("state", ""), node.value("message", "")));
+  }
+  return nodes.empty() ? 0 : 1;
 }
 
 void DefineAction(Command command, const std::string& action) {

@@ -17,6 +17,12 @@ std::string CreateSandbox(Api& api, Json request);
 // `action` is "pause", "resume" or "remove".
 void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Retry retry = {});
 
+// Prints each id with its new node. These two return an exit status.
+int MoveSandboxes(Api& api, const std::vector<std::string>& ids,
+                  const std::optional<std::string>& node);
+// Warns of the nodes that a fleet's answer lacks.
+int ReportUnanswered(const Json& answer);
+
 // Gives `command` the arguments ID... and --label, and has it do `action` to all that they name.
 void DefineAction(Command command, const std::string& action);
 

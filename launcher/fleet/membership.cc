@@ -1,0 +1,176 @@
+#include "launcher/fleet/membership.h"
+
+#include "base/notice.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+constexpr const char* kReports = "nodes/";
+constexpr const char* kLayers = "layers/";
+constexpr Duration kTick{100};
+constexpr Duration kRetryPause{500};
+constexpr int kRenewalsInLease = 4;
+
+std::string NameIn(const Etcd::Entry& entry) { return entry.key.substr(entry.key.rfind('/') + 1); }
+
+Json ValueOf(const Etcd::Entry& entry) {
+  return Json::parse(entry.value.value_or(""), nullptr, false);
+}
+
+}  // namespace
+
+Membership::Membership(const FleetOptions& options, Services& services, Roster& roster,
+                       Placer& placer)
+    : options_(options),
+      services_(services),
+      roster_(roster),
+      placer_(placer),
+      prefix_(fmt::format("/dsec/{}/", options.name)),
+      etcd_(options.etcd) {}
+
+void Membership::Join() {
+  try {
+    const Etcd::Listing listing = etcd_.List(prefix_);
+    RequireKin(listing);
+    Register(listing);
+    TakeListing(etcd_.List(prefix_));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnavailable || !roster_.Restore()) throw;
+  }
+  keeper_ = std::jthread([this](const std::stop_token& stop) { Keep(stop); });
+  watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
+}
+
+// One stray report is no reason to stay out, if others show that this is our fleet.
+void Membership::RequireKin(const Etcd::Listing& listing) const {
+  std::optional<std::string> objection;
+  for (const Etcd::Entry& entry : listing.entries) {
+    if (!entry.key.starts_with(prefix_ + kReports) || NameIn(entry) == roster_.self()) continue;
+    try {
+      NodeReport::Parse(ValueOf(entry), options_.token);
+      return;
+    } catch (const Error& error) {
+      objection = fmt::format("node {}: {}", Excerpt(NameIn(entry)), error.what());
+    }
+  }
+  if (objection) Fail("cannot join the fleet {}: {}", options_.name, *objection);
+}
+
+void Membership::Register(const Etcd::Listing& listing) {
+  const NodeReport own = roster_.OwnReport();
+  std::string revision = "0";
+  bool is_free = true;
+  std::string holder = "another node";
+  for (const Etcd::Entry& entry : listing.entries) {
+    if (entry.key != KeyOf(kReports)) continue;
+    revision = entry.revision;
+    is_free = false;
+    BestEffort([&] {
+      const Json report = ValueOf(entry);
+      is_free = report.at("identity") == own.identity;
+      holder = "the node at " + Excerpt(report.at("node").at("url").get<std::string>());
+    });
+  }
+  const Etcd::Lease lease = is_free ? etcd_.Grant(options_.silence()) : "";
+  if (!is_free ||
+      !etcd_.PutIfUnchanged(KeyOf(kReports), ToText(own.ToJson(options_.token)), lease, revision)) {
+    Fail("the name {} belongs to {}; choose another --node-name, or if that node has died, wait "
+         "for its lease to end", roster_.self(), holder);
+  }
+  lease_ = lease;
+  published_state_.clear();
+  published_layers_.clear();
+}
+
+void Membership::Publish() {
+  const Clock::time_point now = Clock::now();
+  if (lease_ && now >= next_renewal_) {
+    if (!etcd_.Renew(*lease_)) lease_.reset();
+    next_renewal_ = now + Duration(options_.silence()) / kRenewalsInLease;
+  }
+  if (!lease_) Register(etcd_.List(prefix_));
+
+  if (now >= next_load_) {
+    // Others may have seen a load that came and went, so that counts as a change too.
+    const uint64_t promises = services_.admission.promises();
+    const NodeReport own = roster_.OwnReport();
+    std::string state = ToText({promises, own.node, own.guests_from});
+    if (state != published_state_) {
+      etcd_.Put(KeyOf(kReports), ToText(own.ToJson(options_.token)), *lease_);
+      published_state_ = std::move(state);
+      next_load_ = now + LoadInterval(roster_.Living().size());
+    }
+  }
+  if (now >= next_layers_) {
+    std::vector<uint32_t> layers = services_.uses.RecentLayers();
+    if (layers != published_layers_) {
+      etcd_.Put(KeyOf(kLayers), ToText({{"protocol", kFleetProtocol}, {"layers", layers}}), *lease_);
+      published_layers_ = std::move(layers);
+    }
+    next_layers_ = now + LayersInterval(roster_.Living().size());
+  }
+}
+
+void Membership::Keep(const std::stop_token& stop) {
+  for (bool failing = false; !stop.stop_requested();
+       SleepUnlessStopped(failing ? kRetryPause : kTick, stop)) {
+    try {
+      Publish();
+      if (std::exchange(failing, false)) Warn("etcd answers again");
+    } catch (const std::exception& error) {
+      ++failures_;
+      next_renewal_ = {};
+      if (!std::exchange(failing, true))
+        Warn(fmt::format("{}; going on from the last view of the fleet", error.what()));
+    }
+  }
+}
+
+std::optional<NodeReport> Membership::ReadReport(const Etcd::Entry& entry) {
+  try {
+    NodeReport report = NodeReport::Parse(ValueOf(entry), options_.token);
+    if (report.name() != NameIn(entry)) Fail("its report has another name");
+    return report;
+  } catch (const Error& error) {
+    if (strangers_.insert(entry.key).second)
+      Warn(fmt::format("node {} is ignored: {}", Excerpt(NameIn(entry)), error.what()));
+    return {};
+  }
+}
+
+void Membership::TakeLayers(const Etcd::Entry& entry) {
+  if (!entry.value || !entry.key.starts_with(prefix_ + kLayers)) return;
+  BestEffort([&] { placer_.SetLayers(NameIn(entry), ValueOf(entry).at("layers")); });
+}
+
+void Membership::TakeListing(const Etcd::Listing& listing) {
+  std::vector<NodeReport> reports;
+  for (const Etcd::Entry& entry : listing.entries) {
+    if (!entry.key.starts_with(prefix_ + kReports)) continue;
+    if (auto report = ReadReport(entry)) reports.push_back(std::move(*report));
+  }
+  roster_.SetLeased(reports);
+  for (const Etcd::Entry& entry : listing.entries) TakeLayers(entry);
+}
+
+void Membership::Watch(const std::stop_token& stop) {
+  const auto take = [this](const Etcd::Entry& entry) {
+    if (!entry.key.starts_with(prefix_ + kReports)) return TakeLayers(entry);
+    if (!entry.value) return roster_.NoteLeaseEnded(NameIn(entry));
+    if (const auto report = ReadReport(entry)) roster_.NoteReport(*report);
+  };
+  for (; !stop.stop_requested(); SleepUnlessStopped(kRetryPause, stop)) {
+    BestEffort([&] {
+      const uint64_t failures = failures_;
+      const Etcd::Listing listing = etcd_.List(prefix_);
+      TakeListing(listing);
+      etcd_.Watch(prefix_, listing.revision, take, [&] {
+        if (stop.stop_requested() || failures != failures_) Fail("the watch may be stale");
+      });
+    });
+    roster_.NoteEtcdAway();
+  }
+}
+
+}  // namespace dsec

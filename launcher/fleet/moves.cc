@@ -1,0 +1,196 @@
+#include "launcher/fleet/moves.h"
+
+#include "base/files.h"
+#include "launcher/server/layer_tool.h"
+
+namespace dsec {
+namespace {
+
+constexpr Duration kSettleInterval{500};
+constexpr size_t kMaxTargets = 3;
+
+LayerRef ParcelOf(const Move& move) { return LayerRef::ParseTag("snapshot/moving:" + move.id); }
+
+}  // namespace
+
+Moves::Moves(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys, Guests& guests,
+             Path directory)
+    : context_(context),
+      roster_(roster),
+      placer_(placer),
+      keys_(keys),
+      guests_(guests),
+      directory_(std::move(directory)) {
+  RemoveTree(directory_);
+  MakeDirectories(directory_, 0700);
+}
+
+Cleanup Moves::MarkBusy(const std::string& move) {
+  const std::scoped_lock lock(mutex_);
+  if (refused_.contains(move) || !busy_.insert(move).second) FailConflict("that move is over");
+  return Cleanup([this, move] {
+    const std::scoped_lock leaving(mutex_);
+    busy_.erase(move);
+  });
+}
+
+void Moves::Send(Request& request) {
+  request.RequireOperator();
+  const std::shared_ptr<Sandbox> sandbox = request.FindSandbox();
+  Fields body = request.Body();
+  const std::optional<std::string> named = body.Text("node");
+  body.ExpectNoMore();
+  if (named == roster_.self()) return request.Reply(sandbox->Describe());
+
+  const SandboxSpec& spec = sandbox->spec();
+  const bool is_cloud = context_.identity.tier == "cloud";
+  // Only nodes of one tier are sure to share a store.
+  Placer::Wish wish{.backend = spec.backend,
+                    .size = LoadOf(spec, *context_.sandboxes.backends().at(spec.backend)),
+                    .seeks_layers = false,
+                    .may_be_local = !is_cloud,
+                    .may_be_cloud = is_cloud,
+                    .refused_by = {roster_.self()}};
+  std::shared_ptr<Peer> target;
+  while (true) {
+    const std::optional<Placer::Pick> pick = named ? std::nullopt : placer_.Choose(wish);
+    if (!named && !pick) {
+      Fail(ErrorKind::kUnavailable, "no other {} node has room for sandbox {}",
+           context_.identity.tier, spec.id);
+    }
+    const std::string& name = named ? *named : pick->node;
+    target = roster_.Find(name);
+    if (!target) Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(name));
+    try {
+      SendTo(*sandbox, *target);
+      break;
+    } catch (const Error& error) {
+      wish.refused_by.push_back(name);
+      if (named || error.kind() != ErrorKind::kUnavailable || sandbox->move() ||
+          wish.refused_by.size() > kMaxTargets) {
+        throw;
+      }
+    }
+  }
+  Json description = sandbox->Describe();
+  description["node"] = target->name();
+  request.Reply(description);
+}
+
+void Moves::SendTo(Sandbox& sandbox, Peer& target) {
+  const Move move{RandomHex(16), target.name()};
+  const Cleanup busy = MarkBusy(move.id);
+  const TemporaryDirectory parcel(directory_);
+  bool was_sent = false;
+  try {
+    sandbox.BeginMove(move, parcel.path());
+    const LayerRef layer =
+        PublishLayer(context_.layers.usual(), "build", ParcelOf(move), {parcel.path()});
+    was_sent = true;
+    target.Call("receive",
+                {{"id", sandbox.spec().id},
+                 {"move", move.id},
+                 {"layer", layer.ToString()},
+                 {"files", ListDirectory(parcel.path())}},
+                Health::kLost);
+  } catch (const std::exception& error) {
+    if (sandbox.move().value_or(Move()).id != move.id) throw;
+    const bool may_have_arrived =
+        was_sent && dynamic_cast<const http::NotSentError*>(&error) == nullptr;
+    const std::optional<bool> arrived = may_have_arrived ? AskTarget(sandbox) : false;
+    if (!arrived) {
+      throw http::StatusError(
+          502, fmt::format("sandbox {} waits until node {} says whether it has arrived: {}",
+                           sandbox.spec().id, move.node, error.what()));
+    }
+    Conclude(sandbox, *arrived, error.what());
+    if (*arrived) return;
+    const auto* refusal = dynamic_cast<const http::StatusError*>(&error);
+    const bool is_final = !was_sent || (refusal != nullptr && refusal->status() != 503);
+    Fail(is_final ? ErrorKind::kFailed : ErrorKind::kUnavailable,
+         "sandbox {} stays, since it cannot move to node {}: {}", sandbox.spec().id, move.node,
+         error.what());
+  }
+  Conclude(sandbox, /*arrived=*/true, "");
+}
+
+std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
+  const Move move = *sandbox.move();
+  std::optional<bool> arrived;
+  BestEffort([&] {
+    // A target that is lost for so long that it is forgotten will not come back with it.
+    const std::shared_ptr<Peer> target = roster_.Await(move.node);
+    arrived = target &&
+              target->Call("settle", {{"id", sandbox.spec().id}, {"move", move.id}}).at("arrived");
+  });
+  return arrived;
+}
+
+void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) {
+  const Move move = *sandbox.move();
+  const SandboxSpec& spec = sandbox.spec();
+  if (arrived) {
+    // If this fails, the target's next renewal mends it.
+    if (sandbox.has_key())
+      BestEffort([&] { keys_.HandOver(ScopedKey(spec.project, *spec.key), move.node); });
+    context_.sandboxes.Leave(sandbox);
+  } else {
+    sandbox.CancelMove(reason);
+  }
+  BestEffort([&] { RunLayerTool(context_.layers.usual(), {"rm", ParcelOf(move).ToString()}); });
+}
+
+Json Moves::Receive(const Json& call) {
+  const Cleanup busy = MarkBusy(call.at("move"));
+  // A refusal should come before the download.
+  context_.services.admission.Promise({1, 0});
+  const std::string id = call.at("id");
+  const TemporaryDirectory parcel(directory_);
+  const std::string layer = LayerRef::Parse(call.at("layer").get<std::string>()).ToString();
+  for (const std::string name : call.at("files")) {
+    CheckName(name, "a file of a move");
+    const Path file = parcel.path() / name;
+    WriteFile(file, "", 0600);
+    RunLayerTool(context_.layers.usual(), {"cat", layer, name, "--output=" + file.native()});
+  }
+  guests_.Add(id);
+  context_.sandboxes.Receive(id, parcel.path());
+  return Json::object();
+}
+
+Json Moves::Settle(const Json& call) {
+  const std::string move = call.at("move");
+  {
+    const std::scoped_lock lock(mutex_);
+    if (busy_.contains(move)) Fail(ErrorKind::kUnavailable, "it is still arriving");
+    refused_.insert(move);
+  }
+  try {
+    const Fd file = context_.services.logs.OpenLog(call.at("id"));
+    const MappedFile log(PathOfFd(file.get()));
+    return {{"arrived", log.bytes().find(move) != std::string_view::npos}};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return {{"arrived", false}};
+  }
+}
+
+void Moves::SettleOpenMoves() {
+  for (const auto& sandbox : context_.sandboxes.List()) {
+    const std::optional<Move> move = sandbox->move();
+    if (!move) continue;
+    BestEffort([&] {
+      const Cleanup busy = MarkBusy(move->id);
+      if (sandbox->state() == "removed" || sandbox->move().value_or(Move()).id != move->id) return;
+      if (const auto arrived = AskTarget(*sandbox)) Conclude(*sandbox, *arrived, "its move was cut");
+    });
+  }
+}
+
+void Moves::Start() {
+  settler_ = std::jthread([this](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); SleepUnlessStopped(kSettleInterval, stop)) SettleOpenMoves();
+  });
+}
+
+}  // namespace dsec

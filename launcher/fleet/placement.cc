@@ -1,0 +1,155 @@
+#include "launcher/fleet/placement.h"
+
+#include "launcher/fleet/forward.h"
+
+namespace dsec {
+namespace {
+
+// The node did nothing, and another may. No client sees these.
+constexpr int kTryAnotherNode = 421;
+constexpr int kNotInTheCloud = 424;
+
+constexpr size_t kMaxOffers = 8;
+// In millionths.
+constexpr const char* kCeilingHeader = "DSec-Ceiling";
+constexpr double kCeilingScale = 1e6;
+constexpr const char* kLayersHeader = "DSec-Layers";
+
+bool IsCall(const Request& request) { return request.exchange().path().at(1) == "calls"; }
+
+SandboxSpec ReadSpec(Request& request) {
+  Fields body = request.Body();
+  const Limits& usual = request.context().usual_limits;
+  if (!IsCall(request)) {
+    SandboxSpec spec = ReadCreateRequest(body, usual);
+    body.ExpectNoMore();
+    return spec;
+  }
+  std::optional<Fields> sandbox = body.Object("sandbox");
+  if (!sandbox) Fail(ErrorKind::kUsage, R"(a call needs both "sandbox" and "run")");
+  SandboxSpec spec = ReadSandboxOptions(*sandbox, usual);
+  spec.backend = "fncall";
+  return spec;
+}
+
+void ReplyWithEarlier(const Request& request, const SandboxSpec& asked, const Json& earlier) {
+  RequireSameKind(asked, ReadDescription(earlier));
+  request.Reply(earlier);
+}
+
+std::string MessageOf(http::Response& response) {
+  try {
+    return ToText(Peer::ReadAnswer(response));
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+Placement::Placement(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys)
+    : context_(context), roster_(roster), placer_(placer), keys_(keys) {
+  if (context.identity.tier == "cloud") cloud_stock_.emplace(context.layers.usual().stores.front());
+}
+
+void Placement::Place(Request& request) {
+  const SandboxSpec spec = ReadSpec(request);
+  Placer::Wish wish{spec.backend, {1, spec.machine.limits.memory_bytes}};
+  const Backends& backends = context_.sandboxes.backends();
+  if (backends.contains(spec.backend) && !IsCall(request))
+    wish.size = LoadOf(spec, *backends.at(spec.backend));
+  std::string layers_digest;
+  // The node that gets it may have another store, and will say what is wrong with the name.
+  BestEffort([&] {
+    const std::vector<LayerRef> layers = context_.layers.Pin(spec.environment).layers;
+    std::ranges::transform(layers, std::back_inserter(wish.layers), LayerMark);
+    layers_digest = DigestOfLayers(layers);
+  });
+  const uint64_t sequence = NextSequence();
+  placer_.NoteLoad(roster_.self(), sequence, context_.services.admission.promised());
+
+  std::string reason = "every node is full, drained or out of reach";
+  for (size_t offers = 0; offers < kMaxOffers; ++offers) {
+    const std::optional<Placer::Pick> pick = placer_.Choose(wish);
+    if (!pick) break;
+    const auto refusal = Offer(request, spec, *pick, layers_digest, wish);
+    if (!refusal) return;
+    reason = fmt::format("the last to refuse was {}: {}", pick->node, *refusal);
+    // Our view is stale, and then room matters more than layers.
+    wish.seeks_layers = false;
+    // One that was only too full to be preferred may still be the best there is.
+    if (!pick->ceiling) wish.refused_by.push_back(pick->node);
+  }
+  if (spec.key) {
+    if (const auto earlier = keys_.Find(ScopedKey(request.caller().project, *spec.key)))
+      return ReplyWithEarlier(request, spec, *earlier);
+  }
+  Fail(ErrorKind::kUnavailable, "the fleet has no room: {}", reason);
+}
+
+std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec& spec,
+                                            const Placer::Pick& pick,
+                                            const std::string& layers_digest, Placer::Wish& wish) {
+  const std::shared_ptr<Peer> peer = roster_.Find(pick.node);
+  if (!peer) return "it has left";
+  http::Request offer = Reissue(request);
+  offer.body = request.BodyText();
+  offer.while_waiting = request.Watchdog();
+  if (!layers_digest.empty()) offer.headers.emplace_back(kLayersHeader, layers_digest);
+  if (pick.ceiling) {
+    offer.headers.emplace_back(kCeilingHeader, fmt::format("{:.0f}", *pick.ceiling * kCeilingScale));
+  }
+  std::unique_ptr<http::Response> response;
+  try {
+    response = peer->Send(offer, Health::kLost);
+  } catch (const http::NotSentError& error) {
+    return error.what();
+  } catch (const Error& error) {
+    // With a key, the next node finds the sandbox if this one made it.
+    if (!spec.key || request.exchange().ClientGone()) FailInDoubt(*peer, error);
+    return error.what();
+  }
+  NoteAttachedLoad(*response, *peer, placer_);
+  if (response->status() == kNotInTheCloud) wish.may_be_cloud = false;
+  if (response->status() == kNotInTheCloud || response->status() == kTryAnotherNode) {
+    return MessageOf(*response);
+  }
+  if (response->status() == 201 || (response->status() == 200 && IsCall(request))) {
+    placer_.AddLayers(pick.node, wish.layers);
+  }
+  try {
+    RelayAnswer(*response, request.exchange());
+  } catch (const Error& error) {
+    FailInDoubt(*peer, error);
+  }
+  return {};
+}
+
+void Placement::Take(Request& request) {
+  const http::Exchange& exchange = request.exchange();
+  const SandboxSpec spec = ReadSpec(request);
+  const Admission& admission = context_.services.admission;
+  if (const auto ceiling = exchange.Header(kCeilingHeader);
+      ceiling && Fullness(admission.promised(), admission.capacity()) * kCeilingScale >
+                     static_cast<double>(ParseCount(Excerpt(*ceiling), 0, INT64_MAX))) {
+    throw http::StatusError(kTryAnotherNode, "it is fuller than the others");
+  }
+  if (cloud_stock_) {
+    const std::optional<std::string> layers = cloud_stock_->Find(spec.environment);
+    if (!layers || layers != exchange.Header(kLayersHeader).value_or(*layers)) {
+      throw http::StatusError(kNotInTheCloud,
+                              fmt::format("the cloud's store lacks {}; `dsec-sync` copies it there",
+                                          Excerpt(spec.environment)));
+    }
+  }
+  try {
+    Dispatch(request);
+  } catch (const KeyHeldElsewhere& held) {
+    ReplyWithEarlier(request, spec, held.description());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnavailable) throw;
+    throw http::StatusError(kTryAnotherNode, error.what());
+  }
+}
+
+}  // namespace dsec

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "launcher/fleet/cloud_stock.h"
+#include "launcher/fleet/key_registry.h"
+#include "launcher/server/request.h"
+
+namespace dsec {
+
+// Both ends of a create or a call in a fleet. Safe for concurrent use.
+class Placement {
+ public:
+  Placement(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys);
+
+  // From a client: offers it to one node after another.
+  void Place(Request& request);
+  // From another node: serves it, or refuses so that the next is asked.
+  void Take(Request& request);
+
+ private:
+  // Returns why it was refused, or nothing once the client has its answer.
+  std::optional<std::string> Offer(Request& request, const SandboxSpec& spec,
+                                   const Placer::Pick& pick, const std::string& layers_digest,
+                                   Placer::Wish& wish);
+
+  ApiContext& context_;
+  Roster& roster_;
+  Placer& placer_;
+  KeyRegistry& keys_;
+  std::optional<CloudStock> cloud_stock_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,162 @@
+#include "launcher/fleet/placer.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// How far above its tier's mean a node may go for the sake of its layers: by this share, and by a
+// few sandboxes, which is what counts while the fleet is nearly empty.
+constexpr double kUnevenShare = 0.03;
+constexpr uint64_t kUnevenSandboxes = 4;
+
+bool Has(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+}  // namespace
+
+double Fullness(NodeLoad load, NodeLoad capacity) {
+  const auto share = [](uint64_t used, uint64_t most) {
+    return most == 0 ? 1 : static_cast<double>(used) / static_cast<double>(most);
+  };
+  return std::max(share(load.sandboxes, capacity.sandboxes),
+                  share(load.memory_bytes, capacity.memory_bytes));
+}
+
+Duration LoadInterval(size_t nodes) { return Duration(std::max<size_t>(500, 25 * nodes)); }
+Duration LayersInterval(size_t nodes) { return Duration(std::max<size_t>(1000, 200 * nodes)); }
+
+size_t Placer::Node::CountHeld(const std::vector<uint32_t>& wanted) const {
+  return std::ranges::count_if(wanted, [this](uint32_t layer) {
+    return layers.contains(layer) || new_layers[0].contains(layer) || new_layers[1].contains(layer);
+  });
+}
+
+Placer::Node* Placer::Find(const std::string& name) {
+  const auto found = std::ranges::lower_bound(nodes_, name, {}, &Node::name);
+  return found != nodes_.end() && (*found)->name == name ? found->get() : nullptr;
+}
+
+void Placer::SetTraits(const std::string& node, Traits traits) {
+  const std::scoped_lock lock(mutex_);
+  if (Find(node) == nullptr) {
+    nodes_.insert(std::ranges::lower_bound(nodes_, node, {}, &Node::name),
+                  std::make_shared<Node>(Node{node}));
+  }
+  Find(node)->traits = std::move(traits);
+}
+
+void Placer::NoteLoad(const std::string& node, uint64_t sequence, NodeLoad load) {
+  const std::scoped_lock lock(mutex_);
+  Node* found = Find(node);
+  if (found == nullptr || sequence < found->sequence) return;
+  found->sequence = sequence;
+  found->load = load;
+}
+
+void Placer::ForgetLoad(const std::string& node) {
+  const std::scoped_lock lock(mutex_);
+  if (Node* found = Find(node)) found->sequence = 0;
+}
+
+void Placer::SetLayers(const std::string& node, const std::vector<uint32_t>& layers) {
+  std::unordered_set<uint32_t> set(layers.begin(), layers.end());
+  const std::scoped_lock lock(mutex_);
+  Node* found = Find(node);
+  if (found == nullptr) return;
+  found->layers.swap(set);
+  found->new_layers[1] = std::exchange(found->new_layers[0], {});
+}
+
+void Placer::AddLayers(const std::string& node, const std::vector<uint32_t>& layers) {
+  const std::scoped_lock lock(mutex_);
+  if (Node* found = Find(node)) found->new_layers[0].insert(layers.begin(), layers.end());
+}
+
+void Placer::Remove(const std::string& node) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(nodes_, [&](const auto& each) { return each->name == node; });
+}
+
+void Placer::RequirePossible(const Wish& wish) const {
+  std::optional<uint64_t> most;
+  for (const auto& node : nodes_) {
+    if (Has(node->traits.backends, wish.backend))
+      most = std::max(most.value_or(0), node->traits.capacity.memory_bytes);
+  }
+  if (!most) {
+    Fail(ErrorKind::kUsage, "no node has the backend '{}'; `dsec nodes` shows what each has",
+         Printable(wish.backend.substr(0, 100)));
+  }
+  if (wish.size.memory_bytes > *most) {
+    Fail(ErrorKind::kUsage, "no node can ever promise {} of memory; ask for at most {}",
+         FormatSize(wish.size.memory_bytes), FormatSize(*most));
+  }
+}
+
+// Keeps those with most of the layers, among the nodes that are not too full for that.
+std::optional<double> Placer::NarrowToHolders(const Wish& wish, Tier& tier) const {
+  const uint64_t slack = kUnevenSandboxes * tier.with_room.size();
+  const double ceiling =
+      Fullness(tier.load, tier.capacity) * (1 + kUnevenShare) +
+      Fullness({wish.size.sandboxes * slack, wish.size.memory_bytes * slack}, tier.capacity);
+  size_t most = 1;
+  size_t under_ceiling = 0;
+  std::vector<std::shared_ptr<Node>*> holders;
+  for (auto* node : tier.with_room) {
+    if ((*node)->fullness() >= ceiling) continue;
+    ++under_ceiling;
+    const size_t held = (*node)->CountHeld(wish.layers);
+    if (held > most) holders.clear();
+    most = std::max(most, held);
+    if (held == most) holders.push_back(node);
+  }
+  if (holders.empty() || holders.size() == under_ceiling) return {};
+  // Among so many, picking the least loaded keeps them even.
+  const bool are_many = holders.size() >= options_.choices && holders.size() * 2 > under_ceiling;
+  tier.with_room = std::move(holders);
+  return are_many ? std::nullopt : std::optional(ceiling);
+}
+
+std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
+  const std::scoped_lock lock(mutex_);
+  Tier local;
+  Tier cloud;
+  for (auto& node : nodes_) {
+    const Traits& traits = node->traits;
+    if (!traits.takes_work || !Has(traits.backends, wish.backend)) continue;
+    Tier& tier = traits.is_cloud ? cloud : local;
+    const NodeLoad load = node->load + node->in_flight;
+    tier.load = tier.load + load;
+    tier.capacity = tier.capacity + traits.capacity;
+    if ((traits.is_cloud ? wish.may_be_cloud : wish.may_be_local) &&
+        (load + wish.size).FitsIn(traits.capacity) && !Has(wish.refused_by, node->name)) {
+      tier.with_room.push_back(&node);
+    }
+  }
+  const bool overflows = local.with_room.empty() ||
+                         Fullness(local.load + wish.size, local.capacity) > options_.overflow_at;
+  Tier& tier = overflows && !cloud.with_room.empty() ? cloud : local;
+  if (tier.with_room.empty()) {
+    RequirePossible(wish);
+    return {};
+  }
+
+  const std::optional<double> ceiling = wish.seeks_layers ? NarrowToHolders(wish, tier) : std::nullopt;
+  auto& nodes = tier.with_room;
+  std::shared_ptr<Node> best;
+  for (size_t i = 0; i < std::min(options_.choices, nodes.size()); ++i) {
+    std::swap(nodes[i], nodes[i + random_() % (nodes.size() - i)]);
+    if (!best || (*nodes[i])->fullness() < best->fullness()) best = *nodes[i];
+  }
+  best->in_flight = best->in_flight + wish.size;
+  return Pick{best->name, best->traits.is_cloud, ceiling, Cleanup([this, best, size = wish.size] {
+                const std::scoped_lock landing(mutex_);
+                best->in_flight = best->in_flight - size;
+              })};
+}
+
+}  // namespace dsec
