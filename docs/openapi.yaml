@@ -13,6 +13,11 @@ info:
 
     **Resuming.** Every route under a sandbox resumes it if it is paused, but for those that only
     describe it, remove it or copy its disk.
+
+    **Fleets.** Any node of a fleet answers for all of it, but for /metrics and /v1/node.
+
+    **Projects.** A project's token sees only that project's sandboxes, and has keys of its own. The
+    server's token sees all, and acts for a project if the header `DSec-Project` names one.
 servers: [{url: "http://127.0.0.1:7477"}]
 security: [{token: []}]
 
@@ -20,7 +25,7 @@ paths:
   /metrics:
     get:
       operationId: getMetrics
-      summary: Prometheus metrics
+      summary: Prometheus metrics. Not for a project
       responses:
         "200": {description: The metrics, content: {text/plain: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -36,9 +41,52 @@ paths:
       operationId: getNode
       summary: What this node offers, and how full it is
       responses:
+        "200": {$ref: "#/components/responses/Node"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      summary: Every node, with those that were lost within the last hour. Not for a project
+      responses:
         "200":
-          description: The node
-          content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [nodes]
+                properties:
+                  nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes/{name}/drain:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: drainNode
+      summary: Have a node take no new sandbox, also after a restart. Not for a project
+      responses:
+        "200": {$ref: "#/components/responses/Node"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: undrainNode
+      summary: Have it take them again. Not for a project
+      responses:
+        "200": {$ref: "#/components/responses/Node"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/uses:
+    get:
+      operationId: getUses
+      summary: How many sandboxes and calls have used each environment. Not for a project
+      responses:
+        "200":
+          description: The counts
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [uses]
+                properties:
+                  uses: {type: object, additionalProperties: {type: integer}}
+                  unanswered: {$ref: "#/components/schemas/Unanswered"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes:
@@ -62,6 +110,7 @@ paths:
           description: NAME=VALUE. All must match
           schema: {type: array, items: {type: string}}
         - {name: key, in: query, schema: {type: string}}
+        - {name: node, in: query, schema: {type: string}}
       responses:
         "200": {$ref: "#/components/responses/Sandboxes"}
         default: {$ref: "#/components/responses/Error"}
@@ -96,6 +145,7 @@ paths:
                       type: object
                       required: [id, message]
                       properties: {id: {type: string}, message: {type: string}}
+                  unanswered: {$ref: "#/components/schemas/Unanswered"}
         default: {$ref: "#/components/responses/Error"}
   /v1/calls:
     post:
@@ -195,6 +245,22 @@ paths:
                 labels: {type: object, additionalProperties: {type: string}, description: Laid over this one's}
       responses:
         "200": {$ref: "#/components/responses/Sandboxes"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{id}/move:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: moveSandbox
+      summary: Take a paused sandbox to another node, where it keeps its id. Not for a project
+      description: Only a VM keeps its processes. An fncall sandbox moves between commands.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                node: {type: string, description: "By default, any other of the same tier"}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/log:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -406,6 +472,10 @@ components:
             required: [sandboxes]
             properties:
               sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+              unanswered: {$ref: "#/components/schemas/Unanswered"}
+    Node:
+      description: The node
+      content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
     Command:
       description: The command
       content: {application/json: {schema: {$ref: "#/components/schemas/Command"}}}
@@ -415,12 +485,15 @@ components:
         | --- | --- | --- |
         | 400 | invalid | The request is malformed |
         | 401 | unauthorized | The token is missing or wrong |
+        | 403 | forbidden | A project may not do that |
         | 404 | not_found | There is no such route, sandbox, command, file or layer |
         | 405 | invalid | The route has no such method |
         | 409 | conflict | The key belongs to something else, or the sandbox cannot do that |
+        | 410 | lost | The sandbox's node has dropped out of the fleet |
         | 413, 431 | too_large | JSON is over 64 MiB, or the headers over 64 KiB |
         | 500 | failed | DSec failed |
-        | 503 | unavailable | The node is full or short of memory, or a store is out of reach. Retryable |
+        | 502 | in_doubt | As a broken connection: the request may have reached the sandbox's node, and has no answer |
+        | 503 | unavailable | The node, the fleet or the quota is full, or a node or a store is out of reach. Retryable |
       content:
         application/json:
           schema:
@@ -438,14 +511,28 @@ components:
   schemas:
     Node:
       type: object
-      required: [version, backends, sandboxes, max_sandboxes, promised_memory_bytes, max_promised_memory_bytes]
+      required: [name, url, tier, state, version, backends, sandboxes, max_sandboxes, promised_memory_bytes, max_promised_memory_bytes]
       properties:
+        name: {type: string}
+        url: {type: string}
+        tier: {type: string, enum: [local, cloud]}
+        state: {type: string, enum: [ready, drained, unreachable, lost], description: "With the last two, the rest is as it last was"}
         version: {type: string}
-        backends: {type: array, items: {type: string}}
+        backends: {type: array, items: {type: string}, description: Those whose programs are installed}
         sandboxes: {type: integer}
         max_sandboxes: {type: integer}
         promised_memory_bytes: {type: integer}
         max_promised_memory_bytes: {type: integer}
+    Unanswered:
+      type: array
+      description: In a fleet, the nodes that the answer leaves out
+      items:
+        type: object
+        required: [node, state, message]
+        properties:
+          node: {type: string}
+          state: {type: string, enum: [unreachable, lost]}
+          message: {type: string}
     Limits:
       type: object
       description: What is left out comes from the node's settings
@@ -509,6 +596,8 @@ components:
             layers: {type: array, items: {type: string}, description: "Bottom first, with their digests"}
             created_at: {type: string, format: date-time}
             forked_from: {type: string}
+            node: {type: string, description: "Where it is, in a fleet"}
+            project: {type: string}
             accelerator: {type: string, enum: [kvm, tcg], description: What runs a VM}
     Snapshot:
       type: object
@@ -623,7 +712,7 @@ components:
         time: {type: string, format: date-time}
         type:
           type: string
-          enum: [created, command, result, upload, paused, resumed, network, committed, forked, failed, removed]
+          enum: [created, command, result, upload, paused, resumed, network, committed, forked, moving, stayed, moved, unkeyed, failed, removed]
         format: {type: integer, description: "In created: the log's version, 1"}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
         internal: {type: string, description: How the node finds the sandbox again. It means nothing to a client}
@@ -635,4 +724,7 @@ components:
         result: {$ref: "#/components/schemas/Command"}
         path: {type: string, description: In upload}
         bytes: {type: integer, description: In upload}
-        reason: {type: string, description: In failed and removed}
+        move: {type: string, description: "In moving and moved: which attempt"}
+        node: {type: string, description: "In moving and moved: where to"}
+        kept_processes: {type: boolean, description: In moved}
+        reason: {type: string, description: "In stayed, unkeyed, failed and removed"}

@@ -59,6 +59,8 @@ test_python() {
   if ((EUID == 0)); then
     make_test_image
     make_system_image
+    unpack_server etcd-server "$build/servers"
+    install_from_conda_forge minio-server "$build/servers"
   fi
   (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" "$@")
 }

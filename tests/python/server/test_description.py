@@ -70,8 +70,12 @@ def test_every_route_answers_as_described(api, client, images, job):
     for action in ("fork", "pause", "resume"):
         api.post(f"{base}/{action}")
     api.post("/v1/jobs/pause", json={"labels": job})
-    for path in (base, "/v1/sandboxes", "/v1/node", "/v1/openapi.yaml", "/metrics"):
+    for path in (base, "/v1/sandboxes", "/v1/node", "/v1/uses", "/v1/openapi.yaml", "/metrics"):
         api.get(path)
+    (node,) = api.get("/v1/nodes").json()["nodes"]
+    for method in ("PUT", "DELETE"):
+        api.request(method, f"/v1/nodes/{node['name']}/drain")
     api.delete(base)
     api.get(f"{base}/log")
-    assert api.succeeded == set(OPERATIONS)
+    # fleet/test_moving.py has that one.
+    assert api.succeeded == set(OPERATIONS) - {("POST", "/v1/sandboxes/{id}/move")}

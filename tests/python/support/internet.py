@@ -1,13 +1,13 @@
 """A small internet with no route out: a node, and a world at the other end of its only link."""
 
 import contextlib
-import ctypes
-import os
 import socket
 import socketserver
 import subprocess
 import threading
 from pathlib import Path
+
+from support.namespaces import OWN_NAMESPACE, ip, new_namespace
 
 NODE = "203.0.113.1"
 PUBLIC = "198.51.100.7"
@@ -19,33 +19,10 @@ RESOLVER = "10.0.0.53"
 # Every address of the node and of the world answers here.
 ECHO = 7
 
-_CLONE_NEWNET = 0x40000000
-_OWN_NAMESPACE = "/proc/thread-self/ns/net"
-
-
-def _call(function, *arguments):
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
-        raise OSError(ctypes.get_errno(), f"{function} failed")
-
-
-@contextlib.contextmanager
-def _new_namespace():
-    """Moves this thread, and so what it starts. Gives a path to the namespace that it left."""
-    with open(_OWN_NAMESPACE, "rb") as home:
-        _call("unshare", _CLONE_NEWNET)
-        try:
-            yield f"/proc/{os.getpid()}/fd/{home.fileno()}"
-        finally:
-            _call("setns", home.fileno(), _CLONE_NEWNET)
-
-
-def _ip(*commands):
-    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands) + "\n", text=True, check=True)
-
 
 def _link(name, host):
     # The kernel's own link-local address is unusable for a second or two.
-    _ip(
+    ip(
         "link set lo up",
         f"link set {name} up",
         f"address add 203.0.113.{host}/24 dev {name}",
@@ -90,7 +67,7 @@ class _Resolver(socketserver.UDPServer):
 @contextlib.contextmanager
 def as_node(directory):
     """This thread is on the node during the block. Gives the queries that the resolver has had."""
-    with _new_namespace(), contextlib.ExitStack() as stack:
+    with new_namespace(), contextlib.ExitStack() as stack:
 
         def serve(server):
             stack.enter_context(server)
@@ -99,15 +76,15 @@ def as_node(directory):
             return server
 
         # Its servers keep the world alive.
-        with _new_namespace() as node:
-            _ip(f"link add downlink type veth peer name uplink netns {node}")
+        with new_namespace() as node:
+            ip(f"link add downlink type veth peer name uplink netns {node}")
             _link("downlink", 2)
             for address in PUBLIC, OTHER_PUBLIC, PUBLIC6, PRIVATE, LINK_LOCAL, RESOLVER:
-                _ip(f"address add {address} dev lo")
+                ip(f"address add {address} dev lo")
             serve(_EchoServer())
             resolver = serve(_Resolver())
         _link("uplink", 1)
-        _ip("route add default via 203.0.113.2", "route add default via 2001:db8:1::2")
+        ip("route add default via 203.0.113.2", "route add default via 2001:db8:1::2")
         serve(_EchoServer())
 
         # The tests have a mount namespace of their own.
@@ -124,7 +101,7 @@ def slirp_processes():
     found = set()
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            is_here = (process / "ns/net").samefile(_OWN_NAMESPACE)
+            is_here = (process / "ns/net").samefile(OWN_NAMESPACE)
             if is_here and b"slirp4netns" in (process / "cmdline").read_bytes().split(b"\0")[0]:
                 found.add(process.name)
     return found

@@ -35,6 +35,8 @@ def run_program(variables, program, *arguments):
 class Node:
     """A `with` block runs the server. `settings` go in its file, and `variables` around it."""
 
+    listen = "127.0.0.1:0"
+
     def __init__(self, parent, store, *, variables=None, flags=(), ca_file=None, **settings):
         self.directory = Path(tempfile.mkdtemp(prefix="n", dir=parent))
         self.root = self.directory / "root"
@@ -48,6 +50,10 @@ class Node:
         }
         self.configure(**settings)
         self._server = None
+
+    @property
+    def pid(self):
+        return self._server.pid
 
     def __enter__(self):
         self.start()
@@ -98,7 +104,7 @@ class Node:
     def start(self):
         with (self.directory / "errors").open("ab") as errors:
             self._server = subprocess.Popen(
-                [PROGRAMS / "dsec", "serve", "--listen", "127.0.0.1:0", *self.flags],
+                [PROGRAMS / "dsec", "serve", "--listen", self.listen, *self.flags],
                 env=os.environ | self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

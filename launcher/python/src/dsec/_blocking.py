@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._client import AsyncClient
 from ._command import AsyncCommand, AsyncStream
-from ._models import CommandInfo, Output, SandboxInfo
-from ._options import AnyPath
+from ._models import CommandInfo, Listing, Output, SandboxInfo
+from ._options import AnyPath, Words
 from ._runtime import Blocking, finish
 from ._sandbox import AsyncSandbox
 from ._units import Duration
@@ -59,6 +59,10 @@ def _commands(twins: list[AsyncCommand]) -> list[Command]:
 
 def _sandboxes(twins: list[AsyncSandbox]) -> list[Sandbox]:
     return [Sandbox(twin) for twin in twins]
+
+
+def _listing(twins: Listing[AsyncSandbox]) -> Listing[Sandbox]:
+    return Listing(_sandboxes(twins), twins.unanswered)
 
 
 class Command(_Facade[AsyncCommand]):
@@ -153,6 +157,7 @@ class Sandbox(_Facade[AsyncSandbox]):
     resume = _blocking(AsyncSandbox.resume)
     commit = _blocking(AsyncSandbox.commit)
     fork = _converting(AsyncSandbox.fork, _sandboxes)
+    move = _blocking(AsyncSandbox.move)
     log = _blocking(AsyncSandbox.log)
     remove = _blocking(AsyncSandbox.remove)
 
@@ -165,13 +170,13 @@ class Client(_Facade[AsyncClient]):
     """A client whose calls block. Any number of threads may share it.
 
     `url`, `token` and `ca_file` default to DSEC_URL, DSEC_TOKEN and DSEC_CA_FILE, and then to what
-    the local server wrote under DSEC_ROOT. `retry_for` is how long a request bears with a server
-    that is full or away.
+    the local server wrote under DSEC_ROOT. `url` may be several nodes of a fleet, in a list or
+    between commas. `retry_for` is how long a request bears with a server that is full or away.
     """
 
     def __init__(
         self,
-        url: str | None = None,
+        url: Words | None = None,
         token: str | None = None,
         *,
         ca_file: AnyPath | None = None,
@@ -187,18 +192,20 @@ class Client(_Facade[AsyncClient]):
 
     @property
     def url(self) -> str:
-        """Where the server is."""
+        """Where requests go now."""
         return self._twin.url
 
     close = _blocking(AsyncClient.close)
     create = _converting(AsyncClient.create, Sandbox)
     get = _converting(AsyncClient.get, Sandbox)
-    list = _converting(AsyncClient.list, _sandboxes)
+    list = _converting(AsyncClient.list, _listing)
     call = _blocking(AsyncClient.call)
     pause_job = _blocking(AsyncClient.pause_job)
     resume_job = _blocking(AsyncClient.resume_job)
     remove_job = _blocking(AsyncClient.remove_job)
     log = _blocking(AsyncClient.log)
     node = _blocking(AsyncClient.node)
+    nodes = _blocking(AsyncClient.nodes)
+    drain = _blocking(AsyncClient.drain)
     metrics = _blocking(AsyncClient.metrics)
     openapi = _blocking(AsyncClient.openapi)

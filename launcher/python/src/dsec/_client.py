@@ -1,4 +1,4 @@
-"""The way to one server."""
+"""The way to a server, or to a fleet."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ._endpoint import Locator
 from ._errors import NotFoundError
-from ._link import Link, Request
-from ._models import JobResult, NodeInfo, Result, parse_node, parse_result
+from ._link import Link, Request, segment
+from ._models import JobResult, Listing, NodeInfo, Result, parse_node, parse_result, parse_unanswered
 from ._options import (
     AnyPath,
     CallOptions,
@@ -32,15 +32,15 @@ class AsyncClient:
     """A client for asyncio. Any number of tasks may share it.
 
     `url`, `token` and `ca_file` default to DSEC_URL, DSEC_TOKEN and DSEC_CA_FILE, and then to what
-    the local server wrote under DSEC_ROOT. `retry_for` is how long a request bears with a server
-    that is full or away.
+    the local server wrote under DSEC_ROOT. `url` may be several nodes of a fleet, in a list or
+    between commas. `retry_for` is how long a request bears with a server that is full or away.
     """
 
     _runtime: ClassVar[Runtime] = Asyncio()
 
     def __init__(
         self,
-        url: str | None = None,
+        url: Words | None = None,
         token: str | None = None,
         *,
         ca_file: AnyPath | None = None,
@@ -59,7 +59,7 @@ class AsyncClient:
 
     @property
     def url(self) -> str:
-        """Where the server is."""
+        """Where requests go now."""
         return self._link.locator.endpoint.url
 
     async def close(self) -> None:
@@ -109,10 +109,12 @@ class AsyncClient:
                 return found
         raise NotFoundError(f"no sandbox has the key {key!r}")
 
-    async def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[AsyncSandbox]:
-        """Lists the sandboxes that have all of `labels`, oldest first."""
+    async def list(
+        self, labels: Mapping[str, str] | None = None, *, node: str | None = None
+    ) -> Listing[AsyncSandbox]:
+        """Lists the sandboxes that have all of `labels`, oldest first, on one node or on all."""
         pairs = [f"{name}={value}" for name, value in (labels or {}).items()]
-        return await self._list({"label": pairs}, keep=False)
+        return await self._list({"label": pairs, "node": node}, keep=False)
 
     async def call(
         self, environment: Words, command: Words | None = None, **options: Unpack[CallOptions]
@@ -145,6 +147,16 @@ class AsyncClient:
         """Says what the node offers, and how full it is."""
         return parse_node(await self._link.json(Request("GET", "/v1/node")))
 
+    async def nodes(self) -> builtins.list[NodeInfo]:
+        """Lists the fleet's nodes, by name."""
+        answer = await self._link.json(Request("GET", "/v1/nodes"))
+        return [parse_node(fields) for fields in answer["nodes"]]
+
+    async def drain(self, node: str, *, undo: bool = False) -> NodeInfo:
+        """Has a node take no new sandboxes, or with `undo` take them again."""
+        request = Request("DELETE" if undo else "PUT", f"/v1/nodes/{segment(node)}/drain")
+        return parse_node(await self._link.json(request))
+
     async def metrics(self) -> str:
         """Returns the server's metrics, in Prometheus's text format."""
         return (await self._link.fetch(Request("GET", "/metrics"))).decode()
@@ -153,12 +165,13 @@ class AsyncClient:
         """Returns the server's description of its API, in YAML."""
         return (await self._link.fetch(Request("GET", "/v1/openapi.yaml"))).decode()
 
-    async def _list(self, query: Mapping[str, object], keep: bool) -> builtins.list[AsyncSandbox]:
+    async def _list(self, query: Mapping[str, object], keep: bool) -> Listing[AsyncSandbox]:
         answer = await self._link.json(Request("GET", "/v1/sandboxes", query))
-        return [AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"]]
+        found = (AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"])
+        return Listing(found, parse_unanswered(answer))
 
     async def _act_on_job(self, action: str, labels: Mapping[str, str]) -> JobResult:
         request = Request("POST", f"/v1/jobs/{action}", body=encode(labels=labels))
         fields = await self._link.json(request)
         failed = {entry["id"]: entry["message"] for entry in fields["failed"]}
-        return JobResult(fields, tuple(fields["done"]), failed)
+        return JobResult(fields, tuple(fields["done"]), failed, parse_unanswered(fields))

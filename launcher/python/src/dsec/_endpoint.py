@@ -1,4 +1,4 @@
-"""Where the server is, and what proves us to it."""
+"""Where the servers are, and what proves us to it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from ._errors import ConfigurationError
-from ._options import AnyPath
+from ._options import AnyPath, Words
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,22 @@ def _checked_url(text: str) -> str:
 class Locator:
     """Takes each setting from an argument, else a variable, else the local server's files."""
 
-    def __init__(self, url: str | None, token: str | None, ca_file: AnyPath | None) -> None:
-        self._url = url or os.environ.get("DSEC_URL")
+    def __init__(self, url: Words | None, token: str | None, ca_file: AnyPath | None) -> None:
+        given = url or os.environ.get("DSEC_URL") or ()
+        parts = given.split(",") if isinstance(given, str) else given
+        self.urls = [_checked_url(part.strip()) for part in parts if part.strip()]
         self._token = token or os.environ.get("DSEC_TOKEN")
         self._ca_file = ca_file or os.environ.get("DSEC_CA_FILE") or None
         self._files = Path(os.environ.get("DSEC_ROOT") or "/var/lib/dsec").absolute() / "server"
         self._tls: ssl.SSLContext | None = None
-        self.endpoint = self._locate()
+        self.endpoint = self._locate(0)
 
-    def look_again(self) -> None:
-        """A local server that restarts may come back on another port."""
+    def look_again(self, failed: Endpoint) -> None:
+        """Turns to the next node. A local server that restarts may come back on another port."""
+        if failed != self.endpoint:
+            return  # Another request has done so.
         try:
-            self.endpoint = self._locate()
+            self.endpoint = self._locate(self.urls.index(failed.url) + 1 if self.urls else 0)
         except ConfigurationError:
             return  # It is not back yet.
 
@@ -60,8 +64,11 @@ class Locator:
                 ) from None
         return self._tls
 
-    def _locate(self) -> Endpoint:
-        url = _checked_url(self._url or self._read("url", "start `dsec serve`, or set DSEC_URL"))
+    def _locate(self, turn: int) -> Endpoint:
+        if self.urls:
+            url = self.urls[turn % len(self.urls)]
+        else:
+            url = _checked_url(self._read("url", "start `dsec serve`, or set DSEC_URL"))
         token = (self._token or self._local_token(url)).strip()
         if not re.fullmatch(r"[ -~]+", token):
             raise ConfigurationError("the token is not printable ASCII; check DSEC_TOKEN")

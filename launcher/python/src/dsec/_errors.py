@@ -28,8 +28,16 @@ class UnauthorizedError(Error):
     """The token is wrong."""
 
 
+class ForbiddenError(Error):
+    """It needs the server's own token, and not a project's."""
+
+
 class NotFoundError(Error):
     """There is no such sandbox, command, file or layer."""
+
+
+class LostError(Error):
+    """The sandbox's node has dropped out of the fleet. Its key can be used for a new one."""
 
 
 class ConflictError(Error):
@@ -45,7 +53,7 @@ class ServerError(Error):
 
 
 class UnavailableError(Error):
-    """The node stayed full or out of reach for all of `retry_for`."""
+    """The node, the fleet or the quota stayed full, or the node out of reach, for all of `retry_for`."""
 
     retryable = True
 
@@ -65,12 +73,15 @@ class WaitTimeoutError(Error, TimeoutError):
 _BY_STATUS: dict[int, type[Error]] = {
     400: InvalidRequestError,
     401: UnauthorizedError,
+    403: ForbiddenError,
     404: NotFoundError,
     405: InvalidRequestError,
     409: ConflictError,
+    410: LostError,
     413: TooLargeError,
     431: TooLargeError,
     500: ServerError,
+    502: ConnectionLostError,
     503: UnavailableError,
 }
 

@@ -1,4 +1,4 @@
-"""Requests to one server: connections, errors and retries."""
+"""Requests to a server, or to any node of a fleet: connections, errors and retries."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from ._errors import (
     from_response,
 )
 from ._options import Json
-from ._runtime import CONNECT_SECONDS, Runtime, Wire
+from ._runtime import CONNECT_SECONDS, IMPATIENT, KEEPALIVE, Runtime, Wire
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ _MOST_IDLE = 128
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 # A connection that lasted this long had a working server, so its loss begins a new outage.
 _HEALTHY_SECONDS = 10.0
+_FAILOVER_SECONDS = 3.5
 
 _log = logging.getLogger("dsec")
 
@@ -112,12 +113,14 @@ class Backoff:
 
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._endpoint = link.locator.endpoint
         self.reset()
 
     def reset(self) -> None:
         self._attempt_began = time.monotonic()
         self._deadline: float | None = None
         self._pause = _FIRST_PAUSE
+        self._untried = len(self._link.locator.urls) - 1
 
     async def pause_or_raise(self, error: Error) -> None:
         now = time.monotonic()
@@ -125,13 +128,19 @@ class Backoff:
             self.reset()
         if self._deadline is None:
             self._deadline = now + self._link.retry_for
-        if now >= self._deadline:
+        # A node that gave no answer at all says nothing about the others.
+        fails_over = error.status is None and self._untried > 0
+        if now >= self._deadline and not fails_over:
             raise error
         _log.info("retrying: %s", error)
-        pause = random.uniform(self._pause / 2, self._pause)
-        await self._link.runtime.sleep(min(pause, self._deadline - now))
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        self._link.locator.look_again()
+        if fails_over:
+            self._untried -= 1
+        else:
+            pause = random.uniform(self._pause / 2, self._pause)
+            await self._link.runtime.sleep(min(pause, self._deadline - now))
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        self._link.locator.look_again(self._endpoint)
+        self._endpoint = self._link.locator.endpoint
         self._attempt_began = time.monotonic()
 
 
@@ -145,6 +154,7 @@ class Link:
         self.runtime = runtime
         self.locator = locator
         self.retry_for = retry_for
+        self._has_spare_nodes = len(locator.urls) > 1
         self._idle: deque[tuple[object, Endpoint, Wire]] = deque()
 
     async def json(self, request: Request) -> Json:
@@ -180,7 +190,9 @@ class Link:
         """Tries once, and returns when a successful response begins."""
         endpoint, owner = self.locator.endpoint, self.runtime.owner()
         message = self._build(endpoint, request)
-        wire = await self._take_idle(endpoint) or self.runtime.wire(self.locator.tls(endpoint))
+        wire = await self._take_idle(endpoint) or self.runtime.wire(
+            self.locator.tls(endpoint), IMPATIENT if self._has_spare_nodes else KEEPALIVE
+        )
 
         def reuse() -> bool:
             if room := len(self._idle) < _MOST_IDLE:
@@ -229,6 +241,7 @@ class Link:
         else:
             body.seek(0)
             content = self.runtime.content(body)
+        connect_seconds = _FAILOVER_SECONDS if self._has_spare_nodes else CONNECT_SECONDS
         given = {name: value for name, value in request.query.items() if value is not None}
         query = urlencode(given, doseq=True, errors="surrogateescape", quote_via=quote)
         try:
@@ -237,7 +250,7 @@ class Link:
                 endpoint.url + request.path + (query and "?" + query),
                 headers=headers,
                 content=content,
-                extensions={"timeout": {"connect": CONNECT_SECONDS}},
+                extensions={"timeout": {"connect": connect_seconds}},
             )
         except httpx.InvalidURL as error:
             raise InvalidRequestError(f"a path, key or label is unusable: {error}") from None

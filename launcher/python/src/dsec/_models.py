@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import base64
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from ._options import Json
+
+T = TypeVar("T")
 
 
 def bytes_field(fields: Json, name: str) -> bytes:
@@ -34,6 +37,12 @@ class _Model:
 class NodeInfo(_Model):
     """What a node offers, and how full it is."""
 
+    name: str
+    url: str
+    tier: str
+    """`local` or `cloud`."""
+    state: str
+    """`ready` or `drained`, and in a fleet also `unreachable` or `lost`."""
     version: str
     backends: tuple[str, ...]
     sandboxes: int
@@ -45,6 +54,10 @@ class NodeInfo(_Model):
 def parse_node(fields: Json) -> NodeInfo:
     return NodeInfo(
         raw=fields,
+        name=fields["name"],
+        url=fields["url"],
+        tier=fields["tier"],
+        state=fields["state"],
         version=fields["version"],
         backends=tuple(fields["backends"]),
         sandboxes=fields["sandboxes"],
@@ -89,6 +102,9 @@ class SandboxInfo(_Model):
     forked_from: str | None
     accelerator: str | None
     """`kvm` or `tcg`, for a VM."""
+    node: str | None
+    """Where it is, in a fleet."""
+    project: str | None
 
 
 def parse_sandbox(fields: Json) -> SandboxInfo:
@@ -111,6 +127,8 @@ def parse_sandbox(fields: Json) -> SandboxInfo:
         created_at=_time(fields["created_at"]),
         forked_from=fields.get("forked_from"),
         accelerator=fields.get("accelerator"),
+        node=fields.get("node"),
+        project=fields.get("project"),
     )
 
 
@@ -221,3 +239,20 @@ class JobResult(_Model):
     done: tuple[str, ...]
     failed: Mapping[str, str]
     """The reason, by id."""
+    unanswered: Mapping[str, str]
+    """The nodes that gave no answer, each with its state: `unreachable` or `lost`."""
+
+
+class Listing(list[T]):
+    """A list of sandboxes, which knows what it may lack."""
+
+    def __init__(self, items: Iterable[T], unanswered: Mapping[str, str]) -> None:
+        super().__init__(items)
+        self.unanswered = unanswered
+        """The nodes that gave no answer, each with its state: `unreachable` or `lost`."""
+
+
+def parse_unanswered(fields: Json) -> dict[str, str]:
+    for node in fields.get("unanswered", ()):
+        logging.getLogger("dsec").warning("node %s is left out: %s", node["node"], node["message"])
+    return {node["node"]: node["state"] for node in fields.get("unanswered", ())}

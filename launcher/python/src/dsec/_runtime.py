@@ -19,12 +19,21 @@ import httpx
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10.0
+SocketOptions = list[tuple[int, int, int]]
+
+
+def _keepalive(**values: int) -> SocketOptions:
+    return [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in values.items()
+        if hasattr(socket, name)
+    ]
+
+
 # A command may take hours, so reads have no timeout. These notice a dead peer within a minute.
-KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
-    (socket.IPPROTO_TCP, getattr(socket, name), value)
-    for name, value in (("TCP_KEEPIDLE", 30), ("TCP_KEEPINTVL", 10), ("TCP_KEEPCNT", 3))
-    if hasattr(socket, name)
-]
+KEEPALIVE = _keepalive(TCP_KEEPIDLE=30, TCP_KEEPINTVL=10, TCP_KEEPCNT=3)
+# And these within 15 s, for when there is another node to turn to.
+IMPATIENT = _keepalive(TCP_KEEPIDLE=6, TCP_KEEPINTVL=3, TCP_KEEPCNT=3, TCP_USER_TIMEOUT=15_000)
 # httpx would otherwise load the system's certificates for each plain connection.
 _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -54,7 +63,7 @@ class Runtime(Protocol):
     def owner(self) -> object:
         """A connection is of no use once this has changed."""
 
-    def wire(self, tls: ssl.SSLContext | None) -> Wire: ...
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire: ...
 
     def content(self, file: IO[bytes]) -> Iterator[bytes] | AsyncIterator[bytes]: ...
 
@@ -67,8 +76,8 @@ class Runtime(Protocol):
 class _BlockingWire:
     _body: Iterator[bytes]
 
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
-        self._transport = httpx.HTTPTransport(verify=tls or _UNUSED_TLS, socket_options=KEEPALIVE)
+    def __init__(self, tls: ssl.SSLContext | None, options: SocketOptions) -> None:
+        self._transport = httpx.HTTPTransport(verify=tls or _UNUSED_TLS, socket_options=options)
 
     async def send(self, request: httpx.Request) -> int:
         response = self._transport.handle_request(request)
@@ -85,9 +94,9 @@ class _BlockingWire:
 class _AsyncioWire:
     _body: AsyncIterator[bytes]
 
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None, options: SocketOptions) -> None:
         self._transport = httpx.AsyncHTTPTransport(
-            verify=tls or _UNUSED_TLS, socket_options=KEEPALIVE
+            verify=tls or _UNUSED_TLS, socket_options=options
         )
 
     async def send(self, request: httpx.Request) -> int:
@@ -108,8 +117,8 @@ class Blocking:
     def owner(self) -> object:
         return os.getpid()
 
-    def wire(self, tls: ssl.SSLContext | None) -> Wire:
-        return _BlockingWire(tls)
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire:
+        return _BlockingWire(tls, options)
 
     def content(self, file: IO[bytes]) -> Iterator[bytes]:
         while piece := file.read(1 << 18):
@@ -126,8 +135,8 @@ class Asyncio:
     def owner(self) -> object:
         return asyncio.get_running_loop()
 
-    def wire(self, tls: ssl.SSLContext | None) -> Wire:
-        return _AsyncioWire(tls)
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire:
+        return _AsyncioWire(tls, options)
 
     async def content(self, file: IO[bytes]) -> AsyncIterator[bytes]:
         while piece := await asyncio.to_thread(file.read, 1 << 18):

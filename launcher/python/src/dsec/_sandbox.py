@@ -205,6 +205,11 @@ class AsyncSandbox:
         answer = await self._link.json(Request("POST", f"{self._path}/fork", body=body))
         return [AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"]]
 
+    async def move(self, node: str | None = None) -> None:
+        """Takes a paused sandbox to `node`, or to any other. Only a VM keeps its processes."""
+        body: Json = {"node": node}
+        await self._update(Request("POST", f"{self._path}/move", body=body, repeatable=bool(node)))
+
     async def log(self) -> list[dict[str, Any]]:
         """Returns the records of its trajectory log, also once it has been removed."""
         return await read_log(self._link, self.id)

@@ -1,0 +1,64 @@
+"""A project across nodes. server/test_projects.py has the rest."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import dsec
+from support.helpers import eventually, ids
+
+
+@pytest.fixture
+def tokens(fleet):
+    fleet.add("a", "b", "c", projects_file=fleet.directory / "projects.json").settle()
+    made = {
+        "red": fleet["a"].run("dsec", "token", "red", "--max-sandboxes", "10").strip(),
+        "blue": fleet["b"].run("dsec", "token", "blue").strip(),
+    }
+
+    def is_known(name):
+        try:
+            return fleet.client(name, token=made["blue"]).list() == []
+        except dsec.UnauthorizedError:
+            return False
+
+    eventually(lambda: all(map(is_known, "abc")))
+    return made
+
+
+def test_a_project_sees_only_its_own_on_every_node(fleet, tokens, images):
+    red, blue = (fleet.client("a", token=tokens[name]) for name in ("red", "blue"))
+    reds = [red.create(images.busybox, key=str(n), labels={"job": "1"}) for n in range(9)]
+    blues = [blue.create(images.busybox, key=str(n)) for n in range(9)]
+    assert len({sandbox.info.node for sandbox in reds}) > 1
+    assert (ids(red.list()), ids(blue.list())) == (ids(reds), ids(blues))
+    assert blue.remove_job({"job": "1"}).done == ()
+    for sandbox in reds:
+        with pytest.raises(dsec.NotFoundError):
+            blue.get(sandbox.id)
+    for forbidden in (red.nodes, reds[0].move, lambda: red.drain("b")):
+        with pytest.raises(dsec.ForbiddenError):
+            forbidden()
+    assert len(fleet.client().list()) == 18
+
+
+def test_a_burst_through_every_node_stays_within_the_quota(fleet, tokens, images):
+    clients = [fleet.client(name, token=tokens["red"], retry_for=0) for name in "abc"]
+    environment = images.busybox
+
+    def attempt(number):
+        try:
+            return clients[number % 3].create(environment)
+        except dsec.UnavailableError as refusal:
+            return str(refusal)
+
+    with ThreadPoolExecutor(24) as threads:
+        refusals = {each for each in threads.map(attempt, range(60)) if isinstance(each, str)}
+    assert refusals == {"project red has used its quota: max_sandboxes is 10"}
+    patient = fleet.client(token=tokens["red"])
+    assert len(patient.list()) <= 10
+    while len(patient.list()) < 10:
+        patient.create(environment)
+    assert attempt(0) in refusals
+    patient.list()[0].remove()
+    assert patient.create(environment).info.project == "red"
