@@ -76,8 +76,16 @@ std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
       return std::nullopt;
     }
   };
-  BootFiles files =
-      FindOrMake(cache, name, find, [&] { cache.Save(name, ReadNewestKernel(tree)); });
+  const auto read = [&] {
+    try {
+      return ReadNewestKernel(tree);
+    } catch (const Error& error) {
+      // Unless the system failed, the fault is the environment's.
+      if (error.kind() != ErrorKind::kFailed || error.error_number() != 0) throw;
+      throw Error(ErrorKind::kUsage, error.what());
+    }
+  };
+  BootFiles files = FindOrMake(cache, name, find, [&] { cache.Save(name, read()); });
   if (files.release.empty()) return std::nullopt;
   return files;
 }

@@ -11,7 +11,6 @@ import pytest
 
 from support.helpers import eventually, unique
 from support.node import TOP
-from support.skip import skip_for_lack_of
 
 _SERVERS = TOP / "build/servers"
 
@@ -116,7 +115,7 @@ class S3(_Server):
     def start(self):
         program = shutil.which("minio", path=f"{_SERVERS}/minio-server/bin:{os.environ['PATH']}")
         if program is None:
-            skip_for_lack_of("kS3Server")
+            pytest.skip("needs minio, which `tools/dev test` gets if micromamba is installed")
         self._spawn(
             [program, "server", "--quiet", "--address", self._address, self.directory / "data"],
             {
