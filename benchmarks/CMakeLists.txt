@@ -14,5 +14,6 @@ dsec_program(dsec-bench
           ageing_suite.cc build_suite.cc burst_suite.cc cold_suite.cc dedup_suite.cc nydus_suite.cc
           paper_suite.cc scale_suite.cc sync_suite.cc variant_suite.cc warm_suite.cc
           api_suite.cc cycle_suite.cc density_suite.cc latency_suite.cc vm_suite.cc
+          fleet_simulation.cc fleet_suite.cc simulation_suite.cc
           soak_command.cc cache_soak.cc corruption_soak.cc kill_soak.cc mount_soak.cc seeded_layer.cc
-  LINKS dsec_benchmarks dsec_layerstore)
+  LINKS dsec_benchmarks dsec_layerstore dsec_placer)

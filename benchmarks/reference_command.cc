@@ -32,6 +32,8 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
   AddDensitySuite(plan, workload, divisor);
   AddCycleSuite(plan, workload, divisor);
   AddVmSuite(plan, workload, divisor);
+  AddFleetSuite(plan, workload, divisor);
+  AddSimulationSuite(plan, divisor);
   plan.Keep(arguments.only);
   // The sides of a comparison run next to each other.
   Words groups;
@@ -81,7 +83,7 @@ void DefineReference(Command program) {
                  "Only these figures or trials; a name's beginning or a glob will do");
   command.Flag("--list", arguments.list, "List the figures and their trials, and run nothing");
   command.Flag("--short", arguments.is_short,
-               "Fewer sandboxes in the api, density, cycles and vm figures");
+               "Fewer sandboxes in the figures of the server, VMs and the fleet");
   arguments.options.AddTo(command);
   command.OnRun([&arguments] { return Reference(arguments); });
 }

@@ -31,12 +31,12 @@ Json SandboxOptions(const std::string& environment) {
             {"disk_bytes", kSandboxDisk}}}};
 }
 
-Server::Server(const Session& session, const Node& node, const Words& flags)
+Server::Server(const Session& session, const Node& node, const Words& flags,
+               const std::string& token)
     : errors_(session.NewDirectory() / "errors") {
   CheckInterrupt();
   Launch serve = node.Command({"dsec", "serve", "--listen", "127.0.0.1:0"});
   serve.command.insert(serve.command.end(), flags.begin(), flags.end());
-  const std::string token = RandomHex(16);
   serve.variables["DSEC_TOKEN"] = token;
   authorization_ = "Bearer " + token;
 
@@ -86,6 +86,11 @@ Json Server::Request(const std::string& method, const std::string& target, const
 
 Json Server::Request(const std::string& method, const std::string& target) const {
   return Request(method, target, Json());
+}
+
+int Server::StatusOf(const std::string& target) const {
+  CheckInterrupt();
+  return client_->Send({.target = target, .headers = {{"Authorization", authorization_}}})->status();
 }
 
 std::string Server::Create(const Json& options) const {

@@ -20,7 +20,8 @@ Json SandboxOptions(const std::string& environment);
 class Server {
  public:
   // Returns once it listens, on loopback. `node` must outlive it.
-  Server(const Session& session, const Node& node, const Words& flags = {});
+  Server(const Session& session, const Node& node, const Words& flags = {},
+         const std::string& token = RandomHex(16));
   // Removes the sandboxes first, since they would outlive it.
   ~Server();
 
@@ -37,6 +38,10 @@ class Server {
   void Call(const Json& options, const Job& job) const;
   void Remove(const std::string& id) const;
   void RemoveAll() const;
+
+  // Whatever it is.
+  int StatusOf(const std::string& target) const;
+  void Signal(int signal) const { process_.Signal(signal); }
 
   // Closes the connections that are kept for later requests.
   void Disconnect() { client_.emplace(std::string(url())); }

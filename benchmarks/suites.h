@@ -26,6 +26,8 @@ void AddLatencySuite(Plan& plan, Workload& workload);
 void AddDensitySuite(Plan& plan, Workload& workload, size_t divisor);
 void AddCycleSuite(Plan& plan, Workload& workload, size_t divisor);
 void AddVmSuite(Plan& plan, Workload& workload, size_t divisor);
+void AddFleetSuite(Plan& plan, Workload& workload, size_t divisor);
+void AddSimulationSuite(Plan& plan, size_t divisor);
 
 // Builds `source` into an empty store, whose size is the detail "stored_bytes".
 Sample MeasureBuild(Workload& workload, const Path& source);

@@ -36,7 +36,7 @@ class VmNode {
 
   const Server& server() const { return server_; }
   std::string Start(const Job& job = TrueJob()) const {
-    const std::string id = server_.Create(options_);
+    std::string id = server_.Create(options_);
     server_.Run(id, job);
     return id;
   }
@@ -88,8 +88,8 @@ Sample WatchMemory(const Census& census, const std::function<void()>& work) {
   double byte_seconds = 0;
   const auto look = [&] {
     const double bytes = census.ProcessMemory();
-    byte_seconds +=
-        bytes * (SecondsSince(start) - std::exchange(sample.seconds, SecondsSince(start)));
+    const double before = std::exchange(sample.seconds, SecondsSince(start));
+    byte_seconds += bytes * (sample.seconds - before);
     sample.memory_bytes = std::max(sample.memory_bytes, bytes);
   };
   {

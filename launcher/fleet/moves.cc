@@ -47,10 +47,9 @@ void Moves::Send(Request& request) {
   // Only nodes of one tier are sure to share a store.
   Placer::Wish wish{.backend = spec.backend,
                     .size = LoadOf(spec, *context_.sandboxes.backends().at(spec.backend)),
-                    .seeks_layers = false,
                     .may_be_local = !is_cloud,
                     .may_be_cloud = is_cloud,
-                    .refused_by = {roster_.self()}};
+                    .passed_over = {roster_.self()}};
   std::shared_ptr<Peer> target;
   while (true) {
     const std::optional<Placer::Pick> pick = named ? std::nullopt : placer_.Choose(wish);
@@ -65,9 +64,9 @@ void Moves::Send(Request& request) {
       SendTo(*sandbox, *target);
       break;
     } catch (const Error& error) {
-      wish.refused_by.push_back(name);
+      wish.passed_over.push_back(name);
       if (named || error.kind() != ErrorKind::kUnavailable || sandbox->move() ||
-          wish.refused_by.size() > kMaxTargets) {
+          wish.passed_over.size() > kMaxTargets) {
         throw;
       }
     }

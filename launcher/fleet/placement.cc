@@ -9,7 +9,6 @@ namespace {
 constexpr int kTryAnotherNode = 421;
 constexpr int kNotInTheCloud = 424;
 
-constexpr size_t kMaxOffers = 8;
 // In millionths.
 constexpr const char* kCeilingHeader = "DSec-Ceiling";
 constexpr double kCeilingScale = 1e6;
@@ -69,16 +68,11 @@ void Placement::Place(Request& request) {
   placer_.NoteLoad(roster_.self(), sequence, context_.services.admission.promised());
 
   std::string reason = "every node is full, drained or out of reach";
-  for (size_t offers = 0; offers < kMaxOffers; ++offers) {
-    const std::optional<Placer::Pick> pick = placer_.Choose(wish);
-    if (!pick) break;
+  while (const std::optional<Placer::Pick> pick = placer_.Choose(wish)) {
     const auto refusal = Offer(request, spec, *pick, layers_digest, wish);
     if (!refusal) return;
     reason = fmt::format("the last to refuse was {}: {}", pick->node, *refusal);
-    // Our view is stale, and then room matters more than layers.
-    wish.seeks_layers = false;
-    // One that was only too full to be preferred may still be the best there is.
-    if (!pick->ceiling) wish.refused_by.push_back(pick->node);
+    wish.NoteRefusal(*pick);
   }
   if (spec.key) {
     if (const auto earlier = keys_.Find(ScopedKey(request.caller().project, *spec.key)))
@@ -113,9 +107,6 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
   if (response->status() == kNotInTheCloud) wish.may_be_cloud = false;
   if (response->status() == kNotInTheCloud || response->status() == kTryAnotherNode) {
     return MessageOf(*response);
-  }
-  if (response->status() == 201 || (response->status() == 200 && IsCall(request))) {
-    placer_.AddLayers(pick.node, wish.layers);
   }
   try {
     RelayAnswer(*response, request.exchange());

@@ -11,6 +11,7 @@ namespace {
 // few sandboxes, which is what counts while the fleet is nearly empty.
 constexpr double kUnevenShare = 0.03;
 constexpr uint64_t kUnevenSandboxes = 4;
+constexpr size_t kMaxRefusals = 8;
 
 bool Has(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
@@ -31,7 +32,7 @@ Duration LayersInterval(size_t nodes) { return Duration(std::max<size_t>(1000, 2
 
 size_t Placer::Node::CountHeld(const std::vector<uint32_t>& wanted) const {
   return std::ranges::count_if(wanted, [this](uint32_t layer) {
-    return layers.contains(layer) || new_layers[0].contains(layer) || new_layers[1].contains(layer);
+    return std::ranges::binary_search(layers, layer) || new_layers[0].contains(layer) || new_layers[1].contains(layer);
   });
 }
 
@@ -62,18 +63,13 @@ void Placer::ForgetLoad(const std::string& node) {
   if (Node* found = Find(node)) found->sequence = 0;
 }
 
-void Placer::SetLayers(const std::string& node, const std::vector<uint32_t>& layers) {
-  std::unordered_set<uint32_t> set(layers.begin(), layers.end());
+void Placer::SetLayers(const std::string& node, std::vector<uint32_t> layers) {
+  if (!std::ranges::is_sorted(layers)) std::ranges::sort(layers);
   const std::scoped_lock lock(mutex_);
   Node* found = Find(node);
   if (found == nullptr) return;
-  found->layers.swap(set);
+  found->layers.swap(layers);
   found->new_layers[1] = std::exchange(found->new_layers[0], {});
-}
-
-void Placer::AddLayers(const std::string& node, const std::vector<uint32_t>& layers) {
-  const std::scoped_lock lock(mutex_);
-  if (Node* found = Find(node)) found->new_layers[0].insert(layers.begin(), layers.end());
 }
 
 void Placer::Remove(const std::string& node) {
@@ -121,7 +117,14 @@ std::optional<double> Placer::NarrowToHolders(const Wish& wish, Tier& tier) cons
   return are_many ? std::nullopt : std::optional(ceiling);
 }
 
+void Placer::Wish::NoteRefusal(const Pick& pick) {
+  ++refusals;
+  // One that was only too full to be preferred may still be the best there is.
+  if (!pick.ceiling) passed_over.push_back(pick.node);
+}
+
 std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
+  if (wish.refusals >= kMaxRefusals) return {};
   const std::scoped_lock lock(mutex_);
   Tier local;
   Tier cloud;
@@ -133,7 +136,7 @@ std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
     tier.load = tier.load + load;
     tier.capacity = tier.capacity + traits.capacity;
     if ((traits.is_cloud ? wish.may_be_cloud : wish.may_be_local) &&
-        (load + wish.size).FitsIn(traits.capacity) && !Has(wish.refused_by, node->name)) {
+        (load + wish.size).FitsIn(traits.capacity) && !Has(wish.passed_over, node->name)) {
       tier.with_room.push_back(&node);
     }
   }
@@ -145,7 +148,8 @@ std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
     return {};
   }
 
-  const std::optional<double> ceiling = wish.seeks_layers ? NarrowToHolders(wish, tier) : std::nullopt;
+  // A refusal says that our view is stale, and then room matters more than layers.
+  const std::optional<double> ceiling = wish.refusals == 0 ? NarrowToHolders(wish, tier) : std::nullopt;
   auto& nodes = tier.with_room;
   std::shared_ptr<Node> best;
   for (size_t i = 0; i < std::min(options_.choices, nodes.size()); ++i) {
@@ -153,6 +157,8 @@ std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
     if (!best || (*nodes[i])->fullness() < best->fullness()) best = *nodes[i];
   }
   best->in_flight = best->in_flight + wish.size;
+  // A task's sandboxes come together, long before the node says that it has their layers.
+  best->new_layers[0].insert(wish.layers.begin(), wish.layers.end());
   return Pick{best->name, best->traits.is_cloud, ceiling, Cleanup([this, best, size = wish.size] {
                 const std::scoped_lock landing(mutex_);
                 best->in_flight = best->in_flight - size;

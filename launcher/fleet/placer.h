@@ -45,19 +45,9 @@ class Placer {
   // The highest sequence wins.
   void NoteLoad(const std::string& node, uint64_t sequence, NodeLoad load);
   void ForgetLoad(const std::string& node);
-  void SetLayers(const std::string& node, const std::vector<uint32_t>& layers);
-  void AddLayers(const std::string& node, const std::vector<uint32_t>& layers);
+  void SetLayers(const std::string& node, std::vector<uint32_t> layers);
   void Remove(const std::string& node);
 
-  struct Wish {
-    std::string backend;
-    NodeLoad size;
-    std::vector<uint32_t> layers;
-    bool seeks_layers = true;
-    bool may_be_local = true;
-    bool may_be_cloud = true;
-    std::vector<std::string> refused_by;
-  };
   struct Pick {
     std::string node;
     bool is_cloud = false;
@@ -66,7 +56,19 @@ class Placer {
     // Until this goes, the wish counts as load on the node.
     Cleanup in_flight;
   };
-  // Nothing if no node has room. A wish that none could ever meet is a usage error.
+  struct Wish {
+    std::string backend;
+    NodeLoad size;
+    std::vector<uint32_t> layers;
+    bool may_be_local = true;
+    bool may_be_cloud = true;
+    std::vector<std::string> passed_over;
+    size_t refusals = 0;
+
+    void NoteRefusal(const Pick& pick);
+  };
+  // Nothing if no node has room, or too many have refused.
+  // A wish that none could ever meet is a usage error.
   std::optional<Pick> Choose(const Wish& wish);
 
  private:
@@ -76,8 +78,8 @@ class Placer {
     uint64_t sequence = 0;
     NodeLoad load;
     NodeLoad in_flight;
-    std::unordered_set<uint32_t> layers;
-    // What it took from us since it last published, and in the round before.
+    std::vector<uint32_t> layers;  // Sorted.
+    // What we gave it since it last published, and in the round before.
     std::unordered_set<uint32_t> new_layers[2];
 
     double fullness() const { return Fullness(load + in_flight, traits.capacity); }

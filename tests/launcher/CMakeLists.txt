@@ -1,6 +1,9 @@
 dsec_test(launcher_test LABEL unit
   SOURCES accounts_test.cc process_spec_test.cc
   LINKS dsec_launcher)
+dsec_test(placer_test LABEL unit
+  SOURCES fleet/placer_test.cc
+  LINKS dsec_placer)
 dsec_test(stream_copy_test LABEL concurrent
   SOURCES stream_copy_test.cc
   LINKS dsec_launcher)
