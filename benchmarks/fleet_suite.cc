@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/cleanup.h"
 #include "base/thread_pool.h"
 #include "benchmarks/loopback.h"
 #include "benchmarks/server.h"
@@ -59,9 +60,10 @@ class LocalFleet {
     const Fd log = Open(home / "log", O_WRONLY | O_CREAT);
     const uint16_t port = PortOf(ListenOnLoopback(0));
     std::string url = fmt::format("http://127.0.0.1:{}", port);
-    etcd_ = Process::Spawn({"etcd", "--data-dir", home / "data", "--listen-client-urls", url,
-                            "--advertise-client-urls", url, "--listen-peer-urls", "http://127.0.0.1:0"},
-                           {.descriptors = {{1, log.get()}, {2, log.get()}}, .new_session = true});
+    etcd_ =
+        Process::Spawn({"etcd", "--data-dir", home / "data", "--listen-client-urls", url,
+                        "--advertise-client-urls", url, "--listen-peer-urls", "http://127.0.0.1:0"},
+                       {.descriptors = {{1, log.get()}, {2, log.get()}}, .new_session = true});
     Await("the start of etcd", [&] {
       int status = 0;
       BestEffort([&] { status = http::Client(url).Send({.target = "/health"})->status(); });

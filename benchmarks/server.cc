@@ -90,7 +90,8 @@ Json Server::Request(const std::string& method, const std::string& target) const
 
 int Server::StatusOf(const std::string& target) const {
   CheckInterrupt();
-  return client_->Send({.target = target, .headers = {{"Authorization", authorization_}}})->status();
+  return client_->Send({.target = target, .headers = {{"Authorization", authorization_}}})
+      ->status();
 }
 
 std::string Server::Create(const Json& options) const {

@@ -15,8 +15,8 @@ constexpr const char* kLoginRoute = "/v3/auth/authenticate";
 [[noreturn]] void FailAsAnswered(int status, const Json& answer) {
   std::string message = fmt::format("it answered with status {}, and not as etcd 3.4 does", status);
   BestEffort([&] { message = Printable(answer.at("message").get<std::string>()); });
-  if (message.find("user name is empty") != std::string::npos)
-    message += "; set etcd_user and etcd_password";
+  if (message.ends_with("user name is empty") || message.ends_with("permission denied"))
+    message += "; set etcd_user and etcd_password to a user who may read and write under /dsec/";
   const bool passes = status >= 500 || status == 408 || status == 429;
   Fail(passes ? ErrorKind::kUnavailable : ErrorKind::kFailed, "{}", message);
 }
@@ -84,7 +84,8 @@ std::unique_ptr<http::Response> Etcd::Send(const http::Client& member, const cha
     std::unique_ptr<http::Response> response = member.Send(request);
     if (response->status() != 401) return response;
     // It has expired, or etcd has restarted.
-    if (const std::scoped_lock lock(mutex_); token_ == request.headers.back().second) token_.clear();
+    if (const std::scoped_lock lock(mutex_); token_ == request.headers.back().second)
+      token_.clear();
     request.headers.back().second = TokenFor(member);
   }
   return member.Send(request);
@@ -120,7 +121,8 @@ Json Etcd::Call(const char* route, const Json& body) {
 Etcd::Listing Etcd::List(const std::string& prefix) {
   const Json answer = Call("/v3/kv/range", RangeOf(prefix));
   Listing listing{.revision = answer.at("header").at("revision")};
-  for (const Json& pair : answer.value("kvs", Json::array())) listing.entries.push_back(EntryOf(pair));
+  for (const Json& pair : answer.value("kvs", Json::array()))
+    listing.entries.push_back(EntryOf(pair));
   return listing;
 }
 

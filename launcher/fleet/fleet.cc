@@ -33,7 +33,8 @@ class FleetMember : public Fleet {
       : options_(std::move(options)),
         context_(context),
         identity_(IdentityOf(directory)),
-        roster_(options_, placer_, [this] { return OwnReport(); }, directory / "fleet.json"),
+        roster_(
+            options_, placer_, [this] { return OwnReport(); }, directory / "fleet.json"),
         moves_(context, roster_, placer_, keys_, guests_, directory / "moves") {
     context.sandboxes.SetKeyGuard([this](const std::string& key) { keys_.Claim(key); });
     context.services.quotas.SetArbiter(
@@ -66,7 +67,7 @@ class FleetMember : public Fleet {
  private:
   NodeReport OwnReport() const {
     Quotas::Usage usage = context_.services.quotas.usage();
-    return {DescribeNode(context_), identity_, incarnation_, usage.sequence,
+    return {DescribeNode(context_),      identity_,        incarnation_, usage.sequence,
             std::move(usage.by_project), guests_.origins()};
   }
 
@@ -78,8 +79,9 @@ class FleetMember : public Fleet {
       if (roster_.Find(roster_.self())->Probe().at("incarnation") != incarnation_)
         Fail("another node answers there");
     } catch (const Error& error) {
-      Fail("other nodes could not reach this one at {}: {}; check --advertise, and with TLS ca_file",
-           url, error.what());
+      Fail(
+          "other nodes could not reach this one at {}: {}; check --advertise, and with TLS ca_file",
+          url, error.what());
     }
   }
 

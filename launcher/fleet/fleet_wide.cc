@@ -44,8 +44,9 @@ Json AskAll(Request& request, const Peers& peers, const std::function<void(Json&
     if (answers[i].is_object()) {
       take(answers[i]);
     } else {
-      unanswered.push_back(
-          {{"node", peers[i]->name()}, {"state", NameOf(peers[i]->health)}, {"message", problems[i]}});
+      unanswered.push_back({{"node", peers[i]->name()},
+                            {"state", NameOf(peers[i]->health)},
+                            {"message", problems[i]}});
     }
   }
   return unanswered;

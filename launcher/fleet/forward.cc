@@ -61,8 +61,8 @@ void RelayAnswer(http::Response& response, http::Exchange& client) {
 }
 
 void FailInDoubt(const Peer& peer, const Error& cause) {
-  throw http::StatusError(502, fmt::format("node {} may have got the request: {}", peer.name(),
-                                           cause.what()));
+  throw http::StatusError(
+      502, fmt::format("node {} may have got the request: {}", peer.name(), cause.what()));
 }
 
 void Forward(Request& request, Peer& peer, Placer& placer) {

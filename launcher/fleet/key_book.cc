@@ -38,7 +38,8 @@ Json KeyBook::Renew(const Json& call) {
   Json conflicts = Json::array();
   const std::scoped_lock lock(mutex_);
   if (const Clock::time_point now = Clock::now(); now >= next_sweep_) {
-    std::erase_if(entries_, [&](const auto& each) { return now - each.second.written > 3 * kRenewal; });
+    std::erase_if(entries_,
+                  [&](const auto& each) { return now - each.second.written > 3 * kRenewal; });
     next_sweep_ = now + kRenewal;
   }
   for (const Json& key : call.at("keys")) {

@@ -14,7 +14,8 @@ constexpr Duration kPatience{1000};
 constexpr Duration kLookAgain{20};
 
 [[noreturn]] void FailUndecided(std::string_view reason) {
-  throw http::StatusError(503, fmt::format("cannot tell yet whether the key is in use: {}", reason));
+  throw http::StatusError(503,
+                          fmt::format("cannot tell yet whether the key is in use: {}", reason));
 }
 
 bool Persist(const std::function<bool()>& attempt) {
@@ -80,7 +81,8 @@ void KeyRegistry::Consult(const Json& call, const std::function<void(Peer&, Json
 Json KeyRegistry::Overwrite(Peer& book, const Json& entry, const std::string& key,
                             const std::string& holder) {
   try {
-    return book.Call("enter-key", {{"key", key}, {"holder", holder}, {"version", entry["version"]}});
+    return book.Call("enter-key",
+                     {{"key", key}, {"holder", holder}, {"version", entry["version"]}});
   } catch (const Error& error) {
     FailUndecided(error.what());
   }
@@ -109,7 +111,8 @@ void KeyRegistry::HandOver(const std::string& key, const std::string& node) {
   });
 }
 
-// A key is given out again once its holder is lost. If that node returns, the newer sandbox keeps it.
+// A key is given out again once its holder is lost. If that node returns, the newer sandbox keeps
+// it.
 void KeyRegistry::Settle(Peer& book, const Json& conflict) {
   const std::string key = conflict.at("key");
   const std::optional<Json> theirs = AskHolder(conflict.at("holder"), key);

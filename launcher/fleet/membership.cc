@@ -75,8 +75,10 @@ void Membership::Register(const Etcd::Listing& listing) {
   const Etcd::Lease lease = is_free ? etcd_.Grant(options_.silence()) : "";
   if (!is_free ||
       !etcd_.PutIfUnchanged(KeyOf(kReports), ToText(own.ToJson(options_.token)), lease, revision)) {
-    Fail("the name {} belongs to {}; choose another --node-name, or if that node has died, wait "
-         "for its lease to end", roster_.self(), holder);
+    Fail(
+        "the name {} belongs to {}; choose another --node-name, or if that node has died, wait "
+        "for its lease to end",
+        roster_.self(), holder);
   }
   lease_ = lease;
   published_state_.clear();
@@ -105,7 +107,8 @@ void Membership::Publish() {
   if (now >= next_layers_) {
     std::vector<uint32_t> layers = services_.uses.RecentLayers();
     if (layers != published_layers_) {
-      etcd_.Put(KeyOf(kLayers), ToText({{"protocol", kFleetProtocol}, {"layers", layers}}), *lease_);
+      etcd_.Put(KeyOf(kLayers), ToText({{"protocol", kFleetProtocol}, {"layers", layers}}),
+                *lease_);
       published_layers_ = std::move(layers);
     }
     next_layers_ = now + LayersInterval(roster_.Living().size());

@@ -59,7 +59,8 @@ void Moves::Send(Request& request) {
     }
     const std::string& name = named ? *named : pick->node;
     target = roster_.Find(name);
-    if (!target) Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(name));
+    if (!target)
+      Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(name));
     try {
       SendTo(*sandbox, *target);
       break;
@@ -181,7 +182,8 @@ void Moves::SettleOpenMoves() {
     BestEffort([&] {
       const Cleanup busy = MarkBusy(move->id);
       if (sandbox->state() == "removed" || sandbox->move().value_or(Move()).id != move->id) return;
-      if (const auto arrived = AskTarget(*sandbox)) Conclude(*sandbox, *arrived, "its move was cut");
+      if (const auto arrived = AskTarget(*sandbox))
+        Conclude(*sandbox, *arrived, "its move was cut");
     });
   }
 }

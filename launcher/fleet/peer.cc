@@ -46,8 +46,8 @@ std::unique_ptr<http::Response> Peer::Send(http::Request request, Health give_up
     return client_.Send(request);
   } catch (const http::NotSentError& error) {
     doubted = true;
-    throw http::NotSentError(Error(ErrorKind::kUnavailable,
-                                   fmt::format("node {} does not answer: {}", name_, error.what())));
+    throw http::NotSentError(Error(
+        ErrorKind::kUnavailable, fmt::format("node {} does not answer: {}", name_, error.what())));
   } catch (const Error&) {
     doubted = true;
     throw;
@@ -68,14 +68,16 @@ Json Peer::Call(const std::string& route, const Json& body, Health give_up_at) {
 }
 
 Json Peer::Probe() {
-  http::Request request{.method = "POST", .target = "/fleet/report", .stall_timeout = kProbeTimeout};
+  http::Request request{
+      .method = "POST", .target = "/fleet/report", .stall_timeout = kProbeTimeout};
   Sign(request);
   return ReadAnswer(*client_.Send(request));
 }
 
 void FailLost(const std::string& node, const std::string& sandbox) {
-  throw http::StatusError(410, fmt::format("sandbox {} is lost: node {} has dropped out of the fleet",
-                                           Excerpt(sandbox), Excerpt(node)));
+  throw http::StatusError(
+      410, fmt::format("sandbox {} is lost: node {} has dropped out of the fleet", Excerpt(sandbox),
+                       Excerpt(node)));
 }
 
 }  // namespace dsec

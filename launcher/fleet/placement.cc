@@ -91,7 +91,8 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
   offer.while_waiting = request.Watchdog();
   if (!layers_digest.empty()) offer.headers.emplace_back(kLayersHeader, layers_digest);
   if (pick.ceiling) {
-    offer.headers.emplace_back(kCeilingHeader, fmt::format("{:.0f}", *pick.ceiling * kCeilingScale));
+    offer.headers.emplace_back(kCeilingHeader,
+                               fmt::format("{:.0f}", *pick.ceiling * kCeilingScale));
   }
   std::unique_ptr<http::Response> response;
   try {

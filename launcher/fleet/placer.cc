@@ -32,7 +32,8 @@ Duration LayersInterval(size_t nodes) { return Duration(std::max<size_t>(1000, 2
 
 size_t Placer::Node::CountHeld(const std::vector<uint32_t>& wanted) const {
   return std::ranges::count_if(wanted, [this](uint32_t layer) {
-    return std::ranges::binary_search(layers, layer) || new_layers[0].contains(layer) || new_layers[1].contains(layer);
+    return std::ranges::binary_search(layers, layer) || new_layers[0].contains(layer) ||
+           new_layers[1].contains(layer);
   });
 }
 
@@ -149,7 +150,8 @@ std::optional<Placer::Pick> Placer::Choose(const Wish& wish) {
   }
 
   // A refusal says that our view is stale, and then room matters more than layers.
-  const std::optional<double> ceiling = wish.refusals == 0 ? NarrowToHolders(wish, tier) : std::nullopt;
+  const std::optional<double> ceiling =
+      wish.refusals == 0 ? NarrowToHolders(wish, tier) : std::nullopt;
   auto& nodes = tier.with_room;
   std::shared_ptr<Node> best;
   for (size_t i = 0; i < std::min(options_.choices, nodes.size()); ++i) {

@@ -5,8 +5,8 @@
 
 namespace dsec {
 
-// Holds a project to its quota across the fleet. Reports are too slow for a burst, so each charge is
-// also put to the node that ranks first for the project. Safe for concurrent use.
+// Holds a project to its quota across the fleet. Reports are too slow for a burst, so each charge
+// is also put to the node that ranks first for the project. Safe for concurrent use.
 class QuotaArbiter {
  public:
   explicit QuotaArbiter(Roster& roster) : roster_(roster) {}

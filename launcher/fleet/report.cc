@@ -43,8 +43,9 @@ NodeReport NodeReport::Parse(const Json& fields, const std::string& token) {
     report.guests_from = fields.at("guests_from");
     // Whatever is missing shows here, and not where it is used.
     CheckName(report.name(), "a node");
-    std::ignore = std::tuple(report.is_cloud(), report.is_drained(), report.load(), report.capacity(),
-                             report.node.at("backends").get<std::vector<std::string>>());
+    std::ignore =
+        std::tuple(report.is_cloud(), report.is_drained(), report.load(), report.capacity(),
+                   report.node.at("backends").get<std::vector<std::string>>());
     return report;
   } catch (const Json::exception& error) {
     Fail("its report is malformed: {}", Excerpt(error.what()));

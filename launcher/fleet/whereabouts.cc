@@ -109,7 +109,8 @@ std::shared_ptr<Peer> Whereabouts::Search(const std::string& id, const Peers& ca
   }
   if (lead) return lead;
   if (silent) {
-    Fail(ErrorKind::kUnavailable, "sandbox {} may be on node {}, which does not answer", id, *silent);
+    Fail(ErrorKind::kUnavailable, "sandbox {} may be on node {}, which does not answer", id,
+         *silent);
   }
   if (lost) FailLost(*lost, id);
   return nullptr;

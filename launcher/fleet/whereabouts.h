@@ -7,8 +7,8 @@
 
 namespace dsec {
 
-// The other names that the ids of a node's sandboxes and logs end in. Those that were made before it
-// joined a fleet end in none. Safe for concurrent use.
+// The other names that the ids of a node's sandboxes and logs end in. Those that were made before
+// it joined a fleet end in none. Safe for concurrent use.
 class Guests {
  public:
   explicit Guests(const Services& services);

@@ -53,9 +53,10 @@ struct Start {
   uint64_t memory_bytes = 0;
   uint64_t millicores = 0;
   uint64_t pids = 0;
+  bool reclaims = false;
   static void Fields(auto& self, auto& visit) {
     visit(self.disk, self.layers, self.dax, self.directories, self.whole_system, self.latency_class,
-          self.memory_bytes, self.millicores, self.pids);
+          self.memory_bytes, self.millicores, self.pids, self.reclaims);
   }
 };
 

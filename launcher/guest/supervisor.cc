@@ -14,6 +14,7 @@
 #include "launcher/guest/boot.h"
 #include "launcher/guest/interface.h"
 #include "launcher/guest/packets.h"
+#include "launcher/guest/reclaim.h"
 #include "launcher/guest/root.h"
 #include "launcher/guest/workload.h"
 
@@ -116,6 +117,8 @@ class Supervisor {
     commands_.SetLimits(
         {start.memory_bytes, static_cast<double>(start.millicores) / 1000, start.pids},
         CpuClass::kLatency);
+    // A kernel may have only part of DAMON.
+    if (start.reclaims) BestEffort(StartReclaiming);
     AgentPlace place{commands_, ListenAt(kAgentSocket)};
     if (start.whole_system) {
       const CgroupPaths system = cgroups_.paths().Child("system");

@@ -77,7 +77,7 @@ std::vector<std::string> CgroupPaths::Distinct() const {
   return all;
 }
 
-CgroupPaths OwnCgroup() { return Locate(std::nullopt); }
+CgroupPaths OwnCgroup(const std::optional<std::string>& instead) { return Locate(instead); }
 
 CgroupTree::CgroupTree(const std::string& name, const std::optional<std::string>& parent,
                        uid_t agent_uid) {

@@ -38,12 +38,13 @@ uint64_t HeldBy(const Path& cgroup) {
 
 }  // namespace
 
-Admission::Admission(AdmissionOptions options, Path directory)
+Admission::Admission(AdmissionOptions options, Path directory,
+                     const std::optional<std::string>& cgroup_parent)
     : options_(options),
       directory_(std::move(directory)),
       memory_bytes_(MachineMemory("MemTotal:")),
       drained_(exists(directory_ / kDrainedFile)) {
-  for (Path cgroup = OwnCgroup().memory; exists(cgroup / "memory.stat");
+  for (Path cgroup = OwnCgroup(cgroup_parent).memory; exists(cgroup / "memory.stat");
        cgroup = cgroup.parent_path()) {
     const auto limit = ReadNumber(cgroup, "memory.max", "memory.limit_in_bytes");
     if (!limit || *limit >= memory_bytes_) continue;

@@ -22,8 +22,10 @@ struct AdmissionOptions {
 // Whether the node takes on more. Safe for concurrent use.
 class Admission {
  public:
-  // `directory` is the server's, where sandboxes' disks lie.
-  Admission(AdmissionOptions options, Path directory);
+  // `directory` is the server's, where sandboxes' disks lie. They go beneath `cgroup_parent`, or
+  // our own cgroup.
+  Admission(AdmissionOptions options, Path directory,
+            const std::optional<std::string>& cgroup_parent);
 
   // It holds while the result lives. A refusal is kUnavailable.
   Cleanup Promise(NodeLoad more);
@@ -46,7 +48,7 @@ class Admission {
   const AdmissionOptions options_;
   const Path directory_;
   NodeLoad capacity_;
-  // The nearest cgroup above us whose limit is lower than the machine's memory, or empty.
+  // The nearest cgroup above them whose limit is lower than the machine's memory, or empty.
   Path tightest_cgroup_;
   uint64_t memory_bytes_ = 0;
 

@@ -70,12 +70,9 @@ Json DescribeNode(const ApiContext& context) {
 }
 
 std::vector<Route> NodeRoutes() {
-  return {{"GET", "/metrics", GetMetrics},
-          {"GET", "/v1/openapi.yaml", GetDescription},
-          {"GET", "/v1/node", GetNode},
-          {"GET", "/v1/nodes", ListNodes},
-          {"PUT", "/v1/nodes/*/drain", Drain},
-          {"DELETE", "/v1/nodes/*/drain", Drain},
+  return {{"GET", "/metrics", GetMetrics},     {"GET", "/v1/openapi.yaml", GetDescription},
+          {"GET", "/v1/node", GetNode},        {"GET", "/v1/nodes", ListNodes},
+          {"PUT", "/v1/nodes/*/drain", Drain}, {"DELETE", "/v1/nodes/*/drain", Drain},
           {"GET", "/v1/uses", GetUses}};
 }
 

@@ -44,8 +44,8 @@ std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, S
 }
 
 Json Sandbox::Internals(const SandboxSpec& spec, const Machine* machine) {
-  return ToHex(
-      EncodeSealed(Internal{spec.machine.environment, machine != nullptr ? machine->Record() : ""}));
+  return ToHex(EncodeSealed(
+      Internal{spec.machine.environment, machine != nullptr ? machine->Record() : ""}));
 }
 
 void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record) {

@@ -113,7 +113,8 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
     if (key) copies[i] = FindKey(keys[i]);
     if (!copies[i]) {
       if (key) key_guard_(keys[i]);
-      promises.push_back(services_.Promise(spec.project, LoadOf(spec, *backends_.at(spec.backend))));
+      promises.push_back(
+          services_.Promise(spec.project, LoadOf(spec, *backends_.at(spec.backend))));
     } else if (copies[i]->spec().forked_from != spec.forked_from) {
       FailConflict("the key '{}' belongs to sandbox {}, which is no fork of this one",
                    Excerpt(key_of(i)), copies[i]->spec().id);

@@ -74,12 +74,13 @@ void Serve(const ServerOptions& options,
   listening.on_response = [&](int status) { metrics.CountResponse(status); };
   http::Server server(listening);
 
-  Admission admission(WithinDescriptorLimit(options.admission), directory);
+  Admission admission(WithinDescriptorLimit(options.admission), directory, options.cgroup_parent);
   LogShelf logs(directory / "logs", options.log_bytes, options.log_age);
   ThreadPool workers(kMaxWorkers);
   Quotas quotas(projects);
   UseCounts uses(directory / "uses.txt");
-  Services services{admission, logs, metrics, workers, quotas, uses, options.make_fleet ? options.name : ""};
+  Services services{
+      admission, logs, metrics, workers, quotas, uses, options.make_fleet ? options.name : ""};
   NodeLayers layers(options.node);
   Networks networks(options.services);
   agent::Switchboard switchboard;
@@ -97,7 +98,11 @@ void Serve(const ServerOptions& options,
                       {"microvm", &vms.microvm()},
                       {"vm", &vms.full_vm()}},
                      layers, networks);
-  ApiContext context{services, table, networks, layers, options.usual_limits,
+  ApiContext context{services,
+                     table,
+                     networks,
+                     layers,
+                     options.usual_limits,
                      {options.name, options.advertised_url.value_or(server.url()), options.tier}};
 
   std::unique_ptr<Fleet> fleet;

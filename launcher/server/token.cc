@@ -19,8 +19,7 @@ std::string LoadOrMakeToken(const Path& file) {
   return token;
 }
 
-Caller Authenticate(const http::Exchange& exchange, const std::string& token,
-                         Projects& projects) {
+Caller Authenticate(const http::Exchange& exchange, const std::string& token, Projects& projects) {
   const std::optional<std::string> authorization = exchange.Header("Authorization");
   constexpr std::string_view kScheme = "Bearer ";
   if (!authorization || strncasecmp(authorization->c_str(), kScheme.data(), kScheme.size()) != 0) {

@@ -53,7 +53,8 @@ TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record)
                                        FormatTimestamp(UnixMilliseconds()), type, rest, '\n');
   // Thousands of idle sandboxes should not hold a descriptor each for this.
   const Fd file = Open(path_, O_WRONLY | O_APPEND | (size_ == 0 ? O_CREAT | O_EXCL : 0), 0600);
-  Cleanup undo([&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });
+  Cleanup undo(
+      [&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });
   WriteAll(file.get(), line, path_.native());
   undo.Cancel();
   shelf_.SyncSoon(id_);

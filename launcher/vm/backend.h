@@ -28,8 +28,8 @@ class VmBackends {
     bool boots_disk_images() const override { return whole_system_; }
     std::unique_ptr<Machine> Create(const MachineSpec& spec) override;
     std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) override;
-  std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
-                                  const MachineSpec& spec) override;
+    std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
+                                    const MachineSpec& spec) override;
     void RemoveAbandoned() override;
     void Retire() override {}
 

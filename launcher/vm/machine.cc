@@ -141,6 +141,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
   identity_.hardware.Fit(spec_.limits, std::move(sizes));
   guest::Start start = PlanStart(spec_, devices);
   start.dax = identity_.hardware.dax;
+  start.reclaims = identity_.hardware.reclaims;
   start.whole_system = whole_system;
   has_agent() ? FormatImage(directory_ / "disk", spec_.limits.disk_bytes)
               : WriteFile(directory_ / "disk", "");

@@ -39,5 +39,22 @@ TEST_F(LauncherSuites, StartsAndDensityAreMeasured) {
   for (const auto& figure : figures) EXPECT_GT(figure.at("measured"), 0) << figure;
 }
 
+TEST_F(LauncherSuites, AFleetTakesABurstAndReportsALoss) {
+  const Path unpacked = ProgramPath("../servers/etcd-server/usr/bin");
+  setenv("PATH", fmt::format("{}:{}", std::getenv("PATH"), unpacked.native()).c_str(), 1);
+  SKIP_UNLESS_PROGRAM("etcd");
+  const nlohmann::json figures = Figures("fleet.failed,fleet.lost");
+  EXPECT_EQ(figures.at(0).at("measured"), 0) << figures;
+  EXPECT_GT(figures.at(1).at("measured"), 0) << figures;
+}
+
+TEST_F(LauncherSuites, TheSimulatedFleetStaysEvenAndAffinitySavesBytes) {
+  const nlohmann::json figures = Figures("simulated.failed,simulated.saved,*fullest-plain");
+  ASSERT_EQ(figures.size(), 3);
+  EXPECT_LT(figures[0].at("measured"), 0.15) << figures;
+  EXPECT_EQ(figures[1].at("measured"), 0) << figures;
+  EXPECT_GT(figures[2].at("measured"), 0.1) << figures;
+}
+
 }  // namespace
 }  // namespace dsec

@@ -54,7 +54,8 @@ SettingFlags ParseFile(const std::string& text) {
   SettingFlags values;
   for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
   // A relative path would mean another place in each working directory.
-  for (const char* key : {"root", "store", "ca_file", "tls_certificate", "tls_key", "projects_file", "etcd_ca_file", "etcd_certificate", "etcd_key"}) {
+  for (const char* key : {"root", "store", "ca_file", "tls_certificate", "tls_key", "projects_file",
+                          "etcd_ca_file", "etcd_certificate", "etcd_key"}) {
     if (!values.contains(key)) continue;
     for (const std::string& path : values[key]) {
       if (path.starts_with('/') || path.find("://") != std::string::npos) continue;

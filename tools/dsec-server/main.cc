@@ -22,14 +22,15 @@ FleetOptions FleetOptionsFrom(const Settings& settings) {
     Fail(ErrorKind::kUsage, "the nodes of a fleet share one token; set DSEC_TOKEN on each");
   }
   CheckName(server.fleet, "a fleet");
-  FleetOptions options{.etcd = {.tls = {server.etcd_ca_file, server.etcd_certificate, server.etcd_key},
-                                .user = server.etcd_user,
-                                .password = server.etcd_password},
-                       .name = server.fleet,
-                       .token = settings.token,
-                       .ca_file = settings.ca_file,
-                       .lease = server.lease,
-                       .placement = {server.placement_choices, server.overflow_at}};
+  FleetOptions options{
+      .etcd = {.tls = {server.etcd_ca_file, server.etcd_certificate, server.etcd_key},
+               .user = server.etcd_user,
+               .password = server.etcd_password},
+      .name = server.fleet,
+      .token = settings.token,
+      .ca_file = settings.ca_file,
+      .lease = server.lease,
+      .placement = {server.placement_choices, server.overflow_at}};
   for (const std::string_view url : Split(server.etcd, ',')) {
     if (!Trim(url).empty()) options.etcd.urls.emplace_back(Trim(url));
   }
@@ -74,7 +75,8 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
   }
   options.projects_file = server.projects_file;
   if (!server.advertise.empty()) options.advertised_url = server.advertise;
-  if (!server.etcd.empty()) options.make_fleet = std::bind_front(MakeFleet, FleetOptionsFrom(settings));
+  if (!server.etcd.empty())
+    options.make_fleet = std::bind_front(MakeFleet, FleetOptionsFrom(settings));
   return options;
 }
 

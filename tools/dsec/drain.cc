@@ -28,7 +28,8 @@ int MoveWhatCanGo(Api& api, const std::string& node) {
 }
 
 int Run(const Arguments& arguments, const SettingFlags& flags) {
-  if (arguments.moves && arguments.undoes) Fail(ErrorKind::kUsage, "give --move or --undo, not both");
+  if (arguments.moves && arguments.undoes)
+    Fail(ErrorKind::kUsage, "give --move or --undo, not both");
   if (arguments.node.empty()) Fail(ErrorKind::kUsage, "the name is empty; `dsec nodes` lists them");
   Api api(LoadSettings(flags));
   api.Call(arguments.undoes ? "DELETE" : "PUT",

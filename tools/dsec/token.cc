@@ -17,7 +17,8 @@ struct Arguments {
 int Run(const Arguments& arguments, const SettingFlags& flags) {
   std::vector<std::string> passed;
   if (arguments.max_sandboxes) passed = {"--project-sandboxes", *arguments.max_sandboxes};
-  if (arguments.max_memory) passed.insert(passed.end(), {"--project-memory", *arguments.max_memory});
+  if (arguments.max_memory)
+    passed.insert(passed.end(), {"--project-memory", *arguments.max_memory});
   if (arguments.revokes) passed.emplace_back("--revoke-others");
   if (!arguments.project) {
     if (!passed.empty()) Fail(ErrorKind::kUsage, "name the project that these options are for");

@@ -42,7 +42,8 @@ class CommandLine {
 
   void AddMachine() {
     // `microvm` has no virtio-pmem. With the version, a saved VM loads after QEMU is upgraded.
-    Add("-machine", "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
+    Add("-machine",
+        "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
         hardware_.has_agent ? "sata=off" : "graphics=off");
     Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128");
     // Five levels of page tables only slow an emulated guest.
@@ -128,16 +129,7 @@ class CommandLine {
     if (!hardware_.kvm) line += " mitigations=off";
     // QEMU 7.2's cmpxchg16b may spoil the flags, from which the kernel then restores interrupts.
     if (!hardware_.kvm) line += " clearcpuid=141";
-    if (hardware_.reclaims) {
-      // DAMON drops file pages that have lain unused for 20 s, however much memory is free. A
-      // kernel without it ignores these.
-      line +=
-          " page_reporting.page_reporting_order=5 damon_reclaim.enabled=Y"
-          " damon_reclaim.min_age=20000000 damon_reclaim.sample_interval=500000"
-          " damon_reclaim.aggr_interval=5000000 damon_reclaim.quota_ms=100"
-          " damon_reclaim.wmarks_high=1000 damon_reclaim.wmarks_mid=1000"
-          " damon_reclaim.wmarks_low=0";
-    }
+    if (hardware_.reclaims) line += " page_reporting.page_reporting_order=5";
     Add("-kernel", "{}", qemu::kKernel);
     Add("-initrd", "{}", qemu::kInitramfs);
     Add("-append", "{}", line);

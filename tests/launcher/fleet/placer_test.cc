@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 
 namespace dsec {
@@ -13,14 +14,17 @@ using testing::HasSubstr;
 using testing::Pair;
 using testing::ThrowsMessage;
 
+Placer::Traits Usual(bool is_cloud = false) { return {is_cloud, true, {"container"}, {100, kGiB}}; }
+
+Placer::Wish Plain(std::vector<uint32_t> layers = {}) {
+  return {"container", {1, 0}, std::move(layers)};
+}
+
 class PlacerTest : public testing::Test {
  protected:
   void Add(const std::string& name, uint64_t sandboxes, Placer::Traits traits = Usual()) {
     placer_.SetTraits(name, std::move(traits));
     placer_.NoteLoad(name, 1, {sandboxes, 0});
-  }
-  static Placer::Traits Usual(bool is_cloud = false) {
-    return {is_cloud, true, {"container"}, {100, kGiB}};
   }
   // They all stay in flight.
   std::map<std::string, int> Place(int count, const Placer::Wish& wish = Plain()) {
@@ -31,9 +35,6 @@ class PlacerTest : public testing::Test {
       if (pick) in_flight_.push_back(std::move(*pick));
     }
     return counts;
-  }
-  static Placer::Wish Plain(std::vector<uint32_t> layers = {}) {
-    return {"container", {1, 0}, std::move(layers)};
   }
 
   Placer placer_{{}, 1};
@@ -93,7 +94,11 @@ TEST_F(PlacerTest, PrefersTheNodeWithMostOfTheLayersUpToACeiling) {
   placer_.SetLayers("c", {2, 1});
   EXPECT_THAT(Place(7, Plain({1, 2})), ElementsAre(Pair("c", 7)));
   EXPECT_TRUE(in_flight_.back().ceiling);
-  for (const auto& [name, count] : Place(80, Plain({1, 2}))) EXPECT_LE(count, 27) << name;
+  Place(80, Plain({1, 2}));
+  // The mean is 72, and the ceiling 3% and four above that.
+  for (const char* name : {"a", "b", "c", "d"}) {
+    EXPECT_LE(50 + std::ranges::count(in_flight_, name, &Placer::Pick::node), 79) << name;
+  }
 }
 
 TEST_F(PlacerTest, ATasksSandboxesGoTogetherBeforeAnyNodeHasPublished) {
@@ -114,9 +119,12 @@ TEST_F(PlacerTest, TheCloudTakesWhatPassesTheThreshold) {
 
 TEST_F(PlacerTest, WhatNoNodeCouldEverTakeIsAnError) {
   Add("a", 0);
-  const auto choosing = [this](const Placer::Wish& wish) { return [=, this] { placer_.Choose(wish); }; };
+  const auto choosing = [this](const Placer::Wish& wish) {
+    return [=, this] { placer_.Choose(wish); };
+  };
   EXPECT_THAT(choosing({"vm", {1, 0}}), ThrowsMessage<Error>(HasSubstr("the backend 'vm'")));
-  EXPECT_THAT(choosing({"container", {1, 2 * kGiB}}), ThrowsMessage<Error>(HasSubstr("at most 1.0 GiB")));
+  EXPECT_THAT(choosing({"container", {1, 2 * kGiB}}),
+              ThrowsMessage<Error>(HasSubstr("at most 1.0 GiB")));
 }
 
 }  // namespace

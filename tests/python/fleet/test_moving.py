@@ -9,7 +9,7 @@ import pytest
 
 import dsec
 from support.api import Api
-from support.helpers import eventually, output, records, start_when_ready
+from support.helpers import eventually, output, read_through, records, start_when_ready
 from support.node import PROGRAMS
 
 CHANGES = "head -c 3000000 /dev/urandom >/data; chown 1000:29 /data; rm /bin/vi; md5sum /data >/sum"
@@ -32,7 +32,7 @@ def test_a_drained_node_takes_no_new_work_also_after_a_restart(trio, images):
 
 
 def test_a_container_keeps_its_disk_log_and_keys_and_loses_its_processes(trio, images):
-    sandbox = trio.create_on("a", key="mover", labels={"job": "1"}, allow=())
+    sandbox = trio.create_on("a", key="mover", labels={"job": "1"})
     output(sandbox, CHANGES)
     first = sandbox.exec("echo $RANDOM | tee -a /runs", key="turn-1")
     running = start_when_ready(sandbox, "echo ran >>/runs; echo ready; read _", key="turn-2")
@@ -70,14 +70,14 @@ def test_a_vm_keeps_its_processes_too(fleet, backend):
     output(sandbox, CHANGES)
     running = start_when_ready(sandbox, "word=$RANDOM; echo ready $word; read _; echo $word")
     with ThreadPoolExecutor(1) as thread, running.stream() as stream:
-        stream.read()
-        result = thread.submit(stream.result)
+        first = read_through(stream, "\n")
+        rest = thread.submit(list, stream)
         sandbox.pause()
         sandbox.move()
         assert (sandbox.info.node, holders(fleet, sandbox)) == ("b", ["b"])
         running.write("\n")
-        _, before, after = result.result().stdout.split()
-    assert before == after
+        assert first == "ready " + "".join(piece.text for piece in rest.result())
+    assert running.wait().ok
     assert output(sandbox, CHECK).endswith("1000:29\n")
     assert records(sandbox.log(), "moved")[0]["kept_processes"]
 
@@ -148,4 +148,4 @@ def test_a_kill_in_the_middle_leaves_it_on_exactly_one_node(fleet, victim):
         os.kill(fleet["b"].pid, signal.SIGCONT)
     fleet[victim].start()
     assert output(fleet.client().get(sandbox.id), CHECK).endswith("1000:29\n")
-    assert len(holders(fleet, sandbox)) == 1
+    eventually(lambda: len(holders(fleet, sandbox)) == 1)

@@ -75,7 +75,9 @@ def test_a_node_without_the_backend_is_passed_over(fleet, images, tmp_path):
     with pytest.raises(dsec.InvalidRequestError, match="no node has the backend 'microvm'"):
         client.create(images.busybox, backend="microvm")
     fleet.add("whole").settle()
-    assert {client.create(images.busybox, backend="microvm").info.node for _ in range(3)} == {"whole"}
+    assert {client.create(images.busybox, backend="microvm").info.node for _ in range(3)} == {
+        "whole"
+    }
 
 
 def test_a_node_that_refuses_leads_to_another_pick(fleet, images):

@@ -32,7 +32,7 @@ def test_a_project_sees_only_its_own(make_node, images):
     assert ids(node.client().list()) == [mine.id, theirs.id]
     assert mine.fork()[0].info.project == "blue"
     with Api(node) as api:
-        api.headers |= {"Authorization": f"Bearer {token}", "DSec-Project": "red"}
+        api.headers.update({"Authorization": f"Bearer {token}", "DSec-Project": "red"})
         for route in ("", "/log", "/commands", "/file?path=/etc/passwd"):
             assert_refused(api.get(f"/v1/sandboxes/{theirs.id}{route}"), 404, theirs.id)
         assert_refused(api.delete(f"/v1/sandboxes/{theirs.id}"), 404, theirs.id)

@@ -25,7 +25,9 @@ class Member(Node):
         ca_file = settings.pop("ca_file", None)
         self.settings = {"node_name": name, "overcommit": 1000, "pool_size": 1, **settings}
         variables = {"DSEC_TOKEN": fleet.token, **(variables or {})}
-        super().__init__(fleet.directory, store, variables=variables, ca_file=ca_file, **self.settings)
+        super().__init__(
+            fleet.directory, store, variables=variables, ca_file=ca_file, **self.settings
+        )
         with new_namespace():
             self._namespace = fleet.stack.enter_context(Path(OWN_NAMESPACE).open("rb"))
         ip(
@@ -53,7 +55,9 @@ class Member(Node):
         with inside(self._namespace):
             command = [PROGRAMS / "dsec", "serve", "--listen", self.listen]
             variables = {"PATH": "/usr/bin:/usr/sbin", **self.variables}
-            done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+            done = subprocess.run(
+                command, env=variables, capture_output=True, text=True, timeout=60
+            )
         assert (done.returncode in (1, 2), done.stdout) == (True, ""), done
         return done.stderr
 
@@ -132,7 +136,9 @@ class Fleet:
     def create_on(self, name, environment=None, **options):
         """Placement has no flag for this, so the others are drained meanwhile."""
         client = self.client(name)
-        others = [node.name for node in client.nodes() if node.state == "ready" and node.name != name]
+        others = [
+            node.name for node in client.nodes() if node.state == "ready" and node.name != name
+        ]
         for other in others:
             client.drain(other)
         sandbox = client.create(environment or self._images.busybox, **options)

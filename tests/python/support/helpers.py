@@ -22,7 +22,7 @@ def eventually(condition, seconds=120):
 def output(sandbox, command, **options):
     """The standard output of a command that must succeed."""
     result = sandbox.exec(command, **options)
-    assert result.ok, result
+    assert result.ok, f"{result.outcome} {result.exit_code} {result.message}\n{result.stderr}"
     return result.stdout
 
 

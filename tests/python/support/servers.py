@@ -90,7 +90,9 @@ class Etcd(_Server):
 
     def requests_served(self):
         lines = self._request("GET", "/metrics").text.splitlines()
-        return sum(float(line.split()[-1]) for line in lines if line.startswith("grpc_server_started"))
+        return sum(
+            float(line.split()[-1]) for line in lines if line.startswith("grpc_server_started")
+        )
 
 
 class S3(_Server):

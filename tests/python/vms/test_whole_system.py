@@ -37,7 +37,7 @@ def inner_node(system):
         mkdir -p /var/lib/dsec; mount -o loop /node.img /var/lib/dsec
         mkdir -p /tree/bin; cp /bin/busybox /tree/bin; ln -s busybox /tree/bin/sh
         head -c 3000000 /dev/urandom >/tree/data; mkdsec-layer build base/tree:1 /tree
-        systemctl start dsec""",
+        systemctl start dsec || { journalctl -n 20 >&2; false; }""",
     )
     return system
 
@@ -56,7 +56,8 @@ def test_it_runs_its_own_kernel_and_init_and_loads_modules(system):
 def test_the_stock_kernel_mounts_layers_through_loop_devices(inner_node):
     assert output(inner_node, "uname -r").startswith("6.1.")
     output(
-        inner_node, "mkdir /view; mount.dsec base/tree:1 /view; cmp /view/data /tree/data; umount /view"
+        inner_node,
+        "mkdir /view; mount.dsec base/tree:1 /view; cmp /view/data /tree/data; umount /view",
     )
     status = json.loads(output(inner_node, "dsecfsd status --json"))
     assert [layer["driver"] for layer in status["layers"]] == ["loop"]

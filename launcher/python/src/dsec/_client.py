@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ._endpoint import Locator
 from ._errors import NotFoundError
 from ._link import Link, Request, segment
-from ._models import JobResult, Listing, NodeInfo, Result, parse_node, parse_result, parse_unanswered
+from ._models import (
+    JobResult,
+    Listing,
+    NodeInfo,
+    Result,
+    parse_node,
+    parse_result,
+    parse_unanswered,
+)
 from ._options import (
     AnyPath,
     CallOptions,
