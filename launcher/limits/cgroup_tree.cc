@@ -26,8 +26,10 @@ CgroupPaths Locate(const std::optional<std::string>& chosen) {
     const std::vector<std::string_view> fields = Split(line, ':');  // ID:CONTROLLERS:PATH
     if (fields.size() < 3) continue;
     const Path top = fields[1].empty() ? (pure ? kTop : kTop / "unified") : kTop / fields[1];
-    Path own = Path(chosen.value_or(std::string(line.substr(line.find(":/") + 1)))).relative_path();
+    Path own = line.substr(line.find(":/") + 1);
     if (own.filename() == kHostLeaf) own = own.parent_path();
+    if (chosen) own = (own / *chosen).lexically_normal();
+    own = own.relative_path();
     for (const std::string_view name : Split(fields[1], ',')) {
       found[std::string(name)] = own.empty() ? top : top / own;
     }

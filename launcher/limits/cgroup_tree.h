@@ -26,8 +26,8 @@ struct CgroupPaths {
   }
 };
 
-// The cgroup that this process was started in, unless another is named from the top of the
-// hierarchy. Throws if a controller is missing.
+// The cgroup that this process was started in, unless another is named, from there or from the
+// top. Throws if a controller is missing.
 CgroupPaths OwnCgroup(const std::optional<std::string>& instead = {});
 
 // A node's own cgroup, which holds one for each sandbox, and one for all their agents.

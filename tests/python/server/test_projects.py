@@ -48,7 +48,7 @@ def test_a_quota_counts_sandboxes_forks_calls_and_memory(make_node, images):
     token = issue(node, "red", "--max-sandboxes=2", "--max-memory=1G")
     client = node.client(token=token, retry_for=0)
     first = client.create(images.busybox)
-    with pytest.raises(dsec.UnavailableError, match="max_memory is 1.0 GiB"):
+    with pytest.raises(dsec.UnavailableError, match=r"max_memory is 1\.0 GiB"):
         client.create(images.busybox, memory="1G")
     with pytest.raises(dsec.InvalidRequestError, match="can never have"):
         client.create(images.busybox, memory="2G")

@@ -1,6 +1,7 @@
 """Nodes in network namespaces of their own, on a bridge that has no route out."""
 
 import contextlib
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -29,7 +30,8 @@ class Member(Node):
             fleet.directory, store, variables=variables, ca_file=ca_file, **self.settings
         )
         with new_namespace():
-            self._namespace = fleet.stack.enter_context(Path(OWN_NAMESPACE).open("rb"))
+            self._namespace = os.fdopen(os.open(OWN_NAMESPACE, os.O_RDONLY))
+        fleet.stack.callback(self._namespace.close)
         ip(
             f"link add {self._link} type veth peer name uplink netns {path_of(self._namespace)}",
             f"link set {self._link} master hub up",

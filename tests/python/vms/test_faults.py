@@ -58,7 +58,7 @@ def test_a_guest_that_hangs_at_boot_fails(make_node, images, tmp_path):
 
 def test_a_kernel_that_is_none_is_refused(create, images):
     layer = images.of_files("toolkit", {"boot/vmlinuz-1.0": os.urandom(1 << 16)})
-    with pytest.raises(dsec.InvalidRequestError, match="vmlinuz-1.0"):
+    with pytest.raises(dsec.InvalidRequestError, match=r"vmlinuz-1\.0"):
         create([images.busybox, layer], "vm")
 
 

@@ -57,9 +57,9 @@ def test_the_stock_kernel_mounts_layers_through_loop_devices(inner_node):
     assert output(inner_node, "uname -r").startswith("6.1.")
     output(
         inner_node,
-        "mkdir /view; mount.dsec base/tree:1 /view; cmp /view/data /tree/data; umount /view",
+        "mkdir /view; mount.dsec base/tree:1 /view; cmp /{view,tree}/data",
     )
-    status = json.loads(output(inner_node, "dsecfsd status --json"))
+    status = json.loads(output(inner_node, "dsecfsd status --json; umount /view"))
     assert [layer["driver"] for layer in status["layers"]] == ["loop"]
 
 

@@ -53,7 +53,7 @@ class ServerError(Error):
 
 
 class UnavailableError(Error):
-    """The node, the fleet or the quota stayed full, or the node out of reach, for all of `retry_for`."""
+    """There was no room or quota, or the node was out of reach, for all of `retry_for`."""
 
     retryable = True
 
