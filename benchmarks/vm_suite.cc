@@ -135,33 +135,40 @@ Sample RunCold(Workload& workload) {
 }
 
 Sample PauseAndResume(Workload& workload) {
+  const Census census;
   const VmNode node(workload, workload.Environment(), {"--pool-size", "0"});
   node.server().Remove(node.Start());
   std::this_thread::sleep_for(kSampleGap);
-  const Census census;
+  const auto count_more = [&, earlier = census.Processes()] {
+    std::set<pid_t> now = census.Processes();
+    std::erase_if(now, [&](pid_t pid) { return earlier.contains(pid); });
+    return now.size();
+  };
   const std::string id = node.Start(PyJob());
-  if (census.Processes().empty()) Fail("a running VM's processes were not found");
+  if (count_more() == 0) Fail("a running VM's processes were not found");
   Sample sample = TimeEach(
       1, Duration(0), [&] { node.server().Request("POST", "/v1/sandboxes/" + id + "/pause"); });
   std::this_thread::sleep_for(kSampleGap);
-  sample.details["processes"] = static_cast<double>(census.Processes().size());
+  sample.details["processes"] = static_cast<double>(count_more());
   sample.details["resume_seconds"] =
       TimeEach(1, Duration(0), [&] { node.server().Run(id, TrueJob()); }).seconds;
   return sample;
 }
 
 Sample Idle(Workload& workload, size_t count) {
+  const Census census;
   const VmNode node(workload, workload.Environment(), {"--pool-size", "0"});
   node.Start();  // What all share is then in memory.
   workload.session().Settle();
-  const Census census;
+  const double own = census.PrivateMemory();
   const double available = MachineMemory().at("MemAvailable");
   node.StartMany(count);
   std::this_thread::sleep_for(kSettling);
   const double fall = (available - MachineMemory().at("MemAvailable")) / static_cast<double>(count);
-  return {.details = {{"private_bytes", census.PrivateMemory() / static_cast<double>(count)},
-                      {"all_bytes", fall},
-                      {"papers_bytes", fall * kPapersDensity}}};
+  return {
+      .details = {{"private_bytes", (census.PrivateMemory() - own) / static_cast<double>(count)},
+                  {"all_bytes", fall},
+                  {"papers_bytes", fall * kPapersDensity}}};
 }
 
 void AddSpeedFigures(Plan& plan, Workload& workload, const Words& peers) {

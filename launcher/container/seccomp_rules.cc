@@ -88,6 +88,8 @@ std::string Compile() {
   if (seccomp_arch_native() == SCMP_ARCH_AARCH64)
     require(seccomp_arch_add(filter.get(), SCMP_ARCH_ARM), "arm");
   require(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "x32");
+  // As a tree. The kernel runs it for every system call each time that a container starts.
+  require(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "by a tree");
   const auto deny = [&](const char* name, int error, std::vector<scmp_arg_cmp> when = {}) {
     require(seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(error),
                                    seccomp_syscall_resolve_name(name),

@@ -153,8 +153,14 @@ void Etcd::Watch(const std::string& prefix, const std::string& revision,
   Json request;
   request["create_request"] = RangeOf(prefix);
   request["create_request"]["start_revision"] = std::to_string(std::stoull(revision) + 1);
-  const auto response = Send(members_[preferred_ % members_.size()], "/v3/watch", request,
-                             {.stall_timeout = std::nullopt, .while_waiting = while_waiting});
+  const size_t member = preferred_ % members_.size();
+  const auto look = [&] {
+    // One that has died without a word shows only in the other calls.
+    if (preferred_ % members_.size() != member) Fail("the watched member has failed");
+    while_waiting();
+  };
+  const auto response = Send(members_[member], "/v3/watch", request,
+                             {.stall_timeout = std::nullopt, .while_waiting = look});
   if (response->status() != 200) ReadAnswer(*response);
   std::string unread;
   char block[64 * kKiB];

@@ -8,6 +8,7 @@
 #include "launcher/fleet/key_book.h"
 #include "launcher/fleet/membership.h"
 #include "launcher/fleet/moves.h"
+#include "launcher/fleet/own_url.h"
 #include "launcher/fleet/placement.h"
 #include "launcher/fleet/quota_arbiter.h"
 #include "layerstore/sha256.h"
@@ -53,6 +54,7 @@ class FleetMember : public Fleet {
   void Handle(Request& request) override {
     const std::vector<std::string>& path = request.exchange().path();
     const bool is_from_node = RequireProtocol(request);
+    if (is_from_node) roster_.NoteCall(request.exchange().Header(kCallerHeader).value_or(""));
     if (is_from_node && Matches("/fleet/report", path)) {
       return request.Reply(OwnReport().ToJson(options_.token));
     }
@@ -74,8 +76,6 @@ class FleetMember : public Fleet {
   void RequireOwnUrl() {
     const std::string& url = context_.identity.url;
     try {
-      if (url.find("//0.0.0.0:") != std::string::npos || url.find("//[::]:") != std::string::npos)
-        Fail("that address means another machine to each of them");
       if (roster_.Find(roster_.self())->Probe().at("incarnation") != incarnation_)
         Fail("another node answers there");
     } catch (const Error& error) {
@@ -114,7 +114,8 @@ class FleetMember : public Fleet {
       return request.exchange().method() == method && Matches(pattern, path);
     };
     if (path.size() > 2 && path[0] == "v1" && path[1] == "sandboxes") {
-      const auto owner = HopsOf(request) < kMaxHops ? whereabouts_.Find(path[2]) : nullptr;
+      const auto owner =
+          HopsOf(request) < kMaxHops ? whereabouts_.Find(path[2], is_from_node) : nullptr;
       if (owner) return Forward(request, *owner, placer_);
       return is("POST", "/v1/sandboxes/*/move") ? moves_.Send(request) : Dispatch(request);
     }
@@ -162,6 +163,7 @@ class FleetMember : public Fleet {
 
 std::unique_ptr<Fleet> MakeFleet(const FleetOptions& options, ApiContext& context,
                                  const Path& directory) {
+  context.identity.url = ChooseOwnUrl(context.identity.url, options.etcd.urls.front());
   return std::make_unique<FleetMember>(options, context, directory);
 }
 

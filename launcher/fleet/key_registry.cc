@@ -89,6 +89,8 @@ Json KeyRegistry::Overwrite(Peer& book, const Json& entry, const std::string& ke
 }
 
 void KeyRegistry::Claim(const std::string& key) {
+  // The others may have given us up, and enter their keys elsewhere.
+  if (roster_.IsCutOff()) FailUndecided("this node reaches neither etcd nor most of the fleet");
   Consult({{"key", key}, {"holder", roster_.self()}}, [&](Peer& book, Json entry) {
     while (entry.at("holder") != roster_.self()) {
       if (const auto sandbox = AskHolder(entry["holder"], key)) throw KeyHeldElsewhere(*sandbox);
@@ -105,14 +107,15 @@ std::optional<Json> KeyRegistry::Find(const std::string& key) {
   return sandbox;
 }
 
-void KeyRegistry::HandOver(const std::string& key, const std::string& node) {
-  Consult({{"key", key}, {"holder", node}}, [&](Peer& book, Json entry) {
-    while (entry.at("holder") == roster_.self()) entry = Overwrite(book, entry, key, node);
+void KeyRegistry::HandOver(const Sandbox& sandbox, const std::string& from, const std::string& to) {
+  if (!sandbox.has_key()) return;
+  const std::string key = ScopedKey(sandbox.spec().project, *sandbox.spec().key);
+  Consult({{"key", key}, {"holder", to}}, [&](Peer& book, Json entry) {
+    while (entry.at("holder") == from) entry = Overwrite(book, entry, key, to);
   });
 }
 
-// A key is given out again once its holder is lost. If that node returns, the newer sandbox keeps
-// it.
+// A key is given out again once its holder is lost. If it returns, the newer sandbox keeps it.
 void KeyRegistry::Settle(Peer& book, const Json& conflict) {
   const std::string key = conflict.at("key");
   const std::optional<Json> theirs = AskHolder(conflict.at("holder"), key);
@@ -127,17 +130,16 @@ void KeyRegistry::Settle(Peer& book, const Json& conflict) {
   const std::string reason = fmt::format("its key went to sandbox {} while its node was lost",
                                          theirs->at("id").get<std::string>());
   Warn(fmt::format("sandbox {}: {}", spec.id, reason));
-  // One that nobody has used is what a retried create left behind.
-  ours->log().records() == 1 ? sandboxes_.Remove(*ours, reason) : ours->GiveUpKey(reason);
+  // One that nobody has used is what a retried create left behind. A console's use is not logged.
+  const bool is_unused = ours->log().records() == 1 && !spec.machine.disk_image;
+  is_unused ? sandboxes_.Remove(*ours, reason) : ours->GiveUpKey(reason);
 }
 
 void KeyRegistry::RenewWith(const Peers& books, std::set<std::string>& done) {
   const Peers living = roster_.Living();
   std::map<std::string, Json> keys;
   for (const auto& book : books) keys[book->name()] = Json::array();
-  for (const auto& sandbox : sandboxes_.List()) {
-    if (!sandbox->has_key()) continue;
-    const std::string key = ScopedKey(sandbox->spec().project, *sandbox->spec().key);
+  for (const std::string& key : sandboxes_.Keys()) {
     for (const auto& book : Roster::Rank(living, key, kBooksForEach)) {
       if (keys.contains(book->name())) keys[book->name()].push_back(key);
     }

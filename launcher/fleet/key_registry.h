@@ -19,8 +19,8 @@ class KeyRegistry {
   void Claim(const std::string& key);
   // The description of the sandbox that has it.
   std::optional<Json> Find(const std::string& key);
-  // For a sandbox that has moved from here.
-  void HandOver(const std::string& key, const std::string& node);
+  // For a sandbox that has moved.
+  void HandOver(const Sandbox& sandbox, const std::string& from, const std::string& to);
 
   // The route by which others ask whether we hold a key.
   Json Holds(const Json& call) const;

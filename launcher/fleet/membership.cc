@@ -30,13 +30,14 @@ Membership::Membership(const FleetOptions& options, Services& services, Roster& 
       etcd_(options.etcd) {}
 
 void Membership::Join() {
+  const bool was_member = roster_.Restore();
   try {
     const Etcd::Listing listing = etcd_.List(prefix_);
     RequireKin(listing);
     Register(listing);
     TakeListing(etcd_.List(prefix_));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kUnavailable || !roster_.Restore()) throw;
+    if (error.kind() != ErrorKind::kUnavailable || !was_member) throw;
   }
   keeper_ = std::jthread([this](const std::stop_token& stop) { Keep(stop); });
   watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
@@ -97,9 +98,12 @@ void Membership::Publish() {
     // Others may have seen a load that came and went, so that counts as a change too.
     const uint64_t promises = services_.admission.promises();
     const NodeReport own = roster_.OwnReport();
-    std::string state = ToText({promises, own.node, own.guests_from});
+    Json fields = own.ToJson(options_.token);
+    const std::string report = ToText(fields);
+    fields["sequence"] = promises;
+    std::string state = ToText(fields);
     if (state != published_state_) {
-      etcd_.Put(KeyOf(kReports), ToText(own.ToJson(options_.token)), *lease_);
+      etcd_.Put(KeyOf(kReports), report, *lease_);
       published_state_ = std::move(state);
       next_load_ = now + LoadInterval(roster_.Living().size());
     }

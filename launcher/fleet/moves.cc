@@ -11,6 +11,10 @@ constexpr size_t kMaxTargets = 3;
 
 LayerRef ParcelOf(const Move& move) { return LayerRef::ParseTag("snapshot/moving:" + move.id); }
 
+bool IsOpen(const Sandbox& sandbox, const Move& move) {
+  return sandbox.state() != "removed" && sandbox.move().value_or(Move()).id == move.id;
+}
+
 }  // namespace
 
 Moves::Moves(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys, Guests& guests,
@@ -27,7 +31,8 @@ Moves::Moves(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& k
 
 Cleanup Moves::MarkBusy(const std::string& move) {
   const std::scoped_lock lock(mutex_);
-  if (refused_.contains(move) || !busy_.insert(move).second) FailConflict("that move is over");
+  if (refused_.contains(move) || !busy_.insert(move).second)
+    Fail(ErrorKind::kUnavailable, "that move is being settled");
   return Cleanup([this, move] {
     const std::scoped_lock leaving(mutex_);
     busy_.erase(move);
@@ -40,7 +45,10 @@ void Moves::Send(Request& request) {
   Fields body = request.Body();
   const std::optional<std::string> named = body.Text("node");
   body.ExpectNoMore();
-  if (named == roster_.self()) return request.Reply(sandbox->Describe());
+  if (named == roster_.self()) {
+    TakeBack(*sandbox);
+    return request.Reply(sandbox->Describe());
+  }
 
   const SandboxSpec& spec = sandbox->spec();
   const bool is_cloud = context_.identity.tier == "cloud";
@@ -90,11 +98,12 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
     target.Call("receive",
                 {{"id", sandbox.spec().id},
                  {"move", move.id},
+                 {"from", roster_.self()},
                  {"layer", layer.ToString()},
                  {"files", ListDirectory(parcel.path())}},
                 Health::kLost);
   } catch (const std::exception& error) {
-    if (sandbox.move().value_or(Move()).id != move.id) throw;
+    if (!IsOpen(sandbox, move)) throw;
     const bool may_have_arrived =
         was_sent && dynamic_cast<const http::NotSentError*>(&error) == nullptr;
     const std::optional<bool> arrived = may_have_arrived ? AskTarget(sandbox) : false;
@@ -111,28 +120,39 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
          "sandbox {} stays, since it cannot move to node {}: {}", sandbox.spec().id, move.node,
          error.what());
   }
-  Conclude(sandbox, /*arrived=*/true, "");
+  // If this fails, it is tried again in the background.
+  BestEffort([&] { Conclude(sandbox, /*arrived=*/true, ""); });
+}
+
+// Only a person can know that the target will never come back with it.
+void Moves::TakeBack(Sandbox& sandbox) {
+  const std::optional<Move> move = sandbox.move();
+  if (!move) return;
+  const std::shared_ptr<Peer> target = roster_.Await(move->node);
+  if (target && target->health != Health::kLost) {
+    FailConflict("sandbox {} is moving to node {}, which is not lost", sandbox.spec().id,
+                 move->node);
+  }
+  const Cleanup busy = MarkBusy(move->id);
+  if (IsOpen(sandbox, *move)) Conclude(sandbox, /*arrived=*/false, "a client took it back");
 }
 
 std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
   const Move move = *sandbox.move();
   std::optional<bool> arrived;
   BestEffort([&] {
-    // A target that is lost for so long that it is forgotten will not come back with it.
-    const std::shared_ptr<Peer> target = roster_.Await(move.node);
-    arrived = target &&
-              target->Call("settle", {{"id", sandbox.spec().id}, {"move", move.id}}).at("arrived");
+    const std::shared_ptr<Peer> target = roster_.Find(move.node);
+    if (!target) return;
+    const Json answer = target->Call("settle", {{"id", sandbox.spec().id}, {"move", move.id}});
+    arrived = answer.at("arrived").get<bool>();
   });
   return arrived;
 }
 
 void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) {
   const Move move = *sandbox.move();
-  const SandboxSpec& spec = sandbox.spec();
   if (arrived) {
-    // If this fails, the target's next renewal mends it.
-    if (sandbox.has_key())
-      BestEffort([&] { keys_.HandOver(ScopedKey(spec.project, *spec.key), move.node); });
+    keys_.HandOver(sandbox, roster_.self(), move.node);
     context_.sandboxes.Leave(sandbox);
   } else {
     sandbox.CancelMove(reason);
@@ -154,7 +174,9 @@ Json Moves::Receive(const Json& call) {
     RunLayerTool(context_.layers.usual(), {"cat", layer, name, "--output=" + file.native()});
   }
   guests_.Add(id);
-  context_.sandboxes.Receive(id, parcel.path());
+  const std::shared_ptr<Sandbox> sandbox = context_.sandboxes.Receive(id, parcel.path());
+  // The source does this too, unless it has died.
+  BestEffort([&] { keys_.HandOver(*sandbox, call.at("from"), roster_.self()); });
   return Json::object();
 }
 
@@ -181,7 +203,7 @@ void Moves::SettleOpenMoves() {
     if (!move) continue;
     BestEffort([&] {
       const Cleanup busy = MarkBusy(move->id);
-      if (sandbox->state() == "removed" || sandbox->move().value_or(Move()).id != move->id) return;
+      if (!IsOpen(*sandbox, *move)) return;
       if (const auto arrived = AskTarget(*sandbox))
         Conclude(*sandbox, *arrived, "its move was cut");
     });

@@ -26,6 +26,7 @@ class Moves {
  private:
   Cleanup MarkBusy(const std::string& move);
   void SendTo(Sandbox& sandbox, Peer& target);
+  void TakeBack(Sandbox& sandbox);
   void Conclude(Sandbox& sandbox, bool arrived, const std::string& reason);
   // Returns whether it arrived, if the target can say.
   std::optional<bool> AskTarget(const Sandbox& sandbox);

@@ -12,14 +12,16 @@ constexpr size_t kMaxAnswerBytes = kGiB;
 
 }  // namespace
 
-Peer::Peer(std::string name, std::string url, const FleetOptions& options)
+Peer::Peer(std::string name, std::string url, std::string caller, const FleetOptions& options)
     : name_(std::move(name)),
+      caller_(std::move(caller)),
       token_(options.token),
       client_(std::move(url), {.ca_file = options.ca_file, .connect_timeout = kProbeTimeout}) {}
 
 void Peer::Sign(http::Request& request) const {
   request.headers.emplace_back("Authorization", "Bearer " + token_);
   request.headers.emplace_back(kProtocolHeader, std::to_string(kFleetProtocol));
+  request.headers.emplace_back(kCallerHeader, caller_);
 }
 
 void Peer::RequireHealth(Health give_up_at) const {

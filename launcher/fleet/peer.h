@@ -8,8 +8,9 @@
 
 namespace dsec {
 
-// Every call between nodes has it.
+// Every call between nodes has these.
 constexpr const char* kProtocolHeader = "DSec-Protocol";
+constexpr const char* kCallerHeader = "DSec-Node";
 
 enum class Health {
   kAnswers,
@@ -21,7 +22,7 @@ enum class Health {
 // concurrent use.
 class Peer {
  public:
-  Peer(std::string name, std::string url, const FleetOptions& options);
+  Peer(std::string name, std::string url, std::string caller, const FleetOptions& options);
 
   const std::string& name() const { return name_; }
   const std::string& url() const { return client_.url(); }
@@ -45,6 +46,7 @@ class Peer {
   void Sign(http::Request& request) const;
 
   const std::string name_;
+  const std::string caller_;
   const std::string token_;
   const http::Client client_;
 };

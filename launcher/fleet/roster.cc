@@ -43,7 +43,7 @@ Roster::Member& Roster::Take(const NodeReport& report) {
   }
   auto peer = members_.contains(name) ? members_[name].peer : nullptr;
   if (!peer || peer->url() != report.url()) {
-    auto moved = std::make_shared<Peer>(name, report.url(), options_);
+    auto moved = std::make_shared<Peer>(name, report.url(), self_, options_);
     if (peer) peer->health = Health::kLost;  // Calls to the old address give up.
     peer = std::move(moved);
   }
@@ -81,7 +81,10 @@ void Roster::SetLeased(const std::vector<NodeReport>& all) {
   const std::scoped_lock lock(mutex_);
   for (auto& [name, member] : members_) member.leased = name == self_;
   for (const NodeReport& report : all) {
-    if (report.name() != self_) Take(report).leased = true;
+    if (report.name() == self_) continue;
+    Member& member = Take(report);
+    member.leased = true;
+    member.outlived_lease = false;
   }
   etcd_away_ = false;
   has_view_ = true;
@@ -92,6 +95,7 @@ void Roster::NoteReport(const NodeReport& report) {
   if (report.name() == self_) return;
   Member& member = Take(report);
   member.leased = true;
+  member.outlived_lease = false;
   // Only a living node writes, though it may still be out of our reach.
   if (member.peer->health == Health::kLost) SetHealth(member, Health::kAnswers);
 }
@@ -113,7 +117,9 @@ bool Roster::Restore() {
            if (saved.at("fleet") != options_.name) Fail("it is another fleet's");
            for (const Json& fields : saved.at("reports")) {
              const NodeReport report = NodeReport::Parse(fields, options_.token);
-             if (report.name() != self_) Take(report);
+             if (report.name() == self_) continue;
+             Member& member = Take(report);
+             if (fields.contains("lost")) SetHealth(member, Health::kLost);
            }
          });
 }
@@ -121,9 +127,15 @@ bool Roster::Restore() {
 void Roster::Save() {
   Json saved = {{"fleet", options_.name}, {"reports", Json::array()}};
   ForEachReport([&](const NodeReport& report, Health health) {
-    if (health != Health::kLost) saved["reports"].push_back(report.ToJson(options_.token));
+    saved["reports"].push_back(report.ToJson(options_.token));
+    if (health == Health::kLost) saved["reports"].back()["lost"] = true;
   });
   ReplaceFile(file_, ToText(saved) + '\n');
+}
+
+void Roster::NoteCall(const std::string& name) const {
+  const std::shared_ptr<Peer> peer = Find(name);
+  if (peer && peer->health == Health::kLost) peer->doubted = true;
 }
 
 void Roster::Probe(Peer& peer) {
@@ -133,7 +145,9 @@ void Roster::Probe(Peer& peer) {
   const auto found = members_.find(peer.name());
   if (found == members_.end() || found->second.peer.get() != &peer) return;
   if (report && report->name() == peer.name()) {
-    SetHealth(Take(*report), Health::kAnswers);
+    Member& member = Take(*report);
+    member.outlived_lease = !member.leased;
+    SetHealth(member, Health::kAnswers);
   } else if (peer.health == Health::kAnswers && peer.name() != self_) {
     SetHealth(found->second, Health::kSilent);
   }
@@ -143,12 +157,13 @@ void Roster::Judge(Member& member, bool sees_majority) {
   Peer& peer = *member.peer;
   const Clock::time_point now = Clock::now();
   // Without etcd, a node that reaches few others must assume that it is the one cut off.
-  const bool has_no_lease =
-      etcd_away_ ? sees_majority && now - member.since >= options_.silence() : !member.leased;
+  const bool for_long = now - member.since >= options_.silence();
+  const bool has_no_lease = etcd_away_ ? sees_majority && for_long
+                                       : !member.leased && (for_long || !member.outlived_lease);
   if (peer.health == Health::kSilent && has_no_lease) SetHealth(member, Health::kLost);
 
   // A lost node's address may pass to a stranger, who must not be sent the token.
-  if (peer.health == Health::kLost && !etcd_away_ && !member.leased) return;
+  if (peer.health == Health::kLost && !etcd_away_ && !member.leased && !peer.doubted) return;
   if (member.being_probed || now < member.next_probe) return;
   const bool doubted = peer.doubted.exchange(false);
   if (!doubted && !etcd_away_ && member.leased && peer.health == Health::kAnswers) return;
@@ -162,20 +177,30 @@ void Roster::Judge(Member& member, bool sees_majority) {
   });
 }
 
-void Roster::Tick() {
-  const NodeReport own = own_report_();
-  std::unique_lock lock(mutex_);
-  Take(own);
+bool Roster::SeesMajority() const {
   const auto count = [this](Health health) {
     return std::ranges::count_if(
         members_, [&](const auto& each) { return each.second.peer->health == health; });
   };
-  const bool sees_majority = count(Health::kAnswers) > count(Health::kSilent);
+  return count(Health::kAnswers) > count(Health::kSilent);
+}
+
+bool Roster::IsCutOff() const {
+  const std::scoped_lock lock(mutex_);
+  return etcd_away_ && !SeesMajority();
+}
+
+void Roster::Tick() {
+  const NodeReport own = own_report_();
+  std::unique_lock lock(mutex_);
+  Take(own);
+  const bool sees_majority = SeesMajority();
   std::erase_if(members_, [&](auto& each) {
     const auto& [name, member] = each;
     if (member.peer->health != Health::kLost || Clock::now() - member.since < kMemoryOfLost)
       return false;
     placer_.Remove(name);
+    ++version_;
     return true;
   });
   for (auto& [name, member] : members_) {

@@ -26,9 +26,11 @@ class Roster {
   void NoteReport(const NodeReport& report);
   void NoteLeaseEnded(const std::string& name);
   void NoteEtcdAway();
-  // In place of etcd's, the view that an earlier server left. Returns false if there is none.
+  // Takes the view that an earlier server left. Returns false if there is none.
   bool Restore();
 
+  // A node has called us, so it may be back.
+  void NoteCall(const std::string& name) const;
   // Asks a node now, whatever its health.
   void Probe(Peer& peer);
 
@@ -46,6 +48,8 @@ class Roster {
   // Those with sandboxes whose ids name `origin`, apart from that node.
   Peers HostsOf(const std::string& origin) const;
   void ForEachReport(const std::function<void(const NodeReport&, Health)>& visit) const;
+  // Whether it reaches neither etcd nor most of the nodes.
+  bool IsCutOff() const;
   // It changes when a node comes, goes, restarts or answers again.
   uint64_t version() const;
 
@@ -54,6 +58,8 @@ class Roster {
     NodeReport report;
     std::shared_ptr<Peer> peer;
     bool leased = true;
+    // It has answered since its lease ended, so it is only etcd that it cannot reach.
+    bool outlived_lease = false;
     bool being_probed = false;
     Clock::time_point next_probe;
     // Since when its health has been what it is.
@@ -64,6 +70,7 @@ class Roster {
   Member& Take(const NodeReport& report);
   void SetHealth(Member& member, Health health);
   void TellPlacer(const Member& member);
+  bool SeesMajority() const;
   void Judge(Member& member, bool sees_majority);
 
   Peers Where(const std::function<bool(const Member&)>& wanted) const;

@@ -46,19 +46,23 @@ std::set<std::string> Guests::origins() const {
 
 std::optional<std::string> Whereabouts::KnownHere(const std::string& id) const {
   if (context_.sandboxes.Find(id)) return roster_.self();
+  if (exists(context_.services.logs.LivingPath(id)) && !context_.sandboxes.Find(id)) {
+    return {};  // It is arriving, and until it has, its source answers for it.
+  }
   Fd log;
   if (!BestEffort([&] { log = context_.services.logs.OpenLog(id); })) return {};
   const Json last = LastRecord(log);
-  return last.contains("move") ? last.at("node").get<std::string>() : roster_.self();
+  const bool has_left = last.contains("move") && !last.contains("internal");
+  return has_left ? last.at("node").get<std::string>() : roster_.self();
 }
 
 Json Whereabouts::Locate(const Json& call) const {
   Json answer = Json::object();
-  PutIfSet(answer, "node", KnownHere(call.at("id")));
+  if (OriginOf(call.at("id"))) PutIfSet(answer, "node", KnownHere(call["id"]));
   return answer;
 }
 
-std::shared_ptr<Peer> Whereabouts::Find(const std::string& id) {
+std::shared_ptr<Peer> Whereabouts::Find(const std::string& id, bool is_from_node) {
   const std::optional<std::string> origin = OriginOf(id);
   if (!origin || context_.sandboxes.Find(id)) return nullptr;
   Peers candidates = roster_.HostsOf(*origin);
@@ -68,7 +72,11 @@ std::shared_ptr<Peer> Whereabouts::Find(const std::string& id) {
 
   std::optional<std::string> lead = KnownHere(id);
   if (lead == roster_.self()) return nullptr;
-  if (const std::scoped_lock lock(mutex_); last_seen_.contains(id) && !lead) lead = last_seen_[id];
+  // If the sender's lead was stale, ours may point back at it.
+  if (!lead && !is_from_node) {
+    const std::scoped_lock lock(mutex_);
+    if (last_seen_.contains(id)) lead = last_seen_[id];
+  }
   if (auto peer = lead ? roster_.Find(*lead) : nullptr; peer && peer->health != Health::kLost) {
     return peer;
   }

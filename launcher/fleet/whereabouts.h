@@ -28,7 +28,7 @@ class Whereabouts {
   Whereabouts(ApiContext& context, Roster& roster) : context_(context), roster_(roster) {}
 
   // Null if this node should answer, as it does for an id that is nowhere. Throws 410.
-  std::shared_ptr<Peer> Find(const std::string& id);
+  std::shared_ptr<Peer> Find(const std::string& id, bool is_from_node);
 
   // The route by which others ask.
   Json Locate(const Json& call) const;

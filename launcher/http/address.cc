@@ -91,6 +91,21 @@ Fd ListenOn(Address& address) {
   return listener;
 }
 
+std::string OwnHostTowards(const Address& address) {
+  const AddressList found = Resolve(address);
+  const Fd probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_storage own{};
+  socklen_t size = sizeof own;
+  char host[NI_MAXHOST];
+  if (!probe || connect(probe.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      getsockname(probe.get(), reinterpret_cast<sockaddr*>(&own), &size) != 0 ||
+      getnameinfo(reinterpret_cast<sockaddr*>(&own), size, host, sizeof host, nullptr, 0,
+                  NI_NUMERICHOST) != 0) {
+    FailErrno("there is no way to {}", address.host);
+  }
+  return host;
+}
+
 Fd Dial(const Address& address, Duration timeout) {
   const AddressList found = Resolve(address);
   int error_number = 0;

@@ -20,6 +20,8 @@ struct Address {
 
 // The socket does not block. Port 0 is replaced by the one that the kernel chose.
 Fd ListenOn(Address& address);
+// The address from which this machine would reach that one. It sends nothing.
+std::string OwnHostTowards(const Address& address);
 // Tries each of the host's addresses. Throws kUnavailable.
 Fd Dial(const Address& address, Duration timeout);
 

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/notice.h"
 #include "base/text.h"
+#include "launcher/http/server.h"
 #include "launcher/server/json.h"
 #include "layerstore/sha256.h"
 
@@ -73,7 +74,7 @@ Projects::Projects(Path file) : file_(std::move(file)) { Load(ReadText(file_)); 
 void Projects::Load(std::string text) {
   text_ = std::move(text);
   std::map<std::string, std::string> by_token_hash;
-  std::map<std::string, NodeLoad> quotas;
+  std::map<std::string, std::optional<NodeLoad>> quotas;
   try {
     const Json projects = Parse(text_);
     for (const auto& [name, project] : projects.items()) {
@@ -90,8 +91,8 @@ void Projects::Load(std::string text) {
       const auto sandboxes = fields.Count("max_sandboxes");
       const auto memory = ReadSize(fields, "max_memory");
       fields.ExpectNoMore();
-      if (sandboxes || memory)
-        quotas[name] = {sandboxes.value_or(INT64_MAX), memory.value_or(INT64_MAX)};
+      std::optional<NodeLoad>& quota = quotas[name];
+      if (sandboxes || memory) quota = {sandboxes.value_or(INT64_MAX), memory.value_or(INT64_MAX)};
     }
   } catch (const Error& error) {
     Fail("{}: {}", file_.native(), error.what());
@@ -105,6 +106,8 @@ void Projects::Refresh() {
   next_look_ = Clock::now() + kLookInterval;
   std::string text;
   // A shared filesystem that is away must not lock everyone out.
+  std::error_code away;
+  if (!exists(file_.parent_path(), away)) return;
   if (!BestEffort([&] { text = ReadText(file_); }) || text == text_) return;
   try {
     Load(std::move(text));
@@ -124,8 +127,10 @@ std::optional<std::string> Projects::FindToken(std::string_view token) {
 std::optional<NodeLoad> Projects::QuotaOf(const std::string& project) {
   const std::scoped_lock lock(mutex_);
   Refresh();
-  const auto found = quotas_.find(project);
-  return found == quotas_.end() ? std::nullopt : std::optional(found->second);
+  if (quotas_.contains(project)) return quotas_[project];
+  throw http::StatusError(
+      503,
+      fmt::format("a node's projects_file lacks project {}; give all nodes the same", project));
 }
 
 std::string IssueToken(const Path& file, const ProjectChange& change) {

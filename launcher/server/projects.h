@@ -25,7 +25,7 @@ class Projects {
   explicit Projects(Path file);
 
   std::optional<std::string> FindToken(std::string_view token);
-  // Nothing if it has none.
+  // Nothing if it has none. A project that is not in the file is 503, since the file may be late.
   std::optional<NodeLoad> QuotaOf(const std::string& project);
 
  private:
@@ -36,7 +36,7 @@ class Projects {
   std::mutex mutex_;  // Guards all below.
   std::string text_;
   std::map<std::string, std::string> by_token_hash_;
-  std::map<std::string, NodeLoad> quotas_;
+  std::map<std::string, std::optional<NodeLoad>> quotas_;
   Clock::time_point next_look_;
 };
 

@@ -1,5 +1,6 @@
 // The part of a sandbox's life that lies between two nodes.
 
+#include "base/files.h"
 #include "launcher/server/sandbox.h"
 
 namespace dsec {
@@ -85,8 +86,16 @@ std::shared_ptr<Sandbox> Sandbox::Receive(Services& services, const Backends& ba
   const TrajectoryLog::Place place = sandbox->log_.Append("moved", record);
   record["type"] = "moved";
   sandbox->commands_.Replay(record, place);
+  // A log on the shelf tells the source to drop its copy.
+  Cleanup take_back([&] {
+    RemoveTree(services.logs.LivingPath(id));
+    sandbox->commands_.Leave();
+    if (sandbox->machine_) sandbox->machine_->Kill();
+    sandbox->commands_.Close();
+  });
   sandbox->log_.Shelve();
   sandbox->FollowCommands();
+  take_back.Cancel();
   return sandbox;
 }
 

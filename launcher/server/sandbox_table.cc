@@ -200,6 +200,15 @@ std::shared_ptr<Sandbox> SandboxTable::FindKey(const std::string& key) const {
   return found != by_key_.end() && found->second->has_key() ? found->second : nullptr;
 }
 
+std::vector<std::string> SandboxTable::Keys() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> keys(claimed_keys_.begin(), claimed_keys_.end());
+  for (const auto& [key, sandbox] : by_key_) {
+    if (sandbox->has_key()) keys.push_back(key);
+  }
+  return keys;
+}
+
 bool SandboxTable::IsClaimed(const std::string& key) const {
   const std::scoped_lock lock(mutex_);
   return claimed_keys_.contains(key);

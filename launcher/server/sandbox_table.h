@@ -58,6 +58,8 @@ class SandboxTable {
   std::shared_ptr<Sandbox> FindKey(const std::string& key) const;
   // Whether a sandbox is being made for it.
   bool IsClaimed(const std::string& key) const;
+  // Those too.
+  std::vector<std::string> Keys() const;
   // Oldest first.
   std::vector<std::shared_ptr<Sandbox>> List(const Labels& labels = {}) const;
   void Remove(Sandbox& sandbox, const std::string& reason);

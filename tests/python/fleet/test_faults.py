@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
+from support.fleet import HUB
 from support.helpers import eventually, ids, output, records, start_when_ready
 
 NAMES = ("a", "b", "c", "sky")
@@ -166,3 +167,18 @@ def test_a_restart_within_the_lease_loses_nothing(fleet):
         command.write("on\n")
         assert result.result().stdout == "ready\non\n"
     assert json.loads(fleet.etcd.contents()["/dsec/default/nodes/b"])["node"]["sandboxes"] == 1
+
+
+def test_a_node_that_lacks_only_etcd_is_not_lost(trio):
+    sandbox = trio.client("a").get(trio.create_on("b").id)
+    trio["b"].configure(**trio["b"].settings | {"etcd": f"http://{HUB}:1"})
+    trio["b"].restart()
+    eventually(lambda: "/dsec/default/nodes/b" not in trio.etcd.contents())
+    assert trio.states("a")["b"] == "ready"
+    trio["b"].stop()
+    eventually(lambda: trio.states("a")["b"] == "lost")
+    trio["a"].restart()
+    assert trio.client("a").list().unanswered == {"b": "lost"}
+    trio["b"].start()
+    trio.settle()
+    assert output(sandbox, "echo back") == "back\n"

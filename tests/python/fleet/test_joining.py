@@ -32,7 +32,7 @@ def test_a_node_publishes_itself_under_a_lease(fleet):
         ("b", {"variables": {"DSEC_TOKEN": "other"}}, "node a: it has another token"),
         ("b", {"variables": {"DSEC_TOKEN": ""}}, "set DSEC_TOKEN"),
         ("b", {"advertise": "http://10.77.0.2:7477"}, "another node answers there"),
-        ("b", {"advertise": "http://0.0.0.0:7477"}, "check --advertise"),
+        ("b", {"advertise": "http://10.77.0.3:1"}, "check --advertise"),
         ("b", {"lease": "1s"}, "from 5s"),
         ("b", {"overflow_at": "0.8"}, "0% to 100%"),
     ],
@@ -61,6 +61,16 @@ def test_writing_to_etcd_does_not_draw_the_token_elsewhere(fleet):
     assert fleet.states("a") == {"a": "ready"}
 
 
+def test_a_node_that_listens_everywhere_publishes_the_address_that_leads_to_etcd(fleet):
+    node = fleet.prepare("b")
+    node.listen = "0.0.0.0:7477"
+    fleet.stack.enter_context(node)
+    client = fleet.add("a").client()
+    assert [each.url for each in client.nodes() if each.state == "ready"][1:] == [
+        f"http://{node.host}:7477"
+    ]
+
+
 def test_fleets_can_share_an_etcd(fleet):
     fleet.add("a").add("b", fleet="other")
     assert (fleet.states("a"), fleet.states("b")) == ({"a": "ready"}, {"b": "ready"})
@@ -78,9 +88,9 @@ def test_it_goes_on_through_the_other_members_of_etcd(fleet):
         members[-1].start(wait=len(members) == 3)
     urls = [member.url for member in members]
     fleet.add("a", etcd=urls)
-    members[0].stop()
+    members[0].freeze()
     members[1].await_health()
-    fleet.add("b", etcd=urls).settle()
+    fleet.add("b", etcd=urls[1:]).settle()
 
 
 def test_with_tls_and_passwords_everywhere(fleet, images, tmp_path):

@@ -149,3 +149,19 @@ def test_a_kill_in_the_middle_leaves_it_on_exactly_one_node(fleet, victim):
     fleet[victim].start()
     assert output(fleet.client().get(sandbox.id), CHECK).endswith("1000:29\n")
     eventually(lambda: len(holders(fleet, sandbox)) == 1)
+
+
+def test_it_waits_for_a_lost_target_until_it_is_taken_back(fleet):
+    fleet.add("a", "b").settle()
+    sandbox = fleet.client("a", retry_for=0).get(fleet.create_on("a").id)
+    output(sandbox, CHANGES)
+    sandbox.pause()
+    os.kill(fleet["b"].pid, signal.SIGSTOP)
+    with pytest.raises(dsec.ConnectionLostError, match="waits until node b"):
+        sandbox.move("b")
+    fleet["b"].stop(kill=True)
+    fleet["a"].restart(kill=True)
+    with pytest.raises(dsec.UnavailableError, match="is moving to node b"):
+        sandbox.exec(["true"])
+    fleet.client("a").get(sandbox.id).move("a")
+    assert output(sandbox, CHECK).endswith("1000:29\n")

@@ -62,3 +62,12 @@ def test_a_burst_through_every_node_stays_within_the_quota(fleet, tokens, images
     assert attempt(0) in refusals
     patient.list()[0].remove()
     assert patient.create(environment).info.project == "red"
+
+
+def test_a_node_whose_file_lacks_the_project_refuses_it(fleet, images):
+    fleet.add("a")
+    token = fleet["a"].run("dsec", "token", "red", "--max-sandboxes", "1").strip()
+    fleet["a"].restart()
+    fleet.add("b").settle().client().drain("a")
+    with pytest.raises(dsec.UnavailableError, match="projects_file lacks project red"):
+        fleet.client("a", token=token, retry_for=0).create(images.busybox)

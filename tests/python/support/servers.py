@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 from base64 import b64decode, b64encode
 
@@ -33,6 +34,9 @@ class _Server:
             with self._process as process:
                 process.kill()
         self._process = None
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
 
     def _spawn(self, command, variables=None):
         with (self.directory / "log").open("ab") as log:
