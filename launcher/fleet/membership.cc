@@ -95,12 +95,12 @@ void Membership::Publish() {
   if (!lease_) Register(etcd_.List(prefix_));
 
   if (now >= next_load_) {
-    // Others may have seen a load that came and went, so that counts as a change too.
-    const uint64_t promises = services_.admission.promises();
+    // Others may have seen a state that came and went, so that counts as a change too.
+    const uint64_t changes = services_.admission.changes();
     const NodeReport own = roster_.OwnReport();
     Json fields = own.ToJson(options_.token);
     const std::string report = ToText(fields);
-    fields["sequence"] = promises;
+    fields["sequence"] = changes;
     std::string state = ToText(fields);
     if (state != published_state_) {
       etcd_.Put(KeyOf(kReports), report, *lease_);

@@ -103,7 +103,7 @@ Cleanup Admission::PromiseAnyway(NodeLoad more) {
 
 Cleanup Admission::Add(NodeLoad more) {
   promised_ = promised_ + more;
-  ++promises_;
+  ++changes_;
   return Cleanup([this, more] {
     const std::scoped_lock lock(mutex_);
     promised_ = promised_ - more;
@@ -114,6 +114,7 @@ void Admission::SetDrained(bool drained) {
   const std::scoped_lock lock(mutex_);
   drained ? WriteFile(directory_ / kDrainedFile, "") : RemoveTree(directory_ / kDrainedFile);
   drained_ = drained;
+  ++changes_;
 }
 
 bool Admission::drained() const {
@@ -121,9 +122,9 @@ bool Admission::drained() const {
   return drained_;
 }
 
-uint64_t Admission::promises() const {
+uint64_t Admission::changes() const {
   const std::scoped_lock lock(mutex_);
-  return promises_;
+  return changes_;
 }
 
 NodeLoad Admission::promised() const {

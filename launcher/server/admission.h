@@ -37,8 +37,8 @@ class Admission {
   bool drained() const;
 
   NodeLoad promised() const;
-  // How many promises it has ever made.
-  uint64_t promises() const;
+  // It grows with each promise and each SetDrained().
+  uint64_t changes() const;
   NodeLoad capacity() const { return capacity_; }
 
  private:
@@ -54,7 +54,7 @@ class Admission {
 
   mutable std::mutex mutex_;  // Guards all below.
   NodeLoad promised_;
-  uint64_t promises_ = 0;
+  uint64_t changes_ = 0;
   bool drained_;
   std::optional<std::string> shortage_;
   Clock::time_point next_look_;

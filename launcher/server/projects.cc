@@ -49,10 +49,16 @@ Json Parse(const std::string& text) {
   }
 }
 
-std::optional<uint64_t> ReadSize(Fields& fields, const std::string& name) {
+// As in the settings file, it may be written as text.
+std::optional<uint64_t> ReadAmount(Fields& fields, const std::string& name, bool is_size) {
   const Json* given = fields.Any(name);
   if (given == nullptr || !given->is_string()) return fields.Count(name);
-  return ParseSize(Excerpt(given->get<std::string>()));
+  const std::string text = Excerpt(given->get<std::string>());
+  try {
+    return is_size ? ParseSize(text) : ParseCount(text, 0, INT64_MAX);
+  } catch (const Error& error) {
+    throw error.Within(name);
+  }
 }
 
 }  // namespace
@@ -88,8 +94,8 @@ void Projects::Load(std::string text) {
         const std::string& owner = by_token_hash.try_emplace(hash, name).first->second;
         if (owner != name) Fail(ErrorKind::kUsage, "{} and {} share a token", owner, name);
       }
-      const auto sandboxes = fields.Count("max_sandboxes");
-      const auto memory = ReadSize(fields, "max_memory");
+      const auto sandboxes = ReadAmount(fields, "max_sandboxes", /*is_size=*/false);
+      const auto memory = ReadAmount(fields, "max_memory", /*is_size=*/true);
       fields.ExpectNoMore();
       std::optional<NodeLoad>& quota = quotas[name];
       if (sandboxes || memory) quota = {sandboxes.value_or(INT64_MAX), memory.value_or(INT64_MAX)};

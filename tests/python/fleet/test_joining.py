@@ -65,6 +65,7 @@ def test_a_node_that_listens_everywhere_publishes_the_address_that_leads_to_etcd
     node = fleet.prepare("b")
     node.listen = "0.0.0.0:7477"
     fleet.stack.enter_context(node)
+    node.listen = f"{node.host}:7477"  # For the start that cleans up.
     client = fleet.add("a").client()
     assert [each.url for each in client.nodes() if each.state == "ready"][1:] == [
         f"http://{node.host}:7477"
