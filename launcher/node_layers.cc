@@ -9,6 +9,7 @@ namespace {
 constexpr size_t kMaxIdleClients = 4;
 // The serving process may be replaced at any time.
 constexpr int kAttempts = kMaxIdleClients + 4;
+constexpr Duration kQuiet{500};
 
 }  // namespace
 
@@ -24,6 +25,7 @@ typename Request::Reply NodeLayers::Call(const Request& request) {
     try {
       auto reply = client->Call(request);
       const std::scoped_lock lock(mutex_);
+      last_use_ = Clock::now();
       if (idle_.size() < kMaxIdleClients) idle_.push_back(std::move(*client));
       return reply;
     } catch (const Error&) {
@@ -44,6 +46,11 @@ std::optional<std::string> NodeLayers::CheckReads(const std::string& lease,
   } catch (const Error& error) {
     return error.what();
   }
+}
+
+void NodeLayers::Trim() {
+  const std::scoped_lock lock(mutex_);
+  while (idle_.size() > 1 && Clock::now() - last_use_ > kQuiet) idle_.pop_back();
 }
 
 void NodeLayers::PublishProfile(const std::string& lease) { Call(protocol::PublishProfile{lease}); }

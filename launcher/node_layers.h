@@ -23,14 +23,17 @@ class NodeLayers {
                                         const std::vector<LayerRef>& layers,
                                         int64_t since_unix_milliseconds);
   void PublishProfile(const std::string& lease);
+  // Once all is quiet, closes the connections that a burst opened.
+  void Trim();
 
  private:
   template <typename Request>
   typename Request::Reply Call(const Request& request);
 
   const MountOptions usual_;
-  std::mutex mutex_;  // Guards the one below.
+  std::mutex mutex_;  // Guards the two below.
   std::vector<NodeClient> idle_;
+  Clock::time_point last_use_;
 };
 
 }  // namespace dsec

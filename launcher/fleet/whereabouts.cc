@@ -67,7 +67,7 @@ std::shared_ptr<Peer> Whereabouts::Find(const std::string& id, bool is_from_node
   if (!origin || context_.sandboxes.Find(id)) return nullptr;
   Peers candidates = roster_.HostsOf(*origin);
   const bool names_other = !origin->empty() && *origin != roster_.self();
-  const auto named = names_other ? roster_.Find(*origin) : nullptr;
+  auto named = names_other ? roster_.Find(*origin) : nullptr;
   if (candidates.empty() && named && named->health != Health::kLost) return named;
 
   std::optional<std::string> lead = KnownHere(id);

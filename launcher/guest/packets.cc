@@ -44,7 +44,8 @@ bool Packets::SkipToGreeting() {
   }
   const size_t stale = bytes.size() - std::min(bytes.size(), awaited_.size());
   port_.Consume(stale);
-  if ((skipped_ += stale) > kMostSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
+  skipped_ += stale;
+  if (skipped_ > kMostSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
   return false;
 }
 

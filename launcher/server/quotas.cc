@@ -55,7 +55,8 @@ Cleanup Quotas::Add(const std::string& project, NodeLoad more) {
   used_[project] = used_[project] + more;
   return Cleanup([this, project, more] {
     const std::scoped_lock lock(mutex_);
-    if ((used_[project] = used_[project] - more) == NodeLoad()) used_.erase(project);
+    used_[project] = used_[project] - more;
+    if (used_[project] == NodeLoad()) used_.erase(project);
   });
 }
 

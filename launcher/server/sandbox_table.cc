@@ -42,7 +42,10 @@ SandboxTable::SandboxTable(Services& services, Backends backends, NodeLayers& la
     if (all_known) backend->RemoveAbandoned();
   }
   reaper_ = std::jthread([this](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); SleepUnlessStopped(kReapInterval, stop)) RemoveExpired();
+    for (; !stop.stop_requested(); SleepUnlessStopped(kReapInterval, stop)) {
+      RemoveExpired();
+      layers_.Trim();
+    }
   });
 }
 

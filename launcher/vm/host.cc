@@ -46,7 +46,7 @@ std::string WhyNotKvm(const VmHost& host) {
 
 BareGuest::BareGuest(const VmHost& host, const VmParts& parts, Duration patience)
     : qemu(host.cells.Take(), parts, host.boot_files.agent_program, host.switchboard),
-      line(host.switchboard) {
+      line(host.switchboard, patience) {
   try {
     line.Attach(qemu.Connect());
     qemu.Continue();

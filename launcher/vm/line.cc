@@ -2,7 +2,10 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
+
 #include "base/socket.h"
+#include "launcher/guest/protocol.h"
 
 namespace dsec {
 namespace {
@@ -12,11 +15,15 @@ using guest::PacketKind;
 constexpr size_t kMostAnswerBytes = 2 * agent::kPieceBytes;
 // Neither side is read while this much waits for the other.
 constexpr size_t kMostWaitingBytes = agent::kPieceBytes;
+// They are counted, and not timed, so that a node that stood still blames no guest.
+constexpr int kMostMissedPulses = 4;
+constexpr uint64_t kPulseId = 0;
 
 }  // namespace
 
-GuestLine::GuestLine(agent::Switchboard& switchboard)
-    : wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
+GuestLine::GuestLine(agent::Switchboard& switchboard, Duration most_silence)
+    : most_silence_(most_silence),
+      wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
   auto [ours, links] = MakeSocketPair();
   stream_.emplace(std::move(ours));
   link_ = switchboard.Connect(std::move(links));
@@ -63,17 +70,33 @@ agent::Response GuestLine::Await(uint64_t id, Duration patience) {
   Fail("the guest did not answer within {:g} s", std::chrono::duration<double>(patience).count());
 }
 
+void GuestLine::CheckPulse() {
+  if (!passing_) missed_pulses_ = 0;
+  if (Clock::now() < next_pulse_) return;
+  next_pulse_ = Clock::now() + most_silence_ / kMostMissedPulses;
+  if (!passing_) return;
+  if (missed_pulses_++ == kMostMissedPulses) {
+    Fail("the guest has not answered for {:g} s",
+         std::chrono::duration<double>(most_silence_).count());
+  }
+  const std::string nothing = Header(guest::FindDisks::kType) + EncodeFields(guest::FindDisks());
+  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{kPulseId, nothing}));
+}
+
 void GuestLine::Advance() {
   agent::Channel& port = packets_->port();
   const bool open = stream_->unsent() >= kMostWaitingBytes || port.Fill();
   while (std::optional<guest::Packet> packet = packets_->Next()) {
+    missed_pulses_ = 0;
     if (packet->kind == PacketKind::kStream) {
       stream_->SendBytes(packet->content);
-    } else {
-      last_answer_ = DecodeFields<agent::Response>(packet->content, "answer");
+    } else if (auto answer = DecodeFields<agent::Response>(packet->content, "answer");
+               answer.id != kPulseId) {
+      last_answer_ = std::move(answer);
       answered_.notify_all();
     }
   }
+  CheckPulse();
   if (passing_ && port.unsent() < kMostWaitingBytes) {
     stream_->Fill();
     if (!stream_->unread().empty()) packets_->Send(PacketKind::kStream, stream_->unread());
@@ -92,8 +115,9 @@ void GuestLine::Pump() noexcept {
       pollfd watched[] = {{wake_.get(), POLLIN},
                           stream_->Watch(passing_ && port.unsent() < kMostWaitingBytes),
                           port.Watch(stream_->unsent() < kMostWaitingBytes)};
+      const int64_t wait = std::chrono::ceil<Duration>(next_pulse_ - Clock::now()).count();
       lock.unlock();
-      poll(watched, std::size(watched), -1);
+      poll(watched, std::size(watched), static_cast<int>(std::clamp<int64_t>(wait, 0, INT32_MAX)));
       lock.lock();
       if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_.get(), &count);
       if ((watched[1].revents & POLLHUP) != 0) Fail("the sandbox has ended");

@@ -13,7 +13,8 @@ namespace dsec {
 // or carries garbage, the link closes. Calls take turns.
 class GuestLine {
  public:
-  explicit GuestLine(agent::Switchboard& switchboard);
+  // While the stream passes, it also closes if the guest gives no sign of life for `most_silence`.
+  GuestLine(agent::Switchboard& switchboard, Duration most_silence);
   ~GuestLine() { Detach(); }
 
   const std::shared_ptr<agent::Link>& agent() const { return link_; }
@@ -40,7 +41,9 @@ class GuestLine {
   void Wake() const;
   void Pump() noexcept;
   void Advance();
+  void CheckPulse();
 
+  const Duration most_silence_;
   std::shared_ptr<agent::Link> link_;
   Fd wake_;
   bool greeted_ = false;
@@ -53,6 +56,8 @@ class GuestLine {
   bool stopping_ = false;
   uint64_t last_id_ = 0;
   agent::Response last_answer_;
+  Clock::time_point next_pulse_;
+  int missed_pulses_ = 0;
   std::string problem_;
   std::condition_variable answered_;
 };

@@ -68,7 +68,7 @@ VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, 
       identity_(std::move(identity)),
       directory_(parent / identity_.name),
       spec_(std::move(spec)),
-      line_(host.switchboard) {
+      line_(host.switchboard, host.options.boot_timeout) {
   MakeDirectories(directory_, 0700);
 }
 
@@ -137,6 +137,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
                       bool whole_system) {
   LayerDevices devices = has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices();
   std::vector<uint64_t> sizes;
+  sizes.reserve(devices.layers.size());
   for (const LayerDevices::Layer& layer : devices.layers) sizes.push_back(layer.bytes);
   identity_.hardware.Fit(spec_.limits, std::move(sizes));
   guest::Start start = PlanStart(spec_, devices);
@@ -166,12 +167,12 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
     if (saved) qemu()->Load(saved->state);
     line_.Attach(std::move(port));
     qemu()->Continue();
-    if (has_agent()) StartGuest(std::move(start));
+    if (has_agent()) StartGuest(start);
     qemu()->LimitCpu();
   });
 }
 
-void VmMachine::StartGuest(guest::Start start) {
+void VmMachine::StartGuest(const guest::Start& start) {
   AwaitBoot(line_, identity_.hardware, host_.options.boot_timeout);
   SetClockAndSeed();
   identity_.hostname = Printable(line_.Call(start, host_.options.boot_timeout).substr(0, 64));

@@ -57,7 +57,7 @@ class VmMachine : public Machine {
 
   MountOptions LayerOptions() const;
   void Launch(VmParts parts, LayerDevices devices);
-  void StartGuest(guest::Start start);
+  void StartGuest(const guest::Start& start);
   Fd LoadState();
   void Restore();
   void Suspend();

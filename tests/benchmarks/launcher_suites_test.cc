@@ -41,7 +41,7 @@ TEST_F(LauncherSuites, StartsAndDensityAreMeasured) {
 
 TEST_F(LauncherSuites, AFleetTakesABurstAndReportsALoss) {
   const Path unpacked = ProgramPath("../servers/etcd-server/usr/bin");
-  setenv("PATH", fmt::format("{}:{}", std::getenv("PATH"), unpacked.native()).c_str(), 1);
+  setenv("PATH", (std::getenv("PATH") + (":" + unpacked.native())).c_str(), 1);
   SKIP_UNLESS_PROGRAM("etcd");
   const nlohmann::json figures = Figures("fleet.failed,fleet.lost");
   EXPECT_EQ(figures.at(0).at("measured"), 0) << figures;

@@ -11,8 +11,7 @@ namespace {
 
 double ParseCores(std::string_view text) {
   double cores = 0;
-  const char* const last = text.data() + text.size();
-  if (std::from_chars(text.data(), last, cores).ptr != last || !std::isfinite(cores) ||
+  if (std::from_chars(text.begin(), text.end(), cores).ptr != text.end() || !std::isfinite(cores) ||
       cores <= 0) {
     Fail(ErrorKind::kUsage, "'{}' is not a number of cores; write one like 2 or 0.5", text);
   }

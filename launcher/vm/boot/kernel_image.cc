@@ -42,7 +42,7 @@ std::optional<std::string> ReleaseOfBzImage(std::string_view start) {
   const size_t offset = kSector + Load<uint16_t>(&start[kVersionTextField]);
   if (offset >= start.size()) return std::nullopt;
   const std::string_view text = start.substr(offset, kLongestRelease);
-  const std::string release(text.begin(), std::ranges::find_if_not(text, FitsInRelease));
+  std::string release(text.begin(), std::ranges::find_if_not(text, FitsInRelease));
   if (release.empty() || std::isdigit(release.front()) == 0) return std::nullopt;
   return release;
 }

@@ -82,20 +82,20 @@ TEST_F(NetworkTest, TheFilterHoldsWhateverSlirpAsks) {
   const Fd v6 = sandbox.FilteredSocket(AF_INET6, SOCK_DGRAM);
   for (const std::string address : {kPrivate, kNode, "127.0.0.1", "127.9.9.9", "0.0.0.0",
                                     "169.254.77.7", "224.0.0.251", "255.255.255.255"}) {
-    EXPECT_EQ(connect("::ffff:" + address), EPERM) << address;
-    EXPECT_EQ(SendTo(v4, address, 80, "x"), EPERM) << address;
-    EXPECT_EQ(SendTo(v6, "::ffff:" + address, 80, "x"), EPERM) << address;
+    EXPECT_EQ(connect("::ffff:" + address), ECONNREFUSED) << address;
+    EXPECT_EQ(SendTo(v4, address, 80, "x"), ECONNREFUSED) << address;
+    EXPECT_EQ(SendTo(v6, "::ffff:" + address, 80, "x"), ECONNREFUSED) << address;
   }
   for (const char* address :
        {kNode6, "::1", "::", "::10.0.0.5", "fe80::2%uplink", "ff02::1%uplink"}) {
-    EXPECT_EQ(connect(address), EPERM) << address;
-    EXPECT_EQ(SendTo(v6, address, 80, "x"), EPERM) << address;
+    EXPECT_EQ(connect(address), ECONNREFUSED) << address;
+    EXPECT_EQ(SendTo(v6, address, 80, "x"), ECONNREFUSED) << address;
   }
   // This setting belongs to the test's own network namespace.
   WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 0");
   const std::string echo("\x08\0\0\0\0\0\0\0", 8);
   EXPECT_EQ(SendTo(sandbox.FilteredSocket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), kPrivate, 0, echo),
-            EPERM);
+            ECONNREFUSED);
 }
 
 TEST_F(NetworkTest, AnAddressThatTheNodeGetsLaterIsShutToo) {
@@ -279,7 +279,7 @@ TEST_F(NetworkTest, NoMomentOfAChangeHasOtherRules) {
   });
   do {
     ASSERT_EQ(SendTo(socket, kPublic, 123, "x"), 0);
-    ASSERT_EQ(SendTo(socket, kPrivate, 123, "x"), EPERM);
+    ASSERT_EQ(SendTo(socket, kPrivate, 123, "x"), ECONNREFUSED);
   } while (changes.wait_for(std::chrono::microseconds(20)) != std::future_status::ready);
   changes.get();
 }

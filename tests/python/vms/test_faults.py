@@ -1,6 +1,7 @@
 """A guest that goes wrong fails its own sandbox, and says why."""
 
 import os
+import signal
 
 import pytest
 
@@ -54,6 +55,19 @@ def test_a_guest_that_hangs_at_boot_fails(make_node, images, tmp_path):
     assert "stuck" in stuck.info.message
     assert len(emulators(node)) == 1
     assert output(neighbour, "echo on") == "on\n"
+
+
+def test_a_guest_that_hangs_later_fails_and_an_idle_one_does_not(make_node, images):
+    node = make_node()
+    hanging = node.client().create(images.busybox, backend="microvm")
+    (qemu,) = emulators(node)
+    idle = node.client().create(images.busybox, backend="microvm")
+    node.configure(vm_boot_timeout="8s")
+    node.restart()
+    os.kill(int(qemu.name), signal.SIGSTOP)
+    result = hanging.exec(["true"], timeout=1)
+    assert (result.outcome, "has not answered for 8 s" in result.message) == ("failure", True)
+    assert output(idle, "sleep 3; echo on") == "on\n"
 
 
 def test_a_kernel_that_is_none_is_refused(create, images):

@@ -96,7 +96,7 @@ TEST_F(OwnKernel, NamesWhatItLacks) {
   kernel_.built_in.clear();
   EXPECT_FAILS(kNotFound, "lacks the driver virtio_pci", WriteAndRead());
   RemoveTree(tree_ / "lib");
-  EXPECT_FAILS(kFailed, "no /lib/modules/6.1.0-9-fake/modules.builtin", Read());
+  EXPECT_FAILS(kUsage, "no /lib/modules/6.1.0-9-fake/modules.builtin", Read());
 }
 
 TEST_F(OwnKernel, DoesWithoutPmem) {
@@ -127,7 +127,7 @@ TEST_F(OwnKernel, OpensNothingButPlainFiles) {
   kernel_.WriteTo(tree_);
   fs::remove(image_);
   ASSERT_EQ(mkfifo(image_.c_str(), 0600), 0);
-  EXPECT_FAILS(kFailed, "is not a plain file", Read());
+  EXPECT_FAILS(kUsage, "is not a plain file", Read());
   fs::remove(image_);
   fs::create_symlink(image_.filename(), image_);
   EXPECT_FAILS(kFailed, "symbolic links", Read());
@@ -137,36 +137,36 @@ TEST_F(OwnKernel, RefusesWhatIsNoKernel) {
   kernel_.WriteTo(tree_);
   for (const std::string& image : {std::string("text"), FakeBzImage("../../etc")}) {
     WriteFile(image_, image);
-    EXPECT_FAILS(kFailed, "/boot/vmlinuz-6.1.0-9-fake is not a Linux kernel", Read());
+    EXPECT_FAILS(kUsage, "/boot/vmlinuz-6.1.0-9-fake is not a Linux kernel", Read());
   }
 }
 
 TEST_F(OwnKernel, BoundsWhatItReads) {
   kernel_.WriteTo(tree_);
   fs::resize_file(image_, 10 * kGiB);
-  EXPECT_FAILS(kFailed, "larger than the limit", Read());
+  EXPECT_FAILS(kUsage, "larger than the limit", Read());
 
   std::string bomb;
   for (const std::string frame = Compress(std::string(kMiB, 'x'), "zstd"); bomb.size() < kMiB;) {
     bomb += frame;
   }
   WriteFile(overlay_, bomb);
-  EXPECT_FAILS(kFailed, "the module overlay: it unpacks to more than", Read());
+  EXPECT_FAILS(kUsage, "the module overlay: it unpacks to more than", Read());
 
   for (int i = 0; i < 1000; ++i) WriteFile(tree_ / "boot" / std::to_string(i), "");
-  EXPECT_FAILS(kFailed, "/boot has more than 1000 entries", Read());
+  EXPECT_FAILS(kUsage, "/boot has more than 1000 entries", Read());
 }
 
 TEST_F(OwnKernel, BoundsDependencies) {
   kernel_.modules["libcrc32c.ko"] = FakeModule("erofs");
-  EXPECT_FAILS(kFailed, "have no end", WriteAndRead());
+  EXPECT_FAILS(kUsage, "have no end", WriteAndRead());
   std::string many;
   for (int i = 0; i < 100; ++i) {
     kernel_.modules[fmt::format("m{}.ko", i)] = FakeModule();
     many += fmt::format("m{},", i);
   }
   kernel_.modules["libcrc32c.ko"] = FakeModule(many);
-  EXPECT_FAILS(kFailed, "more than 99 modules", WriteAndRead());
+  EXPECT_FAILS(kUsage, "more than 99 modules", WriteAndRead());
 }
 
 TEST_F(OwnKernel, RefusesAModuleThatIsCutShort) {
