@@ -95,7 +95,7 @@ TEST_F(NetworkTest, TheFilterHoldsWhateverSlirpAsks) {
   WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 0");
   const std::string echo("\x08\0\0\0\0\0\0\0", 8);
   EXPECT_EQ(SendTo(sandbox.FilteredSocket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), kPrivate, 0, echo),
-            ECONNREFUSED);
+            EPERM);
 }
 
 TEST_F(NetworkTest, AnAddressThatTheNodeGetsLaterIsShutToo) {
