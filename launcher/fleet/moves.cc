@@ -86,6 +86,11 @@ void Moves::Send(Request& request) {
 }
 
 void Moves::SendTo(Sandbox& sandbox, Peer& target) {
+  // Packing a disk is much work to be refused for.
+  roster_.ForEachReport([&](const NodeReport& report, Health /*health*/) {
+    if (report.name() != target.name() || !report.is_drained()) return;
+    Fail(ErrorKind::kUnavailable, "node {} is drained; choose another", target.name());
+  });
   const Move move{RandomHex(16), target.name()};
   const Cleanup busy = MarkBusy(move.id);
   const TemporaryDirectory parcel(directory_);

@@ -10,7 +10,7 @@ namespace {
 // How far above its tier's mean a node may go for the sake of its layers: by this share, and by a
 // few sandboxes, which is what counts while the fleet is nearly empty.
 constexpr double kUnevenShare = 0.03;
-constexpr uint64_t kUnevenSandboxes = 4;
+constexpr uint64_t kUnevenSandboxes = 2;
 constexpr size_t kMaxRefusals = 8;
 
 bool Has(const std::vector<std::string>& names, const std::string& name) {

@@ -37,11 +37,15 @@ std::string Route(const Arguments& arguments) {
 void Print(const Json& sandboxes, bool quiet) {
   std::vector<std::vector<std::string>> rows;
   if (!quiet) rows.push_back({"ID", "STATE", "BACKEND", "CREATED", "ENVIRONMENT", "LABELS"});
+  // After a move, it is no longer the one in the id.
+  const bool shows_node = !quiet && !sandboxes.empty() && sandboxes[0].contains("node");
+  if (shows_node) rows[0].insert(rows[0].end() - 1, "NODE");
   for (const Json& sandbox : sandboxes) {
     std::vector<std::string>& row = rows.emplace_back();
     for (const char* field : {"id", "state", "backend", "created_at", "environment"}) {
       row.push_back(sandbox.value(field, ""));
     }
+    if (shows_node) row.push_back(sandbox.value("node", ""));
     row.push_back(Join(LabelWords(sandbox.at("labels")), ","));
     if (quiet) row.resize(1);
   }

@@ -92,12 +92,12 @@ TEST_F(PlacerTest, PrefersTheNodeWithMostOfTheLayersUpToACeiling) {
   for (const char* name : {"a", "b", "c", "d"}) Add(name, 50);
   placer_.SetLayers("b", {1});
   placer_.SetLayers("c", {2, 1});
-  EXPECT_THAT(Place(7, Plain({1, 2})), ElementsAre(Pair("c", 7)));
+  EXPECT_THAT(Place(4, Plain({1, 2})), ElementsAre(Pair("c", 4)));
   EXPECT_TRUE(in_flight_.back().ceiling);
-  Place(80, Plain({1, 2}));
-  // The mean is 72, and the ceiling 3% and four above that.
+  Place(84, Plain({1, 2}));
+  // The mean is 72, and the ceiling 3% and two above that.
   for (const char* name : {"a", "b", "c", "d"}) {
-    EXPECT_LE(50 + std::ranges::count(in_flight_, name, &Placer::Pick::node), 79) << name;
+    EXPECT_LE(50 + std::ranges::count(in_flight_, name, &Placer::Pick::node), 77) << name;
   }
 }
 

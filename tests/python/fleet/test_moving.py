@@ -107,7 +107,10 @@ def test_drain_moves_what_is_paused_and_names_the_rest(trio):
     assert trio["a"].own_ids() == {running.id}
     assert calls.exec("echo $RANDOM", key="call") == first
     running.pause()
+    with pytest.raises(dsec.UnavailableError, match="node a is drained"):
+        trio.client(retry_for=0).get(paused.id).move("a")
     assert trio["b"].run("dsec", "move", "--to", "c", running.id) == f"{running.id} c\n"
+    assert trio["b"].run("dsec", "ps", "--key", running.info.key).split()[-1] == "c"
 
 
 def test_a_move_that_fails_leaves_it_where_it_was(fleet, images, tmp_path):

@@ -33,7 +33,7 @@ def test_a_node_that_has_the_layers_is_preferred_while_the_load_is_even(trio, im
         environment = [images.busybox, workspace]
         trio.create_on(name, environment)
         client = trio.client(name)
-        assert [client.create(environment).info.node for _ in range(3)] == [name] * 3
+        assert [client.create(environment).info.node for _ in range(2)] == [name] * 2
     assert {client.create(environment).info.node for _ in range(30)} == set("abc")
 
 
@@ -42,7 +42,7 @@ def test_other_nodes_learn_who_has_the_layers(trio, images):
     trio.create_on("b", environment)
     eventually(lambda: "/dsec/default/layers/b" in trio.etcd.contents())
     client = trio.client("c")
-    assert [client.create(environment).info.node for _ in range(3)] == ["b"] * 3
+    assert [client.create(environment).info.node for _ in range(2)] == ["b"] * 2
 
 
 def test_one_key_makes_one_sandbox_through_whichever_nodes(trio, images):
