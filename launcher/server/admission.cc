@@ -78,7 +78,7 @@ Cleanup Admission::Promise(NodeLoad more) {
   }
   const std::scoped_lock lock(mutex_);
   if (more.sandboxes > 0 && drained_) {
-    Fail(ErrorKind::kUnavailable, "the node is drained; `dsec drain --undo` ends that");
+    Fail(ErrorKind::kUnavailable, "the node is drained; `dsec drain NODE --undo` ends that");
   }
   if (more.sandboxes > 0 && promised_.sandboxes + more.sandboxes > capacity_.sandboxes) {
     Fail(ErrorKind::kUnavailable, "the node is full: max_sandboxes is {}", capacity_.sandboxes);

@@ -15,5 +15,5 @@ dsec_test(compare_test LABEL system
 dsec_test(launcher_suites_test LABEL system
   SOURCES launcher_suites_test.cc
   LINKS nlohmann_json::nlohmann_json
-  PROGRAMS dsec dsec-agent dsec-bench dsec-server dsecfsd mkdsec-layer
+  PROGRAMS dsec dsec-bench dsec-server dsecfsd mkdsec-layer
   TIMEOUT 300)

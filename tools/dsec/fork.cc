@@ -29,7 +29,7 @@ void Fork(const Arguments& arguments, const SettingFlags& flags) {
 
 void AddFork(Command& program) {
   Command command =
-      program.Subcommand("fork", "Start sandboxes on copies of one's disk, and print their ids");
+      program.Subcommand("fork", "Copy a sandbox's disk, and a VM's memory, into new ones");
   auto& arguments = command.State<Arguments>();
   command.Option("-n,--count", "N", arguments.count, "How many; by default one");
   command.Option("--key", "KEY", arguments.key, "Copy N gets the key KEY/N, and is made only once");

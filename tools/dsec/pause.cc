@@ -4,7 +4,9 @@
 namespace dsec {
 
 void AddPause(Command& program) {
-  DefineAction(program.Subcommand("pause", "Freeze sandboxes, and reclaim their memory"), "pause");
+  DefineAction(
+      program.Subcommand("pause", "Freeze sandboxes or save VMs, and reclaim their memory"),
+      "pause");
 }
 
 }  // namespace dsec

@@ -34,7 +34,7 @@ int Run(const Arguments& arguments, const SettingFlags& flags) {
 
 void AddToken(Command& program) {
   Command command =
-      program.Subcommand("token", "Print the server's token, or make a new one for a project");
+      program.Subcommand("token", "Print the token in use, or make a new one for a project");
   auto& arguments = command.State<Arguments>();
   command.Option("--max-sandboxes", "N", arguments.max_sandboxes, "Set the project's quota");
   command.Option("--max-memory", "SIZE", arguments.max_memory,
