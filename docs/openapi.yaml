@@ -184,7 +184,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: pauseSandbox
-      summary: Freeze a sandbox, stop its timers and reclaim its memory
+      summary: Freeze a sandbox or save a VM, stop its timers and reclaim its memory
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}

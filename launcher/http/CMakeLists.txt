@@ -6,3 +6,8 @@ dsec_library(dsec_http
           url.cc
   LINKS dsec_base ${CMAKE_DL_LIBS})
 target_link_libraries(dsec_http PRIVATE Boost::boost)
+
+# With a sanitizer, GCC 12 takes Boost's empty optional for a value that was never set.
+if(DSEC_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(message.cc PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
+endif()
