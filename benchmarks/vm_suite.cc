@@ -27,8 +27,9 @@ constexpr double kNoTarget = INFINITY;
 // A cold node with a server.
 class VmNode {
  public:
-  VmNode(Workload& workload, const std::string& environment, const Words& flags = {})
-      : node_(workload.session(), workload.Store(ParseShape("near")), Profiles::kIgnored),
+  VmNode(Workload& workload, const std::string& environment, const Words& flags = {},
+         const char* shape = "near")
+      : node_(workload.session(), workload.Store(ParseShape(shape)), Profiles::kIgnored),
         server_(workload.session(), node_, flags),
         options_(SandboxOptions(environment)) {
     options_["backend"] = "microvm";
@@ -127,11 +128,11 @@ Sample ReadFreeAndIdle(Workload& workload, const char* reclaim, Duration window)
   });
 }
 
-Sample RunCold(Workload& workload) {
+Sample RunCold(Workload& workload, const char* shape) {
   const std::string environment = workload.Environment();
-  const VmNode node(workload, environment);
+  const VmNode node(workload, environment, {}, shape);
   return workload.session().CountTraffic(
-      ParseShape("near"), [&] { return TimeEach(1, Duration(0), [&] { node.Start(PyJob()); }); });
+      ParseShape(shape), [&] { return TimeEach(1, Duration(0), [&] { node.Start(PyJob()); }); });
 }
 
 Sample PauseAndResume(Workload& workload) {
@@ -175,23 +176,27 @@ void AddSpeedFigures(Plan& plan, Workload& workload, const Words& peers) {
   plan.trials.insert(plan.trials.end(),
                      {{"vm-start", "template", [&] { return TimeStarts(workload, "on"); }, peers},
                       {"vm-start", "boot", [&] { return TimeStarts(workload, "off"); }, peers},
-                      {"vm-py", "cold", [&] { return RunCold(workload); }, peers, true},
+                      {"vm-py", "near", [&] { return RunCold(workload, "near"); }, peers, true},
+                      {"vm-py", "far", [&] { return RunCold(workload, "far"); }, peers, true},
                       {"vm-pause", "py", [&] { return PauseAndResume(workload); }, peers, true}});
   const auto fetched = [&](const std::vector<Sample>& sides) {
     const double stored = workload.SizesOf(workload.Environment()).stored_bytes;
     return Verdict{sides[0].fetched_bytes / stored, 0.2, Unit::kShare};
   };
-  plan.figures.insert(
-      plan.figures.end(),
-      {{"vm.start",
-        "A microVM's create and first command / the same with a boot",
-        {"vm-start/template", "vm-start/boot"},
-        AtMost(0.3)},
-       {"vm.bytes", "What py fetches in a cold microVM / the stored size", {"vm-py/cold"}, fetched},
-       {"vm.paused",
-        "The processes of a paused microVM",
-        {"vm-pause/py"},
-        DetailAtMost("processes", 0, Unit::kCount)}});
+  plan.figures.insert(plan.figures.end(),
+                      {{"vm.start",
+                        "A microVM's create and first command / the same with a boot",
+                        {"vm-start/template", "vm-start/boot"},
+                        AtMost(0.3)},
+                       {"vm.bytes.near",
+                        "What py fetches in a cold microVM / the stored size",
+                        {"vm-py/near"},
+                        fetched},
+                       {"vm.bytes.far", "The same from the far store", {"vm-py/far"}, fetched},
+                       {"vm.paused",
+                        "The processes of a paused microVM",
+                        {"vm-pause/py"},
+                        DetailAtMost("processes", 0, Unit::kCount)}});
 }
 
 void AddMemoryFigures(Plan& plan, Workload& workload, const Words& peers, size_t divisor) {

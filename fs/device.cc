@@ -206,8 +206,9 @@ void Device::GuessAround(const IndexedChunk& missed) {
   std::vector<Supply::Need> needs;
   // A small cache would lose the guesses before their use, and what is in use with them.
   const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
-  for (const IndexedChunk& chunk :
-       around_.OnMiss(layer_->index(), missed, RoundTripBytes(), limit)) {
+  // A guest's fault reads well around itself, so its misses say less about what it needs.
+  const uint64_t unit = RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1);
+  for (const IndexedChunk& chunk : around_.OnMiss(layer_->index(), missed, unit, limit)) {
     needs.push_back(chunk.Need(Urgency::kGuess));
   }
   layer_->supply().Get(std::move(needs));
