@@ -122,6 +122,7 @@ class FleetMember : public Fleet {
     if (is("POST", "/v1/sandboxes") || is("POST", "/v1/calls")) {
       return is_from_node ? placement_.Take(request) : placement_.Place(request);
     }
+    if (Matches("/v1/nodes/*/drain", path)) return Drain(request, is_from_node);
     if (is_from_node) return Dispatch(request);
     if (is("GET", "/v1/sandboxes")) return ListEverywhere(request, roster_, keys_);
     for (const char* route : {"/v1/jobs/pause", "/v1/jobs/resume", "/v1/jobs/remove"}) {
@@ -129,16 +130,15 @@ class FleetMember : public Fleet {
     }
     if (is("GET", "/v1/uses")) return SumUses(request, roster_);
     if (is("GET", "/v1/nodes")) return ListNodes(request, roster_);
-    if (Matches("/v1/nodes/*/drain", path)) return Drain(request);
     Dispatch(request);
   }
 
-  void Drain(Request& request) {
+  void Drain(Request& request, bool is_from_node) {
     request.RequireOperator();
     const std::shared_ptr<Peer> node = roster_.Find(request.exchange().path()[2]);
     if (!node) return Dispatch(request);
-    Forward(request, *node, placer_);
-    // The client's next request is not read before this returns.
+    is_from_node ? Dispatch(request) : Forward(request, *node, placer_);
+    // So that a create which follows at once is placed by the new state.
     roster_.Probe(*node);
   }
 

@@ -41,7 +41,7 @@ def test_other_nodes_learn_who_has_the_layers(trio, images):
     environment = [images.busybox, images.of_files("workspace", {"file": unique().encode()})]
     trio.create_on("b", environment)
     eventually(lambda: "/dsec/default/layers/b" in trio.etcd.contents())
-    client = trio.client("c")
+    client = trio.settle().client("c")
     assert [client.create(environment).info.node for _ in range(2)] == ["b"] * 2
 
 
