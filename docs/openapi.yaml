@@ -221,7 +221,7 @@ paths:
               required: [name]
               properties:
                 name: {type: string, description: "snapshot/NAME:VERSION, or env/NAME:VERSION, which stores that layer too"}
-                only: {type: array, items: {type: string}, description: Absolute paths. By default, everything}
+                only: {type: array, minItems: 1, items: {type: string}, description: Absolute paths. By default, everything}
                 exclude: {type: array, items: {type: string}, description: Absolute paths}
                 force: {type: boolean, description: Replace a version that has other content}
       responses:
@@ -314,6 +314,10 @@ paths:
           in: query
           description: Seconds to wait for its end. With 0, a paused sandbox stays paused
           schema: {type: number, minimum: 0, default: 0}
+        - name: resume
+          in: query
+          description: If false, a paused sandbox stays paused. Set it when you go on with an earlier wait
+          schema: {type: boolean, default: true}
       responses:
         "200": {$ref: "#/components/responses/Command"}
         default: {$ref: "#/components/responses/Error"}
@@ -660,7 +664,8 @@ components:
               default: result
               description: |
                 Answer when it has ended, at once, or with its events. While that first stream is
-                open, the command waits for its reader, so no output is skipped
+                open, the command waits for its reader, so no output is skipped, unless another
+                request joins it by its key
     Command:
       type: object
       required: [number, state, started_at]

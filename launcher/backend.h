@@ -55,8 +55,12 @@ class Machine {
 
   // Why a read of its layers may have failed since then, if there is a reason.
   virtual std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const = 0;
+  // Throws if the node's own lack of memory or disk may have spoiled a command that met `limits`.
+  virtual void CheckNode(const agent::LimitsHit& /*limits*/) const {}
   // Once its agent is lost: ends what still runs, and returns what to add to the reason.
   virtual std::string Diagnose() const { return ""; }
+
+  virtual uint64_t most_output_bytes() const { return agent::kMaxOutputLimit; }
 
   // A VM has these, and the second only while it is not paused.
   virtual std::optional<std::string> accelerator() const { return {}; }
@@ -65,6 +69,7 @@ class Machine {
   virtual bool paused() const = 0;
   virtual void Pause() = 0;
   virtual void Resume() = 0;
+  // Resumes a paused one, whose old policy may be past applying. If it throws, ask paused().
   virtual void SetNetwork(const NetworkPolicy& policy) = 0;
 
   // These two leave it running or paused, as it was.

@@ -45,15 +45,24 @@ Job::Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session,
   try {
     session_ ? StartInSession(start) : StartProcess(start);
   } catch (const Error& error) {
-    // The sandbox has used up its processes or the room in its /dev, or has removed or replaced a
-    // session's stream there.
-    const int number = error.error_number();
-    const bool own_doing = number == EAGAIN || number == ENOSPC ||
-                           (session_ && (number == ENOENT || number == ELOOP || number == ENXIO));
-    Finish({.status = own_doing ? kStatusCannotRun : kStatusOurFailure,
+    Finish({.status = IsSandboxsDoing(error.error_number()) ? kStatusCannotRun : kStatusOurFailure,
             .problem = Problem{static_cast<int>(error.kind()), error.what()}},
            now);
   }
+}
+
+// The node can run out of processes and terminals too, with the same errors.
+bool Job::IsSandboxsDoing(int error_number) {
+  if (error_number == EAGAIN) return limits_.Finish().pids;
+  // It has filled its /dev, or has removed or replaced a session's stream there.
+  if (session_) {
+    return error_number == ENOSPC || error_number == ENOENT || error_number == ELOOP ||
+           error_number == ENXIO;
+  }
+  // Terminals are numbered from the lowest that is free.
+  return error_number == ENOSPC &&
+         faccessat(nursery_.surroundings().terminals.get(),
+                   std::to_string(kMostTerminals - 1).c_str(), F_OK, 0) == 0;
 }
 
 Job::~Job() {

@@ -45,6 +45,7 @@ class Job {
     Fd source;
   };
 
+  bool IsSandboxsDoing(int error_number);
   void StartProcess(const Start& start);
   void StartInSession(const Start& start);
   void PassInput();

@@ -92,8 +92,10 @@ Session::Turn Session::Begin(const Start& start) {
     changes += fmt::format("command export {} && ", Quote(fmt::format("{}={}", name, value)));
   }
   // `command` keeps a syntax error from ending the shell, and a function from taking a name over.
+  // The loop is for a stray `break` or `continue`, which would otherwise skip the report.
   unsent_ += fmt::format(
-      "{{ {}command eval {}; }} </dev/{} >{} 2>{}; command printf '{}\\0%s\\0%s\\0' \"$?\" "
+      "for __dsec_once in 1; do {}command eval {}; done </dev/{} >{} 2>{}; "
+      "command printf '{}\\0%s\\0%s\\0' \"$?\" "
       "\"${{PWD-/}}\"; export -p; command printf '\\0'\n",
       changes, Quote(start.process.arguments.back()), input, output, errors, turn_);
   Advance();

@@ -7,6 +7,9 @@
 
 namespace dsec::agent {
 
+// A container's share of the node's, which has some thousands.
+constexpr int kMostTerminals = 256;
+
 // What a backend gives its agent. Descriptors are opened before anything of the image runs, so that
 // the agent never looks up a path that a command could have changed.
 struct Surroundings {

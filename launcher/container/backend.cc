@@ -75,12 +75,23 @@ class ContainerBackend::ContainerMachine : public Machine {
     return backend_.layers_.CheckReads(lease_, layers_, since_unix_milliseconds);
   }
 
+  void CheckNode(const agent::LimitsHit& limits) const override {
+    if (limits.memory && !cell_->cgroup().HasMetMemoryLimit()) {
+      Fail(
+          "the node ran out of memory, and killed a process of a sandbox that was within its "
+          "limit");
+    }
+    if (disk_) disk_->CheckWrites();
+  }
+
   bool paused() const override { return !agent()->lost() && cell_->cgroup().frozen(); }
 
   void Pause() override {
     Stop();
-    // Dirty pages cannot be dropped.
-    BestEffort([this] { disk_->Sync(); });
+    Cleanup resume([this] { Resume(); });
+    // Dirty pages cannot be dropped, and those that failed to be written must not be.
+    disk_->Sync();
+    resume.Cancel();
     cell_->cgroup().Reclaim();
   }
 
@@ -90,11 +101,13 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   void SetNetwork(const NetworkPolicy& policy) override {
+    if (paused()) Resume();
     PlaceNameFiles(agent(), cell_->hostname(), cell_->SetNetwork(backend_.networks_, policy));
   }
 
   void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override {
     const Cleanup resume = HoldStill();
+    disk_->CheckWrites();
     use({disk_->top(), kUpperOnDisk, MountPointsIn(PathOfFd(disk_->top()) / kUpperOnDisk)});
   }
 

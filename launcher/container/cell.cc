@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "launcher/agent/task.h"
 #include "launcher/container/agent_init.h"
 #include "launcher/container/file_tree.h"
@@ -20,6 +21,8 @@ namespace {
 // A process that waits for a layer's read cannot die before that read's deadline.
 constexpr int kKillPatienceMilliseconds = 90000;
 constexpr Duration kNameFilesPatience = std::chrono::seconds(10);
+constexpr size_t kMostHostsBytes = 4 * kMiB;
+constexpr std::string_view kMarkOfPolicy = "\t# allowlist";
 
 struct Record {
   static constexpr ObjectType kType{"ce", "record of a container"};
@@ -27,6 +30,27 @@ struct Record {
   std::string hostname;
   static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.hostname); }
 };
+
+// The sandbox's /etc/hosts without the lines of an earlier policy, if it can be read.
+std::optional<std::string> ReadOwnHosts(const std::shared_ptr<agent::Link>& link,
+                                        const std::function<void()>& while_waiting) {
+  agent::RunningTask read(link,
+                          {.task = agent::kReadFile,
+                           .target = "/etc/hosts",
+                           .timeout_milliseconds = kNameFilesPatience.count()},
+                          while_waiting);
+  std::string text;
+  for (std::string piece; !(piece = read.Read()).empty(); text += piece) {
+    if (text.size() + piece.size() > kMostHostsBytes) return {};
+  }
+  if (read.Finish()) return {};
+  if (text.ends_with('\n')) text.pop_back();
+  std::string own;
+  for (const std::string_view line : Split(text, '\n')) {
+    if (!line.ends_with(kMarkOfPolicy)) own.append(line).push_back('\n');
+  }
+  return own;
+}
 
 }  // namespace
 
@@ -115,9 +139,13 @@ void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string&
                     const NameFiles& names, const std::function<void()>& while_waiting) {
   std::map<std::string, std::string> files = NetworkFiles(hostname);
   if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
+  std::string hosts = ReadOwnHosts(link, while_waiting).value_or(files["hosts"]);
+  for (const std::string_view line : Split(names.hosts, '\n')) {
+    if (!line.empty()) hosts += fmt::format("{}{}\n", line, kMarkOfPolicy);
+  }
   agent::RunningTask write(link,
                            {.task = agent::kPlaceFiles,
-                            .files = {{.path = "/etc/hosts", .data = files["hosts"] + names.hosts},
+                            .files = {{.path = "/etc/hosts", .data = std::move(hosts)},
                                       {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
                             .timeout_milliseconds = kNameFilesPatience.count()},
                            while_waiting);

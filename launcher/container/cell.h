@@ -54,7 +54,8 @@ class Cell {
   std::shared_ptr<agent::Link> link_;
 };
 
-// Rewrites a sandbox's /etc/hosts and /etc/resolv.conf, unless it has wrecked its /etc.
+// Rewrites a sandbox's /etc/resolv.conf, and our lines of its /etc/hosts, unless it has wrecked its
+// /etc.
 void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string& hostname,
                     const NameFiles& names, const std::function<void()>& while_waiting = nullptr);
 

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/mount.h"
+#include "launcher/agent/surroundings.h"
 #include "launcher/container/protocol.h"
 
 namespace dsec {
@@ -128,7 +129,7 @@ void FurnishDev() {
     if (symlink(target, link) != 0 && errno != EEXIST) FailErrno("cannot make {}", link);
   }
   MountNew("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
-           "newinstance,ptmxmode=0666,mode=0620,gid=5");
+           fmt::format("newinstance,ptmxmode=0666,mode=0620,gid=5,max={}", agent::kMostTerminals));
   MountNew("tmpfs", "/dev/shm", kPlainData, "mode=1777,size=64m");
   MountNew("mqueue", "/dev/mqueue", kPlainData);
 }

@@ -12,6 +12,7 @@
 #include "launcher/agent/transfers.h"
 #include "launcher/container/file_tree.h"
 #include "launcher/guest/boot.h"
+#include "launcher/limits/disk.h"
 
 namespace dsec::guest {
 namespace {
@@ -65,7 +66,15 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
   return MountOverlay(plan);
 }
 
+void SyncDisk() {
+  // Only the first to sync hears of an error.
+  static bool lost_writes = false;
+  lost_writes = lost_writes || syncfs(Open(kDisk, O_RDONLY).get()) != 0;
+  if (lost_writes) Fail("{}", kLostWrites);
+}
+
 Packer::Packer() {
+  SyncDisk();
   Pipe tar = MakePipe();
   Pipe errors = MakePipe();
   const pid_t pid = Check(fork(), "cannot pack the writable layer");

@@ -10,6 +10,9 @@ namespace dsec::guest {
 // Returns it as a detached mount. Call it once.
 Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners);
 
+// Once a write to the VM's disk was lost, this always throws.
+void SyncDisk();
+
 // A tar of the writable layer, which must hold still.
 class Packer {
  public:

@@ -144,7 +144,7 @@ class Supervisor {
     if (system_) system_->Freeze();
     frozen_ = true;
     if (order.drop_caches) {
-      sync();
+      SyncDisk();
       WriteFile("/proc/sys/vm/drop_caches", "1");
     }
     return {};

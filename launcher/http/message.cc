@@ -81,7 +81,11 @@ class Reader final : public MessageReader, private beast::http::basic_parser<kIs
     if (!socket_.Fill()) {
       Code code;
       Parser::put_eof(code);
-      if (code) Fail(ErrorKind::kUnavailable, "the connection closed in the middle of a message");
+      // A client that only stopped sending still hears the answer, and must not try the same again.
+      if (code) {
+        Fail(kIsRequest ? ErrorKind::kDamaged : ErrorKind::kUnavailable,
+             "the connection closed in the middle of a message");
+      }
     }
     return used;
   }

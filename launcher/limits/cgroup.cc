@@ -11,6 +11,8 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kPeriodMicroseconds = 100000;
+// A cgroup that meets its limit may have been this far below it.
+constexpr uint64_t kLargestRefusedCharge = 4 * kMiB;
 // A process that waits for a layer's read neither freezes nor dies until that read's deadline.
 constexpr Duration kPatience = std::chrono::seconds(90);
 
@@ -109,6 +111,17 @@ Path Cgroup::ForNetwork() const {
   Path cgroup = paths_.unified + ".network";
   MakeDirectories(cgroup, 0755);
   return cgroup;
+}
+
+bool Cgroup::HasMetMemoryLimit() const {
+  const Path memory = paths_.memory;
+  if (paths_.IsPureV2()) return FindCount(ReadFile(memory / "memory.events"), "oom") != 0U;
+  const std::string counter =
+      exists(memory / "memory.memsw.limit_in_bytes") ? "memory.memsw." : "memory.";
+  const auto read = [&](const char* name) {
+    return std::stoull(ReadFile(memory / (counter + name)));
+  };
+  return read("max_usage_in_bytes") + kLargestRefusedCharge >= read("limit_in_bytes");
 }
 
 bool Cgroup::frozen() const { return ReadFile(paths_.unified + "/cgroup.freeze") == "1\n"; }

@@ -28,6 +28,9 @@ class Cgroup {
   // A v2 cgroup beside it for its network, made if it is missing.
   Path ForNetwork() const;
 
+  // If not, a process that it lost for memory was killed for a shortage above it.
+  bool HasMetMemoryLimit() const;
+
   bool frozen() const;
   // Returns once nothing in it runs. If that takes too long, it thaws it and throws.
   void Freeze() const;

@@ -7,8 +7,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -23,6 +21,7 @@ constexpr int kAttachAttempts = 100;
 // A disk that was used more than this is not wiped.
 constexpr uint64_t kMostBytesToWipe = 8 * kMiB;
 constexpr uint64_t kMostInodesToWipe = 256;
+constexpr auto kMarkOfLoss = std::filesystem::perms::owner_read;
 
 Path DevicePath(int loop) { return fmt::format("/dev/loop{}", loop); }
 
@@ -104,8 +103,16 @@ Fd Disk::NewMount() const {
 }
 
 void Disk::Sync() const {
-  Check(syncfs(OpenAt(top(), ".", O_RDONLY).get()), "cannot write the sandbox's disk to {}",
-        image_.native());
+  const std::scoped_lock lock(syncing_);
+  // The mark needs no room, and outlasts this process.
+  if (syncfs(OpenAt(top(), ".", O_RDONLY).get()) != 0) permissions(image_, kMarkOfLoss);
+  if (status(image_).permissions() == kMarkOfLoss) Fail("{}", kLostWrites);
+}
+
+void Disk::CheckWrites() const {
+  // Ext4 warns of each write that fails, but a sandbox can make it warn of other things.
+  const auto warnings = ReadFileIfExists(fmt::format("/sys/fs/ext4/loop{}/warning_count", loop_));
+  if (warnings.value_or("0\n") != "0\n") Sync();
 }
 
 bool Disk::Wipe() const {
@@ -116,7 +123,10 @@ bool Disk::Wipe() const {
       static_cast<uint64_t>(outside.st_blocks) * 512 > kMostBytesToWipe) {
     return false;
   }
-  return BestEffort([this] { EmptyDirectory(PathOfFd(top())); });
+  return BestEffort([this] {
+    CheckWrites();
+    EmptyDirectory(PathOfFd(top()));
+  });
 }
 
 }  // namespace dsec

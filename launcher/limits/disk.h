@@ -1,10 +1,14 @@
 #pragma once
 
+#include <mutex>
 #include <string>
 
 #include "base/fd.h"
 
 namespace dsec {
+
+constexpr const char* kLostWrites =
+    "the node's disk was full or failed, and has lost some of what the sandbox wrote";
 
 // A filesystem of a fixed size for a container's writable layer: ext4 on a loop device on a sparse
 // file. It needs no quota support from the host, and keeps the sandbox's ioctls off the host's own
@@ -24,8 +28,10 @@ class Disk {
 
   // Another detached mount of it.
   Fd NewMount() const;
-  // Makes the image whole, if nothing is writing.
+  // Makes the image whole, if nothing is writing. Once a write to it was lost, this always throws.
   void Sync() const;
+  // Throws as Sync() does, but costs little while nothing has gone wrong.
+  void CheckWrites() const;
   // Empties it for another sandbox. Returns false if a new one would be cheaper.
   bool Wipe() const;
 
@@ -33,6 +39,8 @@ class Disk {
   const Path image_;
   int loop_;
   Fd mount_;
+  // Only the first to sync hears of an error.
+  mutable std::mutex syncing_;
 };
 
 }  // namespace dsec

@@ -6,6 +6,14 @@ namespace {
 // Proxies and clients give up on a stream that is silent for long.
 constexpr Duration kHeartbeat = std::chrono::seconds(15);
 
+bool QueryFlag(const Request& request, const char* name, bool usual) {
+  const std::optional<std::string> text = request.Query(name);
+  if (!text) return usual;
+  if (text != "true" && text != "false")
+    Fail(ErrorKind::kUsage, "?{}= must be true or false", name);
+  return text == "true";
+}
+
 std::shared_ptr<Execution> FindCommand(Request& request) {
   const Sandbox& sandbox = request.sandbox();
   const std::string text = Excerpt(request.exchange().path().at(4));
@@ -59,6 +67,8 @@ void Run(Request& request) {
   const std::string reply = body.Choice("reply", {"result", "started", "stream"});
   body.ExpectNoMore();
   const auto [command, is_new] = sandbox.Run(std::move(spec), /*paced=*/reply == "stream");
+  // The first reader may have vanished with its machine, which takes many minutes to show.
+  if (!is_new) command->Tell(agent::Unpace{});
   if (reply == "stream") return Stream(request, *command, 0, 0, /*paces=*/is_new);
   const auto patience = reply == "started" ? std::optional(Duration(0)) : std::nullopt;
   request.Reply(command->Await(patience, request.Watchdog()));
@@ -98,7 +108,7 @@ void Get(Request& request) {
   } catch (const Error& error) {
     throw error.Within("wait");
   }
-  if (wait > Duration(0)) request.sandbox().Wake();
+  if (QueryFlag(request, "resume", true) && wait > Duration(0)) request.sandbox().Wake();
   request.Reply(command->Await(wait, request.Watchdog()));
 }
 
@@ -111,8 +121,7 @@ void Follow(Request& request) {
 void SendInput(Request& request) {
   const std::shared_ptr<Execution> command = UseCommand(request);
   std::optional<uint64_t> offset = request.QueryCount("offset");
-  const std::string close = request.Query("close").value_or("false");
-  if (close != "true" && close != "false") Fail(ErrorKind::kUsage, "?close= must be true or false");
+  const bool close = QueryFlag(request, "close", false);
   std::string part(agent::kPieceBytes, '\0');
   bool reads = true;
   while (const size_t size = request.exchange().Read(part)) {
@@ -120,7 +129,7 @@ void SendInput(Request& request) {
             command->Write({.offset = offset, .data = part.substr(0, size)}, request.Watchdog());
     if (offset) *offset += size;
   }
-  if (close == "true") command->Write({.offset = offset, .last = true}, request.Watchdog());
+  if (close) command->Write({.offset = offset, .last = true}, request.Watchdog());
   request.ReplyDone();
 }
 

@@ -109,6 +109,11 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
     return {Find(*earlier)};
   }
   CheckRoom(start.session);
+  if (const uint64_t most = seat.machine->most_output_bytes(); start.output_limit > most) {
+    Fail(ErrorKind::kUsage,
+         "sandbox {} has memory for an output limit of {}; for more, create it with that limit",
+         sandbox_.id, FormatSize(most));
+  }
   const int64_t now = UnixMilliseconds();
   record["number"] = start.job = entries_.size() + 1;
   record["started_at"] = FormatTimestamp(now);

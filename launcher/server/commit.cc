@@ -28,6 +28,10 @@ std::vector<std::string> ReadPaths(Fields& fields, const std::string& name) {
 CommitRequest ReadCommitRequest(Fields& fields) {
   CommitRequest request{LayerRef::ParseTag(fields.RequiredText("name")), ReadPaths(fields, "only"),
                         ReadPaths(fields, "exclude"), fields.Flag("force")};
+  // A list that came out empty must not hand a grader the whole disk.
+  if (request.only.empty() && fields.Any("only") != nullptr) {
+    fields.Refuse("only", "at least one path, or left out to commit everything");
+  }
   if (request.name.kind() != Kind::kSnapshot && request.name.kind() != Kind::kEnvironment) {
     fields.Refuse("name", "snapshot/NAME:VERSION or env/NAME:VERSION");
   }

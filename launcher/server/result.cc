@@ -82,6 +82,7 @@ Json Conclude(const StartedCommand& command, const Machine& machine,
     ending = await();
     if (!command.collect.empty()) result["files"] = Collect(command, machine);
     if (const auto reason = machine.CheckReads(command.unix_milliseconds)) Fail("{}", *reason);
+    machine.CheckNode(ending.limits);
   } catch (const std::exception& error) {
     ending.status = kStatusOurFailure;
     ending.problem =

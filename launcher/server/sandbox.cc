@@ -211,6 +211,10 @@ void Sandbox::Wake() {
   if (state() != "paused") return;
   RequireMachine(/*working=*/false);
   machine_->Resume();
+  NoteResumed();
+}
+
+void Sandbox::NoteResumed() {
   const std::scoped_lock lock(mutex_);
   paused_ = false;
   last_visit_ = Clock::now();
@@ -271,13 +275,12 @@ void Sandbox::Pause() {
 }
 
 void Sandbox::SetNetwork(const NetworkPolicy& policy) {
-  std::unique_lock turn(turn_);
-  for (; state() == "paused"; turn.lock()) {
-    turn.unlock();
-    Wake();
-  }
+  const std::scoped_lock turn(turn_);
   if (backend_->keeps_state() || move()) {
     RequireMachine(/*working=*/true);
+    const Cleanup note([this] {
+      if (state() == "paused" && !machine_->paused()) NoteResumed();
+    });
     machine_->SetNetwork(policy);
   } else if (!commands_.idle_since()) {
     FailConflict("the network of a {} sandbox changes only between commands", spec_.backend);

@@ -84,6 +84,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   void RequireHere() const;
   void RequireNoMove() const;
   void SettlePause();
+  void NoteResumed();
   void Watch();
   void NoteFailure(std::string reason) noexcept;
   std::shared_ptr<Machine> AwakeMachine();

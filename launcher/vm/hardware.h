@@ -21,6 +21,8 @@ struct Hardware {
 
   // Sets the last three, rounded up so that there are few templates.
   void Fit(const Limits& limits, std::vector<uint64_t> layers);
+  // The largest output limit that its agent has memory for.
+  uint64_t MostOutputBytes() const;
 
   static void Fields(auto& self, auto& visit) {
     visit(self.kvm, self.has_agent, self.dax, self.reclaims, self.cores, self.ram_bytes,

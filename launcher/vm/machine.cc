@@ -168,6 +168,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
     line_.Attach(std::move(port));
     qemu()->Continue();
     if (has_agent()) StartGuest(start);
+    TellNames();
     qemu()->LimitCpu();
   });
 }
@@ -177,7 +178,6 @@ void VmMachine::StartGuest(const guest::Start& start) {
   SetClockAndSeed();
   identity_.hostname = Printable(line_.Call(start, host_.options.boot_timeout).substr(0, 64));
   line_.PassStream(true);
-  TellNames();
 }
 
 void VmMachine::Adopt() {
@@ -290,7 +290,12 @@ void VmMachine::Restore() {
   line_.Attach(std::move(port));
   Cleanup give_up([this] { agent()->Close("the VM did not resume"); });
   Sync(directory_);
-  Continue();
+  qemu()->Continue();
+  if (has_agent()) {
+    // A guest is slow to take its first order, and a time that had waited for it would be stale.
+    line_.Call(guest::FindDisks{}, kPatience);
+    SetClockAndSeed();
+  }
   qemu()->LimitCpu();
   give_up.Cancel();
 }
@@ -309,13 +314,23 @@ void VmMachine::Resume() {
 }
 
 void VmMachine::TellNames() {
-  if (!has_agent() || names_ == told_names_) return;
+  if (!names_) return;
+  // QEMU answers such a guest's queries, by the files of its own container, which may be new.
+  if (!has_agent())
+    return PlaceNameFiles(qemu()->cell().agent(), qemu()->cell().hostname(), *names_);
+  if (names_ == told_names_) return;
   line_.Call(guest::ConnectNetwork{}, kPatience);
   PlaceNameFiles(agent(), identity_.hostname, *names_, GiveUpAfter(kPatience));
   told_names_ = names_;
 }
 
 void VmMachine::SetNetwork(const NetworkPolicy& policy) {
+  if (paused()) {
+    Cleanup undo([this, old = std::exchange(spec_.network, policy)] { spec_.network = old; });
+    names_ = NameFiles();
+    Resume();
+    return undo.Cancel();
+  }
   names_ = qemu()->cell().SetNetwork(host_.networks, policy);
   spec_.network = policy;
   // The policy holds whatever the guest does.
@@ -330,13 +345,33 @@ void VmMachine::RequireGuest() const {
 void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)>& use) {
   RequireGuest();
   if (!has_agent()) Fail(ErrorKind::kUsage, "a VM that boots a disk image has no layer to commit");
-  const bool was_paused = paused();
-  if (was_paused) Restore();
-  Cleanup as_it_was([&] { was_paused ? Suspend() : Thaw(); });
-  if (!was_paused) Freeze(/*drop_caches=*/false);
-  const PackedLayer packed = FetchWritableLayer(line_, directory_, spec_.limits, kPatience);
-  as_it_was = {};
+  const PackedLayer packed = [this] {
+    if (!paused()) {
+      const Cleanup thaw([this] { Thaw(); });
+      Freeze(/*drop_caches=*/false);
+      return FetchWritableLayer(line_, directory_, spec_.limits, kPatience);
+    }
+    // A copy does the packing, so that whatever goes wrong, the saved state is still there.
+    MachineSpec quiet = spec_;
+    quiet.network = {};
+    quiet.record_profile = false;
+    const std::unique_ptr<VmMachine> copy = CopyFrom(directory_, quiet);
+    const Cleanup end([&] { copy->Kill(); });
+    copy->Restore();
+    return FetchWritableLayer(copy->line_, directory_, spec_.limits, kPatience);
+  }();
   use({packed.tar.get(), "", packed.ours});
+}
+
+// It is paused. `saved` is a directory with a disk and the state that matches it.
+std::unique_ptr<VmMachine> VmMachine::CopyFrom(const Path& saved, const MachineSpec& spec) const {
+  Identity identity = identity_;
+  identity.name = RandomHex(8);
+  auto copy = std::make_unique<VmMachine>(host_, directory_.parent_path(), identity, spec);
+  CopyImage(saved / "disk", copy->directory_ / "disk");
+  create_hard_link(saved / "state", copy->directory_ / "state");
+  copy->told_names_ = told_names_;
+  return copy;
 }
 
 std::vector<std::unique_ptr<Machine>> VmMachine::Fork(const MachineSpec& spec, size_t count) {
@@ -354,12 +389,7 @@ std::vector<std::unique_ptr<Machine>> VmMachine::Fork(const MachineSpec& spec, s
   }
   std::vector<std::unique_ptr<Machine>> copies(count);
   ParallelFor(count, CoreCount(), [&](size_t i) {
-    Identity identity = identity_;
-    identity.name = RandomHex(8);
-    auto copy = std::make_unique<VmMachine>(host_, directory_.parent_path(), identity, spec);
-    CopyImage(source / "disk", copy->directory_ / "disk");
-    create_hard_link(source / "state", copy->directory_ / "state");
-    copy->told_names_ = told_names_;
+    std::unique_ptr<VmMachine> copy = CopyFrom(source, spec);
     copy->Resume();
     if (has_agent()) copy->agent()->Call(agent::Disown{}, GiveUpAfter(kPatience));
     copies[i] = std::move(copy);

@@ -37,6 +37,7 @@ class VmMachine : public Machine {
   std::shared_ptr<agent::Link> agent() const override { return line_.agent(); }
   std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const override;
   std::string Diagnose() const override;
+  uint64_t most_output_bytes() const override { return identity_.hardware.MostOutputBytes(); }
   std::optional<std::string> accelerator() const override;
   std::optional<Console> console() const override;
 
@@ -61,6 +62,7 @@ class VmMachine : public Machine {
   Fd LoadState();
   void Restore();
   void Suspend();
+  std::unique_ptr<VmMachine> CopyFrom(const Path& saved, const MachineSpec& spec) const;
   void SetClockAndSeed();
   void Continue();
   void Freeze(bool drop_caches);

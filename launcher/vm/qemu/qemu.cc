@@ -43,6 +43,17 @@ std::string LastLines(const agent::KeptOutput& output) {
   return Join(lines, " | ");
 }
 
+// By a qcow2 file's header, whose numbers are big-endian.
+bool NamesAnotherFile(std::string header) {
+  constexpr size_t kVersion = 7;
+  constexpr size_t kBackingFileOffset = 8;
+  constexpr size_t kIncompatibleFeatures = 79;
+  constexpr unsigned kExternalDataFile = 4;
+  header.resize(kIncompatibleFeatures + 1);
+  return header.substr(kBackingFileOffset, 8) != std::string(8, '\0') ||
+         (header[kVersion] >= 3 && (header[kIncompatibleFeatures] & kExternalDataFile) != 0);
+}
+
 void CopyAtMost(uint64_t most_bytes, const Fd& pipe, const Path& to) {
   const Fd file = Open(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   for (uint64_t copied = 0; copied <= most_bytes;) {
@@ -99,7 +110,7 @@ void Qemu::Run(uint64_t job, std::vector<std::string> command, const VmParts& pa
                                     .output_limit = kConsoleBytes});
 }
 
-// Only the container reads the image, which may name other files as its own backing.
+// Only the container reads the image, since QEMU's parsers may not withstand it.
 void Qemu::MakeOverlay(const VmParts& parts) const {
   const std::string image = qemu::kEnvironment + parts.image;
   agent::RunningTask peek(cell_->agent(), {.task = agent::kReadFile, .target = image});
@@ -109,9 +120,15 @@ void Qemu::MakeOverlay(const VmParts& parts) const {
     Fail(ErrorKind::kUsage, "cannot boot {}: {}", Printable(parts.image),
          error ? error->what() : "it is empty");
   }
+  const bool is_qcow2 = start.starts_with("QFI\xfb");
+  if (is_qcow2 && NamesAnotherFile(start)) {
+    Fail(ErrorKind::kUsage,
+         "cannot boot {}: it names a backing or data file; make it whole with `qemu-img convert`",
+         Printable(parts.image));
+  }
   Run(kOverlayJob,
       {qemu::FindProgram("qemu-img", "qemu-utils"), "create", "-q", "-f", "qcow2", "-b", image,
-       "-F", start.starts_with("QFI\xfb") ? "qcow2" : "raw", qemu::kDisk},
+       "-F", is_qcow2 ? "qcow2" : "raw", qemu::kDisk},
       parts);
   const agent::Ending ending = cell_->agent()->Call(agent::Await{kOverlayJob});
   if (ending.status == 0) return;

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import dsec
-from support.helpers import output, start_when_ready, unique
+from support.helpers import eventually, output, start_when_ready, unique
 
 
 def test_a_result_has_the_exit_code_and_each_stream(sandbox):
@@ -166,7 +166,7 @@ def test_kill_reaches_every_process_that_the_command_started(sandbox):
     command = start_when_ready(sandbox, "setsid sh -c 'echo ready; sleep 6666' & wait")
     command.kill()
     assert command.wait().exit_code == 137
-    assert "6666" not in output(sandbox, ["ps", "-o", "args"])
+    eventually(lambda: "6666" not in output(sandbox, ["ps", "-o", "args"]))
 
 
 def test_nothing_is_required_of_the_image(create, images):

@@ -52,8 +52,8 @@ def test_killing_everything_does_not_end_the_sandbox(create):
 @pytest.mark.contained
 def test_no_limit_can_be_put_on_the_agent(create, images):
     sandbox = create(images.debian)
-    result = sandbox.exec("prlimit --pid 1 --nofile=0:0 --as=1:1 || sleep 1000", timeout=5)
-    assert (result.outcome, "not permitted" in result.stderr) == ("timeout", True)
+    assert "not permitted" in sandbox.exec("prlimit --pid 1 --nofile=0:0 --as=1:1").stderr
+    assert sandbox.exec(["sleep", "1000"], timeout=0.1).outcome == "timeout"
     assert output(sandbox, "prlimit --pid $$ --nofile=99; ulimit -n") == "99\n"
 
 

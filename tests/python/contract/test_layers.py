@@ -13,7 +13,7 @@ def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend, gues
     layer = images.of_files("workspace", {"blob": os.urandom(1 << 20)})
     base = images.busybox
     with failing_store(images.store) as (url, outage):
-        client = make_node(url, variables={"DSEC_READ_DEADLINE": "500ms"}).client()
+        client = make_node(url, variables={"DSEC_READ_DEADLINE": "3s"}).client()
         reader = client.create([base, layer], backend=backend)
         bystander = client.create(base, backend=backend)
         waiting = bystander.start(

@@ -6,7 +6,7 @@ Each workload is finite, so that a limit which fails costs a test and not the ma
 import pytest
 
 import dsec
-from support.helpers import output, read_through, start_when_ready
+from support.helpers import eventually, output, read_through, start_when_ready
 from support.skip import skip_for_lack_of
 
 HOG = "dd if=/dev/zero of=/dev/null bs=300M count=1"
@@ -79,7 +79,29 @@ def test_a_fork_bomb(create, neighbour):
         read_through(stream, "can't fork")
         stream.command.kill()
         assert "pids" in stream.result().limits_hit
+    # Its processes count until they have been reaped.
+    eventually(lambda: sandbox.exec("true & true & true & wait").ok)
     assert_recovered(sandbox)
+
+
+@pytest.mark.stateful
+@pytest.mark.contained
+def test_a_sandbox_cannot_take_all_of_the_nodes_terminals(create, images, sandbox):
+    hoarder = create(images.debian, shell="bash -c")
+    script = "while exec {fd}<>/dev/ptmx && ((++count < 300)); do :; done; echo $count ready; read"
+    command = start_when_ready(hoarder, script)
+    refused = hoarder.exec(["true"], terminal=True)
+    assert (refused.outcome, refused.exit_code) == ("exited", 126)
+    assert sandbox.exec(["true"], terminal=True).ok
+    command.write("\n")
+    assert command.wait().stdout == "256 ready\n"
+
+
+def test_the_largest_output_fits_a_small_sandbox(create):
+    script = "yes | head -c 40000000; yes | head -c 40000000 >&2"
+    result = create(memory="32M", output_limit="32M").exec(script)
+    assert (result.outcome, result.exit_code, result.message) == ("exited", 0, None)
+    assert min(len(result.stdout_bytes), len(result.stderr_bytes)) >= 32 << 20
 
 
 def test_cpu_time_is_capped(create):

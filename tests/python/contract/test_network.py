@@ -119,6 +119,15 @@ def test_a_change_applies_to_the_next_command(create):
 
 
 @pytest.mark.stateful
+def test_a_change_keeps_the_tasks_own_names(create):
+    sandbox = create(allow=["pypi"])
+    output(sandbox, "printf '127.0.0.1 database' >>/etc/hosts")
+    sandbox.set_network(allow=["model"])
+    words = output(sandbox, "cat /etc/hosts").split()
+    assert [words.count(name) for name in ("database", "model", "pypi")] == [1, 1, 0]
+
+
+@pytest.mark.stateful
 def test_a_restarted_server_cuts_what_a_change_forbids_and_keeps_the_rest(create, node):
     sandbox = create(network="public")
     with converse(sandbox, PUBLIC) as kept, converse(sandbox, OTHER_PUBLIC) as cut:
@@ -152,6 +161,23 @@ def test_a_paused_sandbox_keeps_its_policy_and_can_be_given_another(create):
     sandbox.pause()
     sandbox.set_network(allow=["pypi"])
     assert reached(sandbox, [PUBLIC, "pypi"]) == ["pypi"]
+
+
+@pytest.mark.stateful
+def test_a_paused_sandbox_outlives_its_service(make_node, images, backend):
+    own = make_node(service=[f"pypi=tcp:{PRIVATE}:{ECHO}"])
+    sandbox = own.client().create(images.busybox, backend=backend, allow=["pypi"])
+    output(sandbox, "echo kept >/file")
+    sandbox.pause()
+    own.configure(overcommit=100)
+    own.restart()
+    snapshot = sandbox.commit(f"snapshot/{unique('t')}:1")
+    assert sandbox.refresh().state == "paused"
+    sandbox.set_network(allow=[PUBLIC])
+    assert sandbox.info.state == "running"
+    assert reached(sandbox, [PUBLIC, PRIVATE]) == [PUBLIC]
+    for holder in sandbox, own.client().create(snapshot.environment):
+        assert output(holder, "cat /file") == "kept\n"
 
 
 @pytest.mark.stateful

@@ -3,7 +3,7 @@
 import pytest
 
 import dsec
-from support.helpers import output, start_when_ready, unique
+from support.helpers import eventually, output, start_when_ready, unique
 
 pytestmark = pytest.mark.stateful
 
@@ -45,6 +45,12 @@ def test_a_mistake_does_not_cost_the_state(sandbox, session, mistake):
     assert output(sandbox, "echo $A", session=session) == "kept\n"
 
 
+@pytest.mark.parametrize("stray", ["break", "continue"])
+def test_a_stray_loop_command_does_not_cost_the_state(sandbox, session, stray):
+    assert sandbox.exec(f"A=kept; {stray}", session=session, timeout="2m").outcome == "exited"
+    assert output(sandbox, "echo $A", session=session) == "kept\n"
+
+
 def test_an_odd_prompt_does_not_confuse_it(sandbox, session):
     output(sandbox, r"PS1='$(cat)\n> '; PS2=; PROMPT_COMMAND=exit; IFS=o; PATH=", session=session)
     assert output(sandbox, "echo '$ '", session=session) == "$ \n"
@@ -74,7 +80,7 @@ def test_closing_kills_what_it_started_and_forgets(sandbox, session):
     child = output(sandbox, "A=1; sleep 1000 & echo $!", session=session).strip()
     assert sandbox.exec(["kill", "-0", child]).ok
     sandbox.close_session(session)
-    assert not sandbox.exec(["grep", "sleep", f"/proc/{child}/cmdline"]).ok
+    eventually(lambda: not sandbox.exec(["grep", "sleep", f"/proc/{child}/cmdline"]).ok)
     assert output(sandbox, "echo [$A]", session=session) == "[]\n"
 
 

@@ -41,6 +41,12 @@ def test_a_client_that_drops_finds_that_the_command_ran_on(sandbox, client):
     assert "".join(piece.text for piece in command.stream(stdout_offset=7)) == rest
 
 
+def test_a_client_that_comes_back_does_not_wait_for_its_old_stream(sandbox):
+    options = {"key": unique(), "output_limit": "1K"}
+    with sandbox.stream("yes | head -c 30000000", **options):
+        assert sandbox.start("yes | head -c 30000000", **options).wait("5m").ok
+
+
 def test_input_comes_in_parts_until_it_is_closed(sandbox):
     parts = [os.urandom(300_000), b"", b"end"]
     command = sandbox.start(["cat"], stdin=b"first", open_stdin=True)

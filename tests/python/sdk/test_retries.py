@@ -1,11 +1,12 @@
 """Answers are lost between a real server and the client."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import dsec
-from support.helpers import ids, output, start_when_ready
+from support.helpers import eventually, ids, output, start_when_ready
 from support.relay import LossyRelay
 
 
@@ -73,6 +74,35 @@ def test_a_stream_goes_on_from_where_it_was_cut(sandbox, relay):
     assert relay.cuts >= 1
     whole = [str(number) for number in range(1, 50_001)]
     assert texts["stdout"].split() == texts["stderr"].split() == whole
+
+
+def test_a_slow_transfer_that_always_breaks_is_given_up(connect, sandbox, relay, node, monkeypatch):
+    monkeypatch.setattr(dsec._link, "_HEALTHY_SECONDS", 0)
+    monkeypatch.setattr(
+        dsec._link._log, "info", lambda *_: relay.cuts < 100 and relay.cut_after(999)
+    )
+    impatient = connect(relay.url, node.token, retry_for=0.2).get(sandbox.id)
+    relay.cut_after(999)
+    with pytest.raises(dsec.ConnectionLostError):
+        impatient.read_file("/bin/busybox")
+
+
+def test_a_long_wait_does_not_undo_a_pause(client, images, job, monkeypatch):
+    monkeypatch.setattr(dsec._command, "_LONGEST_POLL", 0.01)
+    sandbox = client.create(images.busybox, labels=job)
+    command = sandbox.start(["cat"], open_stdin=True)
+    first = command.info
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(command.wait)
+        try:
+            eventually(lambda: command.info is not first)
+            sandbox.pause()
+            for _ in range(3):
+                eventually(lambda last=command.info: command.info is not last)
+            assert sandbox.refresh().state == "paused"
+        finally:
+            sandbox.command(first.number).close_stdin()
+        assert waiting.result().ok
 
 
 def test_a_transfer_that_was_cut_starts_again(sandbox, relay, tmp_path):

@@ -133,6 +133,7 @@ def test_a_bad_command(api, sandbox, fields, cause):
         ("POST /v1/calls", {"run": {}}, 400, "sandbox"),
         ("GET ~/commands/99999", None, 404, "99999"),
         ("GET ~/commands/1?wait=soon", None, 400, "wait|soon"),
+        ("GET ~/commands/1?resume=maybe", None, 400, "resume"),
         ("GET ~/commands/1/output?stdout=-1", None, 400, "stdout|-1"),
         ("POST ~/commands/1/signal", {"signal": 65}, 400, "signal"),
         ("GET ~/file", None, 400, "path"),
@@ -143,6 +144,7 @@ def test_a_bad_command(api, sandbox, fields, cause):
         ("GET ~/ports/80", None, 400, "(?i)upgrade"),
         ("POST ~/fork", {"count": 1025}, 400, "count"),
         ("POST ~/commit", {"name": "nonsense"}, 400, "nonsense"),
+        ("POST ~/commit", {"name": "snapshot/a:1", "only": []}, 400, "at least one path"),
         ("POST ~/commit", {"name": "snapshot/a:1", "only": ["relative"]}, 400, "relative"),
         ("POST ~/commit", {"name": "snapshot/a:1", "only": ["/a" * 2000] * 1000}, 400, "only"),
     ),
@@ -183,3 +185,14 @@ def test_what_is_not_http(node, garbage):
     with socket.create_connection((url.host, url.port)) as connection:
         connection.sendall(garbage)
         assert receive_all(connection).startswith(b"HTTP/1.1 400 ")
+
+
+def test_a_body_that_is_shorter_than_it_says(node):
+    url = httpx.URL(node.url)
+    head = f"POST /v1/sandboxes HTTP/1.1\r\nAuthorization: Bearer {node.token}\r\n"
+    with socket.create_connection((url.host, url.port)) as connection:
+        connection.sendall(f"{head}Content-Length: 9\r\n\r\n{{}}".encode())
+        connection.shutdown(socket.SHUT_WR)
+        answer = receive_all(connection)
+    assert answer.startswith(b"HTTP/1.1 400 ")
+    assert b"middle of a message" in answer

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 import dsec
-from support.node import PROGRAMS
+from support import internet
+from support.hosts import emulators
+from support.node import PROGRAMS, Node
 
 FILLING = 48 << 20
 
@@ -25,8 +27,9 @@ def disks(images, tmp_path_factory):
     with (folder / "raw").open("ab") as raw:
         raw.write(b"." + os.urandom(FILLING - 513))
     subprocess.run(["qemu-img", "convert", "-O", "qcow2", "raw", "qcow2"], cwd=folder, check=True)
-    outside = ["-u", "-b", "/etc/shadow", "-F", "raw", "outside", "1M"]
-    subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", *outside], cwd=folder, check=True)
+    for partial in ["-b", "/usr/bin/env", "-F", "raw", "backed"], ["-o", "data_file=data", "split"]:
+        command = ["qemu-img", "create", "-q", "-f", "qcow2", *partial, "1M"]
+        subprocess.run(command, cwd=folder, check=True)
     (folder / "raw").rename(folder / "raw, with=odd name")
     return images.build("base", folder)
 
@@ -84,6 +87,22 @@ def test_the_command_line_has_its_console(node, disks, job):
     assert console.returncode == 0
 
 
+def test_its_emulator_has_the_resolvers_of_its_policy(scratch, images, disks):
+    def resolvers():
+        (qemu,) = emulators(node)
+        return (qemu / "root/etc/resolv.conf").read_text().count("nameserver")
+
+    with internet.as_node(scratch), Node(scratch, images.store) as node:
+        options = {"backend": "vm", "disk_image": "/qcow2", "memory": "64M"}
+        sandbox = node.client().create(disks, network="public", **options)
+        assert resolvers() == 1
+        sandbox.pause()
+        sandbox.resume()
+        assert resolvers() == 1
+        sandbox.set_network("none")
+        assert resolvers() == 0
+
+
 def test_it_has_no_agent(create, disks):
     sandbox = create(disks, "vm", disk_image="/qcow2", memory="64M")
     with pytest.raises(dsec.ConflictError, match="use its console"):
@@ -96,7 +115,8 @@ def test_it_has_no_agent(create, disks):
     ("backend", "path", "cause"),
     [
         ("vm", "/absent", "No such file"),
-        ("vm", "/outside", "/etc/shadow"),
+        ("vm", "/backed", "names a backing or data file"),
+        ("vm", "/split", "names a backing or data file"),
         ("vm", "qcow2", "absolute path"),
         ("microvm", "/qcow2", "needs the backend vm"),
     ],

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import dsec
 from support.helpers import eventually, output, start_when_ready
 from support.hosts import emulators, memory
 from support.node import TOP
@@ -53,3 +54,11 @@ def test_pages_are_offered_for_merging_only_if_asked(make_node, images, settings
     _, qemu = start(make_node(**settings), images.busybox)
     flags = [line for line in (qemu / "smaps").read_text().splitlines() if "VmFlags" in line]
     assert any("mg" in line.split() for line in flags) == bool(settings)
+
+
+def test_a_command_cannot_have_more_output_than_its_guest_can_hold(create):
+    sandbox = create(memory="32M")
+    with pytest.raises(dsec.InvalidRequestError, match="output limit of 8"):
+        sandbox.exec(["true"], output_limit="9M")
+    result = sandbox.exec("yes | head -c 30000000; yes | head -c 30000000 >&2", output_limit="8M")
+    assert (result.ok, result.truncated) == (True, True)

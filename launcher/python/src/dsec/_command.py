@@ -44,13 +44,17 @@ class AsyncCommand:
 
     async def poll(self) -> Result | None:
         """Returns its result, or None while it runs. A paused sandbox stays paused."""
-        return await self._poll(0)
+        return await self._poll(0, resume=False)
 
     async def wait(self, timeout: Duration | None = None) -> Result:
         """Returns its result. After `timeout`, raises `WaitTimeoutError` and leaves it running."""
         deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
+        resume = True
         while True:
-            result = await self._poll(min(max(deadline - time.monotonic(), 0), _LONGEST_POLL))
+            seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL)
+            result = await self._poll(seconds, resume=resume)
+            # A pause that came while we waited is not ours to undo.
+            resume = False
             if result is not None:
                 return result
             if time.monotonic() >= deadline:
@@ -104,8 +108,9 @@ class AsyncCommand:
         size = {"rows": rows, "columns": columns}
         await self._link.fetch(Request("PUT", f"{self._path}/terminal", body=size))
 
-    async def _poll(self, seconds: float) -> Result | None:
-        fields = await self._link.json(Request("GET", self._path, {"wait": f"{seconds:.3f}"}))
+    async def _poll(self, seconds: float, *, resume: bool) -> Result | None:
+        query = {"wait": f"{seconds:.3f}", "resume": str(resume).lower()}
+        fields = await self._link.json(Request("GET", self._path, query))
         self._info = parse_command(fields)
         return parse_result(fields) if "outcome" in fields else None
 

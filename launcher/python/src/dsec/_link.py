@@ -71,6 +71,11 @@ class Request:
     repeatable: bool = True
     """Whether it does no harm to arrive twice."""
 
+    @property
+    def starts_over(self) -> bool:
+        """Whether it is a transfer, of which a broken attempt leaves nothing to build on."""
+        return self.path.endswith(("/file", "/directory"))
+
 
 class Response:
     """A body on its way. Read it to its end, or close it."""
@@ -111,8 +116,9 @@ class Response:
 class Backoff:
     """The pauses of one operation, which give up once an outage has lasted `retry_for`."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, *, starts_over: bool = False) -> None:
         self._link = link
+        self._starts_over = starts_over
         self._endpoint = link.locator.endpoint
         self.reset()
 
@@ -124,7 +130,8 @@ class Backoff:
 
     async def pause_or_raise(self, error: Error) -> None:
         now = time.monotonic()
-        if isinstance(error, ConnectionLostError) and now - self._attempt_began > _HEALTHY_SECONDS:
+        made_progress = not self._starts_over and now - self._attempt_began > _HEALTHY_SECONDS
+        if isinstance(error, ConnectionLostError) and made_progress:
             self.reset()
         if self._deadline is None:
             self._deadline = now + self._link.retry_for
@@ -170,10 +177,11 @@ class Link:
         async def attempt() -> bytes:
             return await (await self.open(request)).read_all()
 
-        return await self.retry(attempt, repeatable=request.repeatable)
+        return await self.retry(attempt, request)
 
-    async def retry(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
-        backoff = Backoff(self)
+    async def retry(self, attempt: Callable[[], Awaitable[T]], request: Request | None = None) -> T:
+        repeatable = request is None or request.repeatable
+        backoff = Backoff(self, starts_over=request is not None and request.starts_over)
         lost: Error | None = None
         while True:
             try:

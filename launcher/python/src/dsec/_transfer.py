@@ -30,7 +30,7 @@ async def receive(link: Link, request: Request, sink: IO[bytes], max_bytes: int)
         finally:
             await response.close()
 
-    await link.retry(attempt)
+    await link.retry(attempt, request)
     sink.seek(0)
 
 
