@@ -316,8 +316,9 @@ void VmMachine::Resume() {
 void VmMachine::TellNames() {
   if (!names_) return;
   // QEMU answers such a guest's queries, by the files of its own container, which may be new.
-  if (!has_agent())
+  if (!has_agent()) {
     return PlaceNameFiles(qemu()->cell().agent(), qemu()->cell().hostname(), *names_);
+  }
   if (names_ == told_names_) return;
   line_.Call(guest::ConnectNetwork{}, kPatience);
   PlaceNameFiles(agent(), identity_.hostname, *names_, GiveUpAfter(kPatience));

@@ -2,7 +2,6 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -15,8 +14,6 @@ namespace {
 
 // A template's guest must believe in a disk as large as any that its copies get.
 constexpr uint64_t kLargestDisk = 1024 * kGiB;
-constexpr unsigned kKvmMajor = 10;
-constexpr unsigned kKvmMinor = 232;
 
 void HandOver(const Path& path, mode_t mode) {
   if (chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 || chmod(path.c_str(), mode) != 0) {
@@ -66,6 +63,11 @@ Root::Root(const VmParts& parts, const Path& agent_program) : parts_(parts) {
     }
   }
   if (parts.anchor) mounts_["/vm/anchor"] = Duplicate(parts.anchor.get());
+  if (parts.hardware.kvm) {
+    struct stat device {};
+    Check(stat("/dev/kvm", &device), "cannot look at /dev/kvm");
+    kvm_device_ = device.st_rdev;
+  }
 }
 
 void Root::Bind(const Path& inside, const Path& outside, bool writable) {
@@ -97,7 +99,7 @@ void Root::AttachAt(const Path& top) const {
   }
   if (parts_.hardware.kvm) {
     const Path kvm = top.parent_path() / "dev/kvm";  // As StageFileTree() lays it out.
-    Check(mknod(kvm.c_str(), S_IFCHR, makedev(kKvmMajor, kKvmMinor)), "cannot give a VM /dev/kvm");
+    Check(mknod(kvm.c_str(), S_IFCHR, kvm_device_), "cannot give a VM /dev/kvm");
     HandOver(kvm, 0600);
   }
 }

@@ -21,6 +21,7 @@ class Root {
   std::map<Path, Fd> mounts_;
   std::map<Path, Path> links_;
   std::map<Path, uint64_t> zeros_;
+  dev_t kvm_device_ = 0;
 };
 
 }  // namespace dsec::qemu

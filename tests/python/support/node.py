@@ -12,8 +12,10 @@ import dsec
 
 TOP = Path(__file__).parents[3]
 PROGRAMS = TOP / "build/bin"
-# Nodes share it, so that they fetch one kernel and make one trial of KVM.
+# Nodes share it, so that they fetch one kernel.
 GUESTS = TOP / "build/guest"
+# The emulator runs alike everywhere, and asks nothing of a CI machine's nested virtualisation.
+ACCELERATOR = os.environ.get("DSEC_VM_ACCELERATOR", "tcg")
 _CLONE_NEWNS = 0x20000
 
 
@@ -84,9 +86,10 @@ class Node:
 
     def configure(self, **settings):
         """Takes effect at the next start."""
+        defaults = {"guest_dir": GUESTS, "vm_accelerator": ACCELERATOR}
         texts = {
             name: value if isinstance(value, list) else str(value)
-            for name, value in {"guest_dir": GUESTS, **settings}.items()
+            for name, value in (defaults | settings).items()
         }
         Path(self.variables["DSEC_CONFIG"]).write_text(json.dumps(texts))
 
