@@ -100,7 +100,7 @@ def test_a_sandbox_cannot_take_all_of_the_nodes_terminals(create, images, sandbo
 def test_the_largest_output_fits_a_small_sandbox(create):
     script = "yes | head -c 40000000; yes | head -c 40000000 >&2"
     result = create(memory="32M", output_limit="32M").exec(script)
-    assert (result.outcome, result.exit_code, result.message) == ("exited", 0, None)
+    assert (result.outcome, result.exit_code, result.message) == ("exited", 0, "")
     assert min(len(result.stdout_bytes), len(result.stderr_bytes)) >= 32 << 20
 
 
