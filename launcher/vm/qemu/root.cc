@@ -64,7 +64,7 @@ Root::Root(const VmParts& parts, const Path& agent_program) : parts_(parts) {
   }
   if (parts.anchor) mounts_["/vm/anchor"] = Duplicate(parts.anchor.get());
   if (parts.hardware.kvm) {
-    struct stat device {};
+    struct stat device{};
     Check(stat("/dev/kvm", &device), "cannot look at /dev/kvm");
     kvm_device_ = device.st_rdev;
   }

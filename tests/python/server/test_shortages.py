@@ -42,21 +42,20 @@ def test_a_kill_for_the_nodes_memory_is_our_failure(node, small_cgroup, make_nod
 
 
 @pytest.fixture
-def cramped(make_node, request):
+def cramped(make_node):
     """A node whose sandboxes' disks have 64 MiB between them, and a way to give them more."""
     own = make_node(pool_size=0)
     places = [*own.root.glob("server/**/disks"), own.root / "server/vms"]
-    for place in places:
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", place], check=True)
-        request.addfinalizer(
-            lambda place=place: subprocess.run(["umount", "-l", place], check=True)
-        )
 
     def make_room():
         for place in places:
             subprocess.run(["mount", "-o", "remount,size=2g", place], check=True)
 
-    return own, make_room
+    with contextlib.ExitStack() as mounts:
+        for place in places:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", place], check=True)
+            mounts.callback(subprocess.run, ["umount", "-l", place], check=True)
+        yield own, make_room
 
 
 @pytest.mark.parametrize("backend", ["container", "microvm"])
