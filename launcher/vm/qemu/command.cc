@@ -45,7 +45,8 @@ class CommandLine {
     Add("-machine",
         "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
         hardware_.has_agent ? "sata=off" : "graphics=off");
-    Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128");
+    // With a thread for each core, QEMU 7.2 may go on running code that another core has patched.
+    Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128,thread=single");
     // Five levels of page tables only slow an emulated guest.
     Add("-cpu", "{}", hardware_.kvm ? "host" : "max,la57=off");
     Add("-smp", "{}", hardware_.cores);

@@ -1,4 +1,7 @@
-"""Choosing between KVM and TCG. /dev/null stands in for a KVM that opens and runs no guest."""
+"""Choosing between KVM and TCG, and what TCG must get right.
+
+/dev/null stands in for a KVM that opens and runs no guest.
+"""
 
 import shutil
 import subprocess
@@ -30,3 +33,11 @@ def test_a_failed_trial_leads_to_tcg_and_says_why(broken_kvm, make_node, images,
     sandbox = node.client().create(images.busybox, backend="microvm")
     assert (sandbox.info.accelerator, output(sandbox, "echo on")) == ("tcg", "on\n")
     assert f"VMs run with TCG, which is slow, since {broken_kvm}" in node.errors()
+
+
+def test_a_kernel_can_patch_code_that_another_core_runs(create):
+    # Each write patches the scheduler, which the pipe keeps busy.
+    script = """while :; do echo; done | cat >/dev/null &
+        for i in $(seq 400); do echo $((i % 2)) >/proc/sys/kernel/sched_schedstats || exit; done
+        kill $!; echo patched"""
+    assert output(create(backend="vm", cpus=2), script) == "patched\n"
