@@ -107,7 +107,8 @@ def test_drain_moves_what_is_paused_and_names_the_rest(trio):
     assert trio["a"].own_ids() == {running.id}
     assert calls.exec("echo $RANDOM", key="call") == first
     running.pause()
-    with pytest.raises(dsec.UnavailableError, match="node a is drained"):
+    # The source refuses if it has heard of the drain by now. If not, the target does.
+    with pytest.raises(dsec.UnavailableError, match=r"node a(: the node)? is drained"):
         trio.client(retry_for=0).get(paused.id).move("a")
     assert trio["b"].run("dsec", "move", "--to", "c", running.id) == f"{running.id} c\n"
     assert trio["b"].run("dsec", "ps", "--key", running.info.key).split()[-1] == "c"
