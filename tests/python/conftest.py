@@ -9,14 +9,17 @@ from pathlib import Path
 import pytest
 
 from support.images import Images
+from support.namespaces import leave_the_machines_network
 from support.node import Node, enter_private_mount_namespace
 from support.skip import is_excused
 
 
 def pytest_configure():
-    # Whatever the servers mount then ends with them, even if a test crashes.
     if os.geteuid() == 0:
+        # Whatever the servers mount then ends with them, even if a test crashes.
         enter_private_mount_namespace()
+        # A thread or server that strays from a test's namespaces then reaches nothing.
+        leave_the_machines_network()
     os.umask(0o022)
     for name in [name for name in os.environ if name.startswith("DSEC_")]:
         del os.environ[name]

@@ -34,6 +34,12 @@ def new_namespace():
     return _visiting("unshare", _CLONE_NEWNET)
 
 
+def leave_the_machines_network():
+    """For good. Only loopback is left, so call it before any thread starts."""
+    _call("unshare", _CLONE_NEWNET)
+    ip("link set lo up")
+
+
 def inside(namespace):
     return _visiting("setns", namespace.fileno(), _CLONE_NEWNET)
 
