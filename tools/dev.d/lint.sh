@@ -2,19 +2,21 @@
 # Part of tools/dev: the lint command.
 
 # Runs clang-tidy on one file, unless it has passed with the same command, checks and headers.
+# Records hold relative paths, so that every checkout can use them.
 tidy_file() {
-  local file=$1 record=$lint_build/passed/$1 output
-  mkdir -p "$(dirname "$record")"
-  jq --arg file "$PWD/$file" '.[] | select(.file == $file) | .command' \
-    "$lint_build/compile_commands.json" >"$record.command"
-  if [[ ! -s $record.command ]]; then
+  local file=$1 command record draft output
+  command=$(jq --arg file "$PWD/$file" '.[] | select(.file == $file) | .command' \
+    "$lint_build/compile_commands.json")
+  if [[ -z $command ]]; then
     echo "$file: no CMake target compiles this file; add it to one, or remove it" >&2
     return 1
   fi
-  sha256sum --check --status "$record.sums" 2>/dev/null && return
+  record=$lint_records/$(sha256sum <<<"${command//"$PWD"/.}" | cut -c 1-64)
+  sha256sum --check --status "$record" 2>/dev/null && return
   echo "clang-tidy $file" >&2
-  rm -f "$record.sums"
-  touch "$record.began"
+  draft=$(mktemp "$record.XXXXXX") || return
+  # shellcheck disable=SC2064
+  trap "rm -f ${draft@Q}" EXIT
   # -H lists each header that is read, after a run of dots.
   if ! output=$(clang-tidy-22 -p "$lint_build" --quiet --extra-arg=-H \
     --extra-arg=-Wno-unknown-warning-option "$file" 2>&1); then
@@ -23,15 +25,16 @@ tidy_file() {
   fi
   local inputs
   mapfile -t inputs < <(sed -nE 's/^\.+ //p' <<<"$output" | sort -u)
-  inputs+=("$file" .clang-tidy)
+  inputs+=("$file" .clang-tidy "$lint_build/version")
   # What was edited meanwhile has not been checked.
-  [[ -z $(find "${inputs[@]}" -newer "$record.began") ]] || return 0
-  sha256sum "${inputs[@]}" "$record.command" "$lint_build/version" >"$record.sums"
+  [[ -z $(find "${inputs[@]}" -newer "$draft") ]] || return 0
+  sha256sum "${inputs[@]#"$PWD/"}" >"$draft" && mv "$draft" "$record"
 }
 
 # tidy_files FILE...
 tidy_files() {
-  local -x lint_build=$build/lint
+  local -x lint_build=$build/lint lint_records=${XDG_CACHE_HOME:-$HOME/.cache}/dsec-lint
+  mkdir -p "$lint_records"
   configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER_LAUNCHER= \
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   compile "$lint_build" generated-headers
