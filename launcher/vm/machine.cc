@@ -203,6 +203,10 @@ std::optional<std::string> VmMachine::CheckReads(int64_t since_unix_milliseconds
   return host_.layers.CheckReads(lease_, spec_.environment.layers, since_unix_milliseconds);
 }
 
+void VmMachine::CheckNode(const agent::LimitsHit& /*limits*/) const {
+  if (const std::shared_ptr<Qemu> running = qemu()) running->CheckWrites();
+}
+
 std::string VmMachine::Diagnose() const {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Qemu> ended = killed_ ? nullptr : qemu_;

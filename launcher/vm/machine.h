@@ -36,6 +36,7 @@ class VmMachine : public Machine {
   std::string Record() const override;
   std::shared_ptr<agent::Link> agent() const override { return line_.agent(); }
   std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const override;
+  void CheckNode(const agent::LimitsHit& limits) const override;
   std::string Diagnose() const override;
   uint64_t most_output_bytes() const override { return identity_.hardware.MostOutputBytes(); }
   std::optional<std::string> accelerator() const override;

@@ -7,7 +7,8 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kMostLineBytes = 16 * kKiB;
+// Room for the statistics of a disk for each layer.
+constexpr size_t kMostLineBytes = kMiB;
 constexpr size_t kMostErrorBytes = 500;
 
 }  // namespace
@@ -34,6 +35,7 @@ nlohmann::json Monitor::NextMessage(Clock::time_point deadline) {
 
 nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arguments,
                              int descriptor) {
+  const std::scoped_lock lock(mutex_);
   const nlohmann::json request = {
       {"execute", command}, {"arguments", arguments}, {"id", ++last_id_}};
   SendBytes(channel_.fd(), request.dump() + '\n',

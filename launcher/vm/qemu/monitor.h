@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "base/units.h"
@@ -7,7 +8,7 @@
 
 namespace dsec {
 
-// A client of QEMU's QMP. Every wait and every reply is bounded.
+// A client of QEMU's QMP. Every wait and every reply is bounded. Safe for concurrent use.
 class Monitor {
  public:
   // A VM of the idle class on a busy node may not run for a long time.
@@ -23,6 +24,7 @@ class Monitor {
  private:
   nlohmann::json NextMessage(Clock::time_point deadline);
 
+  std::mutex mutex_;
   agent::Channel channel_;
   uint64_t last_id_ = 0;
 };

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "launcher/agent/task.h"
+#include "launcher/limits/disk.h"
 #include "launcher/vm/qemu/command.h"
 #include "launcher/vm/qemu/monitor.h"
 #include "launcher/vm/qemu/places.h"
@@ -153,6 +154,7 @@ Fd Qemu::ConnectToSocket(const char* path) const {
 Fd Qemu::Connect() {
   Fd port = ConnectToSocket(qemu::kPortSocket);
   monitor_ = std::make_unique<Monitor>(ConnectToSocket(qemu::kMonitorSocket));
+  has_monitor_ = true;
   // An earlier server may have been killed while it saved the VM.
   monitor_->Call("migrate_cancel");
   AwaitMigration();
@@ -197,6 +199,8 @@ void Qemu::Save(const Path& state, uint64_t ram_bytes) {
   Pipe pipe = MakePipe();
   fcntl(pipe.read_end.get(), F_SETPIPE_SZ, kMiB);
   monitor_->Call("stop");
+  // The next QEMU would count from zero.
+  CheckWrites();
   monitor_->Call("migrate-set-parameters", {{"max-bandwidth", 1024 * kGiB}});
   monitor_->Call("getfd", {{"fdname", "state"}}, pipe.write_end.get());
   pipe.write_end.Reset();
@@ -209,6 +213,17 @@ void Qemu::Save(const Path& state, uint64_t ram_bytes) {
   CopyAtMost(ram_bytes + kOwnBytes, pipe.read_end, state);
   if (AwaitMigration() != "completed") Fail("QEMU could not save the VM");
   cancel.Cancel();
+}
+
+void Qemu::CheckWrites() const {
+  if (!has_monitor_) return;
+  bool lost = false;
+  BestEffort([&] {
+    for (Json& drive : monitor_->Call("query-blockstats")) {
+      if (drive["node-name"] == "disk") lost = drive["stats"]["failed_wr_operations"] > 0;
+    }
+  });
+  if (lost) Fail("{}", kLostWrites);
 }
 
 Console Qemu::console() const { return {cell_->agent(), kEmulatorJob}; }

@@ -1,6 +1,7 @@
 // A running VM. All that is particular to QEMU is in this folder, and this is its only interface.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -38,7 +39,7 @@ struct VmParts {
 
 // QEMU is the one command of a container of its own, which sees the VM's files and the node's /usr.
 // Destroying this ends both. Nothing that it sends is trusted. Its calls take turns, but for
-// console() and LastWords().
+// the const ones.
 class Qemu {
  public:
   // Differs after an upgrade. Throws if QEMU is missing, with the command that installs it.
@@ -66,6 +67,8 @@ class Qemu {
   // and a template's memory if the VM writes to that.
   void Save(const Path& state, uint64_t ram_bytes);
 
+  // Throws if QEMU says that the node has refused a write to the guest's disk.
+  void CheckWrites() const;
   Console console() const;
   // Ends QEMU. Returns the last lines of its console and its errors, as one.
   std::string LastWords() const;
@@ -82,6 +85,7 @@ class Qemu {
   CpuClass cpu_class_ = CpuClass::kBestEffort;
   std::optional<uint64_t> new_disk_bytes_;
   std::unique_ptr<Monitor> monitor_;
+  std::atomic<bool> has_monitor_ = false;
 };
 
 }  // namespace dsec

@@ -58,18 +58,17 @@ def cramped(make_node):
         yield own, make_room
 
 
-@pytest.mark.parametrize("backend", ["container", "microvm"])
-def test_a_sandbox_that_lost_writes_is_never_saved(cramped, images, backend):
+@pytest.mark.parametrize("backend", ["container", "microvm", "vm"])
+def test_a_sandbox_that_lost_writes_fails_its_commands_and_is_never_saved(cramped, images, backend):
     own, make_room = cramped
     sandbox = own.client().create(images.busybox, backend=backend)
     result = sandbox.exec("dd if=/dev/zero of=/file bs=1M count=80; sync")
     make_room()
-    if backend == "container":
-        assert (result.outcome, LOST in result.message) == ("failure", True)
+    assert (result.outcome, LOST in result.message) == ("failure", True)
     for _ in range(2):
-        for save in sandbox.pause, lambda: sandbox.commit(f"snapshot/{unique('t')}:1"):
+        for save in sandbox.pause, sandbox.fork, lambda: sandbox.commit(f"snapshot/{unique('t')}"):
             with pytest.raises(dsec.Error, match=LOST):
                 save()
         own.restart()
     assert sandbox.refresh().state == "running"
-    assert sandbox.exec(["true"]).outcome == ("failure" if backend == "container" else "exited")
+    assert sandbox.exec(["true"]).outcome == "failure"
