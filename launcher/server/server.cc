@@ -105,6 +105,11 @@ void Serve(const ServerOptions& options,
                      options.usual_limits,
                      {options.name, options.advertised_url.value_or(server.url()), options.tier}};
 
+  // _exit() runs no destructor, and the pools' cgroups would outlive us.
+  const auto retire_pools = [&] {
+    calls.Retire();
+    containers.Retire();
+  };
   std::unique_ptr<Fleet> fleet;
   int status = 0;
   try {
@@ -118,12 +123,12 @@ void Serve(const ServerOptions& options,
     ReplaceFile(directory / "url", server.url() + "\n");
     until_stopped(server.url(), token);
     if (options.is_private) RemoveAll(table);
-    calls.Retire();
-    containers.Retire();
+    retire_pools();
     logs.Tidy();
     uses.Save();
   } catch (const std::exception& error) {
     Warn(error.what());
+    BestEffort(retire_pools);
     status = 1;
   }
   _exit(status);

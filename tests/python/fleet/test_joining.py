@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import dsec
+from support.cgroups import new_cgroup
 from support.fleet import HUB
 from support.helpers import eventually, output
 from support.servers import Etcd
@@ -41,6 +42,15 @@ def test_a_node_that_cannot_join_says_why(fleet, name, settings, cause):
     fleet.add("a")
     assert cause in fleet.prepare(name, **settings).refusal()
     assert fleet.states("a") == {"a": "ready"}
+
+
+def test_a_node_that_cannot_join_leaves_no_cgroup(fleet):
+    fleet.add("a")
+    with new_cgroup() as (name, directories):
+        assert "another node answers there" in (
+            fleet.prepare("b", cgroup=name, advertise=fleet["a"].url).refusal()
+        )
+        assert [left for directory in directories for left in directory.glob("dsec-*")] == []
 
 
 def test_a_node_of_an_unknown_protocol_is_named_and_ignored(fleet):

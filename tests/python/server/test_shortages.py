@@ -1,13 +1,12 @@
 """When the node itself runs short, the sandbox is not blamed, and no lost write goes unsaid."""
 
 import contextlib
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import dsec
+from support.cgroups import new_cgroup
 from support.helpers import unique
 
 LOST = "has lost some of what the sandbox wrote"
@@ -16,17 +15,9 @@ LOST = "has lost some of what the sandbox wrote"
 @pytest.fixture
 def small_cgroup():
     """The name of one beneath our own, with 128 MiB for all that is in it."""
-    name, made = unique("small-"), []
-    top = Path("/sys/fs/cgroup")
-    for kinds, own in re.findall(r"^\d+:(.*):/(.*)$", Path("/proc/self/cgroup").read_text(), re.M):
-        if {"", "memory", "cpu", "pids"} & set(kinds.split(",")):
-            hierarchy = top if (top / "cgroup.procs").exists() else top / (kinds or "unified")
-            made.append(hierarchy / own.removesuffix("dsec-host") / name)
-    with contextlib.ExitStack() as stack:
-        for cgroup in made:
-            cgroup.mkdir()
-            stack.callback(cgroup.rmdir)
-            for limit in cgroup / "memory.max", cgroup / "memory.limit_in_bytes":
+    with new_cgroup() as (name, directories):
+        for directory in directories:
+            for limit in directory / "memory.max", directory / "memory.limit_in_bytes":
                 if limit.exists():
                     limit.write_text("128M")
         yield name
