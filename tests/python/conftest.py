@@ -21,6 +21,11 @@ def pytest_configure():
         # A thread or server that strays from a test's namespaces then reaches nothing.
         leave_the_machines_network()
     os.umask(0o022)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_the_users_settings():
+    """A fixture, so that the workers first inherit the choice of accelerator."""
     for name in [name for name in os.environ if name.startswith("DSEC_")]:
         del os.environ[name]
 

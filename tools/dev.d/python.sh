@@ -62,7 +62,9 @@ test_python() {
     unpack_server etcd-server "$build/servers"
     install_from_conda_forge minio-server "$build/servers"
   fi
-  (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" "$@")
+  # Each worker builds its own images and runs its own guests, so memory and disk bound them.
+  (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" \
+    --numprocesses "$((jobs < 4 ? jobs : 4))" --dist worksteal "$@")
 }
 
 # lint_python FIX FILE...

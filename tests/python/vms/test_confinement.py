@@ -1,6 +1,7 @@
 """What QEMU could do if a guest took it over."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -37,5 +38,5 @@ def test_qemu_is_confined(create, node, cpu_class, policy):
 
 def test_the_node_never_mounts_a_guests_disk(create, node):
     create().commit(f"snapshot/t{os.urandom(6).hex()}:1")
-    backing = [path.read_text() for path in Path("/sys/block").glob("loop*/loop/backing_file")]
-    assert [path for path in backing if str(node.root / "server/vms") in path] == []
+    backing = subprocess.check_output(["losetup", "--list", "--output", "BACK-FILE"], text=True)
+    assert str(node.root / "server/vms") not in backing
