@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/mount.h"
 #include "fs/node_client.h"
@@ -47,6 +48,13 @@ struct EnvironmentMount::State {
     overlay = MountOverlay(plan);
     client.Call(protocol::Bind{}, {overlay.get()});
   }
+
+  // Until the daemon has cleaned up, it may keep the writable layer's disk busy.
+  void Drop() {
+    overlay.Reset();
+    if (lease.empty()) return;
+    if (auto client = NodeClient::Find(root)) client->Call(protocol::AwaitRelease{lease});
+  }
 };
 
 EnvironmentMount::EnvironmentMount(const MountOptions& options)
@@ -60,6 +68,7 @@ EnvironmentMount::EnvironmentMount(const MountOptions& options)
          "driver=fuse is read-only, and a sandbox writes; choose auto, file or loop");
   }
   if (geteuid() != 0) Fail("mounting layers in the kernel needs root; run this with sudo");
+  Cleanup drop([this] { state_->Drop(); });
   bool disk_used = false;
   RetryAcrossRestarts(state_->root, [&](NodeClient& client) {
     state_->overlay.Reset();
@@ -67,16 +76,11 @@ EnvironmentMount::EnvironmentMount(const MountOptions& options)
       Fail(ErrorKind::kUnavailable, "dsecfsd is restarting; try again");
     state_->Mount(client, options);
   });
+  drop.Cancel();
 }
 
 EnvironmentMount::~EnvironmentMount() {
-  state_->overlay.Reset();
-  if (state_->lease.empty()) return;
-  BestEffort([this] {
-    if (auto client = NodeClient::Find(state_->root)) {
-      client->Call(protocol::AwaitRelease{state_->lease});
-    }
-  });
+  BestEffort([this] { state_->Drop(); });
 }
 
 void EnvironmentMount::AttachAt(const Path& directory) {

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "fs/environment_mount.h"
 #include "tests/fs/mount_fixture.h"
+#include "tests/support/errors.h"
 #include "tests/support/tar_writer.h"
 #include "tests/support/tree_snapshot.h"
 
@@ -322,6 +323,20 @@ TEST_F(MountTest, BadInputGetsOneLine) {
   EXPECT_TRUE(Refuses(TryMount("base/b:1", "upper=" + (overlay / "u").native()), 32, {"ext4"}));
   Unmount(overlay);
   EXPECT_TRUE(Eventually([this] { return OfEachLayer("name").empty(); }));
+}
+
+TEST_F(MountTest, AFailedMountHasLetGoOfItsDiskWhenItReturns) {
+  Build("base/b:1", {{"file", "bytes"}});
+  // Overlayfs refuses it late, when the work directory is made.
+  const Path disk = MountNew("base/b:1");
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    EXPECT_FAILS(kFailed, "ext4",
+                 EnvironmentMount({.root = node_.root(),
+                                   .stores = {node_.store()},
+                                   .environment = "base/b:1",
+                                   .upper = disk / "u"}));
+    ASSERT_THAT(ListDirectory(disk), testing::UnorderedElementsAre("file", "u"));
+  }
 }
 
 TEST_F(MountTest, MissingFuseGetsOneLine) {
