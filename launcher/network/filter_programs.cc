@@ -1,11 +1,12 @@
 #include "launcher/network/filter_programs.h"
 
-#include <bpf/libbpf.h>
 #include <linux/if_ether.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
+
+#include <utility>
 
 #include "launcher/network/bpf_code.h"
 #include "launcher/network/reach.h"
@@ -29,6 +30,8 @@ constexpr Register kLeastBits = kR8;  // A rule with a shorter prefix does not c
 constexpr Register kProtocolAndPort = kR9;
 
 constexpr int kLoopbackInterface = 1;
+// Nothing can listen there.
+constexpr int kRefusingPort = 0;
 
 class Writer : BpfCode {
  public:
@@ -42,7 +45,7 @@ class Writer : BpfCode {
 
   // connect() and sendmsg(). These see the address before any NAT on the node, and a refusal
   // here reaches the sandbox at once.
-  std::vector<bpf_insn> Approach(int family, bool sets_errno) {
+  std::vector<bpf_insn> Approach(int family) {
     Take(BPF_H, kProtocol, kContext, offsetof(bpf_sock_addr, protocol));
     Take(BPF_H, kPort, kContext, offsetof(bpf_sock_addr, user_port));
     if (family == AF_INET) {
@@ -57,8 +60,13 @@ class Writer : BpfCode {
     PointAtStack(kR3, kScratch);
     Set(kR4, BPF_ANY);
     Call(BPF_FUNC_map_update_elem);
-    // slirp answers any other error with ICMP, which a VM's own slirp does not pass on.
-    return Finish(sets_errno ? ECONNREFUSED : 0);
+    Jump(allow_);
+
+    Place(std::exchange(deny_, {}));
+    Load(BPF_W, kR0, kContext, offsetof(bpf_sock_addr, protocol));
+    JumpIf(kR0, BPF_JNE, IPPROTO_TCP, deny_);
+    DivertToRefusal(family);
+    return Finish();
   }
 
   // Stops open connections when the policy changes. It also catches every address of the node,
@@ -66,6 +74,7 @@ class Writer : BpfCode {
   std::vector<bpf_insn> Egress() {
     Label leaves_node;
     Label tcp;
+    Label not_diverted;
     Label v6;
     Label judge;
     Load(BPF_W, kR0, kContext, offsetof(__sk_buff, ifindex));
@@ -86,9 +95,14 @@ class Writer : BpfCode {
 
     Place(tcp);
     // The reset that tells the peer of a cut.
-    Load(BPF_W, kR0, kSocket, offsetof(bpf_sock, state));
-    JumpIf(kR0, BPF_JEQ, BPF_TCP_CLOSE, allow_);
+    Load(BPF_W, kR1, kSocket, offsetof(bpf_sock, state));
+    JumpIf(kR1, BPF_JEQ, BPF_TCP_CLOSE, allow_);
     Load(BPF_H, kR0, kSocket, offsetof(bpf_sock, dst_port));
+    // Only the SYN of a diverted connection passes, so no data does even if NAT finds it a peer.
+    JumpIf(kR0, BPF_JNE, kRefusingPort, not_diverted);
+    JumpIf(kLeastBits, BPF_JEQ, 0, not_diverted);
+    JumpIf(kR1, BPF_JEQ, BPF_TCP_SYN_SENT, allow_);
+    Place(not_diverted);
     Store(BPF_H, kFrame, kPort, kR0);
     Load(BPF_W, kR0, kSocket, offsetof(bpf_sock, family));
     JumpIf(kR0, BPF_JNE, AF_INET, v6);
@@ -113,6 +127,23 @@ class Writer : BpfCode {
   }
 
  private:
+  // Sends a denied connection to loopback, which answers with a reset. connect() itself must not
+  // fail: on ECONNREFUSED libslirp frees a packet that may still be in its queue, and it answers
+  // any other error with ICMP, which a VM's own slirp does not pass on.
+  void DivertToRefusal(int family) {
+    const auto put = [this](size_t field, uint32_t value) {
+      Set(kR0, static_cast<int>(value));
+      Store(BPF_W, kContext, static_cast<ptrdiff_t>(field), kR0);
+    };
+    put(offsetof(bpf_sock_addr, user_port), kRefusingPort);
+    if (family == AF_INET) return put(offsetof(bpf_sock_addr, user_ip4), htonl(INADDR_LOOPBACK));
+    // IPv4 written as IPv6, since loopback may lack ::1.
+    const uint32_t words[] = {0, 0, htonl(0xFFFF), htonl(INADDR_LOOPBACK)};
+    for (size_t i = 0; i < std::size(words); ++i) {
+      put(offsetof(bpf_sock_addr, user_ip6) + (i * sizeof(uint32_t)), words[i]);
+    }
+  }
+
   // Copies `size` of a 32-bit field to the stack.
   void Take(int size, int to, Register base, ptrdiff_t field) {
     Load(BPF_W, kR0, base, field);
@@ -219,16 +250,12 @@ class Writer : BpfCode {
     PointAtStack(kR2, kFlow);
   }
 
-  std::vector<bpf_insn> Finish(int error_number = 0) {
+  std::vector<bpf_insn> Finish() {
     Place(allow_);
     Return(1);
     // The kernel refuses code that cannot be reached.
     if (!deny_.jumps.empty()) {
       Place(deny_);
-      if (error_number != 0) {
-        Set(kR1, -error_number);
-        Call(BPF_FUNC_set_retval);
-      }
       Return(0);
     }
     return instructions();
@@ -243,14 +270,11 @@ class Writer : BpfCode {
 
 std::vector<FilterProgram> FilterPrograms(const FilterMaps& maps) {
   constexpr bpf_prog_type kOnAddress = BPF_PROG_TYPE_CGROUP_SOCK_ADDR;
-  // Since Linux 6.1.
-  static const bool sets_errno =
-      libbpf_probe_bpf_helper(kOnAddress, BPF_FUNC_set_retval, nullptr) == 1;
   return {
-      {kOnAddress, BPF_CGROUP_INET4_CONNECT, Writer(maps).Approach(AF_INET, sets_errno)},
-      {kOnAddress, BPF_CGROUP_INET6_CONNECT, Writer(maps).Approach(AF_INET6, sets_errno)},
-      {kOnAddress, BPF_CGROUP_UDP4_SENDMSG, Writer(maps).Approach(AF_INET, sets_errno)},
-      {kOnAddress, BPF_CGROUP_UDP6_SENDMSG, Writer(maps).Approach(AF_INET6, sets_errno)},
+      {kOnAddress, BPF_CGROUP_INET4_CONNECT, Writer(maps).Approach(AF_INET)},
+      {kOnAddress, BPF_CGROUP_INET6_CONNECT, Writer(maps).Approach(AF_INET6)},
+      {kOnAddress, BPF_CGROUP_UDP4_SENDMSG, Writer(maps).Approach(AF_INET)},
+      {kOnAddress, BPF_CGROUP_UDP6_SENDMSG, Writer(maps).Approach(AF_INET6)},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_EGRESS, Writer(maps).Egress()},
       {BPF_PROG_TYPE_CGROUP_SKB, BPF_CGROUP_INET_INGRESS, Writer(maps).Ingress()},
   };

@@ -83,19 +83,39 @@ TEST_F(NetworkTest, TheFilterHoldsWhateverSlirpAsks) {
   for (const std::string address : {kPrivate, kNode, "127.0.0.1", "127.9.9.9", "0.0.0.0",
                                     "169.254.77.7", "224.0.0.251", "255.255.255.255"}) {
     EXPECT_EQ(connect("::ffff:" + address), ECONNREFUSED) << address;
-    EXPECT_EQ(SendTo(v4, address, 80, "x"), ECONNREFUSED) << address;
-    EXPECT_EQ(SendTo(v6, "::ffff:" + address, 80, "x"), ECONNREFUSED) << address;
+    EXPECT_EQ(SendTo(v4, address, 80, "x"), EPERM) << address;
+    EXPECT_EQ(SendTo(v6, "::ffff:" + address, 80, "x"), EPERM) << address;
   }
   for (const char* address :
        {kNode6, "::1", "::", "::10.0.0.5", "fe80::2%uplink", "ff02::1%uplink"}) {
     EXPECT_EQ(connect(address), ECONNREFUSED) << address;
-    EXPECT_EQ(SendTo(v6, address, 80, "x"), ECONNREFUSED) << address;
+    EXPECT_EQ(SendTo(v6, address, 80, "x"), EPERM) << address;
   }
   // This setting belongs to the test's own network namespace.
   WriteFile("/proc/sys/net/ipv4/ping_group_range", "0 0");
   const std::string echo("\x08\0\0\0\0\0\0\0", 8);
   EXPECT_EQ(SendTo(sandbox.FilteredSocket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), kPrivate, 0, echo),
             EPERM);
+}
+
+// The reset must wait in slirp's queue until it has asked who has the address. With IPv6, a
+// sandbox gets such an address by itself, from a router advertisement.
+TEST_F(NetworkTest, SlirpOutlivesARefusalToAnAddressThatIsNewToIt) {
+  const Fd server = world_->Bind(SOCK_STREAM, "::", 80);
+  const TestSandbox sandbox;
+  Apply(sandbox, {.allow = {kPrivate}});
+  for (int host = 200; host < 204; ++host) {
+    for (const char* address : {kPublic, kPublic6}) {
+      EXPECT_FALSE(sandbox.Reaches(address, 80)) << address;
+      const Fd connection = sandbox.Connect(kPrivate, 80);
+      ASSERT_TRUE(connection) << address;
+      ExpectOpen(connection, Accept(server));
+    }
+    sandbox.Ip(fmt::format(
+        "address add 192.0.0.{0}/24 dev eth0\nroute replace {1} via {2} src 192.0.0.{0}\n"
+        "address add fd00::{0}/64 dev eth0 nodad\nroute replace {3} via fd00::2 src fd00::{0}",
+        host, kPublic, kGateway, kPublic6));
+  }
 }
 
 TEST_F(NetworkTest, AnAddressThatTheNodeGetsLaterIsShutToo) {
@@ -279,7 +299,7 @@ TEST_F(NetworkTest, NoMomentOfAChangeHasOtherRules) {
   });
   do {
     ASSERT_EQ(SendTo(socket, kPublic, 123, "x"), 0);
-    ASSERT_EQ(SendTo(socket, kPrivate, 123, "x"), ECONNREFUSED);
+    ASSERT_EQ(SendTo(socket, kPrivate, 123, "x"), EPERM);
   } while (changes.wait_for(std::chrono::microseconds(20)) != std::future_status::ready);
   changes.get();
 }
