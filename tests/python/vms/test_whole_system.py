@@ -67,6 +67,19 @@ def test_the_stock_kernel_runs_a_container(inner_node):
     output(inner_node, "dsec run base/tree:1 -- busybox cat /data | cmp - /tree/data")
 
 
+def test_the_stock_kernel_enforces_an_allowlist(inner_node):
+    output(
+        inner_node,
+        """ip link set lo up; ip address add 10.9.0.1/32 dev lo; ip address add 10.9.0.2/32 dev lo
+        busybox nc -ll -p 7 -e echo hello </dev/null >/dev/null 2>&1 &
+        until busybox nc 10.9.0.2 7 </dev/null; do sleep 0.1; done""",
+    )
+    sandbox = output(inner_node, "dsec create --allow tcp:10.9.0.1:7 base/tree:1").strip()
+    connect = f"dsec exec {sandbox} -- busybox nc"
+    assert "Connection refused" in inner_node.exec(f"{connect} 10.9.0.2 7").stderr
+    assert output(inner_node, f"{connect} 10.9.0.1 7; dsec rm {sandbox}") == "hello\n"
+
+
 def test_limits_pauses_and_restarts_work_on_pure_cgroup_v2(inner_node):
     assert output(inner_node, "stat -fc %T /sys/fs/cgroup") == "cgroup2fs\n"
     sandbox = output(inner_node, "dsec create --memory 32M --pids 16 base/tree:1").strip()
