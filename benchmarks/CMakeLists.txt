@@ -2,6 +2,7 @@ dsec_library(dsec_shaped_store
   SOURCES file_response.cc loopback.cc s3_server.cc shaped_link.cc shaped_store.cc
   LINKS dsec_base)
 
+# The rest only starts programs and waits for them, so it is compiled for a quick build.
 # It drives the product through its programs and its API alone.
 dsec_library(dsec_benchmarks
   SOURCES archives.cc census.cc chart.cc chroot.cc http_client.cc measure.cc node.cc plan.cc
@@ -17,3 +18,7 @@ dsec_program(dsec-bench
           fleet_simulation.cc fleet_suite.cc simulation_suite.cc
           soak_command.cc cache_soak.cc corruption_soak.cc kill_soak.cc mount_soak.cc seeded_layer.cc
   LINKS dsec_benchmarks dsec_layerstore dsec_placer)
+
+foreach(target dsec_benchmarks dsec-bench)
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()

@@ -16,7 +16,7 @@ constexpr int kVersions = 50;
 constexpr size_t kSmallLayerBytes = 4 * kKiB;
 constexpr size_t kSmallBuildBytes = 256 * kKiB;
 // Each of these takes milliseconds, so a run is the median of several.
-constexpr int kRepeats = 9;
+constexpr int kAgedRepeats = 9;
 
 // Made when a trial first needs it.
 using LazyStore = std::shared_ptr<std::optional<TrialStore>>;
@@ -66,7 +66,7 @@ const TrialStore& Crowded(Workload& workload, const LazyStore& store, size_t lay
 
 Sample MedianOf(const std::function<Sample()>& run) {
   Series series;
-  for (int i = 0; i < kRepeats; ++i) series.samples.push_back(run());
+  for (int i = 0; i < kAgedRepeats; ++i) series.samples.push_back(run());
   return series.Median();
 }
 

@@ -6,13 +6,13 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kSandboxes = 64;
-constexpr size_t kWorkspaces = 16;
+constexpr size_t kBurstSandboxes = 64;
+constexpr size_t kBurstWorkspaces = 16;
 
 // Each sandbox runs py from a workspace of its own, on the one base.
 Sample RunWorkspaces(Workload& workload) {
   Words environments;
-  for (size_t i = 0; i < kWorkspaces; ++i) {
+  for (size_t i = 0; i < kBurstWorkspaces; ++i) {
     const TemporaryDirectory source(workload.session().scratch());
     MakeDirectories(source.path() / "workspace");
     WriteFile(source.path() / "workspace/task.py",
@@ -23,7 +23,7 @@ Sample RunWorkspaces(Workload& workload) {
   const Shape near = ParseShape("near");
   Node node(workload.session(), workload.Store(near), Profiles::kIgnored);
   return workload.session().CountTraffic(near, [&] {
-    Sample sample = MeasureTogether(kWorkspaces, [&](size_t i) {
+    Sample sample = MeasureTogether(kBurstWorkspaces, [&](size_t i) {
       return node.Run(environments[i],
                       {"task", {"python3", "/workspace/task.py"}, fmt::format("{}\n", i)});
     });
@@ -36,7 +36,7 @@ Sample RunWorkspaces(Workload& workload) {
 void AddBurstSuite(Plan& plan, Workload& workload) {
   for (const Job& job : ReferenceJobs()) {
     const auto burst = [&] {
-      return workload.ways().Lazy(ParseShape("near"), std::vector(kSandboxes, job));
+      return workload.ways().Lazy(ParseShape("near"), std::vector(kBurstSandboxes, job));
     };
     plan.trials.push_back(
         {.group = job.name + "/near", .way = "burst", .run = burst, .once = true});

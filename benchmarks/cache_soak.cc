@@ -23,7 +23,7 @@ double DiskUse(const Path& directory) {
   return bytes;
 }
 
-Sample Soak(Session& session, size_t bound) {
+Sample SoakCache(Session& session, size_t bound) {
   const SeededLayer scanned{"base/scanned:1", 1, 10 * bound / kFileSize, kFileSize};
   const SeededLayer hot{"base/hot:1", 2, bound / 5 / kFileSize, kFileSize};
   // The hot set has a store and a server of its own, which counts its misses.
@@ -75,7 +75,7 @@ Sample Soak(Session& session, size_t bound) {
 void AddCacheSoak(Plan& plan, Session& session, size_t divisor) {
   const size_t bound = kBound / divisor;
   plan.trials.push_back(
-      {"cache", "scan", [&session, bound] { return Soak(session, bound); }, {}, true});
+      {"cache", "scan", [&session, bound] { return SoakCache(session, bound); }, {}, true});
   const Words trial = {"cache/scan"};
   plan.figures.push_back(
       {"cache.disk",

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kRivals = 8;
 
-struct Arguments {
+struct CheckStoreArguments {
   std::string directory;
   std::optional<std::string> size;
   bool json = false;
@@ -107,7 +107,7 @@ class Checks {
   std::string bytes_;
 };
 
-int CheckStore(const Arguments& arguments) {
+int CheckStore(const CheckStoreArguments& arguments) {
   const uint64_t size = ParseSize(arguments.size.value_or("256M"));
   if (size < 8 * kMiB || size > 8 * kGiB) Fail(ErrorKind::kUsage, "give a --size from 8M to 8G");
   Open(arguments.directory, O_RDONLY | O_DIRECTORY);
@@ -131,7 +131,7 @@ int CheckStore(const Arguments& arguments) {
     try {
       row[2] = (checks.*step)();
     } catch (const Error& error) {
-      CheckInterrupt();
+      StopIfInterrupted();
       row = {"FAILED", name, error.what()};
       ++failures;
     }
@@ -147,7 +147,7 @@ int CheckStore(const Arguments& arguments) {
 void DefineCheckStore(Command program) {
   Command command =
       program.Subcommand("check-store", "Check that a filesystem, such as 3FS, can hold a store");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<CheckStoreArguments>();
   command.Argument("DIR", arguments.directory,
                    "It works in a new directory there, and removes that");
   command.Option("--size", "SIZE", arguments.size,

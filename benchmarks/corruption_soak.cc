@@ -53,7 +53,7 @@ Outcome ReadAll(const Node& node, const std::string& environment, const SeededLa
   return worst;
 }
 
-Sample Soak(Session& session, size_t count) {
+Sample SoakCorruption(Session& session, size_t count) {
   const SeededLayer layer{"base/damaged:1", 1, 12, 90 * kKiB};
   const std::string environment = "env/damaged:1";
   const TrialStore store(session.scratch());
@@ -87,7 +87,7 @@ Sample Soak(Session& session, size_t count) {
     Damage(file, random);
     node.Start();
     const Outcome outcome = ReadAll(node, environment, layer, has_spare ? with_spare : "");
-    CheckInterrupt();
+    StopIfInterrupted();
     ++sample
           .details[outcome == Outcome::kWrong ? "served"
                                               : (outcome == Outcome::kError ? "errors" : "right")];
@@ -101,8 +101,11 @@ Sample Soak(Session& session, size_t count) {
 
 void AddCorruptionSoak(Plan& plan, Session& session, size_t divisor) {
   const size_t count = kCorruptions / divisor / (divisor > 1 ? 3 : 1);
-  plan.trials.push_back(
-      {"corruption", "random", [&session, count] { return Soak(session, count); }, {}, true});
+  plan.trials.push_back({"corruption",
+                         "random",
+                         [&session, count] { return SoakCorruption(session, count); },
+                         {},
+                         true});
   const Words trial = {"corruption/random"};
   plan.figures.push_back(
       {"corruption.served",

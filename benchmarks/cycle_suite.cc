@@ -21,7 +21,7 @@ constexpr int kMostLooks = 60;
 Counts CountWhenQuiet(const Census& census, const Node& node) {
   Counts last;
   for (int look = 0; look < kMostLooks; ++look, std::this_thread::sleep_for(kQuiet)) {
-    CheckInterrupt();
+    StopIfInterrupted();
     if (Counts now = census.Resources(node); std::exchange(last, now) == now) return now;
   }
   Fail("the node does not come to rest");

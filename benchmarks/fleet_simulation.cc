@@ -174,7 +174,7 @@ class Simulation {
   }
 
   void Look() {
-    CheckInterrupt();
+    StopIfInterrupted();
     if (!is_measuring()) return;
     double all = 0;
     double fullest = 0;

@@ -13,16 +13,16 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kNodes = 4;
+constexpr size_t kFleetNodes = 4;
 constexpr size_t kCreations = 2000;
-constexpr size_t kCreators = 64;
-constexpr size_t kCommands = 1000;
+constexpr size_t kFleetCreators = 64;
+constexpr size_t kFleetCommands = 1000;
 constexpr Duration kLease = std::chrono::seconds(10);
-constexpr Duration kPatience = std::chrono::seconds(60);
+constexpr Duration kFleetPatience = std::chrono::seconds(60);
 constexpr Duration kLookAgain(20);
 
 void Await(const char* what, const std::function<bool()>& condition) {
-  for (const auto end = Clock::now() + kPatience; !condition();) {
+  for (const auto end = Clock::now() + kFleetPatience; !condition();) {
     if (Clock::now() > end) Fail("{} did not happen", what);
     std::this_thread::sleep_for(kLookAgain);
   }
@@ -33,7 +33,7 @@ class LocalFleet {
   explicit LocalFleet(Workload& workload) {
     const std::string etcd = StartEtcd(workload.session().NewDirectory());
     const std::string token = RandomHex(16);
-    for (size_t i = 0; i < kNodes; ++i) {
+    for (size_t i = 0; i < kFleetNodes; ++i) {
       const Node& node = nodes_.emplace_back(workload.session(), workload.Store(ParseShape("near")),
                                              Profiles::kUsed);
       servers_.push_back(std::make_unique<Server>(
@@ -44,7 +44,7 @@ class LocalFleet {
     }
     for (const auto& server : servers_) {
       Await("the fleet's forming",
-            [&] { return server->Request("GET", "/v1/nodes").at("nodes").size() == kNodes; });
+            [&] { return server->Request("GET", "/v1/nodes").at("nodes").size() == kFleetNodes; });
     }
   }
   // While every node is there to do its part.
@@ -52,7 +52,7 @@ class LocalFleet {
     BestEffort([this] { servers_[0]->RemoveAll(); });
   }
 
-  const Server& operator[](size_t turn) const { return *servers_[turn % kNodes]; }
+  const Server& operator[](size_t turn) const { return *servers_[turn % kFleetNodes]; }
   static size_t NodeOf(const std::string& id) { return id.back() - '0'; }
 
  private:
@@ -82,7 +82,7 @@ Sample Burst(Workload& workload, size_t count) {
   const LocalFleet fleet(workload);
   std::atomic<size_t> failed = 0;
   const Clock::time_point start = Clock::now();
-  ParallelFor(count, kCreators, [&](size_t i) {
+  ParallelFor(count, kFleetCreators, [&](size_t i) {
     Json keyed = options;
     keyed["key"] = std::to_string(i);
     if (!BestEffort([&] { fleet[i].Create(keyed); })) ++failed;
@@ -90,13 +90,13 @@ Sample Burst(Workload& workload, size_t count) {
   Sample sample{.seconds = SecondsSince(start)};
   double fullest = 0;
   double all = 0;
-  for (size_t i = 0; i < kNodes; ++i) {
+  for (size_t i = 0; i < kFleetNodes; ++i) {
     const double here = fleet[i].Request("GET", "/v1/node").at("sandboxes");
     fullest = std::max(fullest, here);
     all += here;
   }
   sample.details = {{"failed", static_cast<double>(failed)},
-                    {"above_mean", fullest / (all / kNodes) - 1}};
+                    {"above_mean", fullest / (all / kFleetNodes) - 1}};
   return sample;
 }
 
@@ -138,7 +138,7 @@ Sample Lose(Workload& workload) {
 
 void AddFleetSuite(Plan& plan, Workload& workload, size_t divisor) {
   const size_t creations = kCreations / divisor;
-  const size_t commands = kCommands / divisor;
+  const size_t commands = kFleetCommands / divisor;
   const Words peers = {"etcd"};
   plan.trials.insert(
       plan.trials.end(),

@@ -21,7 +21,7 @@ struct Receiver {
 size_t Receive(char* data, size_t /*one*/, size_t size, void* opaque) {
   auto& receiver = *static_cast<Receiver*>(opaque);
   try {
-    CheckInterrupt();
+    StopIfInterrupted();
     receiver.take({data, size});
     return size;
   } catch (...) {

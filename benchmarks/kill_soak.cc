@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kKills = 100;
 constexpr size_t kReaders = 16;
-constexpr Duration kPatience = std::chrono::seconds(60);
+constexpr Duration kRecoveryPatience = std::chrono::seconds(60);
 
 struct Reader {
   std::atomic<uint64_t> reads = 0;
@@ -38,16 +38,16 @@ void AwaitProgress(const std::vector<Reader>& readers) {
   std::vector<uint64_t> before;
   before.reserve(readers.size());
   for (const Reader& reader : readers) before.push_back(reader.reads);
-  const Clock::time_point deadline = Clock::now() + kPatience;
+  const Clock::time_point deadline = Clock::now() + kRecoveryPatience;
   for (size_t i = 0; i < readers.size(); ++i) {
     for (; readers[i].reads < before[i] + 2; std::this_thread::sleep_for(Duration(1))) {
-      CheckInterrupt();
+      StopIfInterrupted();
       if (Clock::now() > deadline) Fail("a reader hangs");
     }
   }
 }
 
-Sample Soak(Session& session, size_t kills, const std::string& driver) {
+Sample SoakKills(Session& session, size_t kills, const std::string& driver) {
   const TrialStore store(session.scratch());
   // Four times the cache, so that reads keep waiting for the store too. Files end within a block,
   // as real ones do.
@@ -94,7 +94,7 @@ void AddKillSoak(Plan& plan, Session& session, size_t divisor) {
   for (const std::string driver : {"auto", "fuse"}) {
     plan.trials.push_back({"kills",
                            driver,
-                           [&session, kills, driver] { return Soak(session, kills, driver); },
+                           [&session, kills, driver] { return SoakKills(session, kills, driver); },
                            {},
                            true});
     const Words trial = {"kills/" + driver};

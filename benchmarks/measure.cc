@@ -98,7 +98,7 @@ int Await(Process& process, rusage& usage) {
   if (events[1].revents != 0) {
     process.Signal(SIGTERM);
     Readable(ended.get(), kGraceMilliseconds);
-    CheckInterrupt();
+    StopIfInterrupted();
   }
   int status = 0;
   Check(wait4(process.Release(), &status, 0, &usage), "cannot wait for a command");
@@ -106,7 +106,7 @@ int Await(Process& process, rusage& usage) {
 }
 
 Sample Run(const Launch& launch, const Fd& out) {
-  CheckInterrupt();
+  StopIfInterrupted();
   const Fd err = OutputFile();
   Pipe input = MakePipe();
   if (launch.feed) fcntl(input.write_end.get(), F_SETPIPE_SZ, kMiB);
@@ -178,14 +178,14 @@ Sample CostOf(const rusage& usage) {
 void Heat(const Path& file) {
   const Fd fd = Open(file, O_RDONLY);
   std::vector<char> buffer(128 * kKiB);
-  while (ReadUpTo(fd.get(), buffer, file.native()) != 0) CheckInterrupt();
+  while (ReadUpTo(fd.get(), buffer, file.native()) != 0) StopIfInterrupted();
 }
 
 void AwaitFile(const Path& path, const std::string& daemon) {
   const auto start = Clock::now();
   while (!exists(path)) {
     if (SecondsSince(start) > 10) Fail("{} did not start: {} is missing", daemon, path.native());
-    if (Readable(interrupt_event, 10)) CheckInterrupt();
+    if (Readable(interrupt_event, 10)) StopIfInterrupted();
   }
 }
 
@@ -203,7 +203,7 @@ void ThrowOnInterrupt() {
   signal(SIGPIPE, SIG_IGN);
 }
 
-void CheckInterrupt() {
+void StopIfInterrupted() {
   if (Readable(interrupt_event, 0)) Fail("interrupted");
 }
 

@@ -57,6 +57,6 @@ std::string Program(const std::string& name);
 
 // From now on SIGINT, SIGTERM and SIGHUP make the calls above throw, so that destructors clean up.
 void ThrowOnInterrupt();
-void CheckInterrupt();
+void StopIfInterrupted();
 
 }  // namespace dsec

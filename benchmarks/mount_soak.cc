@@ -9,7 +9,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kLayers = 1000;
-constexpr size_t kCycles = 10'000;
+constexpr size_t kMountCycles = 10'000;
 // The allocator's heaps settle at different sizes from one moment to the next. A leak of 210 bytes
 // a cycle would exceed this.
 constexpr double kMemoryNoise = 2 * kMiB;
@@ -18,7 +18,7 @@ SeededLayer LayerNumber(size_t number) {
   return {fmt::format("workspace/task-{}:1", number), number, 1000, 256};
 }
 
-Sample Soak(Session& session, size_t layers, size_t cycles) {
+Sample SoakMounts(Session& session, size_t layers, size_t cycles) {
   const TrialStore store(session.scratch());
   ParallelFor(layers, CoreCount(), [&](size_t i) { LayerNumber(i).BuildInto(store); });
   const Node node(session, store.path(), Profiles::kUsed);
@@ -56,10 +56,10 @@ Sample Soak(Session& session, size_t layers, size_t cycles) {
 
 void AddMountSoak(Plan& plan, Session& session, size_t divisor) {
   const size_t layers = kLayers / divisor;
-  const size_t cycles = kCycles / divisor / divisor;
+  const size_t cycles = kMountCycles / divisor / divisor;
   plan.trials.push_back({"mounts",
                          "cycle",
-                         [&session, layers, cycles] { return Soak(session, layers, cycles); },
+                         [&session, layers, cycles] { return SoakMounts(session, layers, cycles); },
                          {},
                          true});
   const Words trial = {"mounts/cycle"};

@@ -77,7 +77,7 @@ void Node::Prefetch(const std::string& environment) {
 }
 
 void Node::Start() {
-  CheckInterrupt();
+  StopIfInterrupted();
   // An interrupt must not cut this short, which would leave a daemon that nobody owns.
   const SpawnOptions options{.variables = variables_, .new_session = true};
   const CommandResult start = RunCommand({Program("dsecfsd"), "start"}, options);

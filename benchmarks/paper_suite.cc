@@ -10,13 +10,13 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kSandboxes = 8;
+constexpr size_t kPaperSandboxes = 8;
 
 std::vector<Job> MixedJobs() {
   std::vector<Job> kinds = ReferenceJobs();
   kinds.push_back(GitJob());
   std::vector<Job> jobs;
-  while (jobs.size() < kSandboxes) jobs.push_back(kinds[jobs.size() % kinds.size()]);
+  while (jobs.size() < kPaperSandboxes) jobs.push_back(kinds[jobs.size() % kinds.size()]);
   return jobs;
 }
 
@@ -84,7 +84,7 @@ Sample RunWithLayers(Workload& workload, const Shape& shape) {
   node.Run(base, WarmUp());
   return workload.session().CountTraffic(shape, [&] {
     Sample sample =
-        MeasureTogether(kSandboxes, [&](size_t) { return node.Run(environment, Task()); });
+        MeasureTogether(kPaperSandboxes, [&](size_t) { return node.Run(environment, Task()); });
     return sample.Beside(node.Stop());
   });
 }
@@ -101,11 +101,11 @@ Sample RunWithArchives(Workload& workload, const Shape& shape) {
   }
   Chroot(session, workload.Tree(), Chroot::Writes::kToTmp).Run(WarmUp());
   std::deque<Chroot> sandboxes;
-  while (sandboxes.size() < kSandboxes) {
+  while (sandboxes.size() < kPaperSandboxes) {
     sandboxes.emplace_back(session, workload.Tree(), Chroot::Writes::kToOverlay);
   }
   return session.CountTraffic(shape, [&] {
-    return MeasureTogether(kSandboxes, [&](size_t i) {
+    return MeasureTogether(kPaperSandboxes, [&](size_t i) {
       Sample sample;
       for (const std::string& url : urls) sample.Then(Pull(url, sandboxes[i].root()));
       return sample.Then(sandboxes[i].Run(Task()));

@@ -31,7 +31,7 @@ void WriteSmallFiles(const Path& tar, uint32_t count, bool spread) {
   check(archive_write_open_filename(out.get(), tar.c_str()));
   archive_entry_set_mode(entry.get(), S_IFREG | 0644);
   for (uint32_t i = 0; i < count; ++i) {
-    CheckInterrupt();
+    StopIfInterrupted();
     const std::string path =
         fmt::format("{}/{}.txt", name(spread ? i / kFilesInDirectory : 0), name(i));
     const std::string bytes = fmt::format("{:-<{}}\n", path, 50 + i % 100);

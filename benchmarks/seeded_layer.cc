@@ -36,7 +36,7 @@ SeededLayer::Outcome SeededLayer::Read(const Path& mounted, size_t file) const {
 }
 
 void SeededLayer::MustRead(const Path& mounted, size_t file) const {
-  CheckInterrupt();
+  StopIfInterrupted();
   if (Read(mounted, file) != Outcome::kRight)
     Fail("/{} of {} does not read as it was written", PathOf(file), name);
 }

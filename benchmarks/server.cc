@@ -34,7 +34,7 @@ Json SandboxOptions(const std::string& environment) {
 Server::Server(const Session& session, const Node& node, const Words& flags,
                const std::string& token)
     : errors_(session.NewDirectory() / "errors") {
-  CheckInterrupt();
+  StopIfInterrupted();
   Launch serve = node.Command({"dsec", "serve", "--listen", "127.0.0.1:0"});
   serve.command.insert(serve.command.end(), flags.begin(), flags.end());
   serve.variables["DSEC_TOKEN"] = token;
@@ -80,7 +80,7 @@ Json Server::Send(const std::string& method, const std::string& target,
 }
 
 Json Server::Request(const std::string& method, const std::string& target, const Json& body) const {
-  CheckInterrupt();
+  StopIfInterrupted();
   return Send(method, target, body.is_null() ? "" : body.dump());
 }
 
@@ -89,7 +89,7 @@ Json Server::Request(const std::string& method, const std::string& target) const
 }
 
 int Server::StatusOf(const std::string& target) const {
-  CheckInterrupt();
+  StopIfInterrupted();
   return client_->Send({.target = target, .headers = {{"Authorization", authorization_}}})
       ->status();
 }

@@ -5,13 +5,13 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct SoakArguments {
   Words only;
   bool is_short = false;
   RunOptions options;
 };
 
-int Soak(const Arguments& arguments) {
+int Soak(const SoakArguments& arguments) {
   Session session = arguments.options.OpenSession();
   Report report{.title = "A node under kills, scans, many mounts and corruption"};
   for (const auto add : {AddKillSoak, AddCacheSoak, AddMountSoak, AddCorruptionSoak})
@@ -26,7 +26,7 @@ int Soak(const Arguments& arguments) {
 void DefineSoak(Command program) {
   Command command =
       program.Subcommand("soak", "Check that a node stays right and bounded under abuse");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<SoakArguments>();
   command.Option("--only", "NAME,...", arguments.only, "Only kills, cache, mounts or corruption");
   command.Flag("--short", arguments.is_short, "A tenth of the sizes, and fewer rounds");
   arguments.options.AddTo(command);

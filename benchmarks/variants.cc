@@ -34,7 +34,7 @@ void ForEachEntry(const Path& tar, const std::function<void(archive_entry*, arch
   CheckArchive(in.get(), archive_read_open_filename(in.get(), tar.c_str(), kMiB));
   archive_entry* entry = nullptr;
   while (CheckArchive(in.get(), archive_read_next_header(in.get(), &entry)) != ARCHIVE_EOF) {
-    CheckInterrupt();
+    StopIfInterrupted();
     visit(entry, in.get());
   }
 }

@@ -13,7 +13,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kStarts = 10;
-constexpr size_t kReaders = 8;
+constexpr size_t kGuestReaders = 8;
 constexpr size_t kDataBytes = 300'000'000;
 constexpr size_t kIdlers = 50;
 constexpr size_t kPapersDensity = 800;
@@ -21,7 +21,7 @@ constexpr size_t kFreers = 4;
 // How long the guests are watched, from before their read.
 constexpr Duration kWindow = std::chrono::seconds(30);
 constexpr Duration kSampleGap(250);
-constexpr Duration kSettling(5000);
+constexpr Duration kGuestSettling(5000);
 constexpr double kNoTarget = INFINITY;
 
 // A cold node with a server.
@@ -164,7 +164,7 @@ Sample Idle(Workload& workload, size_t count) {
   const double own = census.PrivateMemory();
   const double available = MachineMemory().at("MemAvailable");
   node.StartMany(count);
-  std::this_thread::sleep_for(kSettling);
+  std::this_thread::sleep_for(kGuestSettling);
   const double fall = (available - MachineMemory().at("MemAvailable")) / static_cast<double>(count);
   return {
       .details = {{"private_bytes", (census.PrivateMemory() - own) / static_cast<double>(count)},
@@ -204,8 +204,8 @@ void AddMemoryFigures(Plan& plan, Workload& workload, const Words& peers, size_t
   const Duration window = kWindow / divisor;
   plan.trials.insert(
       plan.trials.end(),
-      {{"vm-share", "dax", [&] { return ShareData(workload, "on", kReaders); }, peers, true},
-       {"vm-share", "blk", [&] { return ShareData(workload, "off", kReaders); }, peers, true},
+      {{"vm-share", "dax", [&] { return ShareData(workload, "on", kGuestReaders); }, peers, true},
+       {"vm-share", "blk", [&] { return ShareData(workload, "off", kGuestReaders); }, peers, true},
        {"vm-reclaim", "on", [&, window] { return ReadFreeAndIdle(workload, "on", window); }, peers,
         true},
        {"vm-reclaim", "off", [&, window] { return ReadFreeAndIdle(workload, "off", window); },

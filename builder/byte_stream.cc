@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kPieceSize = 256 * kKiB;
+constexpr size_t kStreamPiece = 256 * kKiB;
 constexpr size_t kTarBlock = 512;
 constexpr int kTickMilliseconds = 100;
 
@@ -30,8 +30,8 @@ class Gunzip {
 
   std::string_view Next() {
     state_.next_out = reinterpret_cast<uint8_t*>(out_.data());
-    state_.avail_out = kPieceSize;
-    while (state_.avail_out == kPieceSize) {
+    state_.avail_out = kStreamPiece;
+    while (state_.avail_out == kStreamPiece) {
       if (state_.block_state == ISAL_BLOCK_FINISH) {
         if (!SkipPadding()) return {};
         StartMember();
@@ -40,11 +40,11 @@ class Gunzip {
       const int result = isal_inflate(&state_);
       if (result == ISAL_INCORRECT_CHECKSUM) FailGzip("fails its checksum");
       if (result != ISAL_DECOMP_OK) FailGzip("is damaged");
-      if (!more && state_.avail_out == kPieceSize && state_.block_state != ISAL_BLOCK_FINISH) {
+      if (!more && state_.avail_out == kStreamPiece && state_.block_state != ISAL_BLOCK_FINISH) {
         FailGzip("is cut short");
       }
     }
-    return {out_.data(), kPieceSize - state_.avail_out};
+    return {out_.data(), kStreamPiece - state_.avail_out};
   }
 
  private:
@@ -78,7 +78,7 @@ class Gunzip {
 
   ByteStream input_;
   inflate_state state_{};
-  std::string out_ = std::string(kPieceSize, '\0');
+  std::string out_ = std::string(kStreamPiece, '\0');
 };
 
 ByteStream ThroughLibarchive(ByteStream input) {
@@ -107,7 +107,7 @@ ByteStream ThroughLibarchive(ByteStream input) {
 }  // namespace
 
 ByteStream StreamOfFile(int fd, std::function<void()> tick) {
-  return [fd, tick = std::move(tick), buffer = std::string(kPieceSize, '\0')]() mutable {
+  return [fd, tick = std::move(tick), buffer = std::string(kStreamPiece, '\0')]() mutable {
     for (pollfd input{fd, POLLIN};;) {
       tick();
       if (poll(&input, 1, kTickMilliseconds) <= 0) continue;

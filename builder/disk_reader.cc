@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kReadSize = 256 * kKiB;
+constexpr size_t kFileReadSize = 256 * kKiB;
 
 [[noreturn]] void FailChanged() {
   Fail("it changed while it was read; stop what writes it, and build again");
@@ -53,7 +53,7 @@ void CheckUnchanged(int file, const struct stat& before) {
 }
 
 DiskReader::DiskReader(const Path& directory, const SourceSink& sink)
-    : sink_(sink), root_(Open(directory, O_PATH | O_DIRECTORY)), buffer_(kReadSize, '\0') {}
+    : sink_(sink), root_(Open(directory, O_PATH | O_DIRECTORY)), buffer_(kFileReadSize, '\0') {}
 
 SourceEntry DiskReader::Root() const { return WithXattrs(Examine(root_.get(), ".", ".")); }
 

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kReadSize = 256 * kKiB;
 constexpr const char* kSpoolName = "a temporary file (see TMPDIR)";
 
-std::vector<std::string_view> PartsOf(std::string_view path) {
+std::vector<std::string_view> StepsOf(std::string_view path) {
   std::vector<std::string_view> parts = Split(path, '/');
   std::erase_if(parts, [](std::string_view part) { return part.empty() || part == "."; });
   if (std::ranges::count(parts, "..") > 0) Fail("a writable layer has no path with '..'");
@@ -36,7 +36,7 @@ SpooledTar::SpooledTar(ByteStream input, const SourceSink& sink)
 }
 
 SpooledTar::Inode* SpooledTar::Enter(const TarReader& tar) {
-  const std::vector<std::string_view> parts = PartsOf(tar.path());
+  const std::vector<std::string_view> parts = StepsOf(tar.path());
   if (parts.empty()) {
     if (!tar.IsDirectory()) Fail("the root must be a directory");
     if (std::exchange(has_root_, true)) Fail("it stands twice in the tar");
@@ -49,7 +49,7 @@ SpooledTar::Inode* SpooledTar::Enter(const TarReader& tar) {
   if (!is_new) Fail("it stands twice in the tar");
 
   if (const auto target = tar.HardLinkTarget()) {
-    entry->second = Find(PartsOf(*target));
+    entry->second = Find(StepsOf(*target));
     if (inodes_[entry->second].attributes.IsDirectory() || tar.size() > 0) {
       Fail("a hard link must lead to an earlier file, and carry no bytes");
     }

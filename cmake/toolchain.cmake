@@ -17,6 +17,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 reports an overlap inside std::string's own operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
+  # It takes every file of a batch for a header.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CCACHE AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
   # Without it ccache cannot cache a file that uses precompiled headers.
   add_compile_options(-fpch-preprocess)

@@ -2,7 +2,7 @@
 dsec_library(dsec_fs_client
   SOURCES
     environment_mount.cc layer_devices.cc node_checks.cc node_client.cc node_root.cc overlay.cc
-  LINKS dsec_layerstore)
+  LINKS dsec_format)
 
 # The same for driver=fuse.
 dsec_library(dsec_fs_tree_client SOURCES tree_mount.cc LINKS dsec_fs_client PkgConfig::fuse3)

@@ -35,7 +35,9 @@ constexpr Duration kIdleFlush = std::chrono::seconds(1);
 // After this long, passing the bound is better than holding up the fetches.
 constexpr Duration kDeletionPatience = std::chrono::seconds(5);
 
-std::string Key(char kind, const Digest& digest) { return kind + std::string(digest.bytes()); }
+std::string Key(char kind, const Digest& digest) {
+  return std::string(1, kind).append(digest.bytes());
+}
 
 std::string PositionKey(uint64_t position) {
   std::string key(1, kPosition);

@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-constexpr double kForever = 1e9;
+constexpr double kNeverStale = 1e9;
 
 const DeviceFiles& ServerOf(fuse_req_t request) {
   return *static_cast<const DeviceFiles*>(fuse_req_userdata(request));
@@ -33,13 +33,13 @@ bool Describe(fuse_req_t request, fuse_ino_t inode, struct stat& status) {
          });
 }
 
-void OnInit(void* /*server*/, fuse_conn_info* connection) {
+void OnDeviceInit(void* /*server*/, fuse_conn_info* connection) {
   FuseConnection::Negotiate(*connection, Device::kLargestRead);
 }
 
-void OnLookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
+void OnDeviceLookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
   // With no timeout for the name, the kernel forgets a device as soon as it is closed.
-  fuse_entry_param entry{.ino = std::strtoull(name, nullptr, 10), .attr_timeout = kForever};
+  fuse_entry_param entry{.ino = std::strtoull(name, nullptr, 10), .attr_timeout = kNeverStale};
   if (entry.ino != FUSE_ROOT_ID && Describe(request, entry.ino, entry.attr)) {
     fuse_reply_entry(request, &entry);
   } else {
@@ -47,16 +47,16 @@ void OnLookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
   }
 }
 
-void OnGetAttributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
+void OnDeviceAttributes(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
   struct stat status{};
   if (Describe(request, inode, status)) {
-    fuse_reply_attr(request, &status, kForever);
+    fuse_reply_attr(request, &status, kNeverStale);
   } else {
     fuse_reply_err(request, EIO);
   }
 }
 
-void OnOpen(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+void OnDeviceOpen(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
   if (device && device->form() == Device::Form::kFlat) {
     file->keep_cache = 1;  // These pages are the one copy that all VMs map.
@@ -72,8 +72,8 @@ void OnReadDirectory(fuse_req_t request, fuse_ino_t /*inode*/, size_t /*size*/, 
   fuse_reply_buf(request, nullptr, 0);
 }
 
-void OnRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-            fuse_file_info* /*file*/) {
+void OnDeviceRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
+                  fuse_file_info* /*file*/) {
   const std::shared_ptr<Device> device = ServerOf(request).Find(inode);
   if (!device || size > Device::kLargestRead) {
     fuse_reply_err(request, EIO);
@@ -86,11 +86,11 @@ void OnRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 
 void DeviceFiles::Start(Fd connection, const Fd& journal) {
   fuse_lowlevel_ops operations{};
-  operations.init = OnInit;
-  operations.lookup = OnLookup;
-  operations.getattr = OnGetAttributes;
-  operations.open = OnOpen;
-  operations.read = OnRead;
+  operations.init = OnDeviceInit;
+  operations.lookup = OnDeviceLookup;
+  operations.getattr = OnDeviceAttributes;
+  operations.open = OnDeviceOpen;
+  operations.read = OnDeviceRead;
   operations.readdir = OnReadDirectory;
   const std::shared_ptr<void> unowned(std::shared_ptr<void>(), this);
   // More threads than cores, since a read of the cache may wait for the disk. If the connection

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kSlots = 128 << 10;
 constexpr size_t kSize = kSlots * RequestJournal::kSlotSize;
 
-fuse_in_header HeaderOf(RequestJournal::Slot slot) { return Load<fuse_in_header>(slot.data()); }
+fuse_in_header RequestIn(RequestJournal::Slot slot) { return Load<fuse_in_header>(slot.data()); }
 
 }  // namespace
 
@@ -34,9 +34,9 @@ RequestJournal::RequestJournal(const Fd& memory) {
   // Slots are first used in order, so the first hole ends them.
   used_ = static_cast<size_t>(std::max<off_t>(lseek(memory.get(), 0, SEEK_HOLE), 0)) / kSlotSize;
   for (size_t index = used_; index-- > 0;) {
-    (HeaderOf(SlotAt(index)).len != 0 ? inherited_ : free_).push_back(SlotAt(index));
+    (RequestIn(SlotAt(index)).len != 0 ? inherited_ : free_).push_back(SlotAt(index));
   }
-  std::ranges::sort(inherited_, {}, [](Slot slot) { return HeaderOf(slot).unique; });
+  std::ranges::sort(inherited_, {}, [](Slot slot) { return RequestIn(slot).unique; });
 }
 
 RequestJournal::~RequestJournal() { munmap(memory_, kSize); }

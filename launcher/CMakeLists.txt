@@ -4,7 +4,8 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set_target_properties(seccomp_rules PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated})
 add_custom_command(OUTPUT ${generated}/seccomp_filter.inc DEPENDS seccomp_rules
   COMMAND setarch --addr-no-randomize $<TARGET_FILE:seccomp_rules> ${generated}/seccomp_filter.inc)
-add_custom_target(generated-headers DEPENDS ${generated}/seccomp_filter.inc)
+add_custom_target(seccomp-filter DEPENDS ${generated}/seccomp_filter.inc)
+add_dependencies(generated-headers seccomp-filter)
 
 # Containers, and one in the foreground for `dsec run`.
 dsec_library(dsec_launcher
@@ -26,7 +27,7 @@ dsec_library(dsec_agent
 dsec_library(dsec_backends
   SOURCES agent/link.cc agent/task.cc container/backend.cc container/cell.cc
           container/cell_pool.cc fncall_backend.cc limits/limits.cc node_layers.cc
-  LINKS dsec_agent dsec_network)
+  LINKS dsec_agent dsec_layerstore dsec_network)
 
 add_subdirectory(guest)
 add_subdirectory(http)

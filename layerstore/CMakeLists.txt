@@ -1,14 +1,18 @@
-# Formats, stores, and publishing.
+# The formats that need no store. `dsec` and dsec-agent link these alone.
+dsec_library(dsec_format
+  SOURCES codec.cc digest.cc environment.cc names.cc
+  LINKS dsec_base PkgConfig::libxxhash)
+
+# Stores, and publishing.
 dsec_library(dsec_layerstore
   SOURCES
-    chunk_codec.cc chunk_list.cc codec.cc content_reader.cc dedup/index_log.cc digest.cc
-    directory_store.cc environment.cc erofs_reader.cc garbage.cc http_client.cc http_read.cc
-    http_store.cc keys.cc layer_objects.cc locations.cc manifest.cc merge.cc names.cc
-    object_store.cc pack.cc pack_requests.cc pack_writer.cc profile.cc publish.cc refs.cc
-    relocate.cc resolve.cc s3/client.cc s3/config.cc s3/store.cc sha256.cc store_list.cc
-    stored_layer.cc tree_diff.cc usrbio.cc
-  LINKS dsec_base PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libxxhash PkgConfig::libzstd
-        PkgConfig::pugixml ${CMAKE_DL_LIBS})
+    chunk_codec.cc chunk_list.cc content_reader.cc dedup/index_log.cc directory_store.cc
+    erofs_reader.cc garbage.cc http_client.cc http_read.cc http_store.cc keys.cc layer_objects.cc
+    locations.cc manifest.cc merge.cc object_store.cc pack.cc pack_requests.cc pack_writer.cc
+    profile.cc publish.cc refs.cc relocate.cc resolve.cc s3/client.cc s3/config.cc s3/store.cc
+    sha256.cc store_list.cc stored_layer.cc tree_diff.cc usrbio.cc
+  LINKS dsec_format PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libzstd PkgConfig::pugixml
+        ${CMAKE_DL_LIBS})
 
 dsec_library(dsec_dedup
   SOURCES dedup/deduplicator.cc dedup/index_copy.cc dedup/scatter_limit.cc

@@ -22,7 +22,7 @@ constexpr size_t kBatchSteps = 8192;
 constexpr size_t kBatchesAhead = 2;
 
 // For each batch, and for each of its layers.
-constexpr size_t kLayersAtOnce = 4;
+constexpr size_t kLayersReadAtOnce = 4;
 constexpr size_t kRequestsAtOnce = 4;
 
 // Keeps the good chunks, and then throws if any was bad.
@@ -77,7 +77,7 @@ std::vector<Step> FetchBatch(std::vector<Step> steps) {
   for (Step& step : steps) {
     if (step.layer != nullptr) by_layer[step.layer].push_back(&step);
   }
-  ParallelFor(by_layer.size(), kLayersAtOnce, [&](size_t i) {
+  ParallelFor(by_layer.size(), kLayersReadAtOnce, [&](size_t i) {
     auto& [layer, own] = *std::next(by_layer.begin(), static_cast<ptrdiff_t>(i));
     FetchFromLayer(*layer, std::move(own));
   });

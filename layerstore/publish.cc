@@ -13,7 +13,7 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kLayersAtOnce = 4;
+constexpr size_t kLayersSecuredAtOnce = 4;
 // Each round that moves chunks is followed by one that finds nothing to move.
 constexpr int kRounds = 4;
 
@@ -117,7 +117,7 @@ void SecureTarget(ObjectStore& store, const Ref& ref) {
     const Condemned condemned(store);
     if (condemned.Has(ref.target())) break;
     std::atomic<bool> moved = false;
-    ParallelFor(layers.size(), kLayersAtOnce, [&](size_t i) {
+    ParallelFor(layers.size(), kLayersSecuredAtOnce, [&](size_t i) {
       if (IsSafe(store, condemned, layers[i])) return;
       LeaveCondemnedPacks(store, layers[i]);
       moved = true;

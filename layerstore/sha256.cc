@@ -7,7 +7,7 @@
 namespace dsec {
 namespace {
 
-void Require(int result) {
+void CheckOpenSsl(int result) {
   if (result != 1) Fail("OpenSSL cannot compute SHA-256; check its configuration");
 }
 
@@ -26,16 +26,17 @@ Digest Sha256(std::string_view bytes) {
 }
 
 Sha256Stream::Sha256Stream() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  Require(context_ ? EVP_DigestInit_ex(context_.get(), Algorithm(), nullptr) : 0);
+  CheckOpenSsl(context_ ? EVP_DigestInit_ex(context_.get(), Algorithm(), nullptr) : 0);
 }
 
 void Sha256Stream::Update(std::string_view bytes) {
-  Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+  CheckOpenSsl(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
 }
 
 Digest Sha256Stream::Finish() {
   char bytes[Digest::kSize];
-  Require(EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(bytes), nullptr));
+  CheckOpenSsl(
+      EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(bytes), nullptr));
   return Digest(bytes);
 }
 

@@ -3,6 +3,10 @@ include(GoogleTest)
 
 # Tests spend their time in the code under test, so they are compiled for a quick build.
 add_compile_options(-O0)
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
 link_libraries(GTest::gmock GTest::gtest)
 dsec_precompile(dsec_test_headers <gmock/gmock.h> <gtest/gtest.h>)
 # build/bin holds the programs alone.

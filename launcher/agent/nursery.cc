@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kReport = 3;
 // It must fit an empty pipe, however few pages the kernel gave that.
-constexpr size_t kMaxProblemBytes = 2000;
+constexpr size_t kMaxStartProblemBytes = 2000;
 
 }  // namespace
 
@@ -103,7 +103,7 @@ void Nursery::RunChild(std::array<int, 3> streams, int report,
   } catch (const std::exception& caught) {
     const auto* error = dynamic_cast<const Error*>(&caught);
     const Problem problem{static_cast<int>(error != nullptr ? error->kind() : ErrorKind::kFailed),
-                          std::string(caught.what()).substr(0, kMaxProblemBytes)};
+                          std::string(caught.what()).substr(0, kMaxStartProblemBytes)};
     BestEffort([&] { WriteAll(report, EncodeFields(problem), "the report"); });
     // Even EIO may be the sandbox's doing, by a program that is cut short. The node knows whether
     // a layer's read failed.

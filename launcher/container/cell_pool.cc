@@ -7,7 +7,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kCleaners = 32;
-constexpr Duration kStockExpiry = std::chrono::minutes(10);
+constexpr Duration kCellExpiry = std::chrono::minutes(10);
 
 // Several nodes may share a machine.
 std::string CgroupName(const Path& directory) {
@@ -21,7 +21,7 @@ CellPool::CellPool(Options options, agent::Switchboard& switchboard)
       switchboard_(switchboard),
       cgroups_(CgroupName(options_.directory), options_.cgroup_parent, kFirstHostId),
       spawner_(options_.agent_program, cgroups_.agents()),
-      ready_(options_.size, kStockExpiry),
+      ready_(options_.size, kCellExpiry),
       cleaners_(kCleaners) {
   MakeDirectories(directory_, 0700);
 }

@@ -20,7 +20,7 @@ namespace dsec {
 namespace {
 
 // Returns the command's status.
-int Supervise(int control, pid_t command) {
+int AwaitCommand(int control, pid_t command) {
   sigset_t child_ended;
   sigemptyset(&child_ended);
   sigaddset(&child_ended, SIGCHLD);
@@ -68,7 +68,7 @@ void RunInit(int control) noexcept {
     try {
       Tell(control, Say::kReady, {}, command->outer_ends());
       Hear(control);  // kStart
-      status = Supervise(control, command->Start(control));
+      status = AwaitCommand(control, command->Start(control));
     } catch (const std::exception& error) {
       Tell(control, Say::kFailure, error.what());
     }

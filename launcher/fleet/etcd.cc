@@ -9,7 +9,7 @@ constexpr Duration kConnectTimeout{1000};
 constexpr Duration kAnswerTimeout{2000};
 // etcd hashes a password slowly on purpose.
 constexpr Duration kLoginTimeout{10000};
-constexpr size_t kMaxAnswerBytes = 256 * kMiB;
+constexpr size_t kMaxEtcdAnswerBytes = 256 * kMiB;
 constexpr const char* kLoginRoute = "/v3/auth/authenticate";
 
 [[noreturn]] void FailAsAnswered(int status, const Json& answer) {
@@ -29,7 +29,7 @@ const Json& ResultOf(const Json& message) {
 }
 
 Json ReadAnswer(http::Response& response) {
-  Json answer = Json::parse(response.ReadBody(kMaxAnswerBytes), nullptr, false);
+  Json answer = Json::parse(response.ReadBody(kMaxEtcdAnswerBytes), nullptr, false);
   if (response.status() != 200 || !answer.is_object()) FailAsAnswered(response.status(), answer);
   return answer;
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kBooksForEach = 2;
 constexpr size_t kRenewedAtOnce = 16;
-constexpr Duration kTick{100};
+constexpr Duration kKeyTick{100};
 // For a fleet that is forming, and for a sandbox that another node is making.
 constexpr Duration kPatience{1000};
 constexpr Duration kLookAgain{20};
@@ -162,7 +162,7 @@ void KeyRegistry::Start() {
     uint64_t version = 0;
     Clock::time_point next_round;
     std::set<std::string> done;
-    for (; !stop.stop_requested(); SleepUnlessStopped(kTick, stop)) {
+    for (; !stop.stop_requested(); SleepUnlessStopped(kKeyTick, stop)) {
       const uint64_t before = std::exchange(version, roster_.version());
       if (version != before || Clock::now() >= next_round) {
         done.clear();

@@ -10,7 +10,7 @@
 namespace dsec {
 namespace {
 
-constexpr Duration kTick{100};
+constexpr Duration kRosterTick{100};
 constexpr Duration kProbeInterval{500};
 constexpr Duration kNewsDelay{500};
 constexpr Duration kMemoryOfLost = std::chrono::hours(1);
@@ -28,7 +28,8 @@ Roster::Roster(const FleetOptions& options, Placer& placer, std::function<NodeRe
       probes_(kMaxProbes) {
   Take(own_report_());
   ticker_ = std::jthread([this](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); SleepUnlessStopped(kTick, stop)) BestEffort([this] { Tick(); });
+    for (; !stop.stop_requested(); SleepUnlessStopped(kRosterTick, stop))
+      BestEffort([this] { Tick(); });
   });
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kRandomDigits = 16;
 constexpr size_t kMaxRemembered = 100'000;
-constexpr size_t kAskedAtOnce = 32;
+constexpr size_t kSearchedAtOnce = 32;
 
 // Empty for an id from before the fleet, and nothing for text that is no id.
 std::optional<std::string> OriginOf(const std::string& id) {
@@ -92,7 +92,7 @@ std::shared_ptr<Peer> Whereabouts::Find(const std::string& id, bool is_from_node
 std::shared_ptr<Peer> Whereabouts::Search(const std::string& id, const Peers& candidates) {
   // Empty if it knows nothing, and absent if it did not answer.
   std::vector<std::optional<std::string>> answers(candidates.size());
-  ParallelFor(candidates.size(), kAskedAtOnce, [&](size_t i) {
+  ParallelFor(candidates.size(), kSearchedAtOnce, [&](size_t i) {
     BestEffort([&] { answers[i] = candidates[i]->Call("locate", {{"id", id}}).value("node", ""); });
   });
   std::shared_ptr<Peer> lead;

@@ -90,7 +90,7 @@ void Call(Request& request) {
       request.context().sandboxes.Call(std::move(spec), std::move(command), request.Watchdog()));
 }
 
-void List(Request& request) {
+void ListCommands(Request& request) {
   const CommandTable& commands = request.sandbox().commands();
   Json list = Json::array();
   for (const uint64_t number : commands.List(request.Query("key"))) {
@@ -100,7 +100,7 @@ void List(Request& request) {
   request.Reply({{"commands", std::move(list)}});
 }
 
-void Get(Request& request) {
+void GetCommand(Request& request) {
   const std::shared_ptr<Execution> command = FindCommand(request);
   Duration wait{};
   try {
@@ -160,8 +160,8 @@ void CloseSession(Request& request) {
 std::vector<Route> CommandRoutes() {
   return {{"POST", "/v1/sandboxes/*/commands", Run},
           {"POST", "/v1/calls", Call},
-          {"GET", "/v1/sandboxes/*/commands", List},
-          {"GET", "/v1/sandboxes/*/commands/*", Get},
+          {"GET", "/v1/sandboxes/*/commands", ListCommands},
+          {"GET", "/v1/sandboxes/*/commands/*", GetCommand},
           {"GET", "/v1/sandboxes/*/commands/*/output", Follow},
           {"POST", "/v1/sandboxes/*/commands/*/input", SendInput},
           {"POST", "/v1/sandboxes/*/commands/*/signal", Signal},

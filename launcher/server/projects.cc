@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMaxNameBytes = 63;
 constexpr size_t kMaxFileBytes = 4 * kMiB;
-constexpr Duration kLookInterval{500};
+constexpr Duration kRereadInterval{500};
 constexpr std::string_view kHashPrefix = "sha256:";
 
 std::string ReadText(const Path& file) {
@@ -109,7 +109,7 @@ void Projects::Load(std::string text) {
 
 void Projects::Refresh() {
   if (Clock::now() < next_look_) return;
-  next_look_ = Clock::now() + kLookInterval;
+  next_look_ = Clock::now() + kRereadInterval;
   std::string text;
   // A shared filesystem that is away must not lock everyone out.
   std::error_code away;

@@ -18,7 +18,7 @@ constexpr int kAttempts = 8;
 constexpr Duration kFirstPause(100);
 constexpr Duration kLongestRetryAfter = std::chrono::seconds(30);
 // Attempts that each wait for a silent server must end too.
-constexpr Duration kRetryWindow = std::chrono::minutes(2);
+constexpr Duration kS3RetryWindow = std::chrono::minutes(2);
 // So that a rotated key is usually in use before the old one is refused.
 constexpr Duration kAccessLifetime = std::chrono::minutes(5);
 
@@ -108,7 +108,7 @@ S3Response S3Client::Send(const S3Request& request, const HttpClient::BodySink& 
   const Clock::time_point start = Clock::now();
   for (int attempt = 1;; ++attempt) {
     const auto may_retry = [&] {
-      return !request.once && attempt < kAttempts && Clock::now() - start < kRetryWindow &&
+      return !request.once && attempt < kAttempts && Clock::now() - start < kS3RetryWindow &&
              !request.http.stop.stop_requested();
     };
     Duration pause = PauseAfter(attempt);

@@ -17,7 +17,7 @@ namespace {
 
 using Damage = VerifyReport::Damage;
 
-constexpr size_t kLayersAtOnce = 4;
+constexpr size_t kLayersCheckedAtOnce = 4;
 
 // A repair that fails leaves the damage in the report, with the reason.
 void TryRepair(Damage& damage, const std::function<void()>& repair) {
@@ -48,7 +48,7 @@ class Verifier {
     const std::vector<Layer> layers = LayersOf(refs);
     report_.layers = layers.size();
     std::vector<LayerHealth> health(layers.size());
-    ParallelFor(layers.size(), kLayersAtOnce, [&](size_t i) {
+    ParallelFor(layers.size(), kLayersCheckedAtOnce, [&](size_t i) {
       health[i] = checker_.Check(layers[i].name);
       Advance(1, 0);
     });

@@ -12,7 +12,7 @@ using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-Account Resolve(std::string_view user) {
+Account AccountOf(std::string_view user) {
   return ResolveAccount(user,
                         "# root:x:7:7::/comment:\n"
                         "root:x:0:0::/root:/bin/sh\n"
@@ -27,31 +27,32 @@ Account Resolve(std::string_view user) {
 }
 
 TEST(Accounts, NobodyNamedIsRoot) {
-  EXPECT_THAT(Resolve(""), FieldsAre(0, 0, ElementsAre(0), "/root"));
+  EXPECT_THAT(AccountOf(""), FieldsAre(0, 0, ElementsAre(0), "/root"));
 }
 
 TEST(Accounts, NameOrNumberFindsTheFirstEntryAndItsGroups) {
   for (const char* user : {"ann", "1000", "ann:"}) {
-    EXPECT_THAT(Resolve(user), FieldsAre(1000, 100, ElementsAre(29, 100), "/home/ann")) << user;
+    EXPECT_THAT(AccountOf(user), FieldsAre(1000, 100, ElementsAre(29, 100), "/home/ann")) << user;
   }
 }
 
 TEST(Accounts, NamedGroupIsTheOnlyOne) {
-  EXPECT_THAT(Resolve("ann:video"), FieldsAre(1000, 44, ElementsAre(44), "/home/ann"));
-  EXPECT_THAT(Resolve(":9"), FieldsAre(0, 9, ElementsAre(9), "/root"));
+  EXPECT_THAT(AccountOf("ann:video"), FieldsAre(1000, 44, ElementsAre(44), "/home/ann"));
+  EXPECT_THAT(AccountOf(":9"), FieldsAre(0, 9, ElementsAre(9), "/root"));
 }
 
 TEST(Accounts, NumbersAndRootNeedNoEntry) {
-  EXPECT_THAT(Resolve("3000000000"), FieldsAre(3000000000, 0, ElementsAre(0), "/"));
+  EXPECT_THAT(AccountOf("3000000000"), FieldsAre(3000000000, 0, ElementsAre(0), "/"));
   EXPECT_THAT(ResolveAccount("root:root", "", ""), FieldsAre(0, 0, ElementsAre(0), "/"));
-  EXPECT_THAT(Resolve("short"), FieldsAre(5, 0, ElementsAre(0), "/"));
+  EXPECT_THAT(AccountOf("short"), FieldsAre(5, 0, ElementsAre(0), "/"));
 }
 
 TEST(Accounts, UnknownNamesAreRefusedByName) {
   for (const std::string user : {"bob", "broken", "-1", "4294967295", "4294967296", "10x"}) {
-    EXPECT_THAT([&] { Resolve(user); }, ThrowsMessage<Error>(HasSubstr("no user '" + user + "'")));
+    EXPECT_THAT([&] { AccountOf(user); },
+                ThrowsMessage<Error>(HasSubstr("no user '" + user + "'")));
   }
-  EXPECT_THAT([] { Resolve("ann:staff"); }, ThrowsMessage<Error>(HasSubstr("no group 'staff'")));
+  EXPECT_THAT([] { AccountOf("ann:staff"); }, ThrowsMessage<Error>(HasSubstr("no group 'staff'")));
 }
 
 }  // namespace

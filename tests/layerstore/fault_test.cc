@@ -19,7 +19,7 @@ using std::chrono::days;
 using std::chrono::hours;
 using StorePtr = std::shared_ptr<SimulatedStore>;
 
-TarEntry File(uint64_t seed, size_t size = 2000) {
+TarEntry SmallFile(uint64_t seed, size_t size = 2000) {
   return TarFile(std::to_string(seed), RandomBytes(seed, size));
 }
 
@@ -56,11 +56,11 @@ void KillAtEveryOperation(const StorePtr& start, const std::function<void(Simula
 // Live layers, one in a mostly dead pack, and garbage at each stage of its end.
 StorePtr UsedStore() {
   StorePtr store = SimulatedStore::New();
-  store->Build("base/condemned:1", {File(1)});
+  store->Build("base/condemned:1", {SmallFile(1)});
   store->Remove("base/condemned:1");
   store->Pass(days(2));
-  store->Build("base/a:1", {File(2, 20'000), File(3)});
-  store->Build("base/a:latest", {File(3)});
+  store->Build("base/a:1", {SmallFile(2, 20'000), SmallFile(3)});
+  store->Build("base/a:latest", {SmallFile(3)});
   store->Compose("env/a:1", "base/a:latest");
   store->Remove("base/a:1");
   store->Pass(days(6));
@@ -71,7 +71,7 @@ StorePtr UsedStore() {
 
 TEST(Killed, ABuild) {
   const auto build = [](SimulatedStore& store) {
-    store.Build("base/a:latest", {File(1), File(2, 20'000), File(4)});
+    store.Build("base/a:latest", {SmallFile(1), SmallFile(2, 20'000), SmallFile(4)});
   };
   const StorePtr expected = SimulatedStore::New();
   build(*expected);
@@ -86,8 +86,8 @@ TEST(Killed, ABuild) {
 
 TEST(Killed, ASync) {
   const StorePtr from = SimulatedStore::New();
-  from->Build("base/a:latest", {File(1), File(3), File(4)});
-  from->Build("workspace/b:1", {File(4), File(5)});
+  from->Build("base/a:latest", {SmallFile(1), SmallFile(3), SmallFile(4)});
+  from->Build("workspace/b:1", {SmallFile(4), SmallFile(5)});
   from->Compose("env/b:1", "base/a:latest,workspace/b:1");
   for (const StorePtr& start : {SimulatedStore::New(), UsedStore()}) {
     KillAtEveryOperation(
@@ -123,9 +123,10 @@ TEST(Racing, OfTwoBuildersOfOneVersionOneWinsAndTheOtherIsTold) {
   Digest winner;
   const StorePtr slow = store->View([&](std::string_view operation, const std::string& key) {
     if (operation == "create" && key.starts_with(keys::kRefs))
-      winner = store->Build("base/a:1", {File(2)});
+      winner = store->Build("base/a:1", {SmallFile(2)});
   });
-  EXPECT_FAILS(kFailed, "already exists with other content", slow->Build("base/a:1", {File(1)}));
+  EXPECT_FAILS(kFailed, "already exists with other content",
+               slow->Build("base/a:1", {SmallFile(1)}));
   EXPECT_EQ(ReadRef(*store, LayerRef::Parse("base/a:1")).target(), winner);
   EXPECT_EQ(store->Problems(), "");
 }
@@ -166,7 +167,8 @@ TEST_P(RandomSchedule, LeavesEveryPublishedLayerWhole) {
   std::mt19937_64 random(GetParam());
   // Few contents, so that writers keep meeting chunks and manifests that are garbage.
   const auto content = [](uint64_t number) {
-    return std::vector{File(number % 3, 20'000), File(3 + number % 2), File(5 + number % 6)};
+    return std::vector{SmallFile(number % 3, 20'000), SmallFile(3 + number % 2),
+                       SmallFile(5 + number % 6)};
   };
   const StorePtr store = SimulatedStore::New();
   PrepareStore(*store);

@@ -20,7 +20,7 @@ using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-TarEntry File(int seed, size_t size = 100'000) {
+TarEntry LargeFile(int seed, size_t size = 100'000) {
   return TarFile(std::to_string(seed), RandomBytes(seed, size));
 }
 
@@ -42,10 +42,10 @@ class Syncing : public testing::Test {
 };
 
 TEST_F(Syncing, CopiesOnlyWhatIsLackingAndEachChunkOnce) {
-  to_->Build("toolkit/unrelated:1", {File(1)});
-  from_->Build("base/a:1", {File(1), File(2), File(3)});
-  from_->Build("workspace/b:1", {File(3), File(4)});
-  from_->Build("workspace/unasked:1", {File(5)});
+  to_->Build("toolkit/unrelated:1", {LargeFile(1)});
+  from_->Build("base/a:1", {LargeFile(1), LargeFile(2), LargeFile(3)});
+  from_->Build("workspace/b:1", {LargeFile(3), LargeFile(4)});
+  from_->Build("workspace/unasked:1", {LargeFile(5)});
   const Digest environment = from_->Compose("env/x:1", "base/a:1,workspace/b:1");
   const std::vector<std::string> before = to_->List("");
   EXPECT_EQ(Run({{"env/*"}}, {.dry_run = true}).totals.chunk_bytes, 300'000);
@@ -59,7 +59,7 @@ TEST_F(Syncing, CopiesOnlyWhatIsLackingAndEachChunkOnce) {
 }
 
 TEST_F(Syncing, WithNothingToDoItReadsNoPackAndWritesNothing) {
-  from_->Build("base/a:1", {File(1)});
+  from_->Build("base/a:1", {LargeFile(1)});
   from_->Compose("env/x:1", "base/a:1");
   Run();
   const auto idle = [](std::string_view operation, const std::string& key) {
@@ -73,7 +73,8 @@ TEST_F(Syncing, WithNothingToDoItReadsNoPackAndWritesNothing) {
 }
 
 TEST_F(Syncing, ProfilesFollowEvenLater) {
-  const LayerRef layer = LayerRef::Parse("base/a:1").PinnedTo(from_->Build("base/a:1", {File(1)}));
+  const LayerRef layer =
+      LayerRef::Parse("base/a:1").PinnedTo(from_->Build("base/a:1", {LargeFile(1)}));
   Run();
   const auto record = [&](SimulatedStore& store, uint64_t command, const std::string& stored) {
     const Trace trace{
@@ -96,13 +97,13 @@ TEST_F(Syncing, ProfilesFollowEvenLater) {
 }
 
 TEST_F(Syncing, DamageAndTakenVersionsFailAlone) {
-  from_->Build("base/damaged:1", {File(1), File(2)});
-  from_->Build("base/sharing:1", {File(2)});
-  from_->Damage(File(1).data);
-  from_->Build("base/taken:1", {File(3)});
-  to_->Build("base/taken:1", {File(4)});
-  from_->Build("base/moving:latest", {File(5)});
-  to_->Build("base/moving:latest", {File(6)});
+  from_->Build("base/damaged:1", {LargeFile(1), LargeFile(2)});
+  from_->Build("base/sharing:1", {LargeFile(2)});
+  from_->Damage(LargeFile(1).data);
+  from_->Build("base/taken:1", {LargeFile(3)});
+  to_->Build("base/taken:1", {LargeFile(4)});
+  from_->Build("base/moving:latest", {LargeFile(5)});
+  to_->Build("base/moving:latest", {LargeFile(6)});
   const SyncReport report = Run();
   EXPECT_THAT(report.failures, ElementsAre(FieldsAre("base/damaged:1", HasSubstr("does not match")),
                                            FieldsAre("base/taken:1", HasSubstr("--force"))));
@@ -113,7 +114,7 @@ TEST_F(Syncing, DamageAndTakenVersionsFailAlone) {
 }
 
 TEST_F(Syncing, ASnapshotBringsWhatItStandsOn) {
-  from_->Build("base/a:1", {File(1)});
+  from_->Build("base/a:1", {LargeFile(1)});
   from_->BuildSnapshot("snapshot/s:1", "base/a:1");
   EXPECT_EQ(Run({{"snapshot/s:1"}}).totals.layers, 2);
   to_->Collect(Duration(0));
@@ -121,9 +122,10 @@ TEST_F(Syncing, ASnapshotBringsWhatItStandsOn) {
 }
 
 TEST_F(Syncing, ARepairWhoseUploadFailsChangesNoLayer) {
-  for (const char* name : {"base/a:1", "base/b:1"}) from_->Build(name, {File(1), TarFile(name)});
+  for (const char* name : {"base/a:1", "base/b:1"})
+    from_->Build(name, {LargeFile(1), TarFile(name)});
   Run();
-  from_->Damage(File(1).data);
+  from_->Damage(LargeFile(1).data);
   from_ = from_->View([](std::string_view operation, const std::string& key) {
     if (operation == "put" && !key.starts_with("index/")) {
       EXPECT_THAT(key, testing::StartsWith("packs/"));
@@ -135,14 +137,14 @@ TEST_F(Syncing, ARepairWhoseUploadFailsChangesNoLayer) {
 }
 
 TEST_F(Syncing, ADigestArrivesAsAPin) {
-  const Digest layer = from_->Build("base/a:1", {File(1)});
+  const Digest layer = from_->Build("base/a:1", {LargeFile(1)});
   Run({{layer.ToString()}});
   to_->Collect(Duration(0));
   EXPECT_EQ(Verify(to_, {.with_fsck = false}).checked_bytes, 100'000);
 }
 
 TEST_F(Syncing, AKilledSyncDoesNotCopyItsFinishedPacksAgain) {
-  from_->Build("base/a:1", {File(1, 60 * kMiB)});
+  from_->Build("base/a:1", {LargeFile(1, 60 * kMiB)});
   const auto whole = to_;
   std::atomic<int> packs = 0;
   to_ = whole->View([&](std::string_view operation, const std::string& key) {
@@ -158,11 +160,11 @@ TEST_F(Syncing, AKilledSyncDoesNotCopyItsFinishedPacksAgain) {
 }
 
 TEST_F(Syncing, ABudgetCountsSharedBytesOnceAndHolds) {
-  from_->Build("base/large:1", {File(1, 1'000'000)});
-  from_->Build("base/lone:1", {File(2, 900'000)});
+  from_->Build("base/large:1", {LargeFile(1, 1'000'000)});
+  from_->Build("base/lone:1", {LargeFile(2, 900'000)});
   std::vector<SyncRequest> requests = {{"base/lone:1", 50}};
   for (int i = 3; i < 7; ++i) {
-    from_->Build(fmt::format("workspace/w:{}", i), {File(i, 50'000)});
+    from_->Build(fmt::format("workspace/w:{}", i), {LargeFile(i, 50'000)});
     requests.push_back(
         {fmt::format("base/large:1,workspace/w:{}", i), static_cast<uint64_t>(5 * i)});
   }
@@ -178,12 +180,12 @@ TEST_F(Syncing, ABudgetCountsSharedBytesOnceAndHolds) {
 }
 
 TEST_F(Syncing, VerifyNamesEveryDamagedLayerAndFileAndMendsThem) {
-  from_->Build("base/a:1", {File(1), File(2), TarHardLink("link", "2")});
-  from_->Build("base/b:1", {TarFile("moved", File(2).data), File(3)});
-  from_->Build("base/whole:1", {File(1)});
+  from_->Build("base/a:1", {LargeFile(1), LargeFile(2), TarHardLink("link", "2")});
+  from_->Build("base/b:1", {TarFile("moved", LargeFile(2).data), LargeFile(3)});
+  from_->Build("base/whole:1", {LargeFile(1)});
   from_->Compose("env/x:1", "base/a:1");
   Run();
-  from_->Damage(File(2).data);
+  from_->Damage(LargeFile(2).data);
   const auto damaged = [](bool repaired) {
     return ElementsAre(
         FieldsAre("base/a:1", ElementsAre("env/x:1"), testing::SizeIs(1),
@@ -192,12 +194,12 @@ TEST_F(Syncing, VerifyNamesEveryDamagedLayerAndFileAndMendsThem) {
   };
   EXPECT_THAT(Verify(from_, {.with_fsck = false}).damage, damaged(false));
   EXPECT_THAT(Repair().damage, damaged(true));
-  from_->Build("base/new:1", {File(1), File(2)});
+  from_->Build("base/new:1", {LargeFile(1), LargeFile(2)});
   EXPECT_EQ(from_->Problems(), "");
 }
 
 TEST_F(Syncing, EveryObjectOfAnEnvironmentCanBeMended) {
-  from_->Build("base/a:1", {File(1)});
+  from_->Build("base/a:1", {LargeFile(1)});
   from_->Compose("env/x:1", "base/a:1");
   Run();
   const auto whole = from_;
@@ -218,10 +220,10 @@ TEST_F(Syncing, EveryObjectOfAnEnvironmentCanBeMended) {
 }
 
 TEST_F(Syncing, ARepairNeverCopiesDamage) {
-  from_->Build("base/a:1", {File(1)});
+  from_->Build("base/a:1", {LargeFile(1)});
   Run();
-  from_->Damage(File(1).data);
-  to_->Damage(File(1).data);
+  from_->Damage(LargeFile(1).data);
+  to_->Damage(LargeFile(1).data);
   EXPECT_THAT(Repair().damage.at(0).problems, testing::Contains(HasSubstr("not repaired")));
 }
 

@@ -18,8 +18,7 @@ tidy_file() {
   # shellcheck disable=SC2064
   trap "rm -f ${draft@Q}" EXIT
   # -H lists each header that is read, after a run of dots.
-  if ! output=$(clang-tidy-22 -p "$lint_build" --quiet --extra-arg=-H \
-    --extra-arg=-Wno-unknown-warning-option "$file" 2>&1); then
+  if ! output=$(clang-tidy-22 -p "$lint_build" --quiet --extra-arg=-H "$file" 2>&1); then
     grep -vE '^\.+ |^[0-9]+ warnings? generated' <<<"$output" >&2
     return 1
   fi
@@ -35,10 +34,11 @@ tidy_file() {
 tidy_files() {
   local -x lint_build=$build/lint lint_records=${XDG_CACHE_HOME:-$HOME/.cache}/dsec-lint
   mkdir -p "$lint_records"
-  configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER_LAUNCHER= \
-    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  # Each file alone, which proves that it includes those of our headers that it needs.
+  configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_UNITY_BUILD=OFF \
+    -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=
   compile "$lint_build" generated-headers
-  clang-tidy-22 --version >"$lint_build/version"
+  { clang-tidy-22 --version && cat cmake/precompiled.cmake; } >"$lint_build/version"
   export -f tidy_file
   # shellcheck disable=SC2016
   printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_file "$1"' tidy

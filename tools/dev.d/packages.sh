@@ -12,11 +12,11 @@ demo_packages=(jq mmdebstrap)
 packaging_packages=(dpkg-dev file)
 test_packages=(
   "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 e2fsprogs erofs-utils fuse3 groff-base
-  iproute2 libarchive-tools libgmock-dev libgtest-dev openssl qemu-system-x86 qemu-utils runc
+  iproute2 libarchive-tools libgmock-dev libgtest-dev mold openssl qemu-system-x86 qemu-utils runc
   skopeo slirp4netns umoci xz-utils zstd
 )
 python_packages=(python3-venv)
-lint_packages=(clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
+lint_packages=(clang-22 clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(
   bubblewrap e2fsprogs erofs-utils fuse3 mmdebstrap qemu-system-x86 qemu-utils runc squashfs-tools

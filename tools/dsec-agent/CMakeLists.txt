@@ -3,7 +3,7 @@
 if(DSEC_SANITIZE)
   return()
 endif()
-set(ours dsec_guest dsec_jail dsec_agent dsec_launcher dsec_fs_client dsec_layerstore dsec_base)
+set(ours dsec_guest dsec_jail dsec_agent dsec_launcher dsec_fs_client dsec_format dsec_base)
 list(TRANSFORM ours REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
 dsec_program(dsec-agent
   SOURCES main.cc ../dsec/fmt_library.cc

@@ -7,7 +7,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct CommitArguments {
   std::string id;
   std::string name;
   std::vector<std::string> only;
@@ -16,7 +16,7 @@ struct Arguments {
   bool json = false;
 };
 
-void Commit(Api api, const Arguments& arguments) {
+void Commit(Api api, const CommitArguments& arguments) {
   Json request = {{"name", arguments.name}, {"force", arguments.force}};
   if (!arguments.only.empty()) request["only"] = arguments.only;
   if (!arguments.exclude.empty()) request["exclude"] = arguments.exclude;
@@ -33,7 +33,7 @@ void Commit(Api api, const Arguments& arguments) {
 void AddCommit(Command& program) {
   Command command =
       program.Subcommand("commit", "Store what a sandbox wrote, and print its digest");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<CommitArguments>();
   command.Option("--only", "PATH", arguments.only, "Take only what is under this path");
   command.Option("--exclude", "PATH", arguments.exclude, "Leave out what is under this path");
   command.Flag("--force", arguments.force, "Replace a version that has other content");

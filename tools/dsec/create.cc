@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct CreateArguments {
   SandboxFlags sandbox;
   std::optional<std::string> key;
   std::vector<std::string> labels;
@@ -19,7 +19,7 @@ struct Arguments {
   std::optional<std::string> disk_image;
 };
 
-Json Describe(const Arguments& arguments, const std::string& environment) {
+Json RequestFor(const CreateArguments& arguments, const std::string& environment) {
   Json request = arguments.sandbox.ToJson(environment);
   request["labels"] = ParseLabels(arguments.labels);
   if (arguments.key) request["key"] = *arguments.key;
@@ -37,7 +37,7 @@ Json Describe(const Arguments& arguments, const std::string& environment) {
 
 void AddCreate(Command& program) {
   Command command = program.Subcommand("create", "Start a sandbox on a server, and print its id");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<CreateArguments>();
   arguments.sandbox.AddTo(command);
   command.Option("--key", "KEY", arguments.key, "If a sandbox has this key, print its id instead");
   command.Option("--label", "NAME=VALUE", arguments.labels, "Mark it, as part of a job");
@@ -51,7 +51,7 @@ void AddCreate(Command& program) {
   const SettingFlags& flags = AddClientFlags(command);
   const std::string& environment = AddEnvironment(command);
   command.OnRun([&arguments, &flags, &environment] {
-    const Json request = Describe(arguments, environment);
+    const Json request = RequestFor(arguments, environment);
     Api api(LoadSettings(flags));
     fmt::print("{}\n", Printable(CreateSandbox(api, request)));
     return 0;

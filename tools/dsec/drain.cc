@@ -7,7 +7,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct DrainArguments {
   std::string node;
   bool moves = false;
   bool undoes = false;
@@ -27,7 +27,7 @@ int MoveWhatCanGo(Api& api, const std::string& node) {
        others, node);
 }
 
-int Run(const Arguments& arguments, const SettingFlags& flags) {
+int Drain(const DrainArguments& arguments, const SettingFlags& flags) {
   if (arguments.moves && arguments.undoes)
     Fail(ErrorKind::kUsage, "give --move or --undo, not both");
   if (arguments.node.empty()) Fail(ErrorKind::kUsage, "the name is empty; `dsec nodes` lists them");
@@ -41,12 +41,12 @@ int Run(const Arguments& arguments, const SettingFlags& flags) {
 
 void AddDrain(Command& program) {
   Command command = program.Subcommand("drain", "Have a node take no new sandboxes");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<DrainArguments>();
   command.Flag("--move", arguments.moves, "Also take its paused sandboxes to other nodes");
   command.Flag("--undo", arguments.undoes, "Have it take them again");
   const SettingFlags& flags = AddClientFlags(command);
   command.Argument("NODE", arguments.node, "Its name");
-  command.OnRun([&] { return Run(arguments, flags); });
+  command.OnRun([&] { return Drain(arguments, flags); });
 }
 
 }  // namespace dsec

@@ -7,14 +7,14 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct ForkArguments {
   std::string id;
   std::optional<std::string> count;
   std::optional<std::string> key;
   std::vector<std::string> labels;
 };
 
-void Fork(const Arguments& arguments, const SettingFlags& flags) {
+void Fork(const ForkArguments& arguments, const SettingFlags& flags) {
   const Json request = {{"count", ParseCount(arguments.count.value_or("1"), 1, 1024)},
                         {"key", arguments.key.value_or(NewKey())},
                         {"labels", ParseLabels(arguments.labels)}};
@@ -30,7 +30,7 @@ void Fork(const Arguments& arguments, const SettingFlags& flags) {
 void AddFork(Command& program) {
   Command command =
       program.Subcommand("fork", "Copy a sandbox's disk, and a VM's memory, into new ones");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ForkArguments>();
   command.Option("-n,--count", "N", arguments.count, "How many; by default one");
   command.Option("--key", "KEY", arguments.key, "Copy N gets the key KEY/N, and is made only once");
   command.Option("--label", "NAME=VALUE", arguments.labels, "Laid over the sandbox's own labels");

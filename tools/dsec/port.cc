@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMaxConnections = 1024;
 constexpr Duration kPauseAfterFailure{100};
 
-struct Arguments {
+struct PortArguments {
   std::string id;
   std::string port;
   std::optional<std::string> listen;
@@ -33,7 +33,7 @@ void Forward(Api& api, const std::string& route, Fd accepted) {
   }
 }
 
-[[noreturn]] void Listen(const Arguments& arguments, const SettingFlags& flags) {
+[[noreturn]] void Listen(const PortArguments& arguments, const SettingFlags& flags) {
   const std::string route =
       fmt::format("{}/ports/{}", SandboxRoute(arguments.id), ParseCount(arguments.port, 1, 65535));
   std::string listen = arguments.listen.value_or("0");
@@ -61,7 +61,7 @@ void Forward(Api& api, const std::string& route, Fd accepted) {
 void AddPort(Command& program) {
   Command command = program.Subcommand(
       "port", "Print a local address, and forward it to a sandbox's port until interrupted");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<PortArguments>();
   command.Option("--listen", "[HOST:]PORT", arguments.listen,
                  "The local address; by default a free port on 127.0.0.1");
   const SettingFlags& flags = AddClientFlags(command);

@@ -8,7 +8,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct PsArguments {
   std::vector<std::string> labels;
   std::optional<std::string> key;
   std::optional<std::string> node;
@@ -24,7 +24,7 @@ std::vector<std::string> LabelWords(const Json& labels) {
   return words;
 }
 
-std::string Route(const Arguments& arguments) {
+std::string Route(const PsArguments& arguments) {
   std::vector<std::string> filters;
   for (const std::string& word : LabelWords(ParseLabels(arguments.labels))) {
     filters.push_back("label=" + http::PercentEncode(word));
@@ -56,7 +56,7 @@ void Print(const Json& sandboxes, bool quiet) {
 
 void AddPs(Command& program) {
   Command command = program.Subcommand("ps", "List a server's sandboxes, oldest first");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<PsArguments>();
   command.Option("--label", "NAME=VALUE", arguments.labels, "Only those with all of these");
   command.Option("--key", "KEY", arguments.key, "Only the one with this key");
   command.Option("--node", "NAME", arguments.node, "Only those on this node");

@@ -19,7 +19,7 @@ constexpr int kTtlSeconds = 300;
 // That also covers a removal which fails, so it need not be waited for.
 constexpr Duration kRemovalPatience{3000};
 
-struct Arguments {
+struct RunArguments {
   SandboxFlags sandbox;
   CommandFlags command;
   std::optional<std::string> profile_from;
@@ -27,7 +27,7 @@ struct Arguments {
 };
 
 // What is sure to fail should do so before the command has done its work.
-void CheckCommit(const Arguments& arguments) {
+void CheckCommit(const RunArguments& arguments) {
   if (!arguments.commit) return;
   const std::optional<Kind> kind = LayerRef::ParseTag(*arguments.commit).kind();
   if (kind != Kind::kSnapshot && kind != Kind::kEnvironment) {
@@ -39,7 +39,7 @@ void CheckCommit(const Arguments& arguments) {
   }
 }
 
-Json DescribeSandbox(const Arguments& arguments, const std::string& environment) {
+Json DescribeSandbox(const RunArguments& arguments, const std::string& environment) {
   Json sandbox = arguments.sandbox.ToJson(environment);
   sandbox["ttl_seconds"] = kTtlSeconds;
   if (arguments.profile_from) sandbox["profile_from"] = *arguments.profile_from;
@@ -60,7 +60,7 @@ int RunThrough(Api api, const Json& sandbox, const RunRequest& request,
   return status;
 }
 
-int Run(const Arguments& arguments, const SettingFlags& flags, const std::string& environment) {
+int Run(const RunArguments& arguments, const SettingFlags& flags, const std::string& environment) {
   const Settings settings = LoadSettings(flags);
   RunRequest request = arguments.command.Request(settings, environment);
   if (settings.url.empty() && !arguments.sandbox.NeedServer() && !arguments.commit) {
@@ -86,7 +86,7 @@ int Run(const Arguments& arguments, const SettingFlags& flags, const std::string
 
 void AddRun(Command& program) {
   Command command = program.Subcommand("run", "Run a command in a new sandbox, then remove it");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<RunArguments>();
   arguments.sandbox.AddTo(command);
   arguments.command.AddTo(command);
   command.Option("--commit", "NAME", arguments.commit,

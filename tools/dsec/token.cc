@@ -7,14 +7,14 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct TokenArguments {
   std::optional<std::string> project;
   std::optional<std::string> max_sandboxes;
   std::optional<std::string> max_memory;
   bool revokes = false;
 };
 
-int Run(const Arguments& arguments, const SettingFlags& flags) {
+int ManageToken(const TokenArguments& arguments, const SettingFlags& flags) {
   std::vector<std::string> passed;
   if (arguments.max_sandboxes) passed = {"--project-sandboxes", *arguments.max_sandboxes};
   if (arguments.max_memory)
@@ -35,14 +35,14 @@ int Run(const Arguments& arguments, const SettingFlags& flags) {
 void AddToken(Command& program) {
   Command command =
       program.Subcommand("token", "Print the token in use, or make a new one for a project");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<TokenArguments>();
   command.Option("--max-sandboxes", "N", arguments.max_sandboxes, "Set the project's quota");
   command.Option("--max-memory", "SIZE", arguments.max_memory,
                  "Set what its sandboxes' memory limits may add up to");
   command.Flag("--revoke-others", arguments.revokes, "End its earlier tokens");
   const SettingFlags& flags = AddRootFlag(command, {"projects_file"});
   command.Argument("PROJECT", arguments.project, "It is added if it is new");
-  command.OnRun([&] { return Run(arguments, flags); });
+  command.OnRun([&] { return ManageToken(arguments, flags); });
 }
 
 }  // namespace dsec

@@ -16,7 +16,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct BuildArguments {
   std::string layer;
   std::optional<std::string> prefix;
   std::optional<std::string> on;
@@ -29,7 +29,7 @@ struct Arguments {
   BuildOptions options;
 };
 
-SourceRules ParseRules(const Arguments& arguments) {
+SourceRules ParseRules(const BuildArguments& arguments) {
   SourceRules rules;
   const char* what = "--exclude";
   try {
@@ -54,7 +54,7 @@ Profile BorrowOrWarn(const StoreList& stores, const std::string& lender, const L
   return borrowed;
 }
 
-int Build(const Arguments& arguments, const Settings& settings) {
+int Build(const BuildArguments& arguments, const Settings& settings) {
   BuildOptions options = arguments.options;
   options.tag = LayerRef::ParseTag(arguments.layer);
   options.prefix = arguments.prefix.value_or("");
@@ -91,7 +91,7 @@ int Build(const Arguments& arguments, const Settings& settings) {
 
 void AddBuild(Command program) {
   Command command = program.Subcommand("build", "Build a layer, and print its digest");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<BuildArguments>();
   command.Argument("LAYER", arguments.layer, "KIND/NAME:VERSION");
   command.Argument(
       "SOURCE", arguments.options.source,

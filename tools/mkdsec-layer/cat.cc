@@ -7,13 +7,13 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct CatArguments {
   std::string environment;
   std::vector<std::string> paths;
   std::optional<std::string> output;
 };
 
-int Cat(const Arguments& arguments, const SettingFlags& flags) {
+int Cat(const CatArguments& arguments, const SettingFlags& flags) {
   if (arguments.paths.empty()) Fail(ErrorKind::kUsage, "name at least one file after ENV");
   const StoredTree tree = LoadTree(arguments.environment, flags);
   // All are looked up first, so that a wrong path prints nothing.
@@ -51,7 +51,7 @@ int Cat(const Arguments& arguments, const SettingFlags& flags) {
 
 void AddCat(Command program) {
   Command command = program.Subcommand("cat", "Print files of an environment, with no mount");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<CatArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Argument("PATH", arguments.paths, "Files in it");
   command.Option("-o,--output", "FILE", arguments.output, "Write there instead, and keep holes");

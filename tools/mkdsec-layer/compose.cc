@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct ComposeArguments {
   std::string name;
   std::vector<std::string> layers;
   std::vector<std::string> variables;
@@ -20,7 +20,7 @@ struct Arguments {
   bool force = false;
 };
 
-ProcessDefaults DefaultsOf(const Arguments& arguments) {
+ProcessDefaults DefaultsOf(const ComposeArguments& arguments) {
   ProcessDefaults defaults = arguments.defaults;
   for (const std::string& variable : arguments.variables) {
     const size_t equals = variable.find('=');
@@ -42,7 +42,7 @@ ProcessDefaults DefaultsOf(const Arguments& arguments) {
 }
 
 // A name such as x86_64 would give an environment that no node agrees to run.
-std::string ArchitectureOf(const Arguments& arguments) {
+std::string ArchitectureOf(const ComposeArguments& arguments) {
   const std::vector<std::string> known = {"386",     "amd64",   "arm",     "arm64",
                                           "loong64", "ppc64le", "riscv64", "s390x"};
   if (arguments.architecture && std::ranges::count(known, *arguments.architecture) == 0) {
@@ -52,7 +52,7 @@ std::string ArchitectureOf(const Arguments& arguments) {
   return arguments.architecture.value_or("");
 }
 
-int Compose(const Arguments& arguments, const Settings& settings) {
+int Compose(const ComposeArguments& arguments, const Settings& settings) {
   const LayerRef tag = LayerRef::ParseTag(arguments.name);
   if (tag.kind() != Kind::kEnvironment) {
     Fail(ErrorKind::kUsage, "{} names a layer; name an environment env/NAME:VERSION", tag.Label());
@@ -79,7 +79,7 @@ int Compose(const Arguments& arguments, const Settings& settings) {
 
 void AddCompose(Command program) {
   Command command = program.Subcommand("compose", "Store a list of layers, and print its digest");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ComposeArguments>();
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("LAYER", arguments.layers, "Layers and environments, bottom first");
   command.Option("--env", "K=V", arguments.variables, "A variable for its commands");

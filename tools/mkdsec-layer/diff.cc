@@ -11,7 +11,7 @@ namespace {
 
 using Change = TreeDiff::Change;
 
-struct Arguments {
+struct DiffArguments {
   std::string older;
   std::string newer;
   bool json = false;
@@ -52,7 +52,7 @@ void PrintForPeople(const TreeDiff& diff) {
 
 void AddDiff(Command program) {
   Command command = program.Subcommand("diff", "Show which paths differ, and how much is new");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<DiffArguments>();
   command.Argument("A", arguments.older, "The older layer or environment");
   command.Argument("B", arguments.newer, "The newer one");
   command.Flag("--json", arguments.json, "Print JSON");

@@ -12,12 +12,12 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct DuArguments {
   std::vector<std::string> environments;
   bool json = false;
 };
 
-int ShowUsage(const Arguments& arguments, const Settings& settings) {
+int ShowUsage(const DuArguments& arguments, const Settings& settings) {
   const auto store = OpenStore(settings.stores.front());
   RequireStore(*store);
   std::set<Digest> asked;
@@ -60,7 +60,7 @@ int ShowUsage(const Arguments& arguments, const Settings& settings) {
 
 void AddDu(Command program) {
   Command command = program.Subcommand("du", "Show the logical, stored and unique size of layers");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<DuArguments>();
   command.Argument("ENV", arguments.environments, "Show only these layers; names or patterns");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);

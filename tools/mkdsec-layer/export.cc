@@ -12,13 +12,13 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct ExportArguments {
   std::string environment;
   std::string file;
   std::optional<std::string> format;
 };
 
-bool WantsErofs(const Arguments& arguments) {
+bool WantsErofs(const ExportArguments& arguments) {
   if (arguments.format) {
     if (arguments.format != "tar" && arguments.format != "erofs") {
       Fail(ErrorKind::kUsage, "--format {}: choose tar or erofs", *arguments.format);
@@ -34,7 +34,7 @@ bool WantsErofs(const Arguments& arguments) {
   return arguments.file.ends_with(".erofs");
 }
 
-int Export(const Arguments& arguments, const SettingFlags& flags) {
+int Export(const ExportArguments& arguments, const SettingFlags& flags) {
   const bool erofs = WantsErofs(arguments);
   const StoredTree tree = LoadTree(arguments.environment, flags);
   PlanComposition(tree.merged());
@@ -63,7 +63,7 @@ int Export(const Arguments& arguments, const SettingFlags& flags) {
 
 void AddExport(Command program) {
   Command command = program.Subcommand("export", "Write an environment as a tar or an EROFS image");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ExportArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Argument("FILE", arguments.file, "Where to write, or - for standard output");
   command.Option("--format", "tar|erofs", arguments.format, "tar, unless FILE ends in .erofs");

@@ -10,13 +10,13 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct GcArguments {
   std::optional<std::string> grace;
   bool dry_run = false;
   bool json = false;
 };
 
-void Print(const CollectReport& report, const Arguments& arguments) {
+void Print(const CollectReport& report, const GcArguments& arguments) {
   const auto done = [&](const char* verb) {
     return fmt::format("{}{}", arguments.dry_run ? "that would be " : "", verb);
   };
@@ -48,7 +48,7 @@ void Print(const CollectReport& report, const Arguments& arguments) {
   arguments.json ? PrintJson(json) : PrintTable(rows);
 }
 
-int Collect(const Arguments& arguments, const Settings& settings) {
+int Collect(const GcArguments& arguments, const Settings& settings) {
   CollectOptions options{.dry_run = arguments.dry_run};
   if (arguments.grace) options.grace = ParseDuration(*arguments.grace);
   ProgressLine progress;
@@ -76,7 +76,7 @@ int Collect(const Arguments& arguments, const Settings& settings) {
 
 void AddGc(Command program) {
   Command command = program.Subcommand("gc", "Delete what no name or pin leads to; run it daily");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<GcArguments>();
   command.Option("--grace", "DURATION", arguments.grace,
                  "How long content outlives its name; 7d by default. 0s deletes at once, and is "
                  "only for a store that nobody is writing");

@@ -27,7 +27,7 @@ constexpr size_t kMaxJobs = 256;
 // Some millions of lines.
 constexpr size_t kMaxListSize = 256 * kMiB;
 
-struct Arguments {
+struct ImportArguments {
   std::optional<std::string> name;
   std::optional<std::string> source;
   std::optional<std::string> list;
@@ -41,7 +41,7 @@ struct Arguments {
   bool json = false;
 };
 
-Json Describe(const ListedImage& image, const std::optional<ImportResult>& result) {
+Json DescribeImport(const ListedImage& image, const std::optional<ImportResult>& result) {
   Json object = Json::object();
   if (image.line > 0) object["line"] = image.line;
   object["source"] = image.source;
@@ -60,7 +60,7 @@ Json Describe(const ListedImage& image, const std::optional<ImportResult>& resul
 // What the images of one command share. Safe for concurrent use.
 class Imports {
  public:
-  Imports(const Arguments& arguments, const Settings& settings,
+  Imports(const ImportArguments& arguments, const Settings& settings,
           const std::vector<ListedImage>& images)
       : arguments_(arguments),
         platform_(arguments.platform ? std::optional(Platform::Parse(*arguments.platform))
@@ -132,7 +132,7 @@ class Imports {
     }
   }
 
-  const Arguments& arguments_;
+  const ImportArguments& arguments_;
   const std::optional<Platform> platform_;
   const Registries registries_;
   const StoreList stores_;
@@ -149,7 +149,7 @@ class Imports {
   uint64_t read_bytes_ = 0;
 };
 
-int ImportOne(const Arguments& arguments, const Settings& settings) {
+int ImportOne(const ImportArguments& arguments, const Settings& settings) {
   ListedImage image{.source = *arguments.source, .name = ParseImportName(*arguments.name)};
   ImageSource::Parse(image.source);
   ImportResult result;
@@ -162,14 +162,14 @@ int ImportOne(const Arguments& arguments, const Settings& settings) {
     }
   });
   if (arguments.json) {
-    PrintJson(Describe(image, result));
+    PrintJson(DescribeImport(image, result));
   } else {
     fmt::print("{}\n", result.digest.ToString());
   }
   return 0;
 }
 
-int ImportList(const Arguments& arguments, const Settings& settings, size_t jobs) {
+int ImportList(const ImportArguments& arguments, const Settings& settings, size_t jobs) {
   const bool piped = *arguments.list == "-";
   const std::string list = piped ? "standard input" : *arguments.list;
   std::vector<ListedImage> images = ParseImageList(
@@ -199,7 +199,8 @@ int ImportList(const Arguments& arguments, const Settings& settings, size_t jobs
   });
   if (arguments.json) {
     Json report = Json::array();
-    for (size_t i = 0; i < images.size(); ++i) report.push_back(Describe(images[i], results[i]));
+    for (size_t i = 0; i < images.size(); ++i)
+      report.push_back(DescribeImport(images[i], results[i]));
     PrintJson(report);
   }
   const auto failed = std::ranges::count_if(results, [](const auto& result) { return !result; });
@@ -207,7 +208,7 @@ int ImportList(const Arguments& arguments, const Settings& settings, size_t jobs
   Fail("{} of {} images failed; the same command again goes on from here", failed, images.size());
 }
 
-int Import(const Arguments& arguments, const Settings& settings) {
+int Import(const ImportArguments& arguments, const Settings& settings) {
   if (arguments.list ? arguments.name.has_value() : !arguments.source) {
     Fail(ErrorKind::kUsage, "give either env/NAME:VERSION and SOURCE, or --from-file LIST");
   }
@@ -222,7 +223,7 @@ int Import(const Arguments& arguments, const Settings& settings) {
 void AddImport(Command program) {
   Command command = program.Subcommand(
       "import", "Make an environment of a container image, and print its digest");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ImportArguments>();
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("SOURCE", arguments.source,
                    "docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or "

@@ -14,7 +14,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct InspectArguments {
   std::string environment;
   bool json = false;
 };
@@ -87,7 +87,7 @@ Json Describe(const StoreList& stores, const std::string& text) {
   return report;
 }
 
-void PrintForPeople(const Json& report) {
+void PrintInspection(const Json& report) {
   std::vector<std::vector<std::string>> rows;
   const auto add = [&](const std::string& key, const Json& value) {
     if (value.empty()) return;
@@ -114,13 +114,13 @@ void PrintForPeople(const Json& report) {
 void AddInspect(Command program) {
   Command command =
       program.Subcommand("inspect", "Show an environment's layers, sizes and defaults");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<InspectArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] {
     const Json report = Describe(OpenStores(LoadSettings(flags).stores), arguments.environment);
-    (arguments.json ? PrintJson : PrintForPeople)(report);
+    (arguments.json ? PrintJson : PrintInspection)(report);
     return 0;
   });
 }

@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct ListArguments {
   std::optional<std::string> prefix;
   bool json = false;
 };
@@ -38,7 +38,7 @@ std::vector<Listed> ReadAllRefs(ObjectStore& store, const std::string& prefix) {
   return listed;
 }
 
-int List(const Arguments& arguments, const Settings& settings) {
+int List(const ListArguments& arguments, const Settings& settings) {
   const auto store = OpenStore(settings.stores.front());
   std::vector<Listed> listed;
   try {
@@ -69,7 +69,7 @@ int List(const Arguments& arguments, const Settings& settings) {
 
 void AddList(Command program) {
   Command command = program.Subcommand("list", "List the names in the first store");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ListArguments>();
   command.Argument("PREFIX", arguments.prefix, "Only names that start like this, such as toolkit/");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);

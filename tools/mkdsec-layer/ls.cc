@@ -8,7 +8,7 @@ namespace {
 
 using Node = MergedTree::Node;
 
-struct Arguments {
+struct LsArguments {
   std::string environment;
   std::optional<std::string> path;
   bool long_form = false;
@@ -80,7 +80,7 @@ std::string JsonLine(const StoredTree& tree, std::string_view path, const Node& 
   return fmt::format(R"({}, "xattrs": [{}]}})", line, Join(xattrs, ", "));
 }
 
-int Ls(const Arguments& arguments, const StoredTree& tree) {
+int Ls(const LsArguments& arguments, const StoredTree& tree) {
   JsonArrayPrinter array;
   const auto show = [&](std::string_view path, const Node& node) {
     if (arguments.json) {
@@ -112,7 +112,7 @@ int Ls(const Arguments& arguments, const StoredTree& tree) {
 
 void AddLs(Command program) {
   Command command = program.Subcommand("ls", "List files in an environment, with no mount");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<LsArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Argument("PATH", arguments.path, "A directory or a file in it; / by default");
   command.Flag("-l,--long", arguments.long_form, "Show mode, owner, size and time");

@@ -10,7 +10,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct PinArguments {
   std::vector<std::string> environments;
   bool remove = false;
   bool json = false;
@@ -30,7 +30,7 @@ std::vector<Pin> PinsOf(ObjectStore& store, const std::vector<Pin>& pins, const 
 }
 
 // Returns the pins to print. Every name is looked up before any pin changes.
-std::vector<Pin> Change(ObjectStore& store, const std::vector<LayerRef>& names, bool remove) {
+std::vector<Pin> ChangePins(ObjectStore& store, const std::vector<LayerRef>& names, bool remove) {
   std::vector<Pin> changed;
   if (remove) {
     const std::vector<Pin> pins = ReadPins(store);
@@ -49,7 +49,7 @@ std::vector<Pin> Change(ObjectStore& store, const std::vector<LayerRef>& names, 
   return changed;
 }
 
-int RunPin(const Arguments& arguments, const Settings& settings) {
+int RunPin(const PinArguments& arguments, const Settings& settings) {
   std::vector<LayerRef> names;
   for (const std::string& text : arguments.environments)
     std::ranges::move(ParseEnvironment(text), std::back_inserter(names));
@@ -58,7 +58,7 @@ int RunPin(const Arguments& arguments, const Settings& settings) {
   RequireStore(*store);
   std::vector<Pin> pins;
   try {
-    pins = names.empty() ? ReadPins(*store) : Change(*store, names, arguments.remove);
+    pins = names.empty() ? ReadPins(*store) : ChangePins(*store, names, arguments.remove);
   } catch (const Error& error) {
     throw error.Within("store " + store->Name());
   }
@@ -79,7 +79,7 @@ int RunPin(const Arguments& arguments, const Settings& settings) {
 void AddPin(Command program) {
   Command command =
       program.Subcommand("pin", "Keep content from gc, whatever becomes of its names");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<PinArguments>();
   command.Argument("ENV", arguments.environments, "With none, list the pins");
   command.Flag("--remove", arguments.remove, "Unpin it; the grace period starts then");
   command.Flag("--json", arguments.json, "Print JSON");

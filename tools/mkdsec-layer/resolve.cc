@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct ResolveArguments {
   std::string environment;
   bool json = false;
 };
@@ -22,7 +22,7 @@ std::string Exact(const LayerRef& name) {
   return (name.kind() ? name.family() + "@" : "") + name.digest()->ToString();
 }
 
-int PrintResolved(const Arguments& arguments, const Settings& settings) {
+int PrintResolved(const ResolveArguments& arguments, const Settings& settings) {
   const StoreList stores = OpenStores(settings.stores);
   // Environments stay whole, since a list of their layers would lose their defaults.
   std::vector<std::string> exact;
@@ -51,7 +51,7 @@ int PrintResolved(const Arguments& arguments, const Settings& settings) {
 void AddResolve(Command program) {
   Command command =
       program.Subcommand("resolve", "Print an environment with every name made exact");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<ResolveArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Flag("--json", arguments.json, "Print JSON, with each layer's digest too");
   const SettingFlags& flags = AddSettingFlags(command);

@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct RmArguments {
   std::vector<std::string> names;
   std::optional<std::string> older_than;
   std::optional<std::string> keep_last;
@@ -22,7 +22,7 @@ struct Arguments {
 };
 
 // Nothing is removed unless every name that is spelt out exists.
-std::vector<Ref> ReadNamed(ObjectStore& store, const Arguments& arguments) {
+std::vector<Ref> ReadNamed(ObjectStore& store, const RmArguments& arguments) {
   const bool filters = arguments.older_than || arguments.keep_last;
   NameMatcher matcher(store);
   std::map<std::string, std::pair<LayerRef, bool>> distinct;
@@ -62,7 +62,7 @@ std::vector<Ref> ReadNamed(ObjectStore& store, const Arguments& arguments) {
   return refs;
 }
 
-int Remove(const Arguments& arguments, const Settings& settings) {
+int Remove(const RmArguments& arguments, const Settings& settings) {
   if (arguments.names.empty())
     Fail(ErrorKind::kUsage, "give names or patterns, such as 'snapshot/*'");
   Retention retention;
@@ -101,7 +101,7 @@ int Remove(const Arguments& arguments, const Settings& settings) {
 
 void AddRm(Command program) {
   Command command = program.Subcommand("rm", "Remove names; gc frees what only they led to");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<RmArguments>();
   command.Argument("NAME", arguments.names, "KIND/NAME:VERSION, or a pattern with *, ? or [");
   command.Option("--older-than", "DURATION", arguments.older_than,
                  "Only those published at least this long ago");

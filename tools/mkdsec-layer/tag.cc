@@ -8,13 +8,13 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct TagArguments {
   std::string source;
   std::string name;
   bool force = false;
 };
 
-int Tag(const Arguments& arguments, const Settings& settings) {
+int Tag(const TagArguments& arguments, const Settings& settings) {
   const LayerRef tag = LayerRef::ParseTag(arguments.name);
   const StoreList stores = OpenStores(settings.stores);
   const Ref source = LookUp(stores, LayerRef::Parse(arguments.source));
@@ -45,7 +45,7 @@ int Tag(const Arguments& arguments, const Settings& settings) {
 
 void AddTag(Command program) {
   Command command = program.Subcommand("tag", "Give a layer or an environment another name");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<TagArguments>();
   command.Argument("SOURCE", arguments.source, "A name or a digest");
   command.Argument("NAME", arguments.name, "KIND/NAME:VERSION");
   command.Flag("--force", arguments.force, "Replace a version that has other content");

@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-struct Arguments {
+struct VerifyArguments {
   std::vector<std::string> environments;
   std::optional<std::string> repair_from;
   bool no_fsck = false;
@@ -49,7 +49,7 @@ void PrintForPrograms(const VerifyReport& report) {
              {"notes", report.notes}});
 }
 
-int RunVerify(const Arguments& arguments, const Settings& settings) {
+int RunVerify(const VerifyArguments& arguments, const Settings& settings) {
   const auto store = OpenStore(settings.stores.front());
   VerifyOptions options{.names = NameMatcher(*store).Expand(arguments.environments),
                         .with_fsck = !arguments.no_fsck};
@@ -73,7 +73,7 @@ int RunVerify(const Arguments& arguments, const Settings& settings) {
 
 void AddVerify(Command program) {
   Command command = program.Subcommand("verify", "Check every hash, and name what is damaged");
-  auto& arguments = command.State<Arguments>();
+  auto& arguments = command.State<VerifyArguments>();
   command.Argument("ENV", arguments.environments,
                    "Names or patterns; by default all names and pins");
   command.Option("--repair-from", "STORE", arguments.repair_from, "Mend damage from this store");
