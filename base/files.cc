@@ -56,10 +56,10 @@ void WriteFile(const Path& path, std::string_view data, mode_t mode) {
   WriteAll(Open(path, O_WRONLY | O_CREAT | O_TRUNC, mode).get(), data, path.native());
 }
 
-void ReplaceFile(const Path& path, std::string_view data) {
+void ReplaceFile(const Path& path, std::string_view data, mode_t mode) {
   const Path temporary = path.parent_path() / (".tmp-" + RandomHex(8));
   Cleanup remove([&] { unlink(temporary.c_str()); });
-  WriteAll(Open(temporary, O_WRONLY | O_CREAT | O_EXCL).get(), data, path.native());
+  WriteAll(Open(temporary, O_WRONLY | O_CREAT | O_EXCL, mode).get(), data, path.native());
   Check(rename(temporary.c_str(), path.c_str()), "cannot replace {}", path.native());
   remove.Cancel();
 }

@@ -19,7 +19,7 @@ void WriteFile(const Path& path, std::string_view data, mode_t mode = 0666);
 
 // Readers see the old content or the new, never a part. It is not synced, so after a power cut
 // the content may be anything: use it for files that their readers check.
-void ReplaceFile(const Path& path, std::string_view data);
+void ReplaceFile(const Path& path, std::string_view data, mode_t mode = 0666);
 
 // Makes `path` and its missing parents. `mode` applies to `path` alone.
 void MakeDirectories(const Path& path, mode_t mode = 0777);

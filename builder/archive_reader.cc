@@ -52,8 +52,7 @@ bool ArchiveReader::Check(int status) const {
   }
   if (reason.starts_with("Unrecognized archive format")) {
     Fail(ErrorKind::kDamaged,
-         "it is not a tar, or its start is damaged; give a directory, or a tar that is plain, "
-         "gzip, zstd, xz or bzip2");
+         "it is not a tar, or its start is damaged; give a directory, or a tar, compressed or not");
   }
   Fail(ErrorKind::kDamaged, "it is damaged or cut short ({}); make or copy it again", reason);
 }

@@ -26,16 +26,16 @@ class ArchiveReader {
   // For when libarchive has met the end. Reads the rest of the input, and returns whether it holds
   // anything but zeros.
   bool HasDataAfterEnd();
-  // How much of the input has been read, and how much up to its last byte that is not zero.
-  uint64_t position() const { return position_; }
-  uint64_t data_end() const { return data_end_; }
-
- private:
+  // The input after all that libarchive has been given.
   std::string_view NextPiece();
 
+  // How much of the input has been read.
+  uint64_t position() const { return position_; }
+
+ private:
   ByteStream input_;
   uint64_t position_ = 0;
-  uint64_t data_end_ = 0;
+  uint64_t data_end_ = 0;  // After its last byte that is not zero.
   std::exception_ptr input_error_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };

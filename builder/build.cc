@@ -3,10 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "builder/borrowed_chunks.h"
 #include "builder/erofs_writer.h"
 #include "builder/lower_tree.h"
 #include "builder/sources.h"
-#include "layerstore/keys.h"
+#include "layerstore/mend.h"
 #include "layerstore/resolve.h"
 #include "layerstore/stored_layer.h"
 
@@ -39,26 +40,6 @@ void CheckUsage(const BuildOptions& options) {
   if (!options.from_upper && !options.selection.KeepsAll()) {
     Fail(ErrorKind::kUsage, "--only and --omit need --from-upper; other sources take --exclude");
   }
-}
-
-// For files that the new layer takes from those below. A layer lies whole in one store, so a pack
-// of another is copied.
-LowerTree::PackIndexer PacksFromBelow(const StoreList& stores, PackWriter& packs) {
-  const auto bring = [&stores](const PackId& pack) {
-    const std::string key = keys::Pack(pack);
-    for (const auto& store : stores) {
-      if (!store->Size(key)) continue;
-      if (store == stores.front()) return pack;
-      const PackId copy = PackId::Random();
-      stores.front()->Put(keys::Pack(copy), store->Get(key));
-      return copy;
-    }
-    Fail(ErrorKind::kDamaged, "no store has {}; mend the layers below with --fresh", key);
-  };
-  return [&packs, bring, indexes = std::map<PackId, uint32_t>()](const PackId& pack) mutable {
-    if (!indexes.contains(pack)) indexes.emplace(pack, packs.IndexOf(bring(pack)));
-    return indexes.at(pack);
-  };
 }
 
 // The directory of the prefix, in a tree that holds nothing else yet.
@@ -115,10 +96,14 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   }
   ObjectStore& store = *stores.front();
   PrepareStore(store);
-  Deduplicator known(store, options.index_copies, options.fresh);
+  ChunkChecker checker(store);
+  Deduplicator known(checker, options.index_copies, options.fresh);
   PackWriter packs(known.log());
   std::optional<LowerTree> below;
-  if (lower) below.emplace(*lower, PacksFromBelow(stores, packs));
+  std::set<PackId> borrowed;
+  if (lower)
+    below.emplace(*lower,
+                  [&](const PackId& pack) { return packs.IndexOf(*borrowed.insert(pack).first); });
   FileTree tree({options.prefix, below ? &*below : nullptr, options.from_upper});
   const TreeNode& top = TopOfSource(tree.root());
 
@@ -137,19 +122,25 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   }
   if (options.rules.owner) OwnImpliedDirectories(tree.root(), top, false, *options.rules.owner);
   const bool is_snapshot = options.tag.kind() == Kind::kSnapshot;
-  const NewLayer layer = LayOutLayer(tree.root(), packs.packs(),
-                                     is_snapshot ? on.LayerDigests() : std::vector<Digest>());
+  NewLayer layer = LayOutLayer(tree.root(), packs.packs(),
+                               is_snapshot ? on.LayerDigests() : std::vector<Digest>());
 
   try {
     CheckTagIsFree(store, options.tag, layer.digest, options.force);
     known.condemned().CheckWithin(kLongestBuild);
-    if (options.fresh || !HasWholeLayer(store, layer.digest, known.condemned())) {
+    if (options.fresh || !HasWholeLayer(checker, layer.digest, known.condemned())) {
+      if (lower) SecureBorrowedChunks(layer, *lower, borrowed, checker, packs);
       WriteLayer(store, layer, [&] { packs.Keep(); });
+    }
+    // TagLayer() would take one that has been collected meanwhile for one in another store.
+    for (size_t i = 0; is_snapshot && lower && i < lower->layer_count(); ++i) {
+      if (&lower->layer(i).store() == &store) SecureTarget(store, {lower->layer(i).name()});
     }
     TagLayer(store, options.tag, layer.digest, options.force);
   } catch (const Error& error) {
     throw error.Within("store " + store.Name());
   }
+  MendOthers(checker, {layer.digest});
   return layer.digest;
 }
 

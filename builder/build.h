@@ -33,7 +33,7 @@ struct BuildOptions {
   SourceRules rules;
   // Moves a version that has other content.
   bool force = false;
-  // Reuses nothing that the store has, which mends a layer that is damaged there.
+  // Reuses nothing that the store has.
   bool fresh = false;
   // Where this machine keeps its copies of stores' indexes. If empty, it keeps none.
   Path index_copies;

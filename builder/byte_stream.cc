@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <memory>
 #include <utility>
 
@@ -83,9 +84,7 @@ class Gunzip {
 
 ByteStream ThroughLibarchive(ByteStream input) {
   const auto reader = std::make_shared<ArchiveReader>(std::move(input), [](archive* handle) {
-    archive_read_support_filter_zstd(handle);
-    archive_read_support_filter_xz(handle);
-    archive_read_support_filter_bzip2(handle);
+    archive_read_support_filter_all(handle);
     archive_read_support_format_raw(handle);
   });
   archive_entry* entry = nullptr;
@@ -118,6 +117,23 @@ ByteStream StreamOfFile(int fd, std::function<void()> tick) {
   };
 }
 
+bool IsTarHeader(std::string_view bytes) {
+  constexpr size_t kSumOffset = 148;
+  constexpr size_t kSumSize = 8;
+  if (bytes.size() < kTarBlock) return false;
+  const long stated =
+      std::strtol(std::string(bytes.substr(kSumOffset, kSumSize)).c_str(), nullptr, 8);
+  // Some old writers summed signed bytes.
+  long sum = 0;
+  long signed_sum = 0;
+  for (size_t i = 0; i < kTarBlock; ++i) {
+    const char byte = i - kSumOffset < kSumSize ? ' ' : bytes[i];
+    sum += static_cast<uint8_t>(byte);
+    signed_sum += static_cast<int8_t>(byte);
+  }
+  return stated == sum || stated == signed_sum;
+}
+
 ByteStream Decompressed(ByteStream input) {
   const auto start = std::make_shared<std::string>();
   for (std::string_view piece; start->size() < kTarBlock && !(piece = input()).empty();) {
@@ -128,18 +144,11 @@ ByteStream Decompressed(ByteStream input) {
   };
 
   // A tar starts with a file's name, which could look like anything.
-  if (start->size() >= kTarBlock &&
-      start->compare(kTarMagicOffset, kTarMagic.size(), kTarMagic) == 0) {
-    return whole;
-  }
+  if (IsTarHeader(*start) || start->find_first_not_of('\0') >= kTarBlock) return whole;
   if (start->starts_with("\x1F\x8B")) {
     return [gunzip = std::make_shared<Gunzip>(std::move(whole))] { return gunzip->Next(); };
   }
-  // The second of these is the skippable frame with which pzstd begins.
-  for (const char* magic : {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18", "\xFD\x37zXZ", "BZh"}) {
-    if (start->starts_with(magic)) return ThroughLibarchive(std::move(whole));
-  }
-  return whole;
+  return ThroughLibarchive(std::move(whole));
 }
 
 }  // namespace dsec

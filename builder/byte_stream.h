@@ -18,7 +18,10 @@ using ByteStream = std::function<std::string_view()>;
 // may throw to stop the wait.
 ByteStream StreamOfFile(int fd, std::function<void()> tick);
 
-// Undoes gzip, zstd, xz or bzip2, known by their first bytes, and passes anything else through.
+// Whether `bytes` start with a tar's header, of any age, whose checksum is right.
+bool IsTarHeader(std::string_view bytes);
+
+// Undoes any compression that libarchive knows, and passes anything else through.
 // The stream ends only after every checksum in it has been checked.
 ByteStream Decompressed(ByteStream input);
 

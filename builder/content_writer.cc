@@ -30,6 +30,7 @@ struct ContentWriter::Batch {
   struct Item {
     FileContent* file = nullptr;
     FileContent::Piece piece;
+    std::optional<ChunkPlace> checked;  // The copy in the store that it may share.
   };
 
   std::string plain;   // The items' bytes, back to back.
@@ -144,6 +145,21 @@ void ContentWriter::Process(Batch& batch) const {
     CompressChunk(plain, batch.stored);
     item.piece.location.stored_size = static_cast<uint32_t>(batch.stored.size() - before);
   }
+  CheckShared(batch);
+}
+
+// A copy that fails is never found again, since its pack then counts as damaged.
+void ContentWriter::CheckShared(Batch& batch) const {
+  std::vector<ChunkClaim> claims;
+  std::string_view rest = batch.plain;
+  for (Batch::Item& item : batch.items) {
+    const std::string_view plain = rest.substr(0, item.piece.size);
+    rest.remove_prefix(plain.size());
+    if (item.checked) continue;
+    item.checked = known_.Find(item.piece.digest);
+    if (item.checked) claims.push_back({item.piece.digest, item.piece.size, *item.checked, plain});
+  }
+  if (!claims.empty()) known_.checker().FindFalse(claims, Scrutiny::kUnguarded);
 }
 
 void ContentWriter::BeginStretch() {
@@ -163,6 +179,7 @@ std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
   std::unique_ptr<Batch> batch = std::move(submitted_.front());
   submitted_.pop_front();
   batch->processed.get();
+  CheckShared(*batch);  // Later batches may have led to more.
   size_t plain_end = 0;
   std::string_view rest = batch->stored;
   for (Batch::Item& item : batch->items) {
@@ -170,10 +187,14 @@ std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
     const std::string_view stored = rest.substr(0, piece.location.stored_size);
     rest.remove_prefix(stored.size());
     plain_end += piece.size;
-    const auto place = known_.Find(piece.digest);
-    if (!place) {
+    std::optional<ChunkPlace> place = item.checked;
+    if (place && known_.checker().IsDamaged(place->pack)) {
+      known_.checker().NoteLost(place->pack, piece.digest);
+      place.reset();
+    }
+    if (!place && !stored.empty()) {
       piece.location = packs_.Add(piece.digest, piece.size, stored);
-    } else if (scatter_.ShouldStoreAgain(*place)) {
+    } else if (!place || scatter_.ShouldStoreAgain(*place)) {
       std::string again;
       CompressChunk(std::string_view(batch->plain).substr(plain_end - piece.size, piece.size),
                     again);

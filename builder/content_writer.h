@@ -39,6 +39,7 @@ class ContentWriter {
   void Cut(size_t keep);
   void SubmitBatch();
   void Process(Batch& batch) const;
+  void CheckShared(Batch& batch) const;
   void BeginStretch();
   std::unique_ptr<Batch> CommitOldestBatch();
 

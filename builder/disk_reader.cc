@@ -27,6 +27,12 @@ SourceEntry Examine(int parent, std::string name, std::string path) {
   return entry;
 }
 
+bool IsDirectoryAt(int parent, const std::string& name) {
+  struct stat status{};
+  return fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         S_ISDIR(status.st_mode);
+}
+
 SourceEntry WithXattrs(SourceEntry entry) {
   ForEntry(entry.path, [&] { entry.xattrs = ReadXattrs(PathOfFd(entry.parent) / entry.name); });
   return entry;
@@ -64,10 +70,10 @@ void DiskReader::ForEachChild(const SourceEntry& directory,
   for (const std::string& name : ListDirectory(file.get(), directory.path)) {
     sink_.tick();
     // Asked first, since what is excluded may well come and go meanwhile.
-    if (sink_.rules.Excludes(prefix + name, false)) continue;
-    SourceEntry child = Examine(file.get(), name, prefix + name);
-    if (child.IsDirectory() && sink_.rules.Excludes(child.path, true)) continue;
-    visit(WithXattrs(std::move(child)));
+    if (!sink_.rules.exclude.empty() &&
+        sink_.rules.exclude.Cover(prefix + name, IsDirectoryAt(file.get(), name)))
+      continue;
+    visit(WithXattrs(Examine(file.get(), name, prefix + name)));
   }
 }
 

@@ -66,23 +66,18 @@ void ExportErofs(const StoredTree& tree, const ExportSink& sink) {
   image.metadata[erofs::kSuperblockOffset + offsetof(erofs::Superblock, extra_devices)] = 0;
   sink.file.Write(image.metadata);
 
-  const Manifest& manifest = image.manifest;
   ContentReader reader;
   auto location = image.locations.chunks.begin();
-  for (size_t page = 0; page < manifest.pages.size(); ++page) {
-    const std::string bytes =
-        image.chunk_list.substr(Manifest::PageOffset(page), manifest.PageSize(page));
-    for (const Chunk& chunk : manifest.DecodePage(page, bytes)) {
-      const auto& [layer, piece] = shown.SourceOf(*location++);
-      reader.Read(*layer, piece, [&sink, offset = chunk.offset](std::string_view data) {
-        sink.tick();
-        sink.file.ExtendTo(offset);
-        sink.file.Write(data);
-      });
-    }
+  for (const Chunk& chunk : image.Chunks()) {
+    const auto& [layer, piece] = shown.SourceOf(*location++);
+    reader.Read(*layer, piece, [&sink, offset = chunk.offset](std::string_view data) {
+      sink.tick();
+      sink.file.ExtendTo(offset);
+      sink.file.Write(data);
+    });
   }
   reader.Finish();
-  sink.file.ExtendTo(manifest.device_size);
+  sink.file.ExtendTo(image.manifest.device_size);
 }
 
 }  // namespace dsec

@@ -133,6 +133,11 @@ TreeNode& FileTree::Add(std::string_view path, Attributes attributes) {
   return node;
 }
 
+void FileTree::AddImplied(std::string_view path) {
+  CountEntry();
+  MakeDirectories(Resolve(path, true));
+}
+
 TreeNode& FileTree::AddSymlink(std::string_view path, Attributes attributes,
                                std::string_view target) {
   if (target.empty() || target.size() > limits::kLinkTarget) {

@@ -31,6 +31,8 @@ class FileTree {
   // A directory takes the attributes and keeps its entries. Anything else replaces what was there.
   // The node stays where it is for as long as the tree lives.
   TreeNode& Add(std::string_view path, Attributes attributes);
+  // A directory that only has to be there.
+  void AddImplied(std::string_view path);
   TreeNode& AddSymlink(std::string_view path, Attributes attributes, std::string_view target);
   void AddHardLink(std::string_view path, TreeNode& node);
   // Both act on the layers below, never on this one's own entries.

@@ -47,6 +47,14 @@ std::vector<std::string> LowerTree::NamesOfFile(const std::string& path) {
   return NamesOf(path);
 }
 
+bool LowerTree::HasRoomFor(const std::string& path) const {
+  if (layers_.empty()) return true;
+  for (std::string_view rest = path;;
+       rest = rest.substr(0, std::max(rest.rfind('/') + 1, size_t{1}) - 1)) {
+    if (const auto node = merged_.FindPath(rest, true)) return rest != path && node->IsDirectory();
+  }
+}
+
 bool LowerTree::WouldAnswer(const Answers& answers) {
   for (const auto& [question, answer] : answers) {
     if (Answer(question) != answer) return false;

@@ -30,6 +30,10 @@ class LowerTree {
   // Every name of the file at `path`. Empty for a directory.
   std::vector<std::string> NamesOfFile(const std::string& path);
 
+  // Whether nothing is at `path`, and no file is in its way. It may lead through links. The answer
+  // is not kept.
+  bool HasRoomFor(const std::string& path) const;
+
   const Answers& answers() const { return answers_; }
   bool WouldAnswer(const Answers& answers);
 

@@ -104,7 +104,7 @@ void SpooledTar::ForEachChild(const SourceEntry& directory,
   for (const auto& [name, number] : inodes_[directory.status.st_ino].entries) {
     sink_.tick();
     SourceEntry child = EntryOf(number, name, prefix + name);
-    if (!sink_.rules.Excludes(child.path, child.IsDirectory())) visit(std::move(child));
+    if (!sink_.rules.exclude.Cover(child.path, child.IsDirectory())) visit(std::move(child));
   }
 }
 

@@ -3,13 +3,13 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include "base/notice.h"
 #include "builder/sources.h"
 #include "builder/tar_acl.h"
 
 namespace dsec {
 namespace {
 
-constexpr size_t kEndMarkerSize = 1024;
 // libarchive keeps all of an entry's headers in memory. This is room for a map of a million holes.
 constexpr uint64_t kLargestHeaders = 32 * kMiB;
 
@@ -22,12 +22,14 @@ uint32_t Narrow(uint64_t number, std::string_view what) {
 }  // namespace
 
 TarReader::TarReader(ByteStream input)
-    : reader_(WithHeaderLimit(Decompressed(std::move(input))),
+    : reader_(Watched(Decompressed(std::move(input))),
               [](archive* handle) { archive_read_support_format_tar(handle); }) {}
 
-ByteStream TarReader::WithHeaderLimit(ByteStream input) {
+ByteStream TarReader::Watched(ByteStream input) {
   return [this, input = std::move(input)] {
+    end_.BeforePiece();
     const std::string_view piece = input();
+    end_.OnPiece(piece);
     if (header_bytes_) *header_bytes_ += piece.size();
     if (header_bytes_ > kLargestHeaders) {
       Fail("an entry's headers pass the limit of {}", FormatSize(kLargestHeaders));
@@ -57,18 +59,17 @@ bool TarReader::Next() {
   return true;
 }
 
+// Reading on also checks the compression's trailer.
 void TarReader::CheckEnd() {
-  // Reading on checks the compression's trailer. It also finds a header that was wiped to zeros,
-  // which would otherwise pass for the end and silently drop all that follows.
-  if (reader_.HasDataAfterEnd()) {
-    Fail(ErrorKind::kDamaged, "{}; make or copy it again",
-         path_.empty() ? "it is not a tar" : "it has data after the tar's end, so it is damaged");
-  }
-  // With no end marker, a tar must end between entries, not after a long name or PAX header.
-  const auto last_header = static_cast<uint64_t>(archive_read_header_position(reader_.get()));
-  if (reader_.data_end() > last_header &&
-      reader_.position() < reader_.data_end() + kEndMarkerSize) {
-    Fail(ErrorKind::kDamaged, "it is cut short in an entry's header; make or copy it again");
+  if (path_.empty() && reader_.HasDataAfterEnd())
+    Fail(ErrorKind::kDamaged, "it is not a tar; make or copy it again");
+  if (path_.empty()) return;
+  const TarEnd::Positions positions{
+      .after_entry = static_cast<uint64_t>(archive_read_header_position(reader_.get())),
+      .parsed = static_cast<uint64_t>(archive_filter_bytes(reader_.get(), -1)),
+      .read = reader_.position()};
+  if (end_.Check(positions, [this] { return reader_.NextPiece(); })) {
+    Warn(fmt::format("the stray bytes after the tar's last entry, {}, are ignored", path_));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "builder/archive_reader.h"
+#include "builder/tar_end.h"
 #include "layerstore/attributes.h"
 
 struct archive_entry;
@@ -32,10 +33,11 @@ class TarReader {
   void ReadData(const std::function<void(uint64_t offset, std::string_view bytes)>& take);
 
  private:
-  ByteStream WithHeaderLimit(ByteStream input);
+  ByteStream Watched(ByteStream input);
   void CheckEnd();
 
   std::optional<uint64_t> header_bytes_;  // Set while headers are read.
+  TarEnd end_;
   ArchiveReader reader_;
   archive_entry* entry_ = nullptr;
   std::string path_;

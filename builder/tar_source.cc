@@ -27,19 +27,19 @@ class TarSource {
     const std::string_view parent = path.substr(0, path.rfind('/') + 1);
     const std::string_view name = path.substr(parent.size());
     if (name == kOpaqueMarker) {
-      if (!rules.Excludes(parent, true)) tree.MakeOpaque(parent);
+      if (!rules.exclude.Cover(parent, true)) tree.MakeOpaque(parent);
       return nullptr;
     }
     if (name.starts_with(kWhiteoutPrefix)) {
       const std::string_view hidden = name.substr(kWhiteoutPrefix.size());
       if (hidden.empty() || hidden == "." || hidden == "..") Fail("this whiteout names no entry");
       const std::string hidden_path = std::string(parent).append(hidden);
-      if (!rules.Excludes(hidden_path, false)) tree.AddWhiteout(hidden_path);
+      if (!rules.exclude.Cover(hidden_path, false)) tree.AddWhiteout(hidden_path);
       return nullptr;
     }
-    if (rules.Excludes(path, tar_.IsDirectory())) return nullptr;
+    if (rules.exclude.Cover(path, tar_.IsDirectory())) return nullptr;
     if (const auto target = tar_.HardLinkTarget()) {
-      if (rules.Excludes(*target, false)) {
+      if (rules.exclude.Cover(*target, false)) {
         Fail("it is a hard link to {}, which is excluded; exclude both or neither", *target);
       }
       TreeNode& node = tree.FindLinkTarget(*target);

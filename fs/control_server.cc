@@ -62,7 +62,7 @@ class Connection {
         TryAs<AwaitRelease>(reply) || TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) ||
         TryAs<Status>(reply) || TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) ||
         TryAs<ProbeStore>(reply) || TryAs<Pin>(reply) || TryAs<CheckReads>(reply) ||
-        TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
+        TryAs<RenewLeases>(reply) || TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
       return reply;
     }
     Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");
@@ -123,6 +123,10 @@ class Connection {
 
   protocol::ProbeStore::Reply Handle(const protocol::ProbeStore& request) {
     return node_.ProbeStore(request.store);
+  }
+
+  StoreLease Handle(const protocol::RenewLeases& request) {
+    return node_.RenewLeases(request.store);
   }
 
   int64_t Handle(const protocol::Stop& /*request*/) {

@@ -24,6 +24,9 @@ enum WorkerDescriptor : int {
   kOwnProgram,  // Only when an earlier program stands in for one that does not start.
 };
 
+// The id under which systemd keeps the holder's own descriptors, in the order above.
+constexpr const char* kStoredHolder = "holder";
+
 // Set in that case, to the reason.
 constexpr const char* kStartProblemVariable = "DSECFSD_START_PROBLEM";
 
@@ -33,7 +36,8 @@ constexpr std::string_view kWorkerReady = "ready";
 constexpr int kWorkerStopped = 0;
 constexpr int kWorkerRestarts = 75;
 
-// Holds the node until it is stopped. Calls `on_ready` once it serves, or at once if another
+// Holds the node until it is stopped. SIGUSR1 leaves the mounts to the next holder instead.
+// Calls `on_ready` once it serves, or at once if another
 // holder does.
 void RunHolder(const NodeRoot& root, const std::vector<std::string>& worker_command,
                const std::function<void()>& on_ready);

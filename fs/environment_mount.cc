@@ -7,6 +7,7 @@
 #include "base/mount.h"
 #include "fs/node_client.h"
 #include "fs/overlay.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 
@@ -18,7 +19,7 @@ struct EnvironmentMount::State {
   Fd overlay;
 
   void Mount(NodeClient& client, const MountOptions& options) {
-    protocol::Acquire request{.stores = options.stores,
+    protocol::Acquire request{.stores = AddressesOf(options.stores),
                               .user = {options.environment, options.user},
                               .driver = options.driver,
                               .linger_milliseconds = options.linger.count(),

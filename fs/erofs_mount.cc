@@ -9,13 +9,18 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/units.h"
 #include "fs/run_apart.h"
-#include "layerstore/erofs_format.h"
 
 namespace dsec {
 namespace {
 
 constexpr unsigned long kFlags = MS_RDONLY | MS_NODEV | MS_NOSUID;
+
+// What O_DIRECT reads must be a multiple of, as on most disks.
+constexpr uint32_t kSectorSize = 512;
+// A loop device reads megabytes ahead by default, and all of that would have to be fetched.
+constexpr unsigned long kReadAheadSectors = 128 * kKiB / kSectorSize;
 
 struct Job {
   const char* metadata;
@@ -34,7 +39,7 @@ bool AttachLoop(const char* path, bool direct, LoopName& name) {
   const int file = open(path, O_RDONLY | O_CLOEXEC | (direct ? O_DIRECT : 0));
   const int control = file < 0 ? -1 : open("/dev/loop-control", O_RDWR | O_CLOEXEC);
   if (control < 0) return false;
-  loop_config config{.fd = static_cast<uint32_t>(file), .block_size = erofs::kBlockSize};
+  loop_config config{.fd = static_cast<uint32_t>(file), .block_size = kSectorSize};
   // Direct reads do not wait for each other.
   config.info.lo_flags =
       LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0);
@@ -43,7 +48,10 @@ bool AttachLoop(const char* path, bool direct, LoopName& name) {
     const int number = ioctl(control, LOOP_CTL_GET_FREE);
     std::snprintf(name, sizeof name, "/dev/loop%d", number);
     const int loop = number < 0 ? -1 : open(name, O_RDONLY | O_CLOEXEC);
-    if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) return true;
+    if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
+      if (!direct) ioctl(loop, BLKRASET, kReadAheadSectors);
+      return true;
+    }
     if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
   }
   return false;
@@ -78,8 +86,11 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
     RunApart([&job] { job.error = TryMount(job); });
     return job;
   };
-  Job job = attempt(driver == "loop");
-  if (job.error == ENOTBLK && driver == "auto") job = attempt(true);
+  // Loop devices come first, since EROFS refuses O_DIRECT on a mount straight from files.
+  Job job = attempt(true);
+  if (job.failed_at_loop && driver != "loop") {
+    if (const Job from_files = attempt(false); from_files.error != ENOTBLK) job = from_files;
+  }
   if (job.error == 0) return job.through_loops ? "loop" : "file";
 
   if (job.failed_at_loop) {
@@ -89,9 +100,6 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
     Fail(
         "this kernel has no EROFS; run `modprobe erofs` (on Ubuntu, from linux-modules-extra), or "
         "mount with driver=fuse");
-  }
-  if (job.error == ENOTBLK) {
-    Fail("driver=file needs Linux 6.12 or later, and a root on a disk; use driver=loop");
   }
   Fail("{}; `dmesg` has the kernel's reason", SystemError(job.error, "cannot mount EROFS").what());
 }

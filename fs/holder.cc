@@ -17,6 +17,7 @@
 #include "base/process.h"
 #include "base/socket.h"
 #include "fs/daemon.h"
+#include "fs/descriptor_store.h"
 #include "fs/keeper.h"
 #include "fs/log.h"
 #include "fs/request_journal.h"
@@ -150,19 +151,64 @@ void EmptyCache(const NodeRoot& root) {
   BestEffort([&] { EmptyDirectory(root.cache()); });
 }
 
-// Waits for one of `signals`, and returns whether it asks us to stop.
-bool AwaitStopOrEnd(const Fd& signals, const Process& worker, Keeper& keeper) {
+bool EndsHolder(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGUSR1; }
+
+// What a mount needs in order to stay alive.
+struct Held {
+  Fd lock;  // First, so that it is released last.
+  Mount run;
+  Fd connection;
+  Fd journal;
+  Fd listener;
+  Fd watches;
+  KeptItems kept;
+};
+
+// With no lock if another holder serves.
+Held HoldAnew(const NodeRoot& root) {
+  Held held{LockRoot(root)};
+  if (!held.lock) return held;
+  held.run = MakeRunDirectory(root);
+  held.connection = MountDevices(root);
+  held.journal = RequestJournal::Make();
+  held.watches = Fd(Check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "cannot start inotify"));
+  held.listener = ListenAt(root.socket());
+  return held;
+}
+
+// From the holder before, if systemd has kept all that it had for this root.
+std::optional<Held> Inherit(const NodeRoot& root) {
+  KeptItems items = TakeStoredItems();
+  const auto own = items.extract(kStoredHolder);
+  std::error_code absent;
+  if (own && own.mapped().bytes == root.path() && exists(root.worker_command(), absent)) {
+    std::vector<Fd>& found = own.mapped().descriptors;
+    pollfd connection{found.at(0).get(), 0, 0};
+    if (poll(&connection, 1, 0) == 0) {
+      return Held{std::move(found.at(4)), geteuid() == 0 ? Mount(root.run()) : Mount(),
+                  std::move(found[0]),    std::move(found[1]),
+                  std::move(found[2]),    std::move(found[3]),
+                  std::move(items)};
+    }
+  }
+  if (own) DropStoredItem(kStoredHolder);
+  for (const auto& [id, item] : items) DropStoredItem(id);
+  return std::nullopt;
+}
+
+// Waits for one of `signals`. Returns it if it ends the holder, or 0 once the worker has ended.
+int AwaitStopOrEnd(const Fd& signals, const Process& worker, Keeper& keeper) {
   for (;;) {
     siginfo_t ended{};
     waitid(P_PID, worker.pid(), &ended, WEXITED | WNOHANG | WNOWAIT);
     pollfd sources[] = {{signals.get(), POLLIN}, {keeper.channel(), POLLIN}};
     // What a worker sent just before its end must be kept too.
-    if (poll(sources, std::size(sources), ended.si_pid != 0 ? 0 : -1) == 0) return false;
+    if (poll(sources, std::size(sources), ended.si_pid != 0 ? 0 : -1) == 0) return 0;
     if (sources[1].revents != 0) keeper.Receive();
     signalfd_siginfo signal{};
     if (sources[0].revents != 0 && read(signals.get(), &signal, sizeof signal) > 0 &&
-        (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT)) {
-      return true;
+        EndsHolder(static_cast<int>(signal.ssi_signo))) {
+      return static_cast<int>(signal.ssi_signo);
     }
   }
 }
@@ -176,41 +222,42 @@ void SetWorkerCommand(const NodeRoot& root, const Command& command) {
 void RunHolder(const NodeRoot& root, const Command& worker_command,
                const std::function<void()>& on_ready) {
   root.Prepare();
-  const Fd lock = LockRoot(root);
-  if (!lock) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGUSR1})
+    sigaddset(&signals, signal);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  RaiseDescriptorLimit();
+  std::optional<Held> inherited = Inherit(root);
+  // If this start fails, the next one may still take the mounts over.
+  const Path inherited_run = inherited ? inherited->run.Release() : Path();
+  Held held = inherited ? std::move(*inherited) : HoldAnew(root);
+  if (!held.lock) {
     on_ready();
     return;
   }
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE}) sigaddset(&signals, signal);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  const Fd arrived(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
-  RaiseDescriptorLimit();
 
-  const Mount run = MakeRunDirectory(root);
-  const Fd connection = MountDevices(root);
-  const Fd journal = RequestJournal::Make();
-  const Fd watches(Check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "cannot start inotify"));
-  const Fd listener = ListenAt(root.socket());
-  const SpawnOptions spawn{.descriptors = {{kFuseConnection, connection.get()},
-                                           {kFuseJournal, journal.get()},
-                                           {kControlSocket, listener.get()},
-                                           {kLeaseWatches, watches.get()},
-                                           {kRootLock, lock.get()}},
+  const Fd arrived(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
+  const SpawnOptions spawn{.descriptors = {{kFuseConnection, held.connection.get()},
+                                           {kFuseJournal, held.journal.get()},
+                                           {kControlSocket, held.listener.get()},
+                                           {kLeaseWatches, held.watches.get()},
+                                           {kRootLock, held.lock.get()}},
                            .directory = "/"};
   SetWorkerCommand(root, worker_command);
-  Keeper keeper;
+  Keeper keeper(std::move(held.kept));
   Process worker = StartWorker(worker_command, spawn, keeper);
+  if (inherited) held.run = Mount(inherited_run);
   KnownGood good(worker_command, worker);
   on_ready();
 
   Clock::time_point forget_crash;
   for (;;) {
-    const bool stop = AwaitStopOrEnd(arrived, worker, keeper);
-    if (stop) worker.Signal(SIGINT);
+    const int stop = AwaitStopOrEnd(arrived, worker, keeper);
+    if (stop == SIGUSR1) held.run.Release();
+    if (stop != 0) worker.Signal(stop == SIGUSR1 ? SIGTERM : SIGINT);
     const int status = worker.Wait();
-    if (stop || status == kWorkerStopped) return;
+    if (stop != 0 || status == kWorkerStopped) return;
     if (status != kWorkerRestarts)
       Log(Severity::kError, "worker_ended", {{"status", std::to_string(status)}});
     if (IsCrash(status) && Clock::now() < std::exchange(forget_crash, Clock::now() + kCrashMemory))
@@ -218,7 +265,8 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
     while ((worker = ReplaceWorker(root, spawn, keeper, good)).pid() < 0) {
       const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};
       const int signal = sigtimedwait(&signals, nullptr, &pause);
-      if (signal == SIGTERM || signal == SIGINT) return;
+      if (signal == SIGUSR1) held.run.Release();
+      if (EndsHolder(signal)) return;
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "fs/keeper.h"
 
 #include "base/error.h"
+#include "fs/descriptor_store.h"
 
 namespace dsec {
 namespace {
@@ -9,6 +10,13 @@ namespace {
 void Send(int channel, const std::string& id, const std::string& record,
           const std::vector<int>& descriptors) {
   SendMessage(channel, id + '\0' + record, descriptors);
+}
+
+std::vector<int> NumbersOf(const Message& item) {
+  std::vector<int> numbers;
+  numbers.reserve(item.descriptors.size());
+  for (const Fd& descriptor : item.descriptors) numbers.push_back(descriptor.get());
+  return numbers;
 }
 
 // Returns false at the end of the channel, or of a hand-over, which is an empty id.
@@ -36,12 +44,7 @@ Fd Keeper::Connect() {
 void Keeper::HandOver() const {
   // If the worker has ended, its report says why.
   BestEffort([this] {
-    for (const auto& [id, item] : items_) {
-      std::vector<int> descriptors;
-      descriptors.reserve(item.descriptors.size());
-      for (const Fd& descriptor : item.descriptors) descriptors.push_back(descriptor.get());
-      Send(channel(), id, item.bytes, descriptors);
-    }
+    for (const auto& [id, item] : items_) Send(channel(), id, item.bytes, NumbersOf(item));
     Send(channel(), "", "", {});
   });
 }
@@ -54,6 +57,7 @@ bool Keeper::Receive() {
 KeptItems KeeperClient::TakeOver() const {
   KeptItems items;
   while (ReceiveInto(channel_, items)) continue;
+  for (const auto& [id, item] : items) StoreItem(id, item.bytes, NumbersOf(item));
   return items;
 }
 
@@ -61,6 +65,8 @@ void KeeperClient::Keep(const std::string& id, const std::string& record,
                         const std::vector<int>& descriptors) {
   const std::scoped_lock lock(mutex_);
   BestEffort([&] { Send(channel_, id, record, descriptors); });
+  BestEffort(
+      [&] { descriptors.empty() ? DropStoredItem(id) : StoreItem(id, record, descriptors); });
 }
 
 }  // namespace dsec

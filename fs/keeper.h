@@ -16,6 +16,8 @@ using KeptItems = std::map<std::string, Message>;
 // The holder's side.
 class Keeper {
  public:
+  explicit Keeper(KeptItems items) : items_(std::move(items)) {}
+
   // Starts on a new worker, and returns that one's end of the channel.
   Fd Connect();
   // Sends it all that is kept.
@@ -30,7 +32,8 @@ class Keeper {
   KeptItems items_;
 };
 
-// The worker's side. A holder that has been killed is no error. Safe for concurrent use.
+// The worker's side, which leaves everything with systemd too. A holder that has been killed is no
+// error. Safe for concurrent use.
 class KeeperClient {
  public:
   explicit KeeperClient(int channel) : channel_(channel) {}

@@ -1,5 +1,7 @@
 #include "fs/layer.h"
 
+#include <algorithm>
+
 #include "fs/profile_player.h"
 
 namespace dsec {
@@ -20,7 +22,10 @@ void Layer::Load() {
   const std::scoped_lock lock(load_mutex_);
   if (loaded_) return;
   // All who waited for a load share its failure, instead of each waiting for the store in turn.
-  if (load_error_ && asked < load_failed_) throw Error(*load_error_);
+  // That says nothing about the stores or the keys that they have brought along.
+  const std::vector<Fetcher*> stores = supply_->fetchers();
+  if (load_error_ && asked < load_failed_ && std::ranges::is_permutation(stores, failed_stores_))
+    throw Error(*load_error_);
   try {
     files_ = std::make_shared<LayerFiles>(directory_, name_, supply_->stores(), [&] {
       if (player_) player_->Wake();
@@ -29,6 +34,7 @@ void Layer::Load() {
   } catch (const Error& error) {
     load_error_ = error;
     load_failed_ = Clock::now();
+    failed_stores_ = stores;
     throw;
   }
   index_ = std::make_shared<ChunkIndex>(

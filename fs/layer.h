@@ -57,6 +57,7 @@ class Layer {
   std::mutex load_mutex_;  // Guards all below until loaded_ is set.
   std::optional<Error> load_error_;
   Clock::time_point load_failed_;
+  std::vector<Fetcher*> failed_stores_;
   std::shared_ptr<const LayerFiles> files_;
   std::shared_ptr<ChunkIndex> index_;
   std::atomic<bool> loaded_ = false;

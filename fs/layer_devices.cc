@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "fs/node_client.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
@@ -24,7 +25,7 @@ Fd MakeAnchor() {
 
 LayerDevices Acquire(NodeClient& client, const MountOptions& options) {
   protocol::Acquire::Reply reply =
-      client.Call(protocol::AcquireFlat{{.stores = options.stores,
+      client.Call(protocol::AcquireFlat{{.stores = AddressesOf(options.stores),
                                          .user = {options.environment, options.user},
                                          .driver = protocol::kFlatDriver,
                                          .linger_milliseconds = options.linger.count(),

@@ -24,6 +24,10 @@ LayerFiles::LayerFiles(const Path& directory, const LayerRef& layer, const Store
 
 LayerFiles::~LayerFiles() { utimensat(AT_FDCWD, manifest_path_.c_str(), nullptr, 0); }
 
+bool LayerFiles::IsIn(const Path& directory, const Digest& layer) {
+  return access((directory / (layer.Hex() + ".manifest")).c_str(), F_OK) == 0;
+}
+
 void LayerFiles::LoadLocal(const Digest& layer) {
   const std::string object = ReadFile(manifest_path_);
   if (Sha256(object) != layer) Fail(ErrorKind::kDamaged, "the manifest does not match its digest");

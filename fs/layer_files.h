@@ -20,6 +20,8 @@ class LayerFiles {
   // Leaves the time of the last use on the copy.
   ~LayerFiles();
 
+  static bool IsIn(const Path& directory, const Digest& layer);
+
   const Manifest& manifest() const { return manifest_; }
   const ErofsReader& image() const { return *image_; }
   std::string_view metadata() const { return metadata_->bytes(); }

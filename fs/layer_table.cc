@@ -1,9 +1,12 @@
 #include "fs/layer_table.h"
 
+#include <unistd.h>
+
 #include <bit>
 
 #include "base/process.h"
 #include "fs/profile_player.h"
+#include "layerstore/keys.h"
 
 namespace dsec {
 namespace {
@@ -18,45 +21,39 @@ constexpr size_t kMaxBackgroundThreads = 1024;
 LayerTable::LayerTable(Options options)
     : options_(std::move(options)),
       cache_(options_.cache_directory, options_.cache_size, kMemoryCacheSize),
+      stores_(options_.open_store, cache_),
       helpers_(CoreCount()),
       background_(kMaxBackgroundThreads) {}
 
 LayerTable::~LayerTable() {
   // The pools and the fetchers give each other work. After the stop, fetchers give no more.
   stop_.request_stop();
-  for (const auto& [location, fetcher] : fetchers_) fetcher->Stop();
+  for (Fetcher* fetcher : stores_.All()) fetcher->Stop();
   background_.AwaitIdle();
   helpers_.AwaitIdle();
-  for (const auto& [location, fetcher] : fetchers_) fetcher->Stop();
+  for (Fetcher* fetcher : stores_.All()) fetcher->Stop();
 }
 
-std::vector<Fetcher*> LayerTable::FetchersFor(const std::vector<std::string>& locations) {
-  if (locations.empty()) Fail(ErrorKind::kUsage, "no store was given; give one with --store");
-  std::vector<Fetcher*> fetchers;
+std::vector<Fetcher*> LayerTable::RescuedCopy(const Digest& digest) {
+  const Path manifest = options_.rescued / keys::Manifest(digest);
+  if (options_.rescued.empty() || access(manifest.c_str(), F_OK) != 0) return {};
+  return stores_.Open({options_.rescued});
+}
+
+std::shared_ptr<Layer> LayerTable::Find(const Digest& layer) {
   const std::scoped_lock lock(mutex_);
-  for (const std::string& location : locations) {
-    if (!fetchers_.contains(location)) {
-      fetchers_.emplace(location, std::make_unique<Fetcher>(options_.open_store(location), cache_));
-    }
-    fetchers.push_back(fetchers_.at(location).get());
-  }
-  return fetchers;
+  const auto found = layers_.find(layer);
+  return found != layers_.end() ? found->second.lock() : nullptr;
 }
 
-StoreList LayerTable::Stores(const std::vector<std::string>& locations) {
-  StoreList stores;
-  for (const Fetcher* fetcher : FetchersFor(locations)) stores.push_back(fetcher->store());
-  return stores;
-}
-
-std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
-                                        const std::vector<std::string>& stores) {
-  const std::vector<Fetcher*> fetchers = FetchersFor(stores);
+std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name, const std::vector<Fetcher*>& stores) {
+  const std::vector<Fetcher*> rescued = RescuedCopy(*name.digest());
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
   if (!layer) {
-    const ReadContext context{cache_, background_, options_.read_deadline, stop_.get_token(),
-                              options_.failed_reads};
+    const ReadContext context{
+        cache_,  background_, options_.read_deadline, stop_.get_token(), options_.failed_reads,
+        &stores_};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
     if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));
@@ -65,7 +62,8 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
       std::erase_if(layers_, [](const auto& entry) { return entry.second.expired(); });
     }
   }
-  layer->supply().UseStores(fetchers);
+  layer->supply().UseStores(stores);
+  layer->supply().AddStores(rescued);
   return layer;
 }
 
@@ -91,8 +89,7 @@ std::map<std::string, uint64_t> LayerTable::Counters() {
                                               {"fetched_bytes", 0},
                                               {"requests", 0},
                                               {"failed_requests", 0}};
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [location, fetcher] : fetchers_) {
+  for (const Fetcher* fetcher : stores_.All()) {
     counters["fetched_bytes"] += fetcher->store()->bytes();
     counters["requests"] += fetcher->store()->requests();
     counters["failed_requests"] += fetcher->store()->failures();

@@ -11,7 +11,7 @@
 
 namespace dsec {
 
-// The read side of a node, put together: its cache, one fetcher a store, and one Layer a digest.
+// The read side of a node, put together: its cache, its stores, and one Layer a digest.
 // Safe for concurrent use. All that it hands out must be dropped before it is destroyed.
 class LayerTable {
  public:
@@ -20,18 +20,24 @@ class LayerTable {
     Path layer_directory;
     uint64_t cache_size = 0;
     Duration read_deadline = std::chrono::seconds(60);
-    std::function<std::shared_ptr<ObjectStore>(const std::string&)> open_store = OpenStore;
+    StoreTable::Opener open_store = OpenStore;
     bool use_profiles = true;
     Path failed_reads;
+    Path rescued;  // A directory store, which is the last to be tried for the layers that it has.
   };
 
   explicit LayerTable(Options options);
   ~LayerTable();
 
-  // Reads through these are counted, and teach the node how far each store is.
-  StoreList Stores(const std::vector<std::string>& locations);
   // Not loaded yet, unless someone else holds it. `name` is pinned.
-  std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<std::string>& stores);
+  std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<Fetcher*>& stores);
+  std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<std::string>& addresses) {
+    return Open(name, stores_.Open(addresses));
+  }
+  // The store of rescued content, if it has that layer or environment.
+  std::vector<Fetcher*> RescuedCopy(const Digest& digest);
+  // Null unless someone holds it.
+  std::shared_ptr<Layer> Find(const Digest& layer);
   std::shared_ptr<Device> NewDevice(std::shared_ptr<Layer> layer,
                                     Device::Form form = Device::Form::kData);
 
@@ -40,19 +46,19 @@ class LayerTable {
 
   // By the names that `dsecfsd status` shows.
   std::map<std::string, uint64_t> Counters();
+  uint64_t read_errors() const { return counters_.errors; }
+  StoreTable& stores() { return stores_; }
   NodeCache& cache() { return cache_; }
   ThreadPool& background() { return background_; }
 
  private:
-  std::vector<Fetcher*> FetchersFor(const std::vector<std::string>& locations);
-
   const Options options_;
   NodeCache cache_;
   ReadCounters counters_;
   std::stop_source stop_;
+  StoreTable stores_;
 
-  std::mutex mutex_;  // Guards the two below.
-  std::map<std::string, std::unique_ptr<Fetcher>> fetchers_;
+  std::mutex mutex_;  // Guards the one below.
   std::unordered_map<Digest, std::weak_ptr<Layer>> layers_;
 
   ThreadPool helpers_;

@@ -166,6 +166,22 @@ std::vector<protocol::User> LeaseTable::List() {
   return users;
 }
 
+std::vector<StoreLease::Use> LeaseTable::LayersInUse() {
+  ReadEvents();
+  std::vector<StoreLease::Use> uses;
+  std::set<const Layer*> seen;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, lease] : leases_) {
+    if (lease->over) continue;
+    for (const MountTable::Use& use : lease->uses) {
+      const Layer& layer = use.device->layer();
+      if (seen.insert(&layer).second)
+        uses.push_back({layer.name(), lease->record.user.description});
+    }
+  }
+  return uses;
+}
+
 void LeaseTable::AwaitEnded() {
   ReadEvents();
   std::unique_lock lock(mutex_);

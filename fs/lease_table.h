@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "fs/mount_table.h"
+#include "layerstore/garbage.h"
 
 namespace dsec {
 
@@ -41,6 +42,8 @@ class LeaseTable {
   void RemoveAbandoned();
   // Of the leases that are in use.
   std::vector<protocol::User> List();
+  // Each of their layers once, with one of its users.
+  std::vector<StoreLease::Use> LayersInUse();
   // Returns when those that are not in use have been cleaned up.
   void AwaitEnded();
 

@@ -18,6 +18,16 @@ MeteredStore::Link MeteredStore::link() const {
   return {latency_.value_or(0), sample_bytes_ / sample_seconds_};
 }
 
+void MeteredStore::Replace(std::shared_ptr<ObjectStore> store) {
+  const std::scoped_lock lock(mutex_);
+  store_ = std::move(store);
+}
+
+std::shared_ptr<ObjectStore> MeteredStore::inner() const {
+  const std::scoped_lock lock(mutex_);
+  return store_;
+}
+
 void MeteredStore::Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) {
   ++requests_;
   const Clock::time_point start = Clock::now();
@@ -27,7 +37,7 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
     if (started) --flowing_;
   });
   try {
-    store_->Read(key, options, [&](std::string_view piece) {
+    inner()->Read(key, options, [&](std::string_view piece) {
       NotePiece(piece.size(),
                 std::exchange(started, true) ? std::nullopt : std::optional(SecondsSince(start)));
       sink(piece);

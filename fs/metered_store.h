@@ -27,29 +27,35 @@ class MeteredStore final : public ObjectStore {
   // Those that met an outage or a refusal.
   uint64_t failures() const { return failures_; }
 
-  std::string Name() const override { return store_->Name(); }
-  bool IsLocal() const override { return store_->IsLocal(); }
-  bool IsWritable() const override { return store_->IsWritable(); }
+  // With one that reaches the same store.
+  void Replace(std::shared_ptr<ObjectStore> store);
+
+  std::string Identity() override { return inner()->Identity(); }
+  bool GuardsContent() const override { return inner()->GuardsContent(); }
+  std::string Name() const override { return inner()->Name(); }
+  bool IsLocal() const override { return inner()->IsLocal(); }
+  bool IsWritable() const override { return inner()->IsWritable(); }
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override;
-  std::optional<uint64_t> Size(const std::string& key) override { return store_->Size(key); }
+  std::optional<uint64_t> Size(const std::string& key) override { return inner()->Size(key); }
   bool Create(const std::string& key, std::string_view bytes) override {
-    return store_->Create(key, bytes);
+    return inner()->Create(key, bytes);
   }
-  void Put(const std::string& key, std::string_view bytes) override { store_->Put(key, bytes); }
-  void Delete(const std::string& key) override { store_->Delete(key); }
+  void Put(const std::string& key, std::string_view bytes) override { inner()->Put(key, bytes); }
+  void Delete(const std::string& key) override { inner()->Delete(key); }
   void Scan(const std::string& folder, const ObjectVisitor& visit) override {
-    store_->Scan(folder, visit);
+    inner()->Scan(folder, visit);
   }
 
  private:
+  std::shared_ptr<ObjectStore> inner() const;
   void NotePiece(size_t size, std::optional<double> latency);
 
-  const std::shared_ptr<ObjectStore> store_;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<uint64_t> failures_ = 0;
 
   mutable std::mutex mutex_;  // Guards all below.
+  std::shared_ptr<ObjectStore> store_;
   std::optional<double> latency_;
   int flowing_ = 0;  // Reads that have had their first byte and not their last.
   Clock::time_point last_piece_;

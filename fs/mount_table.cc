@@ -17,6 +17,9 @@ constexpr ObjectType kFlatRecordType{"fl", "record of a flat file"};
 // A new worker does not know how long its predecessor meant to keep an idle mount.
 constexpr Duration kLingerAfterRestart = std::chrono::seconds(30);
 
+// Temporary keys make a new address every hour.
+constexpr size_t kMaxRecordedStores = 16;
+
 // Random, so that no number is ever used twice and no counter has to outlive the worker.
 uint64_t NewInodeNumber() { return std::stoull(RandomHex(7), nullptr, 16) + 2; }
 
@@ -24,7 +27,8 @@ uint64_t NewInodeNumber() { return std::stoull(RandomHex(7), nullptr, 16) + 2; }
 // Returns whether `stores` changed.
 bool PutFirst(std::vector<std::string> first, std::vector<std::string>& stores) {
   for (const std::string& store : stores) {
-    if (std::ranges::count(first, store) == 0) first.push_back(store);
+    if (std::ranges::count(first, store) == 0 && first.size() < kMaxRecordedStores)
+      first.push_back(store);
   }
   return std::exchange(stores, first) != first;
 }
@@ -55,12 +59,13 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
   const std::scoped_lock lock(mutex_);
   const auto record = [&](uint64_t id, const Request& recorded) {
     ReplaceFile(root_.mount_records() / std::to_string(id),
-                Seal(recorded.flat() ? kFlatRecordType : kRecordType, EncodeFields(recorded)));
+                Seal(recorded.flat() ? kFlatRecordType : kRecordType, EncodeFields(recorded)),
+                0600);
   };
   for (auto& [id, entry] : entries_) {
     if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
-        (request.driver == "auto" ? !entry.request.flat()
-                                  : request.driver == entry.request.driver)) {
+        (request.flat() || request.driver == "loop" ? request.driver == entry.request.driver
+                                                    : !entry.request.flat())) {
       if (PutFirst(request.stores, entry.request.stores)) record(id, entry.request);
       return UseOf(id, linger);
     }

@@ -1,26 +1,33 @@
 #pragma once
 
-#include "base/fd.h"
 #include "base/thread_pool.h"
+#include "fs/layer_table.h"
+#include "fs/node_root.h"
 #include "layerstore/refs.h"
-#include "layerstore/store_list.h"
 
 namespace dsec {
 
-// What names stood for when a node last asked. Safe for concurrent use.
+// What names stood for when a node last asked, and that the store had their content then. Safe for
+// concurrent use.
 class NameCache {
  public:
-  NameCache(Path directory, Duration time_to_live, ThreadPool& background)
-      : directory_(std::move(directory)), time_to_live_(time_to_live), background_(background) {}
+  NameCache(NodeRoot root, Duration time_to_live, LayerTable& layers)
+      : root_(std::move(root)), time_to_live_(time_to_live), layers_(layers) {}
 
-  // Never asks twice about a digest, and always asks about `latest`. Another version is trusted
-  // for the time to live, and beyond it while the store is down.
-  Ref LookUp(const StoreList& stores, const LayerRef& name) const;
+  // Always asks about `latest`. Any other answer is trusted for the time to live, and beyond it
+  // while the store is down.
+  Ref LookUp(const std::vector<Fetcher*>& stores, const LayerRef& name) const;
 
  private:
-  const Path directory_;
+  Path FileOf(const std::vector<Fetcher*>& stores, const LayerRef& name) const;
+  Ref Ask(const std::vector<Fetcher*>& stores, const LayerRef& name,
+          const std::optional<Ref>& known) const;
+  void ConfirmContent(const std::vector<Fetcher*>& stores, const Ref& ref) const;
+  StoreList WithRescued(std::vector<Fetcher*> stores, const Digest& digest) const;
+
+  const NodeRoot root_;
   const Duration time_to_live_;
-  ThreadPool& background_;
+  LayerTable& layers_;
 };
 
 }  // namespace dsec

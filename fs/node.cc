@@ -7,12 +7,14 @@
 #include "base/files.h"
 #include "base/mount.h"
 #include "base/text.h"
+#include "fs/content_in_use.h"
 #include "fs/failed_reads.h"
 #include "fs/housekeeping.h"
 #include "fs/log.h"
 #include "fs/metrics.h"
 #include "fs/prefetch.h"
 #include "fs/profile_recorder.h"
+#include "fs/rescue.h"
 #include "layerstore/resolve.h"
 
 namespace dsec {
@@ -23,6 +25,9 @@ constexpr size_t kLayersPrefetchedAtOnce = 4;
 constexpr int kMaxPrefetchPasses = 8;
 constexpr Duration kTrimInterval = std::chrono::minutes(1);
 constexpr uint64_t kLeastMetadataRoom = 64 * kMiB;
+// A collector waits eleven minutes between its mark and its deletes.
+constexpr Duration kLongestRescueInterval = std::chrono::minutes(5);
+constexpr Duration kShortestRescueInterval = std::chrono::seconds(2);
 // Of thousands, a refusal names this many.
 constexpr size_t kUsersNamed = 5;
 
@@ -42,11 +47,15 @@ Node::Node(const NodeRoot& root, const WorkerOptions& options)
                .cache_size = options.cache_size,
                .read_deadline = options.read_deadline,
                .use_profiles = options.use_profiles,
-               .failed_reads = root.failed_reads()}),
-      names_(root.names(), options.name_ttl, layers_.background()),
+               .failed_reads = root.failed_reads(),
+               .rescued = root.rescued()}),
+      names_(root, options.name_ttl, layers_),
       mounts_(root, layers_, devices_),
       leases_(root, kLeaseWatches, mounts_, layers_.background()),
-      trees_(layers_, kKeeperChannel) {
+      trees_(layers_, kKeeperChannel),
+      store_leases_(root.path(), layers_.stores()) {
+  root.Prepare();  // The holder may be of an earlier release.
+  layers_.stores().RememberIn(root.store_addresses());
   if (geteuid() == 0) devices_.Start(Fd(kFuseConnection), Fd(kFuseJournal));
   ExposeMetricsIfAsked();
 }
@@ -67,6 +76,35 @@ void Node::ExposeMetricsIfAsked() {
 
 void Node::Tidy() {
   mounts_.ReleaseIdle();
+  // The read may have failed because a name is remembered whose content has been collected.
+  const uint64_t read_errors = layers_.read_errors();
+  if (read_errors_seen_.exchange(read_errors) != read_errors) root_.DoubtNames();
+  BestEffort([this] { TrimIfDue(); });
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kWhenDue);
+  RescueIfDue();
+}
+
+std::vector<ContentInUse> Node::InUse() {
+  return FindContentInUse(root_, layers_, leases_, trees_);
+}
+
+StoreLease Node::RenewLeases(const std::string& address) {
+  layers_.stores().Open({address});
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kNow);
+  StoreLease lease{UnixSeconds(), store_leases_.node()};
+  for (ContentInUse& content : InUse()) lease.uses.push_back(std::move(content.use));
+  return lease;
+}
+
+void Node::RescueIfDue() {
+  const std::unique_lock lock(rescue_mutex_, std::try_to_lock);
+  if (!lock || Clock::now() < next_rescue_) return;
+  next_rescue_ = Clock::now() +
+                 std::clamp(options_.name_ttl / 2, kShortestRescueInterval, kLongestRescueInterval);
+  RescueWhatIsLeaving(InUse(), store_leases_, layers_, root_.rescued());
+}
+
+void Node::TrimIfDue() {
   const std::unique_lock lock(tidy_mutex_, std::try_to_lock);
   if (!lock || Clock::now() < next_trim_) return;
   next_trim_ = Clock::now() + std::min(options_.metadata_ttl / 2, kTrimInterval);
@@ -78,34 +116,49 @@ void Node::Tidy() {
                std::max(options_.cache_size / 10, kLeastMetadataRoom));
 }
 
-std::pair<Environment, std::optional<Environment>> Node::Resolve(
-    const std::string& environment, const std::optional<std::string>& lender,
-    const std::vector<std::string>& stores) {
-  const StoreList opened = layers_.Stores(stores);
-  Environment resolved[2];
+Node::Loaded Node::Resolve(const std::string& environment, const std::optional<std::string>& lender,
+                           const std::vector<Fetcher*>& stores) {
+  Loaded loaded;
   ParallelFor(lender ? 2 : 1, 2, [&](size_t i) {
-    resolved[i] = dsec::Resolve(ParseEnvironment(i == 0 ? environment : *lender),
-                                [&](const LayerRef& name) { return names_.LookUp(opened, name); });
+    (i == 0 ? loaded.environment : loaded.lender.emplace()) =
+        dsec::Resolve(ParseEnvironment(i == 0 ? environment : *lender),
+                      [&](const LayerRef& name) { return names_.LookUp(stores, name); });
   });
-  if (!lender) return {std::move(resolved[0]), std::nullopt};
-  return {std::move(resolved[0]), std::move(resolved[1])};
+  return loaded;
 }
 
-Node::Layers Node::Load(const Environment& environment, const std::vector<std::string>& stores,
-                        const std::optional<ProfilePlayer::Job>& job) {
-  Layers layers;
+void Node::LoadLayers(Loaded& loaded, const std::vector<Fetcher*>& stores,
+                      std::optional<ProfilePlayer::Job> job) {
+  if (job) job->lender = loaded.lender;
   Layers unloaded;
-  for (const LayerRef& name : environment.layers) {
-    const std::shared_ptr<Layer>& layer = layers.emplace_back(layers_.Open(name, stores));
+  for (const LayerRef& name : loaded.environment.layers) {
+    const std::shared_ptr<Layer>& layer = loaded.layers.emplace_back(layers_.Open(name, stores));
     if (job && layer->player() != nullptr) layer->player()->Expect(*job);
     if (!layer->loaded()) unloaded.push_back(layer);
   }
   ParallelFor(unloaded.size(), kMaxLayers, [&](size_t i) { unloaded[i]->Load(); });
-  return layers;
 }
 
-std::shared_ptr<ObjectStore> Node::StoreForProfiles(const std::vector<std::string>& stores) {
-  const StoreList opened = layers_.Stores(stores);
+Node::Loaded Node::Load(const std::string& environment, const std::optional<std::string>& lender,
+                        const std::vector<std::string>& addresses,
+                        const std::optional<ProfilePlayer::Job>& job) {
+  const std::vector<Fetcher*> stores = layers_.stores().Open(addresses);
+  for (bool again = false;; again = true) {
+    Loaded loaded = Resolve(environment, lender, stores);
+    if (job) CheckArchitecture(loaded.environment, environment);
+    try {
+      LoadLayers(loaded, stores, job);
+      return loaded;
+    } catch (const Error& error) {
+      // A name that was remembered may stand for something else by now.
+      if (again || error.kind() != ErrorKind::kNotFound) throw;
+      root_.DoubtNames();
+    }
+  }
+}
+
+std::shared_ptr<ObjectStore> Node::StoreForProfiles(const std::vector<std::string>& addresses) {
+  const StoreList opened = StoresOf(layers_.stores().Open(addresses));
   for (const std::shared_ptr<ObjectStore>& store : opened) {
     if (store->IsWritable() && IsStore(*store)) return store;
   }
@@ -131,15 +184,13 @@ std::shared_ptr<const Composition> Node::Compose(const Environment& environment,
 }
 
 protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts) {
-  const auto [environment, lender] =
-      Resolve(request.user.environment, request.profile_from, request.stores);
-  CheckArchitecture(environment, request.user.environment);
   Recording recording{CommandId(request.command)};
+  ProfilePlayer::Job job;
+  if (!request.command.empty()) job.command = recording.command;
+  const auto [environment, lender, layers] =
+      Load(request.user.environment, request.profile_from, request.stores, job);
   // Before the job runs, not after.
   if (request.record) recording.store = StoreForProfiles(request.stores);
-  ProfilePlayer::Job job{.lender = lender};
-  if (!request.command.empty()) job.command = recording.command;
-  const Layers layers = Load(environment, request.stores, job);
   const std::shared_ptr<const Composition> composition = Compose(environment, layers);
 
   std::vector<MountTable::Use> uses;
@@ -167,7 +218,7 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
 }
 
 PinnedEnvironment Node::Pin(const protocol::Pin& request) {
-  const StoreList stores = layers_.Stores(request.stores);
+  const std::vector<Fetcher*> stores = layers_.stores().Open(request.stores);
   const std::vector<LayerRef> given = ParseEnvironment(request.environment);
   std::vector<std::string> pinned(given.size());
   Environment environment = dsec::Resolve(given, [&](const LayerRef& name) {
@@ -185,10 +236,8 @@ std::optional<std::string> Node::CheckReads(const protocol::CheckReads& request)
 }
 
 Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {
-  const auto [environment, lender] =
-      Resolve(request.user.environment, request.profile_from, request.stores);
-  CheckArchitecture(environment, request.user.environment);
-  const Layers layers = Load(environment, request.stores, ProfilePlayer::Job{.lender = lender});
+  const auto [environment, lender, layers] =
+      Load(request.user.environment, request.profile_from, request.stores, ProfilePlayer::Job{});
   Compose(environment, layers);  // For its checks.
   return {request.id, {request.user, environment.layers, request.stores}, layers};
 }
@@ -220,8 +269,9 @@ protocol::PublishProfile::Reply Node::PublishProfile(const std::string& lease) {
 }
 
 protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
-  const auto resolved = Resolve(request.environment, request.profile_from, request.stores);
-  const Layers layers = Load(resolved.first, request.stores, std::nullopt);
+  const Loaded loaded =
+      Load(request.environment, request.profile_from, request.stores, std::nullopt);
+  const Layers& layers = loaded.layers;
   ChunkCache& cache = layers_.cache().disk();
   if (!request.only_profile) {
     uint64_t total = 0;
@@ -237,7 +287,7 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
   // What a full cache had at first may be the very chunks that the new ones push out.
   for (int pass = 1;; ++pass) {
     ParallelFor(layers.size(), kLayersPrefetchedAtOnce, [&](size_t i) {
-      results[i] = request.only_profile ? PrefetchProfile(*layers[i], resolved.second)
+      results[i] = request.only_profile ? PrefetchProfile(*layers[i], loaded.lender)
                                         : PrefetchWhole(*layers[i]);
     });
     layers_.cache().Drain();
@@ -254,7 +304,7 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
   protocol::Prefetch::Reply reply;
   for (size_t i = 0; i < layers.size(); ++i) {
     if (results[i] == PrefetchResult::kNoProfile)
-      reply.without_profile.push_back(resolved.first.layers[i].Label());
+      reply.without_profile.push_back(loaded.environment.layers[i].Label());
   }
   return reply;
 }
@@ -281,8 +331,8 @@ protocol::Status::Reply Node::Status() {
   return status;
 }
 
-protocol::ProbeStore::Reply Node::ProbeStore(const std::string& location) {
-  ObjectStore& store = *layers_.Stores({location}).front();
+protocol::ProbeStore::Reply Node::ProbeStore(const std::string& address) {
+  ObjectStore& store = *layers_.stores().Open({address}).front()->store();
   try {
     const bool has_files = store.IsWritable() && !store.List("", 1).empty();
     const bool exists = IsStore(store);
@@ -309,6 +359,7 @@ void Node::PrepareToStop() {
   stopping_ = true;
   leases_.AwaitEnded();
   mounts_.ReleaseIdle(/*now=*/true);
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kNow);
 }
 
 }  // namespace dsec

@@ -7,6 +7,7 @@
 #include "fs/lease_table.h"
 #include "fs/name_cache.h"
 #include "fs/profile_player.h"
+#include "fs/store_leases.h"
 #include "fs/tree_table.h"
 #include "layerstore/environment.h"
 
@@ -33,9 +34,11 @@ class Node {
   protocol::PublishProfile::Reply PublishProfile(const std::string& lease);
   protocol::Prefetch::Reply Prefetch(const protocol::Prefetch& request);
   protocol::Status::Reply Status();
-  protocol::ProbeStore::Reply ProbeStore(const std::string& location);
+  protocol::ProbeStore::Reply ProbeStore(const std::string& address);
+  StoreLease RenewLeases(const std::string& address);
 
-  // Releases what is idle, and now and then trims the root. Call it often.
+  // Releases what is idle, keeps what is in use from collectors, and now and then trims the root.
+  // Call it often.
   void Tidy();
 
   // Refuses if anything is in use. Otherwise unmounts all layers and mounts no more.
@@ -54,14 +57,25 @@ class Node {
     std::vector<std::pair<LayerRef, std::weak_ptr<Device>>> devices;
   };
 
-  // Resolves both at once.
-  std::pair<Environment, std::optional<Environment>> Resolve(
-      const std::string& environment, const std::optional<std::string>& lender,
-      const std::vector<std::string>& stores);
+  struct Loaded {
+    Environment environment;
+    std::optional<Environment> lender;
+    Layers layers;
+  };
+
   // With `job`, the layers' profiles load in the same round trip.
-  Layers Load(const Environment& environment, const std::vector<std::string>& stores,
+  Loaded Load(const std::string& environment, const std::optional<std::string>& lender,
+              const std::vector<std::string>& addresses,
               const std::optional<ProfilePlayer::Job>& job);
-  std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& stores);
+  // Resolves both at once.
+  Loaded Resolve(const std::string& environment, const std::optional<std::string>& lender,
+                 const std::vector<Fetcher*>& stores);
+  void LoadLayers(Loaded& loaded, const std::vector<Fetcher*>& stores,
+                  std::optional<ProfilePlayer::Job> job);
+  std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& addresses);
+  std::vector<ContentInUse> InUse();
+  void TrimIfDue();
+  void RescueIfDue();
   std::shared_ptr<const Composition> Compose(const Environment& environment, const Layers& layers);
   std::vector<protocol::User> Users();
   void ExposeMetricsIfAsked();
@@ -75,6 +89,11 @@ class Node {
   MountTable mounts_;
   LeaseTable leases_;
   TreeTable trees_;
+  StoreLeases store_leases_;
+  std::atomic<uint64_t> read_errors_seen_ = 0;
+
+  std::mutex rescue_mutex_;  // Guards the one below.
+  Clock::time_point next_rescue_;
 
   std::mutex tidy_mutex_;  // Guards the two below.
   Clock::time_point next_trim_;

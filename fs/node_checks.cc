@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "fs/node_client.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
@@ -42,8 +43,7 @@ Finding CheckRoot(const Path& root, uint64_t cache_room) {
     return {Level::kFailure, "root", root.native() + " cannot hold writable layers", kRemedy};
   }
   if (type == TMPFS_MAGIC) {
-    return {Level::kWarning, "root",
-            root.native() + " is on tmpfs, so the cache takes memory and layers need loop devices",
+    return {Level::kWarning, "root", root.native() + " is on tmpfs, so the cache takes memory",
             kRemedy};
   }
   const uint64_t free = status.f_bavail * status.f_bsize;
@@ -56,7 +56,7 @@ Finding CheckRoot(const Path& root, uint64_t cache_room) {
 
 Finding CheckStore(NodeClient& client, const std::string& store) {
   try {
-    const auto found = client.Call(protocol::ProbeStore{store});
+    const auto found = client.Call(protocol::ProbeStore{AddressOf(store)});
     if (found.exists) return {Level::kOk, "store", found.name + " answers"};
     if (!found.writable) {
       return {Level::kFailure, "store", found.name + " answers, but is not a store",
@@ -78,7 +78,7 @@ std::vector<Finding> CheckNode(const Path& root, const std::vector<std::string>&
                       "run `modprobe erofs`; on Ubuntu, install linux-modules-extra first"),
       CheckFilesystem("overlay", "run `modprobe overlay`"),
       CheckDevice("loop", "/dev/loop-control", Level::kWarning,
-                  "run `modprobe loop`; kernels before 6.12 mount layers through it")};
+                  "run `modprobe loop`; layers are mounted through it")};
   uint64_t cache_room = 0;
   try {
     NodeClient client = NodeClient::Connect(NodeRoot(root));

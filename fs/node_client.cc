@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 
@@ -22,7 +23,9 @@ std::optional<NodeClient> NodeClient::Find(const NodeRoot& root) {
 
 NodeClient NodeClient::Connect(const NodeRoot& root) {
   if (auto client = Find(root)) return std::move(*client);
-  const CommandResult started = RunCommand({DaemonProgram(), "start", "--root", root.path()});
+  // It must not lend our servers and keys to its other users.
+  const CommandResult started = RunCommand({DaemonProgram(), "start", "--root", root.path()},
+                                           {.variables = WithoutStoreVariables()});
   if (started.status != 0) Fail("{}", Trim(started.err));
   if (auto client = Find(root)) return std::move(*client);
   Fail("dsecfsd ended as soon as it started; see {}", root.log().native());

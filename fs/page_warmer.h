@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fs/layer.h"
-#include "fs/trace_mapping.h"
+#include "layerstore/trace_mapping.h"
 
 namespace dsec {
 

@@ -7,7 +7,7 @@
 
 #include "fs/layer.h"
 #include "fs/page_warmer.h"
-#include "fs/trace_mapping.h"
+#include "layerstore/trace_mapping.h"
 
 namespace dsec {
 

@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "base/process.h"
-#include "fs/trace_mapping.h"
 #include "layerstore/chunk_codec.h"
 #include "layerstore/keys.h"
+#include "layerstore/trace_mapping.h"
 
 namespace dsec {
 namespace {
@@ -75,7 +75,7 @@ PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& s
   }
   chunks = DistinctWithinLimits(std::move(chunks));
 
-  Trace trace = TraceOf(chunks, image);
+  Trace trace = TraceOf({chunks.begin(), chunks.end()}, image);
   trace.command = command;
   trace.layer = *name.digest();
   trace.pack = PackId::Random();

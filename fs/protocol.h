@@ -1,5 +1,6 @@
 // What programs say to a node's daemon over its control socket. A request is its header and its
-// fields; one that changes gets a new version, so an older daemon refuses it by name.
+// fields; one that changes gets a new version, so an older daemon refuses it by name. Stores go by
+// their addresses.
 #pragma once
 
 #include <map>
@@ -9,6 +10,7 @@
 
 #include "fs/environment_mount.h"
 #include "layerstore/codec.h"
+#include "layerstore/garbage.h"
 #include "layerstore/merge.h"
 #include "layerstore/process_defaults.h"
 
@@ -34,7 +36,7 @@ struct User {
 
 // Mounts an environment's layers. The lease lasts as long as the connection, unless it is bound.
 struct Acquire {
-  static constexpr ObjectType kType{"aq", "request to mount"};
+  static constexpr ObjectType kType{"aq", "request to mount", 2};
 
   // Comes with a detached mount for each layer, bottom first.
   struct Reply {
@@ -66,7 +68,7 @@ constexpr const char* kFlatDriver = "flat";
 
 // An Acquire with kFlatDriver, which an older daemon would take for a way to mount.
 struct AcquireFlat : Acquire {
-  static constexpr ObjectType kType{"af", "request for layers as files"};
+  static constexpr ObjectType kType{"af", "request for layers as files", 2};
 };
 
 // Comes with a mount. The connection's lease then lasts as long as that filesystem does.
@@ -78,7 +80,7 @@ struct Bind {
 
 // Says what an environment's names stand for now.
 struct Pin {
-  static constexpr ObjectType kType{"pn", "request to pin an environment"};
+  static constexpr ObjectType kType{"pn", "request to pin an environment", 2};
   using Reply = PinnedEnvironment;
   std::vector<std::string> stores;
   std::string environment;
@@ -99,7 +101,7 @@ struct CheckReads {
 
 // Readies an environment for driver=fuse.
 struct OpenTree {
-  static constexpr ObjectType kType{"ot", "request to open a tree"};
+  static constexpr ObjectType kType{"ot", "request to open a tree", 2};
   using Reply = Nothing;
 
   std::string id;  // Random, so that a repeated request serves nothing twice.
@@ -136,7 +138,7 @@ struct PublishProfile {
 };
 
 struct Prefetch {
-  static constexpr ObjectType kType{"pf", "request to prefetch"};
+  static constexpr ObjectType kType{"pf", "request to prefetch", 2};
 
   struct Reply {
     std::vector<std::string> without_profile;  // Layers.
@@ -187,13 +189,22 @@ struct Status {
 
 // Says what is wrong with a store, if anything.
 struct ProbeStore {
-  static constexpr ObjectType kType{"ps", "request to probe a store"};
+  static constexpr ObjectType kType{"ps", "request to probe a store", 2};
   struct Reply {
     std::string name;
     bool exists = false;
     bool writable = false;
     static void Fields(auto& self, auto& visit) { visit(self.name, self.exists, self.writable); }
   };
+  std::string store;
+  static void Fields(auto& self, auto& visit) { visit(self.store); }
+};
+
+// From a collector on this machine. Brings the node's lease in that store up to date, and replies
+// with all that the node uses, whatever its stores.
+struct RenewLeases {
+  static constexpr ObjectType kType{"rn", "request to renew leases"};
+  using Reply = StoreLease;
   std::string store;
   static void Fields(auto& self, auto& visit) { visit(self.store); }
 };

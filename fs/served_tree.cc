@@ -3,6 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "fs/countdown.h"
 
@@ -82,7 +83,9 @@ struct stat ServedTree::Describe(uint64_t inode) {
   status.st_rdev = makedev(attributes.device_major, attributes.device_minor);
   status.st_size = static_cast<off_t>(image.SizeOf(node.shown.inode));
   status.st_blksize = erofs::kBlockSize;
-  status.st_blocks = static_cast<blkcnt_t>(RoundUp(status.st_size, erofs::kBlockSize) / 512);
+  uint64_t data = attributes.IsRegular() ? 0 : status.st_size;
+  for (const ErofsReader::Extent& extent : image.ExtentsOf(node.shown.inode)) data += extent.size;
+  status.st_blocks = static_cast<blkcnt_t>(RoundUp(data, erofs::kBlockSize) / 512);
   status.st_atim = status.st_mtim =
       status.st_ctim = {attributes.mtime, attributes.mtime_nanoseconds};
   return status;
@@ -117,6 +120,30 @@ std::string ServedTree::TargetOf(uint64_t link) {
 }
 
 Xattrs ServedTree::XattrsOf(uint64_t inode) { return Tree().AttributesOf(NodeOf(inode)).xattrs; }
+
+std::optional<uint64_t> ServedTree::Seek(uint64_t file, uint64_t offset, bool to_data) {
+  const Node node = NodeOf(file);
+  const ErofsReader& image = Tree().ImageOf(node);
+  if (offset >= image.SizeOf(node.shown.inode)) return std::nullopt;
+  for (const auto& [start, device_offset, size] : image.ExtentsOf(node.shown.inode)) {
+    if (start + size <= offset) continue;
+    if (to_data) return std::max(offset, start);
+    if (start > offset) break;
+    offset = start + size;
+  }
+  return to_data ? std::nullopt : std::optional(offset);
+}
+
+struct statvfs ServedTree::DescribeAll() {
+  struct statvfs status{};
+  status.f_bsize = status.f_frsize = erofs::kBlockSize;
+  status.f_namemax = NAME_MAX;
+  for (const TreeLayer& layer : Tree().layers()) {
+    status.f_blocks += DivideUp(layer.manifest->device_size, erofs::kBlockSize);
+    status.f_files += layer.manifest->entry_count;
+  }
+  return status;
+}
 
 void ServedTree::Read(uint64_t file, uint64_t offset, uint32_t size, Device::Reply reply) {
   const Node node = NodeOf(file);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/statvfs.h>
+
 #include <atomic>
 #include <list>
 #include <memory>
@@ -34,6 +36,9 @@ class ServedTree {
   Listing List(uint64_t directory);
   std::string TargetOf(uint64_t link);
   Xattrs XattrsOf(uint64_t inode);
+  // As lseek() with SEEK_DATA or SEEK_HOLE. Nothing stands for ENXIO.
+  std::optional<uint64_t> Seek(uint64_t file, uint64_t offset, bool to_data);
+  struct statvfs DescribeAll();
   // As Device::Read(), for a file.
   void Read(uint64_t file, uint64_t offset, uint32_t size, Device::Reply reply);
 

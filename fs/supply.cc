@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fs/log.h"
+#include "layerstore/damage.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 
@@ -40,16 +41,19 @@ void Supply::UseStores(const std::vector<Fetcher*>& fetchers) {
   if (!is_given(current_)) current_ = nullptr;
 }
 
+void Supply::AddStores(const std::vector<Fetcher*>& fetchers) {
+  const std::scoped_lock lock(mutex_);
+  for (Fetcher* fetcher : fetchers) {
+    if (std::ranges::count(fetchers_, fetcher) == 0) fetchers_.push_back(fetcher);
+  }
+}
+
 std::vector<Fetcher*> Supply::fetchers() const {
   const std::scoped_lock lock(mutex_);
   return fetchers_;
 }
 
-StoreList Supply::stores() const {
-  StoreList stores;
-  for (const Fetcher* fetcher : fetchers()) stores.push_back(fetcher->store());
-  return stores;
-}
+StoreList Supply::stores() const { return StoresOf(fetchers()); }
 
 std::shared_ptr<const Supply::Placement> Supply::placement() const {
   const std::scoped_lock lock(mutex_);
@@ -68,8 +72,7 @@ std::shared_ptr<const Supply::Placement> Supply::LoadPlacement() {
 
 std::shared_ptr<const Supply::Placement> Supply::ReadPlacement(
     const std::vector<Fetcher*>& fetchers, bool once) {
-  StoreList stores;
-  for (const Fetcher* fetcher : fetchers) stores.push_back(fetcher->store());
+  const StoreList stores = StoresOf(fetchers);
 
   auto placement = std::make_shared<Placement>();
   const auto read = [&](ObjectStore& store, ReadOptions options) {
@@ -181,12 +184,29 @@ Fetcher* Supply::NextStoreFor(const Attempt& attempt, Fetcher* failed) const {
   return nullptr;
 }
 
+// One chunk of a pack is enough to keep writers away from it.
+void Supply::ReportDamage(const Attempt& attempt, const Fetcher* failed) {
+  const Need& need = attempt.need;
+  const Placement* tried = attempt.tried.get();
+  if (need.is_page || tried == nullptr || tried->fetcher != failed ||
+      need.index >= tried->chunks.size())
+    return;
+  const std::string& key = *tried->pack_keys[tried->chunks[need.index].pack];
+  if (!reported_packs_.insert(key).second) return;
+  context_.background.Run([store = failed->store(), pack = *keys::PackOf(key),
+                           chunk = need.digest] { RecordDamage(*store, {{pack, {chunk}}}); });
+}
+
 void Supply::Retry(const AttemptPtr& attempt, Fetcher* failed, const Error* error) {
+  if (error != nullptr && error->kind() == ErrorKind::kFailed && context_.stores != nullptr) {
+    AddStores(context_.stores->Siblings(failed));
+  }
   std::unique_lock lock(mutex_);
   if (error != nullptr) {
     // A refusal may pass too, as when a key has expired and its successor is on its way.
     attempt->met_outage = !error->IsLoss();
-    if (!attempt->met_outage) ++attempt->hard_failures[failed];
+    if (!attempt->met_outage && ++attempt->hard_failures[failed] == kHardFailuresOfStore)
+      ReportDamage(*attempt, failed);
     attempt->next = NextStoreFor(*attempt, failed);
     if (attempt->next == nullptr || Clock::now() >= attempt->deadline ||
         context_.stop.stop_requested()) {

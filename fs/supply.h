@@ -4,9 +4,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "fs/fetcher.h"
+#include "fs/store_table.h"
 #include "layerstore/locations.h"
 #include "layerstore/manifest.h"
 #include "layerstore/store_list.h"
@@ -23,6 +25,8 @@ struct ReadContext {
   std::stop_token stop;
   // Where each layer's last failed read is noted, if anywhere.
   Path failed_reads = {};
+  // Where a layer finds other credentials for a store that refuses it.
+  const StoreTable* stores = nullptr;
 };
 
 // Gets one layer's chunks and pages, whatever it takes: it knows where they lie, looks again when
@@ -54,6 +58,8 @@ class Supply : public std::enable_shared_from_this<Supply> {
 
   // Puts these first among the stores to try. They must outlive all use of this object.
   void UseStores(const std::vector<Fetcher*>& fetchers);
+  // Puts these last, unless they are among them.
+  void AddStores(const std::vector<Fetcher*>& fetchers);
   std::vector<Fetcher*> fetchers() const;
   StoreList stores() const;
 
@@ -85,6 +91,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
   // `error` came from `failed`.
   void Retry(const AttemptPtr& attempt, Fetcher* failed, const Error* error);
   Fetcher* NextStoreFor(const Attempt& attempt, Fetcher* failed) const;  // Needs the lock.
+  void ReportDamage(const Attempt& attempt, const Fetcher* failed);      // So does this.
   void Recover();
   void Resend(Fetcher* fetcher, const std::vector<AttemptPtr>& attempts);
   void ConsiderReturning();
@@ -103,6 +110,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
   Fetcher* current_ = nullptr;  // The store that is tried first. It has a placement.
   bool leaving_ = false;  // It has failed as a whole, and the next store that is tried takes over.
   Clock::time_point next_return_;
+  std::set<std::string> reported_packs_;
   std::vector<AttemptPtr> retries_;
   bool recovering_ = false;
   Duration backoff_{};

@@ -15,6 +15,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "fs/node_client.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
@@ -68,8 +69,10 @@ void MountTree(const MountOptions& options, const Path& directory) {
     Fail(ErrorKind::kUsage,
          "driver=fuse is read-only; leave out upper, or mount as root with another driver");
   CheckMayMount(directory);
-  const protocol::OpenTree request{
-      RandomHex(8), {options.environment, options.user}, options.stores, options.profile_from};
+  const protocol::OpenTree request{RandomHex(8),
+                                   {options.environment, options.user},
+                                   AddressesOf(options.stores),
+                                   options.profile_from};
   Fd device;
   Cleanup undo;
   for (int attempt = 1;; ++attempt) {

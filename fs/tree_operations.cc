@@ -73,6 +73,21 @@ void OnRead(fuse_req_t request, fuse_ino_t file, size_t size, off_t offset,
   });
 }
 
+void OnSeek(fuse_req_t request, fuse_ino_t file, off_t offset, int whence,
+            fuse_file_info* /*info*/) {
+  Answer(request, [&](ServedTree& tree) {
+    const std::optional<uint64_t> found = tree.Seek(file, offset, whence == SEEK_DATA);
+    found ? fuse_reply_lseek(request, static_cast<off_t>(*found)) : fuse_reply_err(request, ENXIO);
+  });
+}
+
+void OnDescribeAll(fuse_req_t request, fuse_ino_t /*inode*/) {
+  Answer(request, [&](ServedTree& tree) {
+    const struct statvfs status = tree.DescribeAll();
+    fuse_reply_statfs(request, &status);
+  });
+}
+
 template <bool kWithAttributes>
 void OnList(fuse_req_t request, fuse_ino_t directory, size_t size, off_t offset,
             fuse_file_info* /*info*/) {
@@ -142,6 +157,8 @@ std::shared_ptr<FuseConnection> ConnectTree(std::shared_ptr<ServedTree> tree, Fd
   operations.readlink = OnReadLink;
   operations.open = OnOpen;
   operations.read = OnRead;
+  operations.lseek = OnSeek;
+  operations.statfs = OnDescribeAll;
   operations.readdir = OnList<false>;
   operations.readdirplus = OnList<true>;
   operations.getxattr = OnGetXattr;

@@ -9,6 +9,7 @@
 #include "base/mount.h"
 #include "fs/control_server.h"
 #include "fs/daemon.h"
+#include "fs/descriptor_store.h"
 #include "fs/log.h"
 
 namespace dsec {
@@ -73,6 +74,9 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
   try {
     const Fd signals = TakeSignals();
     KeepFreedMemory();
+    // The worker does this, since the holder may be of a release that did not.
+    StoreItem(kStoredHolder, root.path(),
+              {kFuseConnection, kFuseJournal, kControlSocket, kLeaseWatches, kRootLock});
     Node node(root, options);
     ThreadPool clients(kMaxClients);
     WriteAll(ready.get(), kWorkerReady, "the holder's pipe");
@@ -84,6 +88,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
     node.layers().cache().Drain();
     node.layers().cache().disk().Flush();
     if (status == kWorkerStopped) {
+      DropStoredItem(kStoredHolder);
       unlink(root.socket().c_str());
       const Mount run(root.run());  // The holder would unmount it too, but may have been killed.
     }

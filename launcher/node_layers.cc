@@ -1,6 +1,9 @@
 #include "launcher/node_layers.h"
 
 #include "base/error.h"
+#include "base/files.h"
+#include "fs/hold.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
@@ -12,6 +15,11 @@ constexpr int kAttempts = kMaxIdleClients + 4;
 constexpr Duration kQuiet{500};
 
 }  // namespace
+
+NodeLayers::NodeLayers(MountOptions usual, Path hold_file)
+    : usual_(std::move(usual)),
+      addresses_(AddressesOf(usual_.stores)),
+      hold_file_(std::move(hold_file)) {}
 
 template <typename Request>
 typename Request::Reply NodeLayers::Call(const Request& request) {
@@ -35,7 +43,7 @@ typename Request::Reply NodeLayers::Call(const Request& request) {
 }
 
 PinnedEnvironment NodeLayers::Pin(const std::string& environment) {
-  return Call(protocol::Pin{usual_.stores, environment});
+  return Call(protocol::Pin{addresses_, environment});
 }
 
 std::optional<std::string> NodeLayers::CheckReads(const std::string& lease,
@@ -46,6 +54,38 @@ std::optional<std::string> NodeLayers::CheckReads(const std::string& lease,
   } catch (const Error& error) {
     return error.what();
   }
+}
+
+Cleanup NodeLayers::Hold(const PinnedEnvironment& environment, const std::string& user) {
+  const std::scoped_lock lock(holds_mutex_);
+  Held& held = held_[environment.names];
+  if (held.users.empty()) {
+    held.names = ParseEnvironment(environment.names);
+    held.names.insert(held.names.end(), environment.layers.begin(), environment.layers.end());
+    holds_changed_ = true;
+  }
+  held.users.insert(user);
+  return Cleanup([this, names = environment.names, user] {
+    const std::scoped_lock relock(holds_mutex_);
+    std::set<std::string>& users = held_.at(names).users;
+    holds_changed_ = holds_changed_ || user == *users.begin();
+    users.erase(user);
+    if (users.empty()) held_.erase(names);
+  });
+}
+
+void NodeLayers::SaveHolds() {
+  const std::scoped_lock lock(holds_mutex_);
+  if (!holds_changed_ || hold_file_.empty()) return;
+  dsec::Hold hold{addresses_};
+  for (const auto& [names, held] : held_) {
+    for (const LayerRef& name : held.names) hold.uses.push_back({name, *held.users.begin()});
+  }
+  holds_changed_ = !BestEffort([&] {
+    if (hold.uses.empty()) return void(std::filesystem::remove(hold_file_));
+    MakeDirectories(hold_file_.parent_path(), 0700);
+    ReplaceFile(hold_file_, EncodeSealed(hold), 0600);
+  });
 }
 
 void NodeLayers::Trim() {

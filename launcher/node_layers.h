@@ -1,10 +1,13 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "base/cleanup.h"
 #include "fs/environment_mount.h"
 #include "fs/node_client.h"
 
@@ -14,7 +17,8 @@ namespace dsec {
 class NodeLayers {
  public:
   // Only the root, stores, driver and linger of `usual` count.
-  explicit NodeLayers(MountOptions usual) : usual_(std::move(usual)) {}
+  // `hold_file` is where it says what sandboxes need, if anywhere.
+  NodeLayers(MountOptions usual, Path hold_file);
 
   const MountOptions& usual() const { return usual_; }
 
@@ -23,6 +27,11 @@ class NodeLayers {
                                         const std::vector<LayerRef>& layers,
                                         int64_t since_unix_milliseconds);
   void PublishProfile(const std::string& lease);
+  // Keeps an environment from garbage collection while the result lives, mounted or not.
+  Cleanup Hold(const PinnedEnvironment& environment, const std::string& user);
+  // Tells the daemon what has changed in that. Call it often.
+  void SaveHolds();
+
   // Once all is quiet, closes the connections that a burst opened.
   void Trim();
 
@@ -30,7 +39,18 @@ class NodeLayers {
   template <typename Request>
   typename Request::Reply Call(const Request& request);
 
+  struct Held {
+    std::vector<LayerRef> names;
+    std::set<std::string> users;
+  };
+
   const MountOptions usual_;
+  const std::vector<std::string> addresses_;
+  const Path hold_file_;
+
+  std::mutex holds_mutex_;            // Guards the two below.
+  std::map<std::string, Held> held_;  // By ENV.
+  bool holds_changed_ = true;
   std::mutex mutex_;  // Guards the two below.
   std::vector<NodeClient> idle_;
   Clock::time_point last_use_;

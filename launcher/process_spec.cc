@@ -1,5 +1,7 @@
 #include "launcher/process_spec.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -39,10 +41,11 @@ ProcessSpec ResolveProcess(const ProcessOptions& options, const ProcessDefaults&
       .has_input = has_input,
   };
   std::string& path = spec.variables.try_emplace("PATH", kDefaultPath).first->second;
-  for (const std::string& addition : defaults.path_additions) {
-    // An empty entry would mean the working directory.
-    path += path.empty() ? addition : ":" + addition;
-  }
+  std::vector<std::string> directories = defaults.PathFront();
+  // An empty entry would mean the working directory.
+  if (!path.empty()) directories.push_back(path);
+  std::ranges::move(defaults.PathBack(), std::back_inserter(directories));
+  path = Join(directories, ":");
   if (streams == StreamLayout::kTerminal) spec.variables.try_emplace("TERM", "xterm");
   for (const auto& [name, value] : options.variables) spec.variables[name] = value;
 

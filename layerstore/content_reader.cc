@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/chunk_codec.h"
+#include "layerstore/damage.h"
 #include "layerstore/keys.h"
 #include "layerstore/pack_requests.h"
 
@@ -30,21 +31,25 @@ void Fetch(ObjectStore& store, ReadOptions options, const Locations& locations,
            const PackRequest& request, const std::vector<Step*>& steps) {
   const std::string key = keys::Pack(locations.packs[request.pack]);
   options.range = request.range;
-  // The locations may be older than a repacking, so this is damage, which gets another try.
   const std::optional<std::string> bytes = store.GetIfExists(key, options);
-  if (!bytes) Fail(ErrorKind::kDamaged, "{} is missing", key);
-  bool damaged = false;
+  const std::string_view answer = bytes ? std::string_view(*bytes) : "";
+  std::set<Digest> lost;
   for (const size_t member : request.members) {
     Step* step = steps[member];
-    const std::string_view stored = request.Cut(*bytes, locations.chunks[step->piece.chunk_index]);
+    const std::string_view stored = request.Cut(answer, locations.chunks[step->piece.chunk_index]);
     std::string plain(step->piece.chunk.size, '\0');
     if (ExpandAndVerifyChunk(stored, step->piece.chunk.digest, plain)) {
       step->chunk = step->as_stored ? std::string(stored) : std::move(plain);
     } else {
-      damaged = true;
+      lost.insert(step->piece.chunk.digest);
     }
   }
-  if (damaged) Fail(ErrorKind::kDamaged, "a chunk in {} does not match its digest", key);
+  if (lost.empty()) return;
+  // The first locations may be older than a repacking. So a missing pack is damage too, which gets
+  // another try, and only that one counts.
+  if (options.revalidate) RecordDamage(store, {{locations.packs[request.pack], lost}});
+  if (!bytes) Fail(ErrorKind::kDamaged, "{} is missing", key);
+  Fail(ErrorKind::kDamaged, "a chunk in {} does not match its digest", key);
 }
 
 // Each store gives what it can, so two that are damaged in different places are enough.

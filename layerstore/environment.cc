@@ -5,22 +5,57 @@
 #include "base/error.h"
 
 namespace dsec {
+namespace {
+
+constexpr ObjectType kFirstEnvironmentType{Environment::kType.tag, Environment::kType.name, 1};
+
+}  // namespace
 
 void ProcessDefaults::Apply(const ProcessDefaults& later) {
   for (const auto& [name, value] : later.variables) variables[name] = value;
   for (const std::string& addition : later.path_additions) {
+    // What is put in front again must end up in front.
+    if (addition.ends_with(':')) std::erase(path_additions, addition);
     if (std::ranges::count(path_additions, addition) == 0) path_additions.push_back(addition);
   }
+  // So that one PATH has one spelling.
+  std::ranges::stable_partition(path_additions, [](auto& added) { return !added.ends_with(':'); });
   if (later.directory) directory = later.directory;
   if (later.user) user = later.user;
   if (later.entrypoint) entrypoint = later.entrypoint;
   if (later.command) command = later.command;
 }
 
-std::string Environment::Encode() const { return Header(kType) + EncodeFields(*this); }
+std::vector<std::string> ProcessDefaults::PathFront() const {
+  std::vector<std::string> front;
+  for (const std::string& addition : path_additions) {
+    if (addition.ends_with(':')) front.emplace(front.begin(), addition, 0, addition.size() - 1);
+  }
+  return front;
+}
+
+std::vector<std::string> ProcessDefaults::PathBack() const {
+  std::vector<std::string> back = path_additions;
+  std::erase_if(back, [](const std::string& addition) { return addition.ends_with(':'); });
+  return back;
+}
+
+std::string Environment::Encode() const {
+  Encoder encoder;
+  encoder(architecture, layers, defaults);
+  if (image_configuration.empty() && defaults.PathFront().empty())
+    return Header(kFirstEnvironmentType) + encoder.Take();
+  encoder(image_configuration);
+  return Header(kType) + encoder.Take();
+}
 
 Environment Environment::Decode(std::string_view object) {
-  auto environment = DecodeFields<Environment>(AfterHeader(kType, object), kType.name);
+  Environment environment;
+  Decoder decoder(AfterHeader(kType, object), kType.name);
+  decoder(environment.architecture, environment.layers, environment.defaults);
+  if (!object.starts_with(Header(kFirstEnvironmentType))) decoder(environment.image_configuration);
+  decoder.ExpectEnd();
+  decoder.Require(environment.Encode() == object);  // It has one spelling.
   const auto is_pinned_layer = [](const LayerRef& ref) {
     return ref.digest() && ref.kind() != Kind::kEnvironment;
   };
@@ -45,6 +80,7 @@ void Environment::Stack(const Environment& upper) {
     Fail("{} layers are more than the limit of {}; merge some", layers.size(), kMaxLayers);
   }
   defaults.Apply(upper.defaults);
+  if (!upper.image_configuration.empty()) image_configuration = upper.image_configuration;
 }
 
 std::vector<Digest> Environment::LayerDigests() const {

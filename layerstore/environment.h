@@ -11,13 +11,16 @@ namespace dsec {
 
 // A list of layers, each pinned by digest. Its own digest is the SHA-256 of Encode().
 struct Environment {
-  static constexpr ObjectType kType{"en", "environment"};
+  static constexpr ObjectType kType{"en", "environment", 2};
 
   // As OCI spells it, such as "amd64". Empty for a list of bare layers, which runs anywhere.
   std::string architecture;
   std::vector<LayerRef> layers;  // Bottom first.
   ProcessDefaults defaults;
+  // The configuration of the container image that it came from, as JSON, or else empty.
+  std::string image_configuration;
 
+  // In the first version of the format if that can hold it, so that its digest stays what it was.
   std::string Encode() const;
   static Environment Decode(std::string_view object);
 
@@ -26,10 +29,6 @@ struct Environment {
   void Stack(const Environment& upper);
 
   std::vector<Digest> LayerDigests() const;
-
-  static void Fields(auto& self, auto& visit) {
-    visit(self.architecture, self.layers, self.defaults);
-  }
 };
 
 std::string_view HostArchitecture();

@@ -37,6 +37,28 @@ struct Tombstone {
 
 void WriteTombstone(ObjectStore& store, const LayerRef& name, std::optional<Digest> successor);
 
+// How long a lease holds after its node last renewed it.
+constexpr std::chrono::hours kLeaseLifetime = std::chrono::days(7);
+
+// What one node's mounts and sandboxes use. It lies among the tombstones as their second version,
+// so that a collector which knows no leases refuses the store.
+struct StoreLease {
+  static constexpr ObjectType kType{"ts", "lease", 2};
+
+  struct Use {
+    LayerRef name;     // Of a layer or an environment, and pinned.
+    std::string user;  // One of them, such as "the mount at /mnt/app".
+    bool operator==(const Use&) const = default;
+    static void Fields(auto& self, auto& visit) { visit(self.name, self.user); }
+  };
+
+  int64_t time = 0;
+  std::string node;  // For people.
+  std::vector<Use> uses;
+
+  static void Fields(auto& self, auto& visit) { visit(self.time, self.node, self.uses); }
+};
+
 // What a collector is about to delete.
 struct CondemnedList {
   static constexpr ObjectType kType{"cd", "condemned list"};

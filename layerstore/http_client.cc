@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -90,6 +89,10 @@ void SetMethod(CURL* curl, const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_PASSWORD, signer ? signer->secret_key.c_str() : nullptr);
 }
 
+void SetIfAny(CURL* curl, CURLoption option, const std::string& value) {
+  curl_easy_setopt(curl, option, value.empty() ? nullptr : value.c_str());
+}
+
 int OnProgress(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   const bool stalled = Clock::now() - transfer->last_heard > transfer->request.patience;
   return stalled || transfer->request.stop.stop_requested() ? 1 : 0;
@@ -123,7 +126,7 @@ bool HttpResponse::IsPassingFailure() const {
   return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 507);
 }
 
-HttpClient::HttpClient() {
+HttpClient::HttpClient(StoreVariables variables) : variables_(std::move(variables)) {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (initialised != CURLE_OK) Fail("cannot start libcurl: {}", curl_easy_strerror(initialised));
 }
@@ -153,15 +156,9 @@ HttpClient::Handle HttpClient::TakeHandle() {
   curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  if (const char* file = std::getenv("NETRC"); file != nullptr && *file != '\0')
-    curl_easy_setopt(curl, CURLOPT_NETRC_FILE, file);
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    const char* file = std::getenv(variable);
-    if (file != nullptr && *file != '\0') {
-      curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-      break;
-    }
-  }
+  SetIfAny(curl, CURLOPT_NETRC_FILE, variables_["NETRC"]);
+  SetIfAny(curl, CURLOPT_CAINFO, variables_.FirstOf({"SSL_CERT_FILE", "CURL_CA_BUNDLE"}));
+  SetIfAny(curl, CURLOPT_NOPROXY, variables_.FirstOf({"no_proxy", "NO_PROXY"}));
   return handle;
 }
 
@@ -182,10 +179,13 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    request.url.starts_with("https:") ? "https" : "http,https");
   SetMethod(curl, request);
+  SetIfAny(curl, CURLOPT_PROXY,
+           request.url.starts_with("https:")
+               ? variables_.FirstOf({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
+               : variables_.FirstOf({"http_proxy", "all_proxy", "ALL_PROXY"}));
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION,
                    request.follow_redirects && request.form.empty() ? 1L : 0L);
-  curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
-                   request.unix_socket.empty() ? nullptr : request.unix_socket.c_str());
+  SetIfAny(curl, CURLOPT_UNIX_SOCKET_PATH, request.unix_socket);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
   for (const CURLoption option : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA,

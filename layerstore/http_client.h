@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 
@@ -59,7 +60,8 @@ class HttpClient {
   // Returns false to end the transfer early. It may throw.
   using BodySink = std::function<bool(const HttpResponse&, std::string_view piece)>;
 
-  HttpClient();
+  // `variables` choose the proxy, the authorities and the .netrc.
+  explicit HttpClient(StoreVariables variables = {});
   ~HttpClient();
 
   // Makes one attempt. Any status is a result; a network failure throws kUnavailable.
@@ -69,6 +71,7 @@ class HttpClient {
   using Handle = std::unique_ptr<void, void (*)(void*)>;
   Handle TakeHandle();
 
+  const StoreVariables variables_;
   std::mutex mutex_;
   std::vector<Handle> idle_;  // Each keeps its connection open.
 };

@@ -23,9 +23,11 @@ void CheckStatus(const std::string& key, const HttpResponse& response) {
 
 class HttpStore final : public ObjectStore {
  public:
-  explicit HttpStore(const std::string& url)
-      : url_(WithoutLastSlash(url)), name_(WithoutLastSlash(WithoutCredentials(url))) {
-    if (url.find_first_of("?#") != std::string::npos) {
+  explicit HttpStore(const StoreAddress& address)
+      : url_(WithoutLastSlash(address.location)),
+        name_(WithoutLastSlash(WithoutCredentials(address.location))),
+        client_(address.variables) {
+    if (url_.find_first_of("?#") != std::string::npos) {
       Fail(ErrorKind::kUsage, "a store's URL cannot have a query or a fragment; remove it");
     }
   }
@@ -87,8 +89,8 @@ class HttpStore final : public ObjectStore {
 
 }  // namespace
 
-std::shared_ptr<ObjectStore> OpenHttpStore(const std::string& url) {
-  return std::make_shared<HttpStore>(url);
+std::shared_ptr<ObjectStore> OpenHttpStore(const StoreAddress& address) {
+  return std::make_shared<HttpStore>(address);
 }
 
 }  // namespace dsec

@@ -60,14 +60,19 @@ std::string ListOf(const std::string& verdict) {
   return kCondemned + verdict.substr(std::strlen(kVerdicts));
 }
 
-std::string Pin(const Digest& target) { return kPins + target.Hex(); }
+std::string Pin(const Digest& target, const std::string& pin) {
+  return kPins + target.Hex() + (pin.empty() ? "" : "." + pin);
+}
+
+std::string Leaving(const Digest& digest) { return Spread(kLeaving, digest.Hex()); }
+std::string Damage(const PackId& id) { return kDamage + id.Hex(); }
 
 std::string IndexEntry(uint64_t number) {
   return fmt::format("{}{:09}/{:03}", kIndexEntries, number / 1000, number % 1000);
 }
 std::string IndexPart(const PackId& id) { return kIndexParts + id.Hex(); }
 
-std::string Conversions(const Digest& diff_id) { return Spread("imports/", diff_id.Hex()); }
+std::string Conversions(const Digest& diff_id) { return Spread(kImports, diff_id.Hex()); }
 
 std::string ProfileOfLayer(const Digest& layer) { return Spread(kLayerProfiles, layer.Hex()); }
 std::string ProfileOfName(const LayerRef& name) {

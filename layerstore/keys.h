@@ -24,6 +24,10 @@ constexpr const char* kIndexHead = "index/head";
 constexpr const char* kIndexEntries = "index/log/";
 constexpr const char* kIndexParts = "index/parts/";
 constexpr const char* kTombstones = "tombstones/";
+constexpr const char* kLeases = "tombstones/lease-";
+constexpr const char* kLeaving = "leaving/";
+constexpr const char* kDamage = "damage/";
+constexpr const char* kImports = "imports/";
 constexpr const char* kCondemned = "condemned/";
 constexpr const char* kVerdicts = "verdicts/";
 
@@ -49,7 +53,11 @@ std::optional<PackId> PackOf(const std::string& key);
 std::string VerdictOf(const std::string& list);
 std::string ListOf(const std::string& verdict);
 
-std::string Pin(const Digest& target);
+// One part of a pin. `pin` tells it from others of that content, and is empty in format 1.
+std::string Pin(const Digest& target, const std::string& pin);
+// Is there while no name leads to that layer or environment.
+std::string Leaving(const Digest& digest);
+std::string Damage(const PackId& id);
 
 std::string IndexEntry(uint64_t number);
 std::string IndexPart(const PackId& id);

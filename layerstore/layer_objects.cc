@@ -112,6 +112,13 @@ void CheckLocations(const Manifest& manifest, const Locations& locations) {
   }
 }
 
+std::vector<ChunkClaim> ReadClaims(ObjectStore& store, const Digest& layer,
+                                   const Locations& locations) {
+  const Manifest manifest = ReadManifest(store, layer);
+  CheckLocations(manifest, locations);
+  return ClaimsOf(ReadChunkList(store, layer, manifest), locations);
+}
+
 std::vector<LayerRef> BasesIn(ObjectStore& store, const Manifest& manifest) {
   std::vector<LayerRef> bases;
   for (const Digest& base : manifest.made_on) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "layerstore/chunk_checker.h"
 #include "layerstore/locations.h"
 #include "layerstore/manifest.h"
 #include "layerstore/object_store.h"
@@ -29,6 +30,10 @@ std::vector<Chunk> ReadChunkList(ObjectStore& store, const Digest& layer, const 
 
 Locations ReadLocations(ObjectStore& store, const Digest& layer, ReadOptions options = {});
 void CheckLocations(const Manifest& manifest, const Locations& locations);
+
+// The layer's chunks, each at its place in `locations`.
+std::vector<ChunkClaim> ReadClaims(ObjectStore& store, const Digest& layer,
+                                   const Locations& locations);
 
 // Those of the layers that a snapshot was made on which this store has. Others may lie elsewhere.
 std::vector<LayerRef> BasesIn(ObjectStore& store, const Manifest& manifest);

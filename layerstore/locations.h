@@ -22,6 +22,8 @@ struct ChunkPlace {
   PackId pack;
   uint32_t offset = 0;
   uint32_t stored_size = 0;
+
+  bool operator==(const ChunkPlace&) const = default;
 };
 
 // Where one store keeps a layer's chunks. It can be replaced without changing the layer's digest.

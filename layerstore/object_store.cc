@@ -10,6 +10,15 @@ constexpr uint64_t kMaxWholeObject = kGiB;
 
 }  // namespace
 
+std::vector<ObjectInfo> ObjectStore::Inventory(const std::string& folder) {
+  std::vector<ObjectInfo> objects;
+  Scan(folder, [&](const ObjectInfo& object) {
+    objects.push_back(object);
+    return true;
+  });
+  return objects;
+}
+
 std::vector<std::string> ObjectStore::List(const std::string& folder, size_t limit) {
   std::vector<std::string> keys;
   Scan(folder, [&](const ObjectInfo& object) {
@@ -40,11 +49,13 @@ std::optional<std::string> ObjectStore::GetIfExists(const std::string& key,
   }
 }
 
-std::shared_ptr<ObjectStore> OpenStore(const std::string& location) {
+std::shared_ptr<ObjectStore> OpenStore(const std::string& address) {
+  const StoreAddress parsed = StoreAddress::Parse(address);
+  const std::string& location = parsed.location;
   if (location.starts_with("http://") || location.starts_with("https://")) {
-    return OpenHttpStore(location);
+    return OpenHttpStore(parsed);
   }
-  if (location.starts_with("s3://")) return OpenS3Store(location);
+  if (location.starts_with("s3://")) return OpenS3Store(parsed);
   if (const size_t end = location.find("://"); end != std::string::npos && location[0] != '/') {
     Fail(ErrorKind::kUsage,
          "{}:// is not a kind of store; give a directory, s3://BUCKET/PREFIX or an http(s):// URL",

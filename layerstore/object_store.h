@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/units.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 
@@ -49,6 +50,11 @@ class ObjectStore {
 
   // For messages. It holds no password.
   virtual std::string Name() const = 0;
+  // What the location resolves to: the same for all who reach this store, whatever their keys, and
+  // for nobody who reaches another. It asks no server.
+  virtual std::string Identity() { return Name(); }
+  // Whether it keeps checksums of its own, so that writers need not read what they share.
+  virtual bool GuardsContent() const { return false; }
   // Whether reading is as cheap as looking in a local cache.
   virtual bool IsLocal() const = 0;
   // Whether anything but Read() and Size() can work at all.
@@ -71,6 +77,8 @@ class ObjectStore {
   // Removes what killed writers left before `time`, which no scan shows. Returns its size.
   virtual uint64_t DeleteUnfinished(int64_t /*time*/) { return 0; }
 
+  // All that Scan() visits.
+  std::vector<ObjectInfo> Inventory(const std::string& folder);
   // Up to `limit` keys, from Scan().
   std::vector<std::string> List(const std::string& folder, size_t limit = SIZE_MAX);
 
@@ -93,11 +101,11 @@ class ObjectStore {
 // For work that waits on a store more than on a processor.
 constexpr size_t kObjectsAtOnce = 16;
 
-// `location` is an absolute directory or an s3:// or http(s):// URL. This does not touch it yet.
-std::shared_ptr<ObjectStore> OpenStore(const std::string& location);
-
+// The location in `address` is an absolute directory or an s3:// or http(s):// URL. This does not
+// touch it yet.
+std::shared_ptr<ObjectStore> OpenStore(const std::string& address);
 std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory);
-std::shared_ptr<ObjectStore> OpenHttpStore(const std::string& url);
-std::shared_ptr<ObjectStore> OpenS3Store(const std::string& url);
+std::shared_ptr<ObjectStore> OpenHttpStore(const StoreAddress& address);
+std::shared_ptr<ObjectStore> OpenS3Store(const StoreAddress& address);
 
 }  // namespace dsec

@@ -4,9 +4,11 @@
 #include <future>
 #include <map>
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
+#include "layerstore/dedup/chunk_exchange.h"
 #include "layerstore/dedup/index_log.h"
 #include "layerstore/locations.h"
 
@@ -21,8 +23,12 @@ class PackWriter {
     kAsWritten,
   };
 
-  explicit PackWriter(IndexLog& log, Keeping keeping = Keeping::kOnRequest)
-      : log_(log), keeping_(keeping) {}
+  // With an `exchange`, it shares chunks with the other writers there. A pack that one of those has
+  // come to need is written and kept whatever becomes of this writer.
+  explicit PackWriter(IndexLog& log, Keeping keeping = Keeping::kOnRequest,
+                      ChunkExchange* exchange = nullptr);
+  PackWriter(const PackWriter&) = delete;
+  PackWriter& operator=(const PackWriter&) = delete;
   ~PackWriter();
 
   // Adds a chunk, unless it has been added before.
@@ -43,17 +49,24 @@ class PackWriter {
   uint64_t written_bytes() const { return written_bytes_; }
 
  private:
+  using SharedPack = std::shared_ptr<ChunkExchange::Pack>;
+
+  void SettleLoans();
   void StartUpload();
   void AwaitUploads(size_t leave);
 
   IndexLog& log_;
   const Keeping keeping_;
+  ChunkExchange* const exchange_;
+  ChunkExchange::Seat seat_;
+  std::set<SharedPack> borrowed_;
   std::vector<PackId> packs_;
   std::map<PackId, uint32_t> pack_indexes_;
   std::unordered_map<Digest, ChunkLocation> added_;
   std::optional<PackBuilder> open_pack_;
   PackId open_id_;
-  std::vector<IndexedPack> unkept_;
+  SharedPack open_shared_;
+  std::vector<std::pair<IndexedPack, SharedPack>> unkept_;
   std::deque<std::shared_future<void>> uploads_;
   uint64_t written_bytes_ = 0;
 };

@@ -8,6 +8,7 @@
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 #include "layerstore/relocate.h"
+#include "layerstore/resolve.h"
 #include "layerstore/sha256.h"
 
 namespace dsec {
@@ -29,6 +30,28 @@ constexpr int kRounds = 4;
        key);
 }
 
+// Throws if one is missing or cut short.
+void RequireObjects(ObjectStore& store, const LayerRef& layer, const Locations& locations) {
+  std::vector<std::pair<std::string, uint64_t>> least_sizes;
+  least_sizes.reserve(locations.packs.size());
+  for (const PackId& pack : locations.packs) least_sizes.emplace_back(keys::Pack(pack), 1);
+  for (const auto& [pack, offset, size] : locations.chunks) {
+    least_sizes[pack].second = std::max<uint64_t>(least_sizes[pack].second, offset + size);
+  }
+  for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList}) {
+    least_sizes.emplace_back(key(*layer.digest()), 1);
+  }
+  ParallelFor(least_sizes.size(), 2 * kObjectsAtOnce, [&](size_t i) {
+    const auto& [key, least] = least_sizes[i];
+    if (store.Size(key).value_or(0) < least) FailMissing(layer, key);
+  });
+}
+
+bool UsesCondemned(const Locations& locations, const Condemned& condemned) {
+  return std::ranges::any_of(locations.packs,
+                             [&](const PackId& pack) { return condemned.Has(pack); });
+}
+
 // Returns false if the layer uses a condemned pack. The lists were read first: a collector deletes
 // its list only after what the list names, so whatever is both unlisted and present now is safe.
 bool IsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& layer) {
@@ -38,22 +61,28 @@ bool IsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& laye
   if (!object) FailMissing(layer, keys::Locations(digest));
   const Locations locations = Locations::Decode(*object);
   if (locations.layer != digest) FailMissing(layer, keys::Locations(digest));
-  std::vector<std::pair<std::string, uint64_t>> least_sizes;
-  for (const PackId& pack : locations.packs) {
-    if (condemned.Has(pack)) return false;
-    least_sizes.emplace_back(keys::Pack(pack), 1);
-  }
-  for (const auto& [pack, offset, size] : locations.chunks) {
-    least_sizes[pack].second = std::max<uint64_t>(least_sizes[pack].second, offset + size);
-  }
-  for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList}) {
-    least_sizes.emplace_back(key(digest), 1);
-  }
-  ParallelFor(least_sizes.size(), 2 * kObjectsAtOnce, [&](size_t i) {
-    const auto& [key, least] = least_sizes[i];
-    if (store.Size(key).value_or(0) < least) FailMissing(layer, key);
-  });
+  if (UsesCondemned(locations, condemned)) return false;
+  RequireObjects(store, layer, locations);
   return true;
+}
+
+void RefuseKnownDamage(ObjectStore& store, const Ref& ref) {
+  ChunkChecker checker(store);
+  checker.ReadRecords();
+  if (checker.damage().empty()) return;
+  for (const LayerRef& layer : ref.Layers()) {
+    const auto object = store.GetIfExists(keys::Locations(*layer.digest()), {.revalidate = true});
+    if (!object) FailMissing(layer, keys::Locations(*layer.digest()));
+    const Locations locations = Locations::Decode(*object);
+    const auto is_damaged = [&](const PackId& pack) { return checker.IsDamaged(pack); };
+    if (std::ranges::none_of(locations.packs, is_damaged)) continue;
+    if (checker.FindFalse(ReadClaims(store, *layer.digest(), locations), Scrutiny::kSuspect)
+            .empty())
+      continue;
+    Fail(ErrorKind::kDamaged,
+         "{} has damaged chunks; build it again, or mend it with `verify --repair-from`",
+         layer.Label());
+  }
 }
 
 // A condemned pack stays for a day, so a writer that comes to need one can still copy from it.
@@ -69,15 +98,32 @@ void LeaveCondemnedPacks(ObjectStore& store, const LayerRef& layer) {
 
 }  // namespace
 
-bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& condemned) {
-  bool safe = false;
+std::vector<Chunk> NewLayer::Chunks() const {
+  std::vector<Chunk> chunks;
+  for (size_t page = 0; page < manifest.pages.size(); ++page) {
+    const auto bytes =
+        std::string_view(chunk_list).substr(Manifest::PageOffset(page), manifest.PageSize(page));
+    std::ranges::copy(manifest.DecodePage(page, bytes), std::back_inserter(chunks));
+  }
+  return chunks;
+}
+
+bool HasWholeLayer(ChunkChecker& checker, const Digest& layer, const Condemned& condemned,
+                   Scrutiny scrutiny) {
+  ObjectStore& store = checker.store();
+  bool whole = false;
   BestEffort([&] {
     const Manifest manifest = ReadManifest(store, layer);
     CheckMetadata(manifest, StreamMetadata(store, layer, {}, [](std::string_view) {}));
-    ReadChunkList(store, layer, manifest);
-    safe = IsSafe(store, condemned, LayerRef(layer));
+    const std::vector<Chunk> chunks = ReadChunkList(store, layer, manifest);
+    const Locations locations = ReadLocations(store, layer);
+    CheckLocations(manifest, locations);
+    if (condemned.Has(layer) || UsesCondemned(locations, condemned)) return;
+    if (!checker.FindFalse(ClaimsOf(chunks, locations), scrutiny).empty()) return;
+    RequireObjects(store, LayerRef(layer), locations);
+    whole = true;
   });
-  return safe;
+  return whole;
 }
 
 void WriteLayerContent(ObjectStore& store, const Digest& layer, std::string_view metadata,
@@ -112,7 +158,7 @@ void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& 
 }
 
 void SecureTarget(ObjectStore& store, const Ref& ref) {
-  const std::vector<LayerRef> layers = ref.Layers();
+  const std::vector<LayerRef> layers = LayersWithBases(store, ref);
   for (int round = 0; round < kRounds; ++round) {
     const Condemned condemned(store);
     if (condemned.Has(ref.target())) break;
@@ -131,6 +177,7 @@ void SecureTarget(ObjectStore& store, const Ref& ref) {
 }
 
 void Publish(ObjectStore& store, const Ref& ref, bool force) {
+  RefuseKnownDamage(store, ref);
   SecureTarget(store, ref);
   WriteRef(store, ref, force);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "layerstore/chunk_checker.h"
 #include "layerstore/environment.h"
 #include "layerstore/garbage.h"
 #include "layerstore/locations.h"
@@ -22,11 +23,14 @@ struct NewLayer {
   std::string metadata;    // Plain.
   std::string chunk_list;  // As stored.
   Locations locations;
+
+  std::vector<Chunk> Chunks() const;
 };
 
-// Whether the store has all of a layer's objects and packs, and none is condemned. This reads no
-// pack.
-bool HasWholeLayer(ObjectStore& store, const Digest& layer, const Condemned& condemned);
+// Whether the store has all of a layer's objects and packs, none is condemned, and the chunks that
+// `scrutiny` picks are right.
+bool HasWholeLayer(ChunkChecker& checker, const Digest& layer, const Condemned& condemned,
+                   Scrutiny scrutiny = Scrutiny::kUnguarded);
 
 // Writes the layer's objects. From the call of `keep_packs` on, anyone may depend on its packs.
 void WriteLayer(ObjectStore& store, const NewLayer& layer, const std::function<void()>& keep_packs);
@@ -39,7 +43,7 @@ void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& 
 // Makes sure that all which `ref` leads to is in the store, and that no collector will remove it if
 // a ref or a pin follows at once. An environment's own object is written here.
 void SecureTarget(ObjectStore& store, const Ref& ref);
-// That, and then WriteRef().
+// That, and then WriteRef(). It refuses a layer that needs a chunk which is known to be lost.
 void Publish(ObjectStore& store, const Ref& ref, bool force);
 
 // Points `tag` at a layer in the store.

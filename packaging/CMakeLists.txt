@@ -32,6 +32,8 @@ add_custom_target(manuals ALL DEPENDS ${manuals})
 install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 install(FILES ../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
+install(FILES needrestart.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/dsec)
+install(FILES ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 # They name programs without a path, which systemd looks up under both /usr and /usr/local.
 install(FILES dsec.service dsec-sandboxes.service dsecfsd.service dsec-gc.service dsec-gc.timer
         DESTINATION lib/systemd/system)

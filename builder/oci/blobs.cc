@@ -130,7 +130,10 @@ Image ImageOf(const ImageConfig& config, size_t layer_count,
          "its manifest lists {} layers and its configuration {}; build it again", layer_count,
          config.diff_ids.size());
   }
-  Image image{.architecture = config.platform.architecture, .defaults = config.defaults};
+  Image image{.architecture = config.platform.architecture,
+              .defaults = config.defaults,
+              .volumes = config.volumes,
+              .configuration = config.whole};
   for (const Digest& diff_id : config.diff_ids) image.layers.push_back({.diff_id = diff_id});
   return image;
 }

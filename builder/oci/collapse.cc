@@ -27,8 +27,9 @@ bool ChangesNothing(const StoredLayer* layer) {
 
 // Stores the tree that `make` derives from `layers`, if it gives one.
 template <typename Make>
-std::optional<Digest> Derive(ObjectStore& store, std::vector<const StoredLayer*> layers, bool fresh,
-                             const Make& make) {
+std::optional<Digest> Derive(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+                             bool fresh, const Make& make) {
+  ObjectStore& store = checker.store();
   IndexLog log(store);
   PackWriter packs(log);
   LowerTree lower(std::move(layers), [&](const PackId& pack) { return packs.IndexOf(pack); });
@@ -36,7 +37,7 @@ std::optional<Digest> Derive(ObjectStore& store, std::vector<const StoredLayer*>
   const TreeNode* root = make(lower, tree);
   if (root == nullptr) return std::nullopt;
   const NewLayer layer = LayOutLayer(*root, packs.packs());
-  if (fresh || !HasWholeLayer(store, layer.digest, Condemned(store)))
+  if (fresh || !HasWholeLayer(checker, layer.digest, Condemned(store)))
     WriteLayer(store, layer, [] {});
   return layer.digest;
 }
@@ -55,25 +56,47 @@ const TreeNode* MergeAll(LowerTree& lower, FileTree& /*tree*/) { return &lower.C
 
 const TreeNode* Nothing(LowerTree& /*lower*/, FileTree& tree) { return &tree.root(); }
 
-}  // namespace
+// As Docker makes the mount point of a volume: root's, and through any link on the way.
+const TreeNode* AddMissing(const std::vector<std::string>& directories, LowerTree& lower,
+                           FileTree& tree) {
+  bool added = false;
+  for (const std::string& directory : directories) {
+    if (!lower.HasRoomFor(directory)) continue;
+    tree.AddImplied(directory);
+    added = true;
+  }
+  return added ? &tree.root() : nullptr;
+}
 
-std::vector<Digest> Collapse(const std::shared_ptr<ObjectStore>& store,
-                             std::vector<const StoredLayer*> layers, bool fresh) {
+std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+                               bool fresh) {
   std::erase_if(layers, ChangesNothing);
-  if (layers.empty()) return {*Derive(*store, {}, fresh, Nothing)};
+  if (layers.empty()) return {*Derive(checker, {}, fresh, Nothing)};
   std::optional<StoredLayer> recounted;
   if (layers.size() > 1) {
-    if (const auto digest = Derive(*store, layers, fresh, RecountLinks)) {
-      layers.push_back(&recounted.emplace(StoreList{store}, LayerRef(*digest)));
+    if (const auto digest = Derive(checker, layers, fresh, RecountLinks)) {
+      layers.push_back(&recounted.emplace(Alone(checker.store()), LayerRef(*digest)));
     }
   }
   std::vector<Digest> collapsed = {layers.front()->digest()};
   for (auto first = layers.begin() + 1; first != layers.end();) {
     const auto last = std::max(std::find_if_not(first, layers.end(), IsSmall), first + 1);
     collapsed.push_back(last == first + 1 ? (*first)->digest()
-                                          : *Derive(*store, {first, last}, fresh, MergeAll));
+                                          : *Derive(checker, {first, last}, fresh, MergeAll));
     first = last;
   }
+  return collapsed;
+}
+
+}  // namespace
+
+std::vector<Digest> Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+                             const std::vector<std::string>& directories, bool fresh) {
+  std::vector<Digest> collapsed = MergeSmall(checker, layers, fresh);
+  const auto add_missing = std::bind_front(AddMissing, directories);
+  if (directories.empty()) return collapsed;
+  if (const auto top = Derive(checker, std::move(layers), fresh, add_missing))
+    collapsed.push_back(*top);
   return collapsed;
 }
 

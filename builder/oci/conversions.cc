@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "builder/recipe.h"
+#include "layerstore/conversion_record.h"
 #include "layerstore/keys.h"
 #include "layerstore/publish.h"
 
@@ -11,37 +12,22 @@ namespace {
 // Nearly every tar converts alike on all bases, and has one.
 constexpr size_t kMaxVariants = 16;
 
-struct Conversions {
-  static constexpr ObjectType kType{"im", "record of conversions"};
-
-  struct Variant {
-    uint64_t recipe = 0;
-    Digest layer;
-    LowerTree::Answers answers;
-    static void Fields(auto& self, auto& visit) { visit(self.recipe, self.layer, self.answers); }
-  };
-
-  Digest diff_id;
-  std::vector<Variant> variants;  // Newest first.
-  static void Fields(auto& self, auto& visit) { visit(self.diff_id, self.variants); }
-};
-
-// Losing the record costs only a download.
-Conversions Read(ObjectStore& store, const Digest& diff_id) {
-  Conversions found;
+ConversionRecord Read(ObjectStore& store, const Digest& diff_id) {
+  ConversionRecord found;
   BestEffort([&] {
-    found = DecodeSealed<Conversions>(store.Get(keys::Conversions(diff_id), {.revalidate = true}));
+    found =
+        DecodeSealed<ConversionRecord>(store.Get(keys::Conversions(diff_id), {.revalidate = true}));
   });
-  return found.diff_id == diff_id ? found : Conversions{diff_id};
+  return found.diff_id == diff_id ? found : ConversionRecord{diff_id};
 }
 
 }  // namespace
 
-std::optional<Digest> FindConversion(ObjectStore& store, const Digest& diff_id, LowerTree& lower,
+std::optional<Digest> FindConversion(ChunkChecker& checker, const Digest& diff_id, LowerTree& lower,
                                      const Condemned& condemned) {
-  for (const Conversions::Variant& variant : Read(store, diff_id).variants) {
+  for (const ConversionRecord::Variant& variant : Read(checker.store(), diff_id).variants) {
     if (variant.recipe == recipe::kVersion && lower.WouldAnswer(variant.answers) &&
-        HasWholeLayer(store, variant.layer, condemned)) {
+        HasWholeLayer(checker, variant.layer, condemned)) {
       return variant.layer;
     }
   }
@@ -50,8 +36,8 @@ std::optional<Digest> FindConversion(ObjectStore& store, const Digest& diff_id, 
 
 void RecordConversion(ObjectStore& store, const Digest& diff_id, const LowerTree::Answers& answers,
                       const Digest& layer) {
-  Conversions record = Read(store, diff_id);
-  std::erase_if(record.variants, [&](const Conversions::Variant& old) {
+  ConversionRecord record = Read(store, diff_id);
+  std::erase_if(record.variants, [&](const ConversionRecord::Variant& old) {
     return old.recipe == recipe::kVersion && old.answers == answers;
   });
   record.variants.insert(record.variants.begin(), {recipe::kVersion, layer, answers});

@@ -4,12 +4,13 @@
 #include <optional>
 
 #include "builder/lower_tree.h"
+#include "layerstore/chunk_checker.h"
 #include "layerstore/garbage.h"
 
 namespace dsec {
 
 // A layer, whole in the store, that the tar with `diff_id` would become on `lower`.
-std::optional<Digest> FindConversion(ObjectStore& store, const Digest& diff_id, LowerTree& lower,
+std::optional<Digest> FindConversion(ChunkChecker& checker, const Digest& diff_id, LowerTree& lower,
                                      const Condemned& condemned);
 
 // The tar must have been checked against `diff_id`.

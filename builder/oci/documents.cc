@@ -120,6 +120,34 @@ std::vector<Digest> ToDigests(const std::vector<std::string>& texts) {
   return digests;
 }
 
+ImageConfig ToConfig(json document) {
+  const json& config = ObjectAt(document, "config");
+  ImageConfig read{.platform = ToPlatform(document, "os", "architecture", "variant"),
+                   .defaults = ToDefaults(config),
+                   .diff_ids = ToDigests(TextsAt(ObjectAt(document, "rootfs"), "diff_ids"))};
+  for (const auto& volume : ObjectAt(config, "Volumes").items())
+    read.volumes.push_back(volume.key());
+  if (document.is_object()) document.erase("rootfs");
+  read.whole = document.dump();
+  return read;
+}
+
+// A daemon tells most of the configuration, under other names.
+ImageConfig InspectionToConfig(const json& inspection) {
+  json document = {{"config", ObjectAt(inspection, "Config")},
+                   {"rootfs", {{"diff_ids", TextsAt(ObjectAt(inspection, "RootFS"), "Layers")}}}};
+  for (const auto& [theirs, ours] : {std::pair("Architecture", "architecture"),
+                                     {"Author", "author"},
+                                     {"Created", "created"},
+                                     {"Os", "os"},
+                                     {"Variant", "variant"}}) {
+    if (std::string text = TextAt(inspection, theirs); !text.empty()) document[ours] = text;
+  }
+  ImageConfig config = ToConfig(std::move(document));
+  config.id = ToDigest(TextAt(inspection, "Id")).ToString();
+  return config;
+}
+
 }  // namespace
 
 ImageManifest ImageManifest::Parse(std::string_view text, const std::string& what) {
@@ -127,20 +155,11 @@ ImageManifest ImageManifest::Parse(std::string_view text, const std::string& wha
 }
 
 ImageConfig ImageConfig::Parse(std::string_view text, const std::string& what) {
-  return ReadDocument(text, what, [](const json& document) {
-    return ImageConfig{.platform = ToPlatform(document, "os", "architecture", "variant"),
-                       .defaults = ToDefaults(ObjectAt(document, "config")),
-                       .diff_ids = ToDigests(TextsAt(ObjectAt(document, "rootfs"), "diff_ids"))};
-  });
+  return ReadDocument(text, what, ToConfig);
 }
 
 ImageConfig ImageConfig::ParseInspection(std::string_view text, const std::string& what) {
-  return ReadDocument(text, what, [](const json& document) {
-    return ImageConfig{.id = ToDigest(TextAt(document, "Id")).ToString(),
-                       .platform = ToPlatform(document, "Os", "Architecture", "Variant"),
-                       .defaults = ToDefaults(ObjectAt(document, "Config")),
-                       .diff_ids = ToDigests(TextsAt(ObjectAt(document, "RootFS"), "Layers"))};
-  });
+  return ReadDocument(text, what, InspectionToConfig);
 }
 
 std::vector<SavedImage> SavedImage::ParseAll(std::string_view text, const std::string& what) {

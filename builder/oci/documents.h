@@ -42,6 +42,8 @@ struct ImageConfig {
   Platform platform;
   ProcessDefaults defaults;
   std::vector<Digest> diff_ids;
+  std::vector<std::string> volumes;
+  std::string whole;  // As JSON with one spelling, without the list of layers.
 };
 
 // One image in the manifest.json of `docker save`.

@@ -24,6 +24,8 @@ struct Image {
   std::string architecture;  // As OCI spells it.
   ProcessDefaults defaults;
   std::vector<ImageLayer> layers;  // Bottom first.
+  std::vector<std::string> volumes;
+  std::string configuration;  // JSON, without the list of layers.
 };
 
 }  // namespace dsec

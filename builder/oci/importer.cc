@@ -1,11 +1,13 @@
 #include "builder/oci/importer.h"
 
+#include <algorithm>
 #include <deque>
 
 #include "builder/erofs_writer.h"
 #include "builder/oci/collapse.h"
 #include "builder/oci/conversions.h"
 #include "builder/sources.h"
+#include "layerstore/mend.h"
 #include "layerstore/refs.h"
 #include "layerstore/sha256.h"
 
@@ -32,15 +34,15 @@ LayerRef Pinned(const LayerRef& name, const Digest& digest) {
 // One image layer on its way into the store.
 class Conversion {
  public:
-  Conversion(ObjectStore& store, std::vector<const StoredLayer*> below,
+  Conversion(ChunkChecker& checker, ChunkExchange& exchange, std::vector<const StoredLayer*> below,
              const ImportOptions& options)
-      : store_(store),
-        known_(store, options.index_copies, options.fresh),
-        packs_(known_.log()),
+      : store_(checker.store()),
+        known_(checker, options.index_copies, options.fresh),
+        packs_(known_.log(), PackWriter::Keeping::kOnRequest, &exchange),
         lower_(std::move(below), [this](const PackId& pack) { return packs_.IndexOf(pack); }) {}
 
   std::optional<Digest> FindEarlier(const ImageLayer& source) {
-    return FindConversion(store_, source.diff_id, lower_, known_.condemned());
+    return FindConversion(known_.checker(), source.diff_id, lower_, known_.condemned());
   }
 
   // `total` counts all of the image's layers.
@@ -60,7 +62,7 @@ class Conversion {
 
     const NewLayer layer = LayOutLayer(tree.root(), packs_.packs());
     known_.condemned().CheckWithin(kLongestBuild);
-    if (options.fresh || !HasWholeLayer(store_, layer.digest, known_.condemned())) {
+    if (options.fresh || !HasWholeLayer(known_.checker(), layer.digest, known_.condemned())) {
       WriteLayer(store_, layer, [this] { packs_.Keep(); });
     }
     RecordConversion(store_, source.diff_id, lower_.answers(), layer.digest);
@@ -92,6 +94,19 @@ class Conversion {
   PackWriter packs_;
   LowerTree lower_;
 };
+
+// Whether `tag` stands for this very image without its configuration, as format 1 stored it. The
+// name may then move.
+bool IsSameImage(ObjectStore& store, const LayerRef& tag, const Environment& imported,
+                 bool has_volumes) {
+  Environment there;
+  if (!BestEffort([&] { there = Environment::Decode(ReadRef(store, tag).environment.value()); }))
+    return false;
+  std::vector<Digest> layers = imported.LayerDigests();
+  if (has_volumes && layers.size() == there.layers.size() + 1) layers.pop_back();
+  return there.LayerDigests() == layers && there.defaults == imported.defaults &&
+         there.architecture == imported.architecture && there.image_configuration.empty();
+}
 
 }  // namespace
 
@@ -130,7 +145,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
   std::vector<const StoredLayer*> stack;
   for (const ImageLayer& source : image.layers) {
     try {
-      Conversion conversion(*store_, stack, options);
+      Conversion conversion(checker_, exchange_, stack, options);
       const auto find = [&] {
         return options.fresh ? std::nullopt : conversion.FindEarlier(source);
       };
@@ -150,13 +165,18 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
   }
 
   try {
-    Environment environment{.architecture = image.architecture, .defaults = image.defaults};
-    for (const Digest& digest : Collapse(store_, stack, options.fresh)) {
+    Environment environment{.architecture = image.architecture,
+                            .defaults = image.defaults,
+                            .image_configuration = image.configuration};
+    for (const Digest& digest : Collapse(checker_, stack, image.volumes, options.fresh)) {
       environment.Stack(
           {.layers = {Pinned(NameOfLayer(options.tag, environment.layers.size()), digest)}});
     }
     result.layers = environment.layers.size();
-    result.digest = PublishEnvironment(*store_, options.tag, environment, options.force);
+    const bool may_move =
+        options.force || IsSameImage(*store_, options.tag, environment, !image.volumes.empty());
+    result.digest = PublishEnvironment(*store_, options.tag, environment, may_move);
+    MendOthers(checker_, environment.LayerDigests());
   } catch (const Error& error) {
     throw error.Within("store " + store_->Name());
   }

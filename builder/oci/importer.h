@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "builder/build.h"
 #include "builder/oci/image.h"
+#include "layerstore/chunk_checker.h"
+#include "layerstore/dedup/chunk_exchange.h"
 
 namespace dsec {
 
@@ -29,10 +31,12 @@ struct ImportResult {
 };
 
 // Converts images and publishes them as environments. Safe for concurrent use: of several images
-// with a layer in common, one converts it while the others wait.
+// with a layer in common, one converts it while the others wait, and layers that are converted
+// side by side share their chunks.
 class Importer {
  public:
-  explicit Importer(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
+  explicit Importer(std::shared_ptr<ObjectStore> store)
+      : store_(std::move(store)), checker_(*store_) {}
 
   // If it throws, no name has changed. The layers that it had finished stay, for the next attempt.
   ImportResult Import(const Image& image, const ImportOptions& options);
@@ -41,6 +45,8 @@ class Importer {
   Cleanup Claim(const Digest& diff_id, const std::function<void()>& tick);
 
   const std::shared_ptr<ObjectStore> store_;
+  ChunkChecker checker_;
+  ChunkExchange exchange_;
 
   std::mutex mutex_;
   std::condition_variable released_;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "launcher/server/services.h"
+#include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
@@ -39,7 +40,7 @@ std::string RunLayerTool(const MountOptions& node, const std::vector<std::string
   std::vector<std::string> command = {OwnProgramPath().parent_path() / "mkdsec-layer"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.push_back("--root=" + node.root.native());
-  for (const std::string& store : node.stores) command.push_back("--store=" + store);
+  options.variables[kParentStoresVariable] = EncodeParentStores(node.stores);
   const CommandResult result = RunTethered(command, std::move(options));
   if (result.status == 0) return std::string(Trim(result.out));
   const std::string_view reason = Split(Trim(result.err), '\n').back();

@@ -44,6 +44,7 @@ SandboxTable::SandboxTable(Services& services, Backends backends, NodeLayers& la
   reaper_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); SleepUnlessStopped(kReapInterval, stop)) {
       RemoveExpired();
+      layers_.SaveHolds();
       layers_.Trim();
     }
   });
@@ -187,6 +188,7 @@ void SandboxTable::Insert(const std::shared_ptr<Sandbox>& sandbox) {
   const SandboxSpec& spec = sandbox->spec();
   services_.uses.Touch(spec.machine.environment.layers);
   const std::scoped_lock lock(mutex_);
+  holds_[spec.id] = layers_.Hold(spec.machine.environment, "sandbox " + spec.id);
   in_order_[places_by_id_[spec.id] = ++last_place_] = sandbox;
   if (sandbox->has_key()) by_key_[ScopedKey(spec.project, *spec.key)] = sandbox;
 }
@@ -239,6 +241,7 @@ void SandboxTable::Forget(const Sandbox& sandbox) {
   const auto keyed = by_key_.find(ScopedKey(spec.project, spec.key.value_or("")));
   if (keyed != by_key_.end() && keyed->second.get() == &sandbox) by_key_.erase(keyed);
   if (const auto place = places_by_id_.extract(spec.id)) in_order_.erase(place.mapped());
+  holds_.erase(spec.id);
 }
 
 void SandboxTable::RemoveExpired() {

@@ -82,6 +82,7 @@ class SandboxTable {
   uint64_t last_place_ = 0;
   std::map<uint64_t, std::shared_ptr<Sandbox>> in_order_;
   std::map<std::string, uint64_t> places_by_id_;
+  std::map<std::string, Cleanup> holds_;  // By id.
   std::map<std::string, std::shared_ptr<Sandbox>> by_key_;
   std::set<std::string> claimed_keys_;
   std::condition_variable claim_released_;

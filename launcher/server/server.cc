@@ -81,7 +81,9 @@ void Serve(const ServerOptions& options,
   UseCounts uses(directory / "uses.txt");
   Services services{
       admission, logs, metrics, workers, quotas, uses, options.make_fleet ? options.name : ""};
-  NodeLayers layers(options.node);
+  // A private server's sandboxes end with it.
+  NodeLayers layers(options.node,
+                    options.is_private ? Path() : NodeRoot(options.node.root).holds() / "server");
   Networks networks(options.services);
   agent::Switchboard switchboard;
   const Path agent = OwnProgramPath().parent_path() / "dsec-agent";
@@ -124,6 +126,7 @@ void Serve(const ServerOptions& options,
     until_stopped(server.url(), token);
     if (options.is_private) RemoveAll(table);
     retire_pools();
+    layers.SaveHolds();
     logs.Tidy();
     uses.Save();
   } catch (const std::exception& error) {

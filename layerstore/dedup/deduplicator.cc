@@ -15,6 +15,15 @@ constexpr uint64_t kKnownPerSearch = 4;
 
 }  // namespace
 
+Deduplicator::Deduplicator(ChunkChecker& checker, Path copies, bool fresh)
+    : checker_(checker),
+      log_(checker.store()),
+      condemned_(checker.store()),
+      copies_(std::move(copies)),
+      fresh_(fresh) {
+  checker.ReadRecords();
+}
+
 void Deduplicator::AddPredecessorOf(const LayerRef& name) {
   if (fresh_ || !name.kind()) return;
   if (const auto layer = FindNewest(log_.store(), name)) BestEffort([&] { AddLayer(*layer); });
@@ -26,20 +35,27 @@ void Deduplicator::AddLayer(const Digest& layer) {
   const std::vector<Chunk> chunks = ReadChunkList(store, layer, manifest);
   const Locations locations = ReadLocations(store, layer);
   CheckLocations(manifest, locations);
-  std::vector<uint64_t> usable_sizes(locations.packs.size());
-  ParallelFor(usable_sizes.size(), kObjectsAtOnce, [&](size_t i) {
-    const PackId& pack = locations.packs[i];
-    usable_sizes[i] = condemned_.Has(pack) ? 0 : store.Size(keys::Pack(pack)).value_or(0);
-  });
+  std::vector<uint64_t> sizes(locations.packs.size());
+  ParallelFor(sizes.size(), kObjectsAtOnce,
+              [&](size_t i) { sizes[i] = store.Size(keys::Pack(locations.packs[i])).value_or(0); });
+  PackDamage cut_off;
   for (size_t i = 0; i < chunks.size(); ++i) {
-    const auto [pack, offset, stored_size] = locations.chunks[i];
-    if (offset + stored_size <= usable_sizes[pack]) Add(chunks[i].digest, locations.PlaceOf(i));
+    const ChunkPlace place = locations.PlaceOf(i);
+    if (condemned_.Has(place.pack)) continue;
+    if (place.offset + place.stored_size <= sizes[locations.chunks[i].pack]) {
+      Add(chunks[i].digest, place);
+    } else {
+      cut_off[place.pack].insert(chunks[i].digest);
+      checker_.NoteLost(place.pack, chunks[i].digest);
+    }
   }
+  RecordDamage(store, cut_off);
 }
 
 void Deduplicator::Add(const Digest& chunk, const ChunkPlace& place) {
   const std::scoped_lock lock(mutex_);
-  known_.try_emplace(chunk, place);
+  const auto [entry, is_new] = known_.try_emplace(chunk, place);
+  if (!is_new && checker_.IsDamaged(entry->second.pack)) entry->second = place;
 }
 
 void Deduplicator::Replace(const Digest& chunk, const ChunkPlace& place) {
@@ -51,11 +67,8 @@ void Deduplicator::LoadIndex() {
   std::call_once(refreshed_, [this] { BestEffort([this] { index_.emplace(log_, copies_); }); });
 }
 
-// The index lies at the pack's end, so reading it also shows that the pack is there and whole.
 void Deduplicator::AddPack(const IndexedPack& pack) {
-  const auto index = DecodeSealed<PackIndex>(log_.store().Get(
-      keys::Pack(pack.id), {.range = ByteRange{pack.index_offset, pack.index_size}}));
-  if (index.offset() != pack.index_offset) return;
+  const PackIndex index = pack.ReadIndex(log_.store());
   uint32_t offset = kHeaderSize;
   for (const PackEntry& entry : index.entries) {
     Add(entry.digest, {pack.id, offset, entry.stored_size});
@@ -66,14 +79,18 @@ void Deduplicator::AddPack(const IndexedPack& pack) {
 std::optional<ChunkPlace> Deduplicator::Find(const Digest& chunk) const {
   const std::shared_lock lock(mutex_);
   const auto found = known_.find(chunk);
-  return found == known_.end() ? std::nullopt : std::optional(found->second);
+  if (found == known_.end()) return std::nullopt;
+  if (!checker_.IsDamaged(found->second.pack)) return found->second;
+  checker_.NoteLost(found->second.pack, chunk);
+  return std::nullopt;
 }
 
 std::optional<ChunkPlace> Deduplicator::Search(const Digest& chunk) {
+  if (const auto place = Find(chunk)) return place;
   std::unique_lock lock(mutex_);
-  if (const auto found = known_.find(chunk); found != known_.end()) return found->second;
   if (fresh_ || known_.size() > kAlwaysKnown + kKnownPerSearch * ++searches_) return std::nullopt;
   lock.unlock();
+
   LoadIndex();
   const std::optional<IndexedPack> pack = index_ ? index_->Find(chunk) : std::nullopt;
   if (!pack || pack->index_size == 0 || condemned_.Has(pack->id)) return std::nullopt;

@@ -6,6 +6,7 @@
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "layerstore/chunk_checker.h"
 #include "layerstore/dedup/index_copy.h"
 #include "layerstore/garbage.h"
 #include "layerstore/locations.h"
@@ -13,14 +14,15 @@
 namespace dsec {
 
 // Finds chunks that a store already has, for one writer and for less than kLongestBuild. It offers
-// none in a condemned pack. Safe for concurrent use.
+// none in a pack that is condemned, or known to be damaged. Safe for concurrent use.
 class Deduplicator {
  public:
   // `copies` is where the machine keeps its copies of indexes. With `fresh`, it finds nothing.
-  Deduplicator(ObjectStore& store, Path copies, bool fresh = false)
-      : log_(store), condemned_(store), copies_(std::move(copies)), fresh_(fresh) {}
+  Deduplicator(ChunkChecker& checker, Path copies, bool fresh = false);
 
   IndexLog& log() { return log_; }
+  // Whoever shares a chunk asks this about it first.
+  ChunkChecker& checker() const { return checker_; }
   const Condemned& condemned() const { return condemned_; }
 
   // Learns all the chunks of the last layer of that name, wherever they lie. Call it before
@@ -42,6 +44,7 @@ class Deduplicator {
   void AddLayer(const Digest& layer);
   void AddPack(const IndexedPack& pack);
 
+  ChunkChecker& checker_;
   IndexLog log_;
   const Condemned condemned_;
   const Path copies_;

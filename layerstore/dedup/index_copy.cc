@@ -114,7 +114,7 @@ class Update {
 IndexCopy::IndexCopy(IndexLog& log, const Path& copies) {
   const auto refresh_shared = [&] {
     MakeDirectories(copies, 0700);
-    const Path directory = copies / Sha256(log.store().Name()).Hex().substr(0, 32);
+    const Path directory = copies / Sha256(log.store().Identity()).Hex().substr(0, 32);
     const Fd lock = Open(directory.native() + ".lock", O_RDWR | O_CREAT, 0600);
     Check(TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)), "cannot lock {}", directory.native());
     try {

@@ -50,6 +50,14 @@ IndexedPack IndexedPack::Of(const PackId& id, const PackIndex& index) {
   return pack;
 }
 
+PackIndex IndexedPack::ReadIndex(ObjectStore& store) const {
+  const std::string key = keys::Pack(id);
+  auto index =
+      DecodeSealed<PackIndex>(store.Get(key, {.range = ByteRange{index_offset, index_size}}));
+  if (index.offset() != index_offset) Fail(ErrorKind::kDamaged, "{} has no valid index", key);
+  return index;
+}
+
 void IndexLog::Announce(std::vector<IndexedPack> packs) {
   if (packs.empty()) return;
   BestEffort([&] {

@@ -18,12 +18,14 @@ constexpr size_t kSampleSize = 8;
 
 struct IndexedPack {
   PackId id;
-  // Where its own index lies. A size of 0 withdraws the pack, which has been found damaged.
+  // Where its own index lies. A size of 0 withdraws the pack.
   uint32_t index_offset = 0;
   uint32_t index_size = 0;
   std::string samples;  // Back to back.
 
   static IndexedPack Of(const PackId& id, const PackIndex& index);
+  // In one request. The index lies at the pack's end, so this also shows that all of it is there.
+  PackIndex ReadIndex(ObjectStore& store) const;
   static void Fields(auto& self, auto& visit) {
     visit(self.id, self.index_offset, self.index_size, self.samples);
   }

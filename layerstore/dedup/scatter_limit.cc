@@ -6,7 +6,6 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kPacksOfStretch = 4;
 // Of the bytes that are shared, at most one in this many is stored again.
 constexpr uint64_t kSharedPerRepeated = 80;
 

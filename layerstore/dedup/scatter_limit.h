@@ -14,6 +14,7 @@ class ScatterLimit {
  public:
   // Plain bytes. About what a node fetches around one miss on a far store.
   static constexpr uint64_t kStretch = 6 * kMiB;
+  static constexpr size_t kPacksOfStretch = 4;
 
   // Counts a chunk of the next stretch that the store has.
   void Count(const ChunkPlace& place) { counted_[place.pack] += place.stored_size; }

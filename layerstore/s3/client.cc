@@ -54,13 +54,14 @@ Duration PauseAfter(int attempt) {
 S3Access S3Client::Access(bool reload) {
   const std::scoped_lock lock(mutex_);
   if (!access_) {
-    access_ = S3Access::Load(location_);
+    access_ = S3Access::Load(location_, variables_);
     loaded_at_ = Clock::now();
   } else if (reload || Clock::now() - loaded_at_ > kAccessLifetime) {
-    // A file that is being rewritten may hold part of a key, or none.
+    // A file that is being rewritten may hold part of a key, or none. Another endpoint is
+    // another store.
     BestEffort([&] {
-      const S3Access loaded = S3Access::Load(location_);
-      if (!loaded.access_key.empty()) access_ = loaded;
+      const S3Access loaded = S3Access::Load(location_, variables_);
+      if (!loaded.access_key.empty() && loaded.endpoint == access_->endpoint) access_ = loaded;
     });
     loaded_at_ = Clock::now();
   }

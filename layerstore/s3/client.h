@@ -32,7 +32,10 @@ struct S3Response {
 // Signed requests to one bucket. Safe for concurrent use.
 class S3Client {
  public:
-  explicit S3Client(S3Location location) : location_(std::move(location)) {}
+  explicit S3Client(const StoreAddress& address)
+      : location_(S3Location::Parse(address.location)),
+        variables_(address.variables),
+        http_(variables_) {}
 
   // `sink` gets the body of a success. Throttling and failures of the
   // server or the network are tried again, and so is a refusal if the credentials have changed.
@@ -41,6 +44,8 @@ class S3Client {
   [[noreturn]] void FailWith(const S3Response& response, const std::string& action);
 
   const S3Location& location() const { return location_; }
+  // Empty for AWS's own. Once it is known, it never changes.
+  std::string Endpoint() { return Access(/*reload=*/false).endpoint; }
 
  private:
   S3Access Access(bool reload);
@@ -50,6 +55,7 @@ class S3Client {
   bool Adapt(const S3Response& refusal, const S3Access& used);
 
   const S3Location location_;
+  const StoreVariables variables_;
   HttpClient http_;
 
   std::mutex mutex_;  // Guards all below.

@@ -1,7 +1,6 @@
 #include "layerstore/s3/config.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "base/error.h"
@@ -22,18 +21,13 @@ bool IsMadeOf(std::string_view text, std::string_view punctuation) {
   });
 }
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return std::string(Trim(value != nullptr ? value : ""));
-}
-
 std::string FirstOf(std::initializer_list<std::string> values) {
   const auto* found = std::ranges::find_if_not(values, &std::string::empty);
   return found == values.end() ? "" : *found;
 }
 
-Path SharedFile(const char* variable, const char* name) {
-  return FirstOf({Variable(variable), Variable("HOME") + "/.aws/" + name});
+Path SharedFile(const StoreVariables& variables, const char* variable, const char* name) {
+  return FirstOf({variables[variable], variables["HOME"] + "/.aws/" + name});
 }
 
 // Keys that are nested under `s3 =` count as the section's own.
@@ -120,10 +114,10 @@ S3Location S3Location::Parse(const std::string& url) {
   return location;
 }
 
-S3Access S3Access::Load(const S3Location& location) {
-  const std::string profile = FirstOf({location.profile, Variable("AWS_PROFILE"), "default"});
-  const Path credentials_file = SharedFile("AWS_SHARED_CREDENTIALS_FILE", "credentials");
-  const Path config_file = SharedFile("AWS_CONFIG_FILE", "config");
+S3Access S3Access::Load(const S3Location& location, const StoreVariables& variables) {
+  const std::string profile = FirstOf({location.profile, variables["AWS_PROFILE"], "default"});
+  const Path credentials_file = SharedFile(variables, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
+  const Path config_file = SharedFile(variables, "AWS_CONFIG_FILE", "config");
   const auto credentials = ReadProfile(credentials_file, profile);
   const auto config = ReadProfile(config_file, profile);
   if (!credentials && !config && profile != "default") {
@@ -135,12 +129,12 @@ S3Access S3Access::Load(const S3Location& location) {
   values.merge(config.value_or(Section()));
 
   S3Access access;
-  access.endpoint = FirstOf({location.endpoint, Variable("AWS_ENDPOINT_URL_S3"),
-                             Variable("AWS_ENDPOINT_URL"), values["endpoint_url"]});
+  access.endpoint = FirstOf({location.endpoint, variables["AWS_ENDPOINT_URL_S3"],
+                             variables["AWS_ENDPOINT_URL"], values["endpoint_url"]});
   access.endpoint.erase(access.endpoint.find_last_not_of('/') + 1);
   if (!access.endpoint.empty()) CheckEndpoint(access.endpoint);
-  access.region = FirstOf({location.region, Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION"),
-                           values["region"], "us-east-1"});
+  access.region = FirstOf({location.region, variables["AWS_REGION"],
+                           variables["AWS_DEFAULT_REGION"], values["region"], "us-east-1"});
   if (!IsRegionName(access.region)) {
     Fail("'{}' is not a region; write one like us-east-1", access.region);
   }
@@ -150,10 +144,10 @@ S3Access S3Access::Load(const S3Location& location) {
                       (style == "path" || !access.endpoint.empty() ||
                        location.bucket.find_first_of("._") != std::string::npos);
 
-  if (location.profile.empty() && !Variable("AWS_ACCESS_KEY_ID").empty()) {
-    access.access_key = Variable("AWS_ACCESS_KEY_ID");
-    access.secret_key = Variable("AWS_SECRET_ACCESS_KEY");
-    access.session_token = Variable("AWS_SESSION_TOKEN");
+  if (location.profile.empty() && !variables["AWS_ACCESS_KEY_ID"].empty()) {
+    access.access_key = variables["AWS_ACCESS_KEY_ID"];
+    access.secret_key = variables["AWS_SECRET_ACCESS_KEY"];
+    access.session_token = variables["AWS_SESSION_TOKEN"];
     access.origin = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
   } else {
     access.access_key = values["aws_access_key_id"];

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "layerstore/store_address.h"
+
 namespace dsec {
 
 // s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME&profile=NAME&style=path|host]
@@ -32,7 +34,7 @@ struct S3Access {
   std::string origin;  // Of the key, for messages.
 
   // Reads the variables and the shared files as they are now.
-  static S3Access Load(const S3Location& location);
+  static S3Access Load(const S3Location& location, const StoreVariables& variables = {});
   // With no slash at the end.
   std::string BucketUrl(const std::string& bucket) const;
 

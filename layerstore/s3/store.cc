@@ -36,9 +36,15 @@ bool IsMissingKey(const S3Response& response) {
 
 class S3Store final : public ObjectStore {
  public:
-  explicit S3Store(const std::string& url) : name_(url), client_(S3Location::Parse(url)) {}
+  explicit S3Store(const StoreAddress& address) : name_(address.location), client_(address) {}
 
   std::string Name() const override { return name_; }
+  std::string Identity() override {
+    const S3Location& location = client_.location();
+    return fmt::format("s3://{}/{}?endpoint={}", location.bucket, location.prefix,
+                       client_.Endpoint());
+  }
+  bool GuardsContent() const override { return true; }
   bool IsLocal() const override { return false; }
   bool IsWritable() const override { return true; }
 
@@ -162,8 +168,8 @@ class S3Store final : public ObjectStore {
 
 }  // namespace
 
-std::shared_ptr<ObjectStore> OpenS3Store(const std::string& url) {
-  return std::make_shared<S3Store>(url);
+std::shared_ptr<ObjectStore> OpenS3Store(const StoreAddress& address) {
+  return std::make_shared<S3Store>(address);
 }
 
 }  // namespace dsec

@@ -6,10 +6,11 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/dedup/scatter_limit.h"
-#include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
+#include "layerstore/mend.h"
 #include "layerstore/publish.h"
 #include "layerstore/relocate.h"
+#include "layerstore/sync/profile_copy.h"
 
 namespace dsec {
 namespace {
@@ -39,7 +40,7 @@ void LayerCopier::Copy(const std::vector<LayerToCopy*>& layers) {
   for (LayerToCopy* layer : layers) jobs.push_back({layer});
   auto profiles = std::async(std::launch::async, [&] {
     writable_.get();
-    ParallelFor(layers.size(), kLargeLayersAtOnce, [&](size_t i) { CopyProfiles(*layers[i]); });
+    CopyProfiles(from_, to_, layers, known_.condemned(), dry_run_, add_);
   });
 
   ForEach(jobs, kObjectsAtOnce, [this](Job& job) { Examine(job); });
@@ -47,8 +48,9 @@ void LayerCopier::Copy(const std::vector<LayerToCopy*>& layers) {
   ForEach(jobs, kObjectsAtOnce, [this](const Job& job) {
     for (const Chunk& chunk : job.chunks) known_.Search(chunk.digest);
   });
-  Assign(jobs);
   writable_.get();
+  if (!dry_run_) ForEach(jobs, kLargeLayersAtOnce, [this](const Job& job) { CheckShared(job); });
+  Assign(jobs);
   if (!dry_run_) {
     for (const bool small : {true, false}) {
       ForEach(jobs, small ? kObjectsAtOnce : kLargeLayersAtOnce, [&](const Job& job) {
@@ -57,13 +59,20 @@ void LayerCopier::Copy(const std::vector<LayerToCopy*>& layers) {
       });
     }
     ForEach(jobs, kObjectsAtOnce, [this](const Job& job) { Commit(job); });
+    std::vector<Digest> whole;
+    for (const LayerToCopy* layer : layers) {
+      if (layer->failure.empty()) whole.push_back(layer->digest());
+    }
+    MendOthers(checker_, whole);
   }
   profiles.get();
 }
 
 void LayerCopier::Examine(Job& job) {
   const LayerToCopy& layer = *job.layer;
-  job.is_there = HasWholeLayer(to_, layer.digest(), known_.condemned());
+  job.is_there =
+      HasWholeLayer(checker_, layer.digest(), known_.condemned(),
+                    layer.is_published || dry_run_ ? Scrutiny::kSuspect : Scrutiny::kUnguarded);
   if (job.is_there) return;
   auto predecessor =
       std::async(std::launch::async, [&] { known_.AddPredecessorOf(layer.names.front()); });
@@ -76,6 +85,16 @@ void LayerCopier::Examine(Job& job) {
                });
   predecessor.get();
   index.get();
+}
+
+// Whatever is found damaged then counts as lacking.
+void LayerCopier::CheckShared(const Job& job) {
+  std::vector<ChunkClaim> claims;
+  for (const Chunk& chunk : job.chunks) {
+    if (const auto place = known_.Find(chunk.digest))
+      claims.push_back({chunk.digest, chunk.size, *place});
+  }
+  checker_.FindFalse(claims, Scrutiny::kUnguarded);
 }
 
 // A chunk that TO lacks falls to the first layer that has it.
@@ -136,55 +155,6 @@ void LayerCopier::Commit(const Job& job) {
   known_.condemned().CheckWithin(kLongestBuild);
   CommitLayer(to_, job.layer->manifest, Locations::Of(digest, places));
   add_({.layers = 1});
-}
-
-void LayerCopier::CopyProfiles(const LayerToCopy& layer) {
-  for (const LayerRef& name : layer.names) {
-    for (const std::string& key : ProfileKeys(name)) {
-      std::unique_lock lock(profiles_mutex_);
-      const bool is_first = profiles_.insert(key).second;
-      lock.unlock();
-      if (is_first) CopyProfile(key);
-    }
-  }
-}
-
-// TO keeps its own traces of other commands, as far as there is room.
-void LayerCopier::CopyProfile(const std::string& key) {
-  Profile profile = ReadProfileAt(from_, key);
-  std::erase_if(profile.traces, [this](const Trace& trace) { return !CopyProfilePack(trace); });
-  if (profile.traces.empty() || dry_run_) return;
-  Profile present = ReadProfileAt(to_, key);
-  const auto is_present = [&](const Trace& trace) {
-    return std::ranges::count(present.traces, trace.pack, &Trace::pack) > 0;
-  };
-  if (std::ranges::all_of(profile.traces, is_present)) return;
-  profile.FillFrom(std::move(present));
-  to_.Put(key, profile.Encode());
-}
-
-// The copy keeps the pack's id, by which the next sync knows it. Returns whether TO has it.
-bool LayerCopier::CopyProfilePack(const Trace& trace) {
-  const auto copy = [this, trace] {
-    const std::string key = keys::ProfilePack(trace.pack);
-    if (to_.Size(key)) return true;
-    if (known_.condemned().Has(trace.pack)) return false;
-    if (dry_run_) {
-      add_({.profile_bytes = from_.Size(key).value_or(0)});
-      return true;
-    }
-    const std::string pack = from_.GetIfExists(key).value_or("");
-    if (pack.empty() || !IsPackOf(trace, pack)) return false;
-    to_.Put(key, pack);
-    add_({.profile_bytes = pack.size()});
-    return true;
-  };
-  std::unique_lock lock(profiles_mutex_);
-  const auto [entry, is_new] = profile_packs_.try_emplace(trace.pack);
-  if (is_new) entry->second = std::async(std::launch::deferred, copy).share();
-  const std::shared_future<bool> copied = entry->second;
-  lock.unlock();
-  return copied.get();
 }
 
 }  // namespace dsec

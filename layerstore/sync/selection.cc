@@ -8,7 +8,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
-#include "layerstore/profile.h"
+#include "layerstore/profile_transfer.h"
 #include "layerstore/resolve.h"
 #include "layerstore/sync/budget.h"
 #include "layerstore/upkeep/name_patterns.h"
@@ -147,16 +147,20 @@ class Sizer {
     for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList, keys::Locations}) {
       bytes += from_.Size(key(*layer.digest())).value_or(0);
     }
-    std::map<PackId, uint64_t> traces;
+    // A trace of another layer gets a pack of its own, for each profile that has it.
+    std::map<std::string, uint64_t> packs;
     for (const std::string& key : ProfileKeys(layer)) {
       bytes += from_.Size(key).value_or(0);
       for (const Trace& trace : ReadProfileAt(from_, key).traces) {
-        traces[trace.pack] = from_.Size(keys::ProfilePack(trace.pack)).value_or(0);
+        const std::string pack = keys::ProfilePack(trace.pack);
+        const bool is_own = trace.layer == *layer.digest();
+        packs[is_own ? pack : pack + key] =
+            is_own ? from_.Size(pack).value_or(0) : FittedTrace::MostBytes(trace);
       }
     }
     const std::scoped_lock lock(mutex_);
     problem_.shares.push_back({bytes, {number}});
-    for (const auto& [pack, size] : traces) {
+    for (const auto& [pack, size] : packs) {
       profile_packs_[pack].bytes = size;
       profile_packs_[pack].layers.push_back(number);
     }
@@ -170,7 +174,7 @@ class Sizer {
 
   std::mutex mutex_;
   BudgetProblem problem_;
-  std::map<PackId, BudgetProblem::Share> profile_packs_;
+  std::map<std::string, BudgetProblem::Share> profile_packs_;
 };
 
 }  // namespace

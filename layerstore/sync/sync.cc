@@ -60,8 +60,7 @@ class Syncer {
 
   // Before any copying, so that a name that is taken costs nothing.
   Item Examine(const Ref& ref) {
-    if (IsPin(ref))
-      return {&ref, to_.Size(keys::Pin(ref.target())).has_value(), LayersWithBases(from_, ref)};
+    if (IsPin(ref)) return {&ref, HasPin(to_, ref.name), LayersWithBases(from_, ref)};
     const auto object = to_.GetIfExists(keys::Ref(ref.name), {.revalidate = true});
     bool same = false;
     BestEffort([&] { same = object && Ref::Decode(*object).name == ref.name; });
@@ -84,6 +83,7 @@ class Syncer {
         LayerToCopy& layer = layers_[*name.digest()];
         if (layer.names.empty()) unread.push_back(&layer);
         if (std::ranges::count(layer.names, name) == 0) layer.names.push_back(name);
+        layer.is_published = layer.is_published && item.is_there;
         item.layers.push_back(&layer);
       }
     }
@@ -133,7 +133,8 @@ class Syncer {
     }
     if (item.is_there) return Update([&] { ++report_.unchanged; });
     try {
-      if (!options_.dry_run) IsPin(ref) ? AddPin(to_, ref) : Publish(to_, ref, options_.force);
+      if (!options_.dry_run)
+        IsPin(ref) ? void(AddPin(to_, {ref})) : Publish(to_, ref, options_.force);
     } catch (const Error& error) {
       return Reject(ref, error.Within("store " + to_.Name()).what());
     }

@@ -5,40 +5,23 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/text.h"
 #include "base/thread_pool.h"
-#include "layerstore/dedup/index_log.h"
 #include "layerstore/garbage.h"
 #include "layerstore/keys.h"
 #include "layerstore/store_list.h"
+#include "layerstore/upkeep/fold.h"
+#include "layerstore/upkeep/leftovers.h"
 #include "layerstore/upkeep/repack.h"
+#include "layerstore/upkeep/waiting.h"
 
 namespace dsec {
 namespace {
 
 using std::chrono::seconds;
 
-// How far the clocks of writers, collectors and the store may be apart.
-constexpr std::chrono::hours kClockSkew(1);
-constexpr int64_t kPackWait = seconds(kLongestBuild + kClockSkew).count();
 constexpr Duration kManifestWait = kLongestCommit + std::chrono::minutes(1);
 // The rest of kManifestHold is for skew, and for a delete that is slow to arrive.
 constexpr int64_t kManifestDeadline = seconds(kManifestHold).count() / 2;
-
-std::vector<ObjectInfo> Scan(ObjectStore& store, const std::string& folder) {
-  std::vector<ObjectInfo> objects;
-  store.Scan(folder, [&](const ObjectInfo& object) {
-    objects.push_back(object);
-    return true;
-  });
-  return objects;
-}
-
-// Of a key that ends in a digest or an id, or in one of the words after a NAME.
-bool HasOurForm(const std::string& key) {
-  const std::string last = key.substr(key.rfind('/') + 1);
-  return last == "_profile" || last == "_newest" || (last.size() >= 32 && FromHex(last));
-}
 
 class Collector {
  public:
@@ -60,27 +43,46 @@ class Collector {
     options_.on_step("deleting");
     for (const auto& [key, list] : due_) CarryOut(key, list);
     if (alone_) CondemnPacks();
-    DeleteLeftovers();
-    RepackSparsePacks();
+    if (!options_.dry_run) report_.deleted_other.bytes += store_.DeleteUnfinished(SettledBefore());
+    const bool refits = !live_->stale_profiles().empty();
+    Optionally("not repacked", [this] { Compact(); });
+    if (!options_.dry_run &&
+        (refits || report_.repacked_packs.count > 0 || !report_.warnings.empty()))
+      ReadLivePacks();
     CondemnPacks();
+    DeleteOthers(FindLeftovers(store_, reach_, *live_, SettledBefore()));
     if (!options_.dry_run) {
       options_.on_step("tidying the index");
       Optionally("the index was not tidied",
                  [this] { report_.indexed_packs = TidyIndex(store_, *live_, dead_, start_); });
     }
-    DeleteManifests();
+    const std::set<Digest> deleted = DeleteManifests();
+    Optionally("the records of imports were not tidied", [&] {
+      DeleteOthers(PruneConversions(store_, reach_, deleted, SettledBefore(), options_.dry_run));
+    });
+    CountWhatWaits(reach_, *live_, census_, Grace(), start_, report_);
+    // A dry run has repacked nothing, but knows what would be left.
+    if (options_.dry_run && alone_) report_.dead_in_packs = {};
     return std::move(report_);
   }
 
  private:
+  // The objects of each unreachable layer or environment, with its manifest first.
+  using Unreached = std::map<Digest, std::vector<ObjectInfo>>;
+
   // Writers may have been about to use whatever is newer than this.
   int64_t SettledBefore() const { return alone_ ? INT64_MAX : start_ - kPackWait; }
 
   // Even with a short grace, a tombstone from while we were marking must count.
-  int64_t TombstonesSince() const {
-    if (alone_) return INT64_MAX;
-    return start_ -
-           std::chrono::ceil<seconds>(std::max<Duration>(options_.grace, kClockSkew)).count();
+  Duration Grace() const { return std::max<Duration>(options_.grace, kClockSkew); }
+
+  Reach FindWhatIsKept() const {
+    return FindReach(
+        store_,
+        Lingering{.tombstones_since =
+                      alone_ ? INT64_MAX : start_ - std::chrono::ceil<seconds>(Grace()).count(),
+                  .leases_since = start_ - seconds(kLeaseLifetime).count(),
+                  .other_leases = options_.leases});
   }
 
   // For steps that need space. On a full store, going on without them is what frees some.
@@ -95,9 +97,11 @@ class Collector {
 
   void Mark() {
     options_.on_step("marking");
-    reach_ = FindReach(store_, TombstonesSince());
-    live_.emplace(store_, reach_);
+    reach_ = FindWhatIsKept();
+    ReadLivePacks();
   }
+
+  void ReadLivePacks() { live_ = std::make_unique<LivePacks>(store_, reach_); }
 
   void Delete(const std::vector<std::string>& keys) {
     if (options_.dry_run) return;
@@ -116,7 +120,7 @@ class Collector {
   }
 
   void ReadLists() {
-    for (const ObjectInfo& object : Scan(store_, keys::kCondemned)) {
+    for (const ObjectInfo& object : store_.Inventory(keys::kCondemned)) {
       auto list = alone_ ? CondemnedList() : ReadCondemnedList(store_, object.key);
       if (!list) continue;
       const int64_t age = start_ - std::max(list->time, object.written);
@@ -124,7 +128,7 @@ class Collector {
           age > (list->packs.empty() ? seconds(kManifestHold + kClockSkew).count() : kPackWait)) {
         due_.emplace(object.key, std::move(*list));
       } else {
-        waiting_.insert(list->packs.begin(), list->packs.end());
+        for (const PackId& pack : list->packs) waiting_.emplace(pack, start_ - age + kPackWait);
       }
     }
   }
@@ -151,19 +155,26 @@ class Collector {
     Delete({verdict_key});
   }
 
-  void RepackSparsePacks() {
-    const std::set<PackId> sparse = FindSparsePacks(store_, *live_, SettledBefore());
-    if (sparse.empty()) return;
+  // Leaves dead bytes in packs that nothing uses, as far as that is due.
+  void Compact() {
+    if (!options_.dry_run) RefitProfiles(store_, reach_, *live_);
+    options_.on_step("looking for duplicates");
+    const Condemned condemned(store_);
+    census_ = PackCensus::Take(store_, *live_, condemned, SettledBefore());
+    const Folded folded = FoldDuplicates(store_, *live_, census_, condemned, options_.dry_run);
+    report_.folded_layers = {folded.layers, folded.bytes};
+    if (folded.layers > 0) ReadLivePacks();
+
+    const std::set<PackId> packs = FindPacksToRepack(
+        *live_, census_, SettledBefore(), alone_ ? INT64_MAX : start_ - kRepackAge.count());
     if (options_.dry_run) {
-      for (const PackId& pack : sparse) report_.repacked_packs.Add(live_->usage().LiveBytes(pack));
-      emptied_ = sparse;
-      return;
+      for (const PackId& pack : packs) report_.repacked_packs.Add(live_->usage().LiveBytes(pack));
+      emptied_ = packs;
+    } else if (!packs.empty()) {
+      options_.on_step("repacking");
+      report_.repacked_packs = {packs.size(),
+                                Repack(store_, *live_, packs, census_.damage, report_.warnings)};
     }
-    options_.on_step("repacking");
-    Optionally("not repacked", [&] {
-      report_.repacked_packs = {sparse.size(), Repack(store_, *live_, sparse, report_.warnings)};
-    });
-    live_.emplace(store_, reach_);
   }
 
   void CondemnPacks() {
@@ -171,11 +182,12 @@ class Collector {
     for (const auto& [pack, object] : live_->stored()) {
       if (dead_.contains(pack) || (live_->Has(pack) && !emptied_.contains(pack))) continue;
       if (!waiting_.contains(pack) && object.written >= SettledBefore()) {
-        report_.young_packs.Add(object.size);
+        report_.young_packs.Add(object.size, object.written + 2 * kPackWait);
         continue;
       }
-      if (!waiting_.contains(pack)) list.packs.push_back(pack);
-      if (!alone_) report_.condemned_packs.Add(object.size);
+      const auto [due, is_new] = waiting_.try_emplace(pack, list.time + kPackWait);
+      if (is_new) list.packs.push_back(pack);
+      if (!alone_) report_.condemned_packs.Add(object.size, due->second);
     }
     if (alone_) {
       DeletePacks(list.packs);
@@ -184,34 +196,24 @@ class Collector {
     }
   }
 
-  // Losing any of these to a race costs only time or space.
-  void DeleteLeftovers() {
-    std::set<std::string> wanted = live_->profile_keys();
-    for (const auto& [digest, layer] : reach_.layers) {
-      for (const LayerRef& name : layer.names) wanted.insert(keys::Newest(name));
+  void DeleteOthers(const std::vector<ObjectInfo>& objects) {
+    std::vector<std::string> keys;
+    for (const ObjectInfo& object : objects) {
+      keys.push_back(object.key);
+      report_.deleted_other.Add(object.size);
     }
-    for (const PackId& part : IndexLog(store_).ReadHead().parts)
-      wanted.insert(keys::IndexPart(part));
-    std::vector<std::string> unwanted;
-    for (const char* folder : {keys::kLayerProfiles, keys::kNameProfiles, keys::kHints,
-                               keys::kIndexParts, keys::kVerdicts}) {
-      for (const ObjectInfo& object : Scan(store_, folder)) {
-        if (object.written >= SettledBefore() || wanted.contains(object.key) ||
-            !HasOurForm(object.key))
-          continue;
-        if (folder == std::string_view(keys::kVerdicts) && store_.Size(keys::ListOf(object.key)))
-          continue;
-        unwanted.push_back(object.key);
-        report_.deleted_other.Add(object.size);
-      }
-    }
-    Delete(unwanted);
-    if (!options_.dry_run) report_.deleted_other.bytes += store_.DeleteUnfinished(SettledBefore());
+    Delete(keys);
   }
 
-  // The objects of each unreachable layer or environment, with its manifest first.
-  std::map<Digest, std::vector<ObjectInfo>> FindDeadManifests() {
-    std::map<Digest, std::vector<ObjectInfo>> dead;
+  void AnnounceLeaving(const Unreached& unreached) {
+    if (options_.dry_run) return;
+    std::set<Digest> leaving = reach_.Unnamed();
+    for (const auto& [digest, objects] : alone_ ? Unreached() : unreached) leaving.insert(digest);
+    Optionally("nodes without a lease were not warned", [&] { MarkAsLeaving(store_, leaving); });
+  }
+
+  Unreached FindDeadManifests() {
+    Unreached dead;
     for (const char* folder : {keys::kManifests, keys::kLayers}) {
       store_.Scan(folder, [&](const ObjectInfo& object) {
         const auto owner = keys::OwnerOf(object.key);
@@ -227,8 +229,9 @@ class Collector {
 
   // A manifest's key comes back whenever someone builds the same content, so a late delete could do
   // harm. Only the collector that wrote such a list acts on it, and only for a limited time.
-  void DeleteManifests() {
-    auto dead = FindDeadManifests();
+  std::set<Digest> DeleteManifests() {
+    Unreached dead = FindDeadManifests();
+    AnnounceLeaving(dead);
     const std::vector<std::string> tombstones = reach_.expired_tombstones;
     CondemnedList list{options_.now()};
     Cleanup withdraw;
@@ -240,16 +243,18 @@ class Collector {
       options_.on_step("waiting for writers that are publishing");
       options_.wait(kManifestWait);
       options_.on_step("marking again");
-      const Reach again = FindReach(store_, TombstonesSince());
+      const Reach again = FindWhatIsKept();
       std::erase_if(dead, [&](const auto& entry) { return again.Has(entry.first); });
     }
+    std::set<Digest> deleted;
     std::vector<const std::vector<ObjectInfo>*> groups;
     for (const auto& [digest, objects] : dead) {
+      deleted.insert(digest);
       groups.push_back(&objects);
       ++report_.deleted_manifests.count;
       for (const ObjectInfo& object : objects) report_.deleted_manifests.bytes += object.size;
     }
-    if (options_.dry_run) return;
+    if (options_.dry_run) return deleted;
     options_.on_step("deleting");
     // After a failure, a delete may still be on its way, so the list must stay until it expires.
     Cleanup keep_list([&] { withdraw.Cancel(); });
@@ -261,9 +266,11 @@ class Collector {
         }
         store_.Delete(object.key);
       }
+      if (!alone_) store_.Delete(keys::Leaving(*keys::OwnerOf(groups[i]->front().key)));
     });
     keep_list.Cancel();
     Delete(tombstones);
+    return deleted;
   }
 
   ObjectStore& store_;
@@ -272,9 +279,10 @@ class Collector {
   const int64_t start_;
 
   std::map<std::string, CondemnedList> due_;
-  std::set<PackId> waiting_;  // In the other lists.
+  std::map<PackId, int64_t> waiting_;  // In the other lists, with when those are due.
   Reach reach_;
-  std::optional<LivePacks> live_;
+  std::unique_ptr<LivePacks> live_;
+  PackCensus census_;
   std::set<PackId> dead_;
   std::set<PackId> emptied_;  // What a dry run would have repacked.
   CollectReport report_;

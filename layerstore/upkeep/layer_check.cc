@@ -8,20 +8,14 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "base/thread_pool.h"
-#include "layerstore/chunk_codec.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
-#include "layerstore/pack_requests.h"
 #include "layerstore/profile.h"
 
 namespace dsec {
 namespace {
 
 constexpr const char* kFsck = "fsck.erofs";
-constexpr size_t kRequestsAtOnce = 8;
-// About 300 MiB of memory. Past it, shared chunks may be read twice.
-constexpr size_t kMaxRemembered = 8'000'000;
 
 // Returns whether `read` found no loss, and otherwise says what was lost.
 bool Attempt(std::vector<std::string>& losses, const std::function<void()>& read) {
@@ -34,12 +28,6 @@ bool Attempt(std::vector<std::string>& losses, const std::function<void()>& read
     losses.emplace_back(error.what());
     return false;
   }
-}
-
-uint64_t Fingerprint(const Chunk& chunk, const ChunkPlace& place) {
-  Encoder encoder;
-  encoder(chunk.digest, chunk.size, place.pack, place.offset, place.stored_size);
-  return Checksum(encoder.Take());
 }
 
 // File data is stored plain and has its hashes, so an empty device serves.
@@ -74,7 +62,7 @@ std::vector<std::string> FilesWith(const std::set<size_t>& bad, const std::vecto
 
 LayerChecker::LayerChecker(ObjectStore& store, bool with_fsck,
                            std::function<void(uint64_t)> on_read)
-    : store_(store), with_fsck_(with_fsck), on_read_(std::move(on_read)) {
+    : store_(store), with_fsck_(with_fsck), chunks_(store, std::move(on_read)) {
   if (with_fsck && !FindOnPath(kFsck)) {
     Fail("{} is not on PATH; install erofs-utils, or check the hashes alone with --no-fsck", kFsck);
   }
@@ -108,7 +96,10 @@ LayerHealth LayerChecker::Check(const LayerRef& layer) {
   });
   if (!has_chunks || !has_locations) return health;
 
-  CheckChunks(chunks, locations, health);
+  for (const size_t i : chunks_.FindFalse(ClaimsOf(chunks, locations), Scrutiny::kAll)) {
+    health.bad_chunks.insert(i);
+    health.bad_packs.insert(locations.PlaceOf(i).pack);
+  }
   CheckHints(layer, locations, health);
   if (health.bad_chunks.empty()) return health;
   for (const PackId& pack : health.bad_packs) {
@@ -121,49 +112,6 @@ LayerHealth LayerChecker::Check(const LayerRef& layer) {
             [&] { health.files = FilesWith(health.bad_chunks, chunks, ErofsReader(metadata)); });
   }
   return health;
-}
-
-void LayerChecker::CheckChunks(const std::vector<Chunk>& chunks, const Locations& locations,
-                               LayerHealth& health) {
-  std::vector<size_t> indexes;
-  std::vector<ChunkLocation> wanted;
-  {
-    const std::scoped_lock lock(mutex_);
-    if (good_.size() > kMaxRemembered) good_ = {};
-    for (size_t i = 0; i < chunks.size(); ++i) {
-      if (good_.contains(Fingerprint(chunks[i], locations.PlaceOf(i)))) continue;
-      indexes.push_back(i);
-      wanted.push_back(locations.chunks[i]);
-    }
-  }
-  const std::vector<PackRequest> requests = PlanPackRequests(wanted);
-  ParallelFor(requests.size(), kRequestsAtOnce, [&](size_t number) {
-    const PackRequest& request = requests[number];
-    const PackId& pack = locations.packs[request.pack];
-    // The chunks before a cut are still good, and those after it fail below.
-    std::string answer;
-    std::vector<std::string> ignored;
-    Attempt(ignored, [&] {
-      store_.Read(keys::Pack(pack), {.range = request.range, .revalidate = true},
-                  [&](std::string_view piece) { answer += piece; });
-    });
-    on_read_(answer.size());
-    std::string plain;
-    for (const size_t member : request.members) {
-      const size_t i = indexes[member];
-      plain.resize(chunks[i].size);
-      const std::string_view stored = request.Cut(answer, wanted[member]);
-      const bool good = stored.size() == wanted[member].stored_size &&
-                        ExpandAndVerifyChunk(stored, chunks[i].digest, plain);
-      const std::scoped_lock lock(mutex_);
-      if (good) {
-        good_.insert(Fingerprint(chunks[i], locations.PlaceOf(i)));
-      } else {
-        health.bad_chunks.insert(i);
-        health.bad_packs.insert(pack);
-      }
-    }
-  });
 }
 
 bool LayerChecker::IsFirstLookAt(const PackId& pack) {

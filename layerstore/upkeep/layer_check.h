@@ -4,9 +4,9 @@
 #include <mutex>
 #include <set>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
+#include "layerstore/chunk_checker.h"
 #include "layerstore/stored_layer.h"
 
 namespace dsec {
@@ -30,20 +30,18 @@ class LayerChecker {
   LayerChecker(ObjectStore& store, bool with_fsck, std::function<void(uint64_t)> on_read);
 
   LayerHealth Check(const LayerRef& layer);
+  // It records the damage that it finds.
+  ChunkChecker& chunks() { return chunks_; }
 
  private:
-  void CheckChunks(const std::vector<Chunk>& chunks, const Locations& locations,
-                   LayerHealth& health);
   void CheckHints(const LayerRef& layer, const Locations& locations, LayerHealth& health);
   bool IsFirstLookAt(const PackId& pack);
 
   ObjectStore& store_;
   const bool with_fsck_;
-  const std::function<void(uint64_t)> on_read_;
+  ChunkChecker chunks_;
 
   std::mutex mutex_;
-  // Good chunks by digest and place, so that what layers share is read once.
-  std::unordered_set<uint64_t> good_;
   std::set<PackId> looked_at_;
 };
 

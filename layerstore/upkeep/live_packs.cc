@@ -1,5 +1,7 @@
 #include "layerstore/upkeep/live_packs.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/keys.h"
@@ -18,7 +20,10 @@ LivePacks::LivePacks(ObjectStore& store, const Reach& reach) {
   for (const auto& [digest, layer] : reach.layers) {
     layers_.push_back(layer.names.front());
     for (const LayerRef& name : layer.names) {
-      for (const std::string& key : ProfileKeys(name)) profile_keys_.insert(key);
+      for (const std::string& key : ProfileKeys(name)) {
+        const auto [entry, is_new] = profile_keys_.try_emplace(key, name);
+        if (layer.hold.required) entry->second = name;
+      }
     }
   }
   ParallelFor(layers_.size(), kObjectsAtOnce, [&](size_t i) {
@@ -26,7 +31,7 @@ LivePacks::LivePacks(ObjectStore& store, const Reach& reach) {
     try {
       usage_.Add(static_cast<uint32_t>(i), ReadLocations(store, digest));
     } catch (const Error& error) {
-      if (reach.layers.at(digest).required || !error.IsLoss())
+      if (reach.layers.at(digest).hold.required || !error.IsLoss())
         throw error.Within(layers_[i].Label());
     }
   });
@@ -43,6 +48,8 @@ LivePacks::LivePacks(ObjectStore& store, const Reach& reach) {
     const Profile profile = ReadProfileAt(store, profiles[i]);
     const std::scoped_lock lock(mutex);
     for (const Trace& trace : profile.traces) of_profiles_.insert(trace.pack);
+    const auto is_reached = [&](const Trace& trace) { return reach.Has(trace.layer); };
+    if (!std::ranges::all_of(profile.traces, is_reached)) stale_profiles_.push_back(profiles[i]);
   });
 }
 

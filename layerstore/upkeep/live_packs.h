@@ -18,7 +18,10 @@ class LivePacks {
   // All that were there before the layers were read, profiles' packs too.
   const std::map<PackId, ObjectInfo>& stored() const { return stored_; }
   bool Has(const PackId& pack) const { return usage_.Has(pack) || of_profiles_.contains(pack); }
-  const std::set<std::string>& profile_keys() const { return profile_keys_; }
+  // Where the reachable layers may have profiles, each with a layer that it serves.
+  const std::map<std::string, LayerRef>& profile_keys() const { return profile_keys_; }
+  // Those of them that have a trace of a layer which is not reachable.
+  const std::vector<std::string>& stale_profiles() const { return stale_profiles_; }
 
   const PackUsage& usage() const { return usage_; }
   // By its number in usage().
@@ -28,7 +31,8 @@ class LivePacks {
   std::map<PackId, ObjectInfo> stored_;
   std::vector<LayerRef> layers_;
   PackUsage usage_;
-  std::set<std::string> profile_keys_;
+  std::map<std::string, LayerRef> profile_keys_;
+  std::vector<std::string> stale_profiles_;
   std::set<PackId> of_profiles_;
 };
 

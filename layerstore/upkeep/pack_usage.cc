@@ -36,6 +36,17 @@ std::set<uint32_t> PackUsage::LayersOf(const PackId& pack) const {
   return layers;
 }
 
+std::map<uint32_t, uint32_t> PackUsage::LiveRuns(const PackId& pack) const {
+  std::vector<Run> runs = runs_.at(pack);
+  std::ranges::sort(runs, {}, &Run::begin);
+  std::map<uint32_t, uint32_t> joined;
+  for (const Run& run : runs) {
+    if (joined.empty() || joined.rbegin()->second < run.begin) joined[run.begin] = run.end;
+    joined.rbegin()->second = std::max(joined.rbegin()->second, run.end);
+  }
+  return joined;
+}
+
 void PackUsage::ForEachStretch(const Visitor& visit) const {
   for (const auto& [pack, runs] : runs_) Sweep(runs, visit);
 }

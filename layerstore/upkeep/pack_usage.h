@@ -20,10 +20,15 @@ class PackUsage {
   bool Has(const PackId& pack) const { return runs_.contains(pack); }
   uint64_t LiveBytes(const PackId& pack) const;
   std::set<uint32_t> LayersOf(const PackId& pack) const;
+  // The end of each run of live bytes, by its start.
+  std::map<uint32_t, uint32_t> LiveRuns(const PackId& pack) const;
 
   // Visits every live byte once, in stretches that the same layers use.
   using Visitor = std::function<void(uint64_t bytes, const std::set<uint32_t>& layers)>;
   void ForEachStretch(const Visitor& visit) const;
+  void ForEachStretchOf(const PackId& pack, const Visitor& visit) const {
+    Sweep(runs_.at(pack), visit);
+  }
 
  private:
   struct Run {

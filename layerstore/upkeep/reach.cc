@@ -37,43 +37,45 @@ class Marker {
     });
     for (const bool environments : {false, true}) {
       for (const auto& ref : refs) {
-        if (ref && ref->environment.has_value() == environments) Mark(*ref, /*required=*/true);
+        if (ref && ref->environment.has_value() == environments) Mark(*ref, {.required = true});
       }
     }
   }
 
   void MarkPins() {
-    const std::vector<Pin> pins = ReadPins(store_);
-    ParallelFor(pins.size(), kObjectsAtOnce,
-                [&](size_t i) { MarkDigest(pins[i].name, /*required=*/true); });
+    std::vector<LayerRef> names;
+    for (const Pin& pin : ReadPins(store_)) std::ranges::copy(pin.names, std::back_inserter(names));
+    ParallelFor(names.size(), kObjectsAtOnce,
+                [&](size_t i) { MarkDigest(names[i], {.required = true}); });
   }
 
   // After the others, so that it sees what was dropped or renamed while they were read.
-  void MarkTombstones(int64_t since) {
-    std::vector<ObjectInfo> found;
-    store_.Scan(keys::kTombstones, [&](const ObjectInfo& object) {
-      found.push_back(object);
-      return true;
-    });
+  void MarkLingering(const Lingering& lingering) {
+    const std::vector<ObjectInfo> found = store_.Inventory(keys::kTombstones);
+    reach_.leases = lingering.other_leases;
     ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
-      const auto object = store_.GetIfExists(found[i].key);
-      if (!object) return;
-      Tombstone tombstone;
-      try {
-        tombstone = DecodeSealed<Tombstone>(*object);
-      } catch (const Error& error) {
-        if (found[i].written >= since || !error.IsLoss()) throw error.Within(found[i].key);
-      }
-      // Either clock may be wrong, so the later one counts.
-      if (std::max(tombstone.time, found[i].written) < since) {
+      if (found[i].key.starts_with(keys::kLeases)) {
+        auto lease = ReadIfRecent<StoreLease>(found[i], lingering.leases_since);
         const std::scoped_lock lock(mutex_);
-        reach_.expired_tombstones.push_back(found[i].key);
-        return;
-      }
-      for (const auto& target : {tombstone.name.digest(), tombstone.successor}) {
-        if (target) MarkDigest(tombstone.name.PinnedTo(*target), /*required=*/false);
+        if (lease) reach_.leases.push_back(std::move(*lease));
+      } else if (const auto tombstone =
+                     ReadIfRecent<Tombstone>(found[i], lingering.tombstones_since)) {
+        for (const auto& target : {tombstone->name.digest(), tombstone->successor}) {
+          if (target) MarkDigest(tombstone->name.PinnedTo(*target), {.name_lost = tombstone->time});
+        }
       }
     });
+    std::map<std::string, LayerRef> distinct;
+    for (const StoreLease& lease : reach_.leases) {
+      for (const StoreLease::Use& use : lease.uses) distinct.emplace(use.name.ToString(), use.name);
+    }
+    std::vector<LayerRef> leased;
+    leased.reserve(distinct.size());
+    for (const auto& [text, name] : distinct) {
+      if (name.digest()) leased.push_back(name);
+    }
+    ParallelFor(leased.size(), kObjectsAtOnce,
+                [&](size_t i) { MarkDigest(leased[i], {.leased = true}); });
   }
 
   // A snapshot is of no use without the layers that it was made on.
@@ -85,12 +87,14 @@ class Marker {
         if (done.insert(digest).second) next.emplace_back(digest, layer);
       }
       ParallelFor(next.size(), kObjectsAtOnce, [&](size_t i) {
-        Reading(next[i].second.names.front(), next[i].second.required, [&] {
-          const Manifest manifest = ReadManifest(store_, next[i].first);
-          for (const LayerRef& base : BasesIn(store_, manifest))
-            Mark({base}, next[i].second.required);
+        const Digest& digest = next[i].first;
+        const Reach::Layer& layer = next[i].second;
+        Reading(layer.names.front(), layer.hold, [&] {
+          const Manifest manifest = ReadManifest(store_, digest);
+          for (const LayerRef& base : BasesIn(store_, manifest)) Mark({base}, layer.hold);
           const std::scoped_lock lock(mutex_);
-          reach_.layers.at(next[i].first).unpacked_bytes = manifest.unpacked_bytes;
+          reach_.layers.at(digest).present = true;
+          reach_.layers.at(digest).unpacked_bytes = manifest.unpacked_bytes;
         });
       });
     }
@@ -98,32 +102,51 @@ class Marker {
   }
 
  private:
-  static void Reading(const LayerRef& name, bool required, const std::function<void()>& read) {
+  template <typename Record>
+  std::optional<Record> ReadIfRecent(const ObjectInfo& info, int64_t since) {
+    const auto object = store_.GetIfExists(info.key, {.revalidate = true});
+    if (!object) return std::nullopt;
+    Record record;
+    try {
+      record = DecodeSealed<Record>(*object);
+    } catch (const Error& error) {
+      if (info.written >= since || !error.IsLoss()) throw error.Within(info.key);
+    }
+    // Either clock may be wrong, so the later one counts.
+    record.time = std::max(record.time, info.written);
+    if (record.time >= since) return record;
+    const std::scoped_lock lock(mutex_);
+    reach_.expired_tombstones.push_back(info.key);
+    return std::nullopt;
+  }
+
+  static void Reading(const LayerRef& name, const Reach::Hold& hold,
+                      const std::function<void()>& read) {
     try {
       read();
     } catch (const Error& error) {
-      if (required || !error.IsLoss()) throw error.Within(name.Label());
+      if (hold.required || !error.IsLoss()) throw error.Within(name.Label());
     }
   }
 
-  void MarkDigest(const LayerRef& name, bool required) {
-    Reading(name, required, [&] {
+  void MarkDigest(const LayerRef& name, const Reach::Hold& hold) {
+    Reading(name, hold, [&] {
       Ref ref{name};
       if (name.kind().value_or(Kind::kEnvironment) == Kind::kEnvironment) {
         std::string object = ReadManifestObject(store_, ref.target());
         if (HasTag(Environment::kType, object)) ref.environment = std::move(object);
       }
-      Mark(ref, required);
+      Mark(ref, hold);
     });
   }
 
-  void Mark(const Ref& ref, bool required) {
+  void Mark(const Ref& ref, const Reach::Hold& hold) {
     const std::vector<LayerRef> layers = ref.Layers();
     const std::scoped_lock lock(mutex_);
-    if (ref.environment) reach_.environments.insert(ref.target());
+    if (ref.environment) reach_.environments[ref.target()].Add(hold);
     for (const LayerRef& name : layers) {
       Reach::Layer& layer = reach_.layers[*name.digest()];
-      if (required) layer.required = true;
+      layer.hold.Add(hold);
       if (named_.insert(name.ToString()).second) layer.names.push_back(name);
     }
   }
@@ -136,11 +159,28 @@ class Marker {
 
 }  // namespace
 
-Reach FindReach(ObjectStore& store, std::optional<int64_t> tombstones_since) {
+void Reach::Hold::Add(const Hold& more) {
+  required = required || more.required;
+  leased = leased || more.leased;
+  name_lost = std::max(name_lost, more.name_lost);
+}
+
+std::set<Digest> Reach::Unnamed() const {
+  std::set<Digest> unnamed;
+  for (const auto& [digest, layer] : layers) {
+    if (layer.present && !layer.hold.required) unnamed.insert(digest);
+  }
+  for (const auto& [digest, hold] : environments) {
+    if (!hold.required) unnamed.insert(digest);
+  }
+  return unnamed;
+}
+
+Reach FindReach(ObjectStore& store, const std::optional<Lingering>& lingering) {
   Marker marker(store);
   marker.MarkRefs();
   marker.MarkPins();
-  if (tombstones_since) marker.MarkTombstones(*tombstones_since);
+  if (lingering) marker.MarkLingering(*lingering);
   return std::move(marker).ReadManifests();
 }
 

@@ -1,4 +1,4 @@
-// What a store's names, pins and recent tombstones lead to.
+// What a store's names, pins, leases and recent tombstones lead to.
 #pragma once
 
 #include <map>
@@ -7,31 +7,51 @@
 #include <string>
 #include <vector>
 
+#include "layerstore/garbage.h"
 #include "layerstore/object_store.h"
 #include "layerstore/refs.h"
 
 namespace dsec {
 
 struct Reach {
+  // Why something is kept.
+  struct Hold {
+    // A ref or a pin needs it. Anything else may be gone or damaged, and that is no error.
+    bool required = false;
+    bool leased = false;
+    int64_t name_lost = 0;  // When its latest tombstone was written.
+
+    void Add(const Hold& more);
+  };
   struct Layer {
     // Pinned, and never empty. One that a ref gives it comes first.
     std::vector<LayerRef> names;
-    // A ref or a pin needs it. Any other may be gone or damaged, and that is no error.
-    bool required = false;
+    Hold hold;
+    bool present = false;
     uint64_t unpacked_bytes = 0;
   };
 
   std::map<Digest, Layer> layers;
-  std::set<Digest> environments;
-  std::vector<std::string> expired_tombstones;
+  std::map<Digest, Hold> environments;
+  std::vector<StoreLease> leases;
+  std::vector<std::string> expired_tombstones;  // And leases.
 
   bool Has(const Digest& digest) const {
     return layers.contains(digest) || environments.contains(digest);
   }
+  // The layers and environments that the store has, and that no ref or pin needs.
+  std::set<Digest> Unnamed() const;
+};
+
+// What keeps content beyond its names.
+struct Lingering {
+  int64_t tombstones_since = 0;
+  int64_t leases_since = 0;
+  std::vector<StoreLease> other_leases;  // That are not in the store.
 };
 
 // Throws unless it could read every ref, every pin, the manifests that they lead to, and the
-// tombstones from `tombstones_since` on. Without that, it looks at no tombstone.
-Reach FindReach(ObjectStore& store, std::optional<int64_t> tombstones_since);
+// tombstones and leases that count. Without `lingering`, none does.
+Reach FindReach(ObjectStore& store, const std::optional<Lingering>& lingering);
 
 }  // namespace dsec

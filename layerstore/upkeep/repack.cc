@@ -4,56 +4,33 @@
 #include "base/thread_pool.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
+#include "layerstore/profile_transfer.h"
 #include "layerstore/relocate.h"
 
 namespace dsec {
 namespace {
 
-// The copy remembers each chunk that it moves, and must end well within kLongestBuild. The next run
-// goes on.
-constexpr uint64_t kMaxRepackedBytes = 64 * kGiB;
+// A copy remembers each chunk that it moves, and must end well within kLongestBuild.
+constexpr uint64_t kBytesInOneCopy = 64 * kGiB;
 // A new builder reads each entry since the checkpoint with a request of its own.
 constexpr uint64_t kEntriesPerCheckpoint = 256;
 // A builder that has been idle for longer reads the whole index again.
 constexpr std::chrono::seconds kEntryLifetime = std::chrono::days(30);
 
-// A pack of tiny chunks is mostly its index, and would be no smaller if it were written again.
-bool IsSparse(ObjectStore& store, const PackId& pack, uint64_t size, uint64_t live_bytes) {
-  if (2 * live_bytes >= size) return false;
-  try {
-    return 2 * live_bytes < ReadPackIndex(store, pack).offset() - kHeaderSize;
-  } catch (const Error& error) {
-    if (!error.IsLoss()) throw;
-    return false;
-  }
-}
-
-}  // namespace
-
-std::set<PackId> FindSparsePacks(ObjectStore& store, const LivePacks& live, int64_t time) {
-  std::set<PackId> sparse;
-  uint64_t total = 0;
-  for (const auto& [pack, object] : live.stored()) {
-    if (total > kMaxRepackedBytes) break;
-    if (object.written >= time || !live.usage().Has(pack)) continue;
-    const uint64_t bytes = live.usage().LiveBytes(pack);
-    if (!IsSparse(store, pack, object.size, bytes)) continue;
-    sparse.insert(pack);
-    total += bytes;
-  }
-  return sparse;
-}
-
-uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
-                std::vector<std::string>& warnings) {
+uint64_t CopyOut(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
+                 const PackDamage& damage, std::vector<std::string>& warnings) {
   std::set<uint32_t> layers;
   for (const PackId& pack : packs) layers.merge(live.usage().LayersOf(pack));
+
   Relocator relocator(store);
-  const auto in_sparse_pack = [&](size_t, const PackId& pack) { return packs.contains(pack); };
   for (const auto step : {&Relocator::Prepare, &Relocator::Move}) {
     std::erase_if(layers, [&](uint32_t number) {
       try {
-        (relocator.*step)(StoredLayer(Alone(store), live.layer(number)), in_sparse_pack);
+        const StoredLayer layer(Alone(store), live.layer(number));
+        (relocator.*step)(layer, [&](size_t index, const PackId& pack) {
+          return packs.contains(pack) &&
+                 !(damage.contains(pack) && damage.at(pack).contains(layer.chunks()[index].digest));
+        });
         return false;
       } catch (const Error& error) {
         if (!error.IsLoss()) throw;
@@ -63,6 +40,57 @@ uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId
     });
   }
   return relocator.written_bytes();
+}
+
+// A name's profile should serve its newest version.
+LayerRef LayerServedBy(ObjectStore& store, const Reach& reach, const std::string& key,
+                       const LayerRef& any) {
+  const auto newest = key.starts_with(keys::kNameProfiles) ? FindNewest(store, any) : std::nullopt;
+  const bool is_named =
+      newest && reach.layers.contains(*newest) && reach.layers.at(*newest).hold.required;
+  return is_named ? any.PinnedTo(*newest) : any;
+}
+
+}  // namespace
+
+std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackCensus& census, int64_t settled,
+                                   int64_t old) {
+  std::set<PackId> packs;
+  for (const auto& [pack, object] : live.stored()) {
+    if (object.written >= settled || !live.usage().Has(pack)) continue;
+    const uint64_t tolerated = object.written < old ? 0 : live.usage().LiveBytes(pack);
+    if (census.DeadBytes(live, pack) > tolerated || census.damage.contains(pack))
+      packs.insert(pack);
+  }
+  return packs;
+}
+
+uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
+                const PackDamage& damage, std::vector<std::string>& warnings) {
+  uint64_t written = 0;
+  for (auto next = packs.begin(); next != packs.end();) {
+    std::set<PackId> some;
+    for (uint64_t bytes = 0; next != packs.end() && bytes < kBytesInOneCopy; ++next) {
+      bytes += live.usage().LiveBytes(*next);
+      some.insert(*next);
+    }
+    written += CopyOut(store, live, some, damage, warnings);
+  }
+  return written;
+}
+
+void RefitProfiles(ObjectStore& store, const Reach& reach, const LivePacks& live) {
+  const auto is_stale = [&](const Trace& trace) { return !reach.Has(trace.layer); };
+  for (const std::string& key : live.stale_profiles()) {
+    try {
+      const LayerRef layer = LayerServedBy(store, reach, key, live.profile_keys().at(key));
+      const Profile fitted = FitProfile(store, layer, ReadProfileAt(store, key), is_stale);
+      fitted.traces.empty() ? store.Delete(key) : store.Put(key, fitted.Encode());
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kUnavailable) throw;
+      store.Delete(key);  // This works on a full store too.
+    }
+  }
 }
 
 size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,

@@ -4,17 +4,26 @@
 #include <string>
 #include <vector>
 
-#include "layerstore/upkeep/live_packs.h"
+#include "layerstore/upkeep/pack_census.h"
 
 namespace dsec {
 
-// Those written before `time` of which layers use less than half, as many as one run can move.
-std::set<PackId> FindSparsePacks(ObjectStore& store, const LivePacks& live, int64_t time);
+// A pack with any dead byte is written anew at this age, and a mostly dead one at once.
+constexpr std::chrono::seconds kRepackAge = std::chrono::days(30);
 
-// Moves every layer out of `packs`, which then are garbage. Returns the bytes that it wrote. A
-// damaged layer stays where it is, and gets a line in `warnings`.
+// Of the packs written before `settled`: those that are damaged or more than half dead, and those
+// with any dead byte that were written before `old`.
+std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackCensus& census, int64_t settled,
+                                   int64_t old);
+
+// Moves every layer out of `packs`, which then are garbage. Returns the bytes that it wrote. Chunks
+// that are known to be lost stay, and so does a layer with other damage, which gets a line in
+// `warnings`.
 uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
-                std::vector<std::string>& warnings);
+                const PackDamage& damage, std::vector<std::string>& warnings);
+
+// Rewrites the traces of unreachable layers for the layers that they now serve, or else drops them.
+void RefitProfiles(ObjectStore& store, const Reach& reach, const LivePacks& live);
 
 // Drops dead packs from the deduplication index, and adds live ones that it lacks. Returns how many
 // it added.

@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
+#include "layerstore/mend.h"
 #include "layerstore/publish.h"
 #include "layerstore/relocate.h"
 #include "layerstore/resolve.h"
@@ -40,7 +41,8 @@ class Verifier {
     std::vector<LayerRef> names = options_.names;
     if (names.empty()) {
       names = ListTags(*store_);
-      for (const Pin& pin : ReadPins(*store_)) names.push_back(pin.name);
+      for (const Pin& pin : ReadPins(*store_))
+        std::ranges::copy(pin.names, std::back_inserter(names));
     }
     report_.names = names.size();
     std::vector<std::optional<Ref>> refs(names.size());
@@ -52,13 +54,16 @@ class Verifier {
       health[i] = checker_.Check(layers[i].name);
       Advance(1, 0);
     });
+    std::vector<Digest> repaired;
     for (size_t i = 0; i < layers.size(); ++i) {
       report_.notes.insert(report_.notes.end(), health[i].notes.begin(), health[i].notes.end());
       if (health[i].problems.empty()) continue;
       Damage& damage = report_.damage.emplace_back(
           Damage{layers[i].name.Label(), layers[i].used_by, health[i].problems, health[i].files});
       if (options_.repair_from) TryRepair(damage, [&] { Repair(layers[i].name, health[i]); });
+      if (damage.repaired) repaired.push_back(*layers[i].name.digest());
     }
+    if (!repaired.empty()) MendOthers(checker_.chunks(), repaired);
     // Like any ref, a mended one follows its layers.
     for (const Ref& ref : unwritten_) {
       Damage& damage = *std::ranges::find(report_.damage, ref.name.Label(), &Damage::name);
@@ -134,22 +139,11 @@ class Verifier {
       health = checker_.Check(name);
     }
     if (health.problems.empty()) return;
-    Withdraw(health.bad_packs);
     if (!relocator_) relocator_.emplace(*store_);
     relocator_->Move(
         layer, [&](size_t index, const PackId&) { return health.bad_chunks.contains(index); });
     health = checker_.Check(name);
     if (!health.problems.empty()) Fail(ErrorKind::kDamaged, "{}", health.problems.front());
-  }
-
-  // Or else the next build of the same files would share the damaged chunks.
-  void Withdraw(const std::set<PackId>& packs) {
-    std::vector<IndexedPack> withdrawn;
-    for (const PackId& pack : packs) {
-      BestEffort([&] { withdrawn.push_back(IndexedPack::Of(pack, ReadPackIndex(*store_, pack))); });
-    }
-    for (IndexedPack& pack : withdrawn) pack.index_size = 0;
-    IndexLog(*store_).Announce(std::move(withdrawn));
   }
 
   const std::shared_ptr<ObjectStore> store_;

@@ -286,6 +286,53 @@ TEST(Damage, ATarMayEndOnlyBetweenEntries) {
   EXPECT_FAILS(kDamaged, "damaged", store.Build("base/a", first + std::string(512, 'x') + both));
 }
 
+TEST(Damage, StrayBytesAfterTheEndAreNoEntriesButASecondArchiveIs) {
+  const TestStore store;
+  const std::string tar = Tar({TarFile("a", RandomText(1, 300'000))});
+  const std::string second = Tar({TarFile("b")});
+  const Digest right = store.Build("base/a", tar);
+  for (const std::string& stray : {std::string("\n"), RandomBytes(2, 700), RandomText(3, kMiB)}) {
+    EXPECT_EQ(store.Build("base/a", tar + stray), right);
+    EXPECT_EQ(store.Build("base/a", Filter({"gzip"}, tar + std::string(9000, '\0') + stray)),
+              right);
+    EXPECT_FAILS(kDamaged, "after the tar's end",
+                 store.Build("base/a", fmt::format("{}{}{}", tar, stray, second)));
+  }
+  for (const char* program : kCompressors) {
+    EXPECT_FAILS(kDamaged, "after the tar's end",
+                 store.Build("base/a", tar + Filter({program}, second)));
+  }
+  // The last header has been wiped.
+  const std::string entries = tar.substr(0, tar.size() - 1024);
+  EXPECT_FAILS(kDamaged, "after the tar's end",
+               store.Build("base/a", entries + std::string(512, '\0') + RandomText(4, 2048)));
+}
+
+// As Maven's old writer: one block of zeros, and then what its buffer had held before.
+TEST(Damage, TheRestOfALastRecordMayRepeatTheOneBefore) {
+  const TestStore store;
+  std::string tar;
+  for (int i = 0; i < 12; ++i) tar += EncodeTarEntry(TarFile(std::to_string(i), "text"));
+  const Digest right = store.Build("base/a", tar);
+  tar.append(512, '\0');
+  tar += tar.substr(tar.size() - 10240, 10240 - tar.size() % 10240);
+  EXPECT_EQ(store.Build("base/a", tar), right);
+}
+
+TEST(Compression, EachThatLibarchiveWritesIsRead) {
+  const TestStore store;
+  const TemporaryDirectory directory;
+  const std::string plain = directory.path() / "plain";
+  WriteFile(plain, Tar({TarFile("BZh91AY&SY", RandomText(1, 5000))}));
+  const Digest right = store.BuildFrom("base/a", plain);
+  for (const char* flag :
+       {"--format=v7", "--lz4", "--lzip", "--lzma", "--compress", "--uuencode", "--b64encode"}) {
+    const Path packed = directory.path() / "packed";
+    Filter({"bsdtar", "-c", flag, "-f", packed, "@" + plain});
+    EXPECT_EQ(store.BuildFrom("base/a", packed), right) << flag;
+  }
+}
+
 // Two streams that meet between entries, so that losing the second would leave a valid tar.
 TEST(Damage, NoFlippedBitOrCutInACompressedTarChangesTheLayer) {
   const TestStore store;

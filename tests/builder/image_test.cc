@@ -68,7 +68,7 @@ TEST_F(Images, TakeTheRulesOfEverySource) {
   MakeDirectories(source_ / "cache");
   WriteFile(source_ / "f", "1");
   MakeImage(image_);
-  const BuildOptions options = {.prefix = "opt", .rules = {{PathPattern("cache")}, Owner{1, 2}, 3}};
+  const BuildOptions options = {.prefix = "opt", .rules = {{"cache"}, Owner{1, 2}, 3}};
   EXPECT_EQ(store_.BuildFrom("base/a", image_, options),
             store_.BuildFrom("base/b", source_, options));
   EXPECT_EQ(store_.Show("base/a"), "opt/ opt/f=1");

@@ -86,6 +86,20 @@ class ImporterTest : public NodeTest {
   std::atomic<int> opened_ = 0;
 };
 
+TEST_F(ImporterTest, AVolumeThatNoLayerHasIsMade) {
+  Image image = ImageOf({Tar({TarDirectory("run", 0711), TarSymlink("var/run", "/run"),
+                              TarDirectory("own", 0700), TarFile("file")})});
+  const ImportOptions options{.tag = LayerRef::Parse("env/a:1")};
+  const Digest as_format_1_had_it = importer_.Import(image, options).digest;
+  image.volumes = {"/data/db", "/var/run/app/", "own", "/file", "/file/below", "/"};
+  image.configuration = "{}";
+  EXPECT_NE(importer_.Import(image, options).digest, as_format_1_had_it);
+  EXPECT_EQ(store_.Show("env/a:1"),
+            "data/ data/db/ file= own/700 run/711 run/app/ var/ var/run->/run");
+  image.configuration = R"({"author":"another"})";
+  EXPECT_THROW(importer_.Import(image, options), Error);
+}
+
 // Few names, so that entries collide. Most layers are well formed, as a builder would write them,
 // and the rest leave out directories and so write through links.
 std::string RandomLayer(std::mt19937& random, bool large, std::vector<std::string>& files) {

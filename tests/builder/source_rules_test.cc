@@ -14,7 +14,7 @@ namespace {
 
 using testing::HasSubstr;
 
-BuildOptions Excluding(const char* pattern) { return {.rules = {{PathPattern(pattern)}}}; }
+BuildOptions Excluding(const char* pattern) { return {.rules = {.exclude = {pattern}}}; }
 
 Attributes AttributesAt(const TestStore& store, const std::string& environment, const char* path) {
   const StoredTree tree = store.Load(environment);
@@ -43,7 +43,37 @@ TEST(Exclude, PatternsMatchAsInGitignore) {
                                                               {"a", "a/../b", false},
                                                               {"a", "a/../../a", false}};
   for (const auto& [pattern, path, excluded] : cases) {
-    EXPECT_EQ(Excluding(pattern).rules.Excludes(path, false), excluded) << pattern << " " << path;
+    EXPECT_EQ(Excluding(pattern).rules.exclude.Cover(path, false), excluded)
+        << pattern << " " << path;
+  }
+}
+
+TEST(Exclude, AFileLeavesOutWhatGitDoes) {
+  const TemporaryDirectory source;
+  const std::vector<std::string> paths = {".env",   "#x",       "!x",      "a ",       "a",  "d/a",
+                                          "d/keep", "d/e/keep", "d/e/f.o", "out/keep", "x.o"};
+  for (const std::string& path : paths) {
+    MakeDirectories((source.path() / path).parent_path());
+    WriteFile(source.path() / path, "");
+  }
+  const TemporaryDirectory repository;
+  Filter({"git", "init", "--quiet", "--bare", repository.path()});
+  for (const char* text : {".env  \r\n#x\r\n", "\\#x\n\\!x\na\\ \n", "*\n!*/\n!keep\n",
+                           "out/\n!out/keep\n", "*.o\n!/x.o\n", "d/**\n!d/keep\n!d/e/keep",
+                           "!a\na\n", " a\n/\n!\n../a\n", "\xEF\xBB\xBF/a\n***/e\n"}) {
+    WriteFile(repository.path() / "info/exclude", text);
+    const std::string kept = Filter({"git", "--git-dir", repository.path(), "--work-tree",
+                                     source.path(), "ls-files", "--others", "--exclude-standard"});
+    BuildOptions options;
+    options.rules.exclude.AddFile(text);
+    const TestStore store;
+    store.BuildFrom("base/a", source.path(), options);
+    const StoredTree tree = store.Load("base/a");
+    for (const std::string& path : paths) {
+      EXPECT_EQ(tree.merged().FindPath(path, false).has_value(),
+                std::ranges::count(Split(kept, '\n'), path) > 0)
+          << text << " on " << path;
+    }
   }
 }
 

@@ -302,7 +302,7 @@ TEST_F(Upper, WhatIsExcludedStaysAsItIsBelow) {
   fs::remove_all(live.target() / "d/sub");
   WriteFile(live.target() / "d/f", "changed");
   WriteFile(live.target() / "new", "3");
-  Pack("base/a", {.exclude = {PathPattern("d/*")}});
+  Pack("base/a", {.exclude = {"d/*"}});
   EXPECT_EQ(store_.Show("base/a,snapshot/s"), "d/ d/f=1 d/sub/ d/sub/g=2 new=3");
 }
 

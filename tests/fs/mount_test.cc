@@ -33,9 +33,13 @@ class DriverTest : public MountTest, public testing::WithParamInterface<const ch
   void SetUp() override {
     SKIP_UNLESS_ROOT();
     node_.SetVariable("DSEC_DRIVER", GetParam());
+    // Layers are mounted straight from files only where there are no loop devices.
+    if (std::string_view(GetParam()) == "file") {
+      ASSERT_EQ(mount("/dev/null", "/dev/loop-control", nullptr, MS_BIND, nullptr), 0);
+    }
     Build("base/one:1", {{"file", "bytes"}});
     const CommandResult probe = TryMount("base/one:1");
-    SKIP_UNLESS(!Refuses(probe, 32, {"Linux 6.12"}), "needs Linux 6.12 and TMPDIR on a disk");
+    SKIP_UNLESS(!Refuses(probe, 32, {"modprobe loop"}), "needs Linux 6.12 and TMPDIR on a disk");
     ASSERT_EQ(probe.status, 0) << probe.err;
     Unmount(last_mount());
   }
@@ -90,7 +94,7 @@ TEST_P(AnyDriverTest, ComposesLayersByTheSameRules) {
                      mounted}),
       "both f644\nlink f644\nopaque d755\nopaque/new f644\nreplaced l777\ntmp d1777\ntmp/kept "
       "f644\ntmp/new f644\nhigh");
-  EXPECT_EQ(Difference(Without(SnapshotTree(MountNew(environment, "ro,driver=loop")), "links"),
+  EXPECT_EQ(Difference(Without(SnapshotTree(MountNew(environment, "ro,driver=auto")), "links"),
                        Without(SnapshotTree(mounted), "links")),
             "");
   EXPECT_EQ(node_.Run({"touch", mounted / "new"}).status, 1);
@@ -193,12 +197,11 @@ TEST_P(DriverTest, AMountEndsWithItsNamespace) {
   ExpectRelease();
 }
 
-TEST_F(MountTest, FallsBackToLoopDevicesOnTmpfs) {
+TEST_F(MountTest, TheRootMayBeOnTmpfs) {
   Build("base/one:1", {{"file", "bytes"}});
   MakeDirectories(node_.root());
   const Mount memory("test", node_.root(), "tmpfs");
   const Cleanup stop([this] { node_.Run({"dsecfsd", "stop"}); });
-  EXPECT_TRUE(Refuses(TryMount("base/one:1", "driver=file"), 32, {"base/one:1", "driver=loop"}));
   const Mount mounted(MountNew("base/one:1"));
   EXPECT_TRUE(Holds(mounted.target(), {{"file", "bytes"}}));
   EXPECT_THAT(OfEachLayer("driver"), ElementsAre("loop"));
@@ -265,7 +268,10 @@ TEST_F(MountTest, OptionsReachTheKernel) {
     return status.f_flag & kAll;
   };
   EXPECT_EQ(flags_of("ro,nodev,nosuid,noexec"), kAll);
-  EXPECT_EQ(flags_of("ro,noexec,rw,exec,nofail,_netdev"), 0U);
+  EXPECT_EQ(flags_of("ro,noexec,rw,exec,dev,suid,nofail,_netdev"), 0U);
+  EXPECT_EQ(flags_of("defaults"), ST_NODEV | ST_NOSUID);
+  EXPECT_EQ(flags_of("driver=fuse"), ST_RDONLY | ST_NODEV | ST_NOSUID);
+  EXPECT_EQ(flags_of("driver=fuse,suid"), ST_RDONLY | ST_NODEV);
 }
 
 TEST_F(MountTest, LayersLingerForTheIdleTimeout) {

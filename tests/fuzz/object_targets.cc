@@ -2,6 +2,7 @@
 // the fields, and checks that whatever it accepts has one spelling.
 #include "base/error.h"
 #include "layerstore/chunk_codec.h"
+#include "layerstore/garbage.h"
 #include "layerstore/little_endian.h"
 #include "layerstore/locations.h"
 #include "layerstore/manifest.h"
@@ -39,8 +40,8 @@ void RunManifest(std::string_view fields) {
   Expect(listed == manifest.chunk_count * kChunkEntrySize);
 }
 
-void RunEnvironment(std::string_view fields) {
-  const std::string object = Header(Environment::kType).append(fields);
+// With its header, since it has two versions.
+void RunEnvironment(std::string_view object) {
   const Environment environment = Environment::Decode(object);
   Expect(environment.Encode() == object);
   Environment once;
@@ -55,6 +56,11 @@ void RunRef(std::string_view fields) {
   const Ref ref = Ref::Decode(object);
   Expect(EncodeSealed(ref) == object);
   Expect(!ref.environment || Sha256(*ref.environment) == ref.target());
+}
+
+void RunLease(std::string_view fields) {
+  const std::string object = Seal(StoreLease::kType, fields);
+  Expect(EncodeSealed(DecodeSealed<StoreLease>(object)) == object);
 }
 
 void RunChunkList(std::string_view page) {
@@ -140,6 +146,9 @@ std::vector<FuzzTarget> ObjectTargets() {
                                  .path_additions = {"/bin"},
                                  .directory = "/",
                                  .command = {{"sh", "-c"}}}};
+  Environment imported = environment;
+  imported.image_configuration = R"({"config":{}})";
+  imported.defaults.path_additions.emplace_back("/opt/bin:");
   const Ref layer_ref{layer, 1'700'000'000};
   const Ref environment_ref{LayerRef::Parse("env/a").PinnedTo(Sha256(environment.Encode())), 1,
                             environment.Encode()};
@@ -158,7 +167,8 @@ std::vector<FuzzTarget> ObjectTargets() {
       {"names", {layer.ToString() + ", env/a," + digest.ToString(), "toolkit/a_b:V-1"}, RunNames},
       {"seal", {EncodeSealed(layer_ref)}, RunSeal},
       {"manifest", {EncodeFields(manifest)}, RunManifest},
-      {"environment", {EncodeFields(environment)}, RunEnvironment},
+      {"environment", {environment.Encode(), imported.Encode()}, RunEnvironment},
+      {"lease", {EncodeFields(StoreLease{1, "node", {{layer, "a mount"}}})}, RunLease},
       {"ref", {EncodeFields(layer_ref), EncodeFields(environment_ref)}, RunRef},
       {"chunk-list", {EncodePage(chunks)}, RunChunkList},
       {"locations", {FieldsOf(locations)}, RunLocations},

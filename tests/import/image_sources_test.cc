@@ -58,6 +58,15 @@ TEST(ImageList, ReadsAnEditorsFileAndNamesBadLines) {
   }
 }
 
+TEST(ImageConfig, IsKeptWholeButForItsLayers) {
+  const ImageConfig config = ImageConfig::Parse(
+      R"({"rootfs": {}, "created": "then", "config": {"Volumes": {"/db": {}}, "StopSignal": "SIGINT"}})",
+      "config");
+  EXPECT_EQ(config.whole,
+            R"({"config":{"StopSignal":"SIGINT","Volumes":{"/db":{}}},"created":"then"})");
+  EXPECT_EQ(config.volumes, std::vector<std::string>{"/db"});
+}
+
 TEST(ImageConfig, SetsEntrypointAndCommandTogether) {
   const auto defaults = [](const std::string& config) {
     return ImageConfig::Parse(R"({"config":)" + config + "}", "config").defaults;

@@ -45,6 +45,10 @@ TEST(ProcessSpec, OptionsWinAndReplaceTheEntrypoint) {
 }
 
 TEST(ProcessSpec, AdditionsNeverPutTheWorkingDirectoryOnPath) {
+  EXPECT_EQ(Resolve({.arguments = {"a"}},
+                    {.variables = {{"PATH", "/own"}}, .path_additions = {"/2:", "/3", "/1:"}})
+                .variables["PATH"],
+            "/1:/2:/own:/3");
   const ProcessDefaults defaults = {.variables = {{"PATH", ""}}, .path_additions = {"/one"}};
   EXPECT_EQ(Resolve({{"ls"}}, defaults).variables["PATH"], "/one");
 }

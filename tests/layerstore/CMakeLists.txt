@@ -14,8 +14,9 @@ dsec_test(s3_test LABEL system
   PROGRAMS dsec-sync dsecfsd mkdsec-layer mount.dsec)
 
 dsec_test(upkeep_test LABEL concurrent
-  SOURCES collector_test.cc dedup_test.cc fault_test.cc simulated_store.cc sync_test.cc
-  LINKS dsec_store_contract dsec_builder dsec_upkeep
+  SOURCES collector_test.cc damage_test.cc dedup_test.cc fault_test.cc parallel_test.cc
+          removal_test.cc simulated_store.cc sync_test.cc
+  LINKS dsec_store_contract dsec_builder dsec_sync
   TIMEOUT 600)
 
 # Stand-ins for 3FS. A test that links the library has it loaded when the reader looks for it.

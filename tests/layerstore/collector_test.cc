@@ -1,7 +1,6 @@
 // Garbage collection on a simulated store, whose clock moves by days.
 #include "layerstore/garbage.h"
 #include "layerstore/keys.h"
-#include "layerstore/profile.h"
 #include "layerstore/publish.h"
 #include "layerstore/upkeep/pins.h"
 #include "layerstore/upkeep/verify.h"
@@ -12,6 +11,7 @@
 namespace dsec {
 namespace {
 
+using namespace std::string_literals;
 using std::chrono::days;
 using std::chrono::hours;
 using testing::ElementsAre;
@@ -82,7 +82,7 @@ TEST_F(Collector, EnvironmentsPinsSnapshotsAndMovedNamesHoldTheirLayers) {
   store_->Compose("env/a:1", "base/a:1");
   const Digest pinned = store_->Build("base/b:1", {File(2)});
   store_->Compose("env/b:1", "base/b:1");
-  AddPin(*store_, ReadRef(*store_, LayerRef::Parse("env/b:1")));
+  AddPin(*store_, {ReadRef(*store_, LayerRef::Parse("env/b:1"))});
   const Digest below = store_->Build("base/c:1", {File(3)});
   for (const char* name : {"base/a:1", "base/b:1", "env/b:1"}) store_->Remove(name);
   store_->Put(store_->List(keys::kPins).at(0), "damage");
@@ -102,22 +102,6 @@ TEST_F(Collector, EnvironmentsPinsSnapshotsAndMovedNamesHoldTheirLayers) {
   EXPECT_TRUE(IsWhole(pinned) && IsWhole(moved));
   CollectForDays();
   EXPECT_FALSE(IsWhole(pinned) || IsWhole(moved));
-}
-
-TEST_F(Collector, ProfilesLiveAsLongAsTheirLayerOrItsName) {
-  const LayerRef first = LayerRef::Parse("base/a:1").PinnedTo(store_->Build("base/a:1", {File(1)}));
-  const Trace trace{.pack = PackId::Random()};
-  store_->Put(keys::ProfilePack(trace.pack), PackBuilder().Finish());
-  store_->Put(keys::ProfilePack(PackId::Random()), PackBuilder().Finish());
-  AddToProfile(*store_, first, {{trace}});
-  store_->Build("base/a:2", {File(2)});
-  store_->Remove("base/a:1");
-  CollectForDays();
-  EXPECT_THAT(store_->List("profiles/"),
-              ElementsAre(keys::ProfileOfName(first), keys::ProfilePack(trace.pack)));
-  store_->Remove("base/a:2");
-  CollectForDays();
-  EXPECT_THAT(store_->List("profiles/"), IsEmpty());
 }
 
 TEST_F(Collector, MostlyDeadPacksAreRepackedOnce) {
@@ -210,6 +194,65 @@ TEST_F(Collector, ABuilderThatSharesAPackAsItIsCondemnedCopiesFromIt) {
   EXPECT_TRUE(interrupted_);
   EXPECT_THAT(store_->List(keys::kPacks),
               testing::AllOf(testing::SizeIs(1), testing::Ne(old_packs)));
+}
+
+TEST_F(Collector, ASnapshotIsNotPublishedOnABaseThatIsBeingDeleted) {
+  const Digest base = MakeOldGarbage({File(1)});
+  store_->Put("condemned/x", EncodeSealed(CondemnedList{store_->Now(), {}, {base}}));
+  EXPECT_FAILS(kUnavailable, "garbage collection",
+               store_->BuildSnapshot("snapshot/s:1", base.ToString()));
+  store_->Delete("condemned/x");
+  const auto late = Interrupted("put", "layers/", [&] { store_->Delete(keys::Manifest(base)); });
+  EXPECT_FAILS(kNotFound, "missing", late->BuildSnapshot("snapshot/s:1", base.ToString()));
+  EXPECT_THAT(store_->List(keys::kRefs), IsEmpty());
+}
+
+TEST_F(Collector, ASnapshotTakesItsBaseOutOfCondemnedPacks) {
+  const Digest base = MakeOldGarbage({File(1)});
+  const PackId pack = *keys::PackOf(store_->List(keys::kPacks).at(0));
+  store_->Put("condemned/x", EncodeSealed(CondemnedList{store_->Now(), {pack}}));
+  store_->BuildSnapshot("snapshot/s:1", base.ToString());
+  store_->Delete(keys::Pack(pack));  // As a verdict from before the snapshot would.
+  EXPECT_TRUE(IsWhole(base));
+}
+
+TEST_F(Collector, ALeaseHoldsWhateverTheGraceUntilItsNodeFallsSilent) {
+  const Digest layer = MakeOldGarbage({File(1)});
+  const LayerRef name = LayerRef::Parse("base/garbage:1").PinnedTo(layer);
+  const std::string lease =
+      EncodeSealed(StoreLease{store_->Now(), "node-7", {{name, "a sandbox"}}});
+  store_->Put(keys::kLeases + "7"s, lease);
+  const CollectReport report = store_->Collect(Duration(0));
+  EXPECT_THAT(report.spared, ElementsAre(testing::FieldsAre(name, "node-7", "a sandbox",
+                                                            testing::Gt(store_->Now()))));
+  EXPECT_EQ(report.spared_bytes, 50'000);
+  CollectForDays(6);
+  EXPECT_TRUE(IsWhole(layer));
+  CollectForDays(3);
+  EXPECT_THAT(store_->List(""),
+              testing::Each(testing::AnyOf("dsec-store", testing::StartsWith("index/"))));
+}
+
+// Before it deletes anything, format 1 decodes every object among the tombstones, and takes the key
+// of every pin for a digest. It gives up on any error that is not a loss.
+TEST_F(Collector, OneOfFormat1RefusesLeasesAndPins) {
+  EXPECT_THAT(keys::kLeases, testing::StartsWith(keys::kTombstones));
+  EXPECT_FAILS(kFailed, "upgrade DSec", DecodeSealed<Tombstone>(EncodeSealed(StoreLease{})));
+  AddPin(*store_, {Ref::Now(LayerRef(store_->Build("base/a:1", {})))});
+  const std::string key = store_->List(keys::kPins).at(0);
+  EXPECT_FAILS(kUsage, "not a digest",
+               Digest::Parse("sha256:" + key.substr(std::strlen(keys::kPins))));
+}
+
+TEST_F(Collector, APinOfFormat1HoldsUntilItIsRemoved) {
+  const Digest layer = MakeOldGarbage({File(1)});
+  const LayerRef name = LayerRef::Parse("base/garbage:1").PinnedTo(layer);
+  store_->Put(keys::kPins + layer.Hex(), Seal({"pn", "pin"}, EncodeFields(name) + "\5"));
+  CollectForDays();
+  EXPECT_TRUE(IsWhole(layer));
+  RemovePin(*store_, FindPins(ReadPins(*store_), ParseEnvironment("base/garbage:1")).at(0));
+  store_->Collect(Duration(0));
+  EXPECT_THAT(store_->List(keys::kPacks), IsEmpty());
 }
 
 TEST_F(Collector, ARefThatArrivesJustAfterTheListSavesItsLayer) {

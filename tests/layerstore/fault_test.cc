@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/keys.h"
 #include "layerstore/publish.h"
+#include "layerstore/store_list.h"
 #include "layerstore/sync/sync.h"
 #include "tests/layerstore/simulated_store.h"
 #include "tests/support/errors.h"

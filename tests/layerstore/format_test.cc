@@ -12,7 +12,6 @@
 #include "layerstore/manifest.h"
 #include "layerstore/refs.h"
 #include "layerstore/sha256.h"
-#include "layerstore/upkeep/pins.h"
 #include "tests/support/errors.h"
 #include "tests/support/random_tree.h"
 
@@ -100,7 +99,6 @@ std::map<std::string, Object> ObjectsByTag() {
   const Manifest manifest{1, Filled(1), 2, 9, 3, 4, 5, {{6, Filled(1)}}, true, {7}, {Filled(1)}};
   return {
       {"rf", Sealed(Ref{name, 5, std::nullopt, 6}, name_hex + "050600")},
-      {"pn", Sealed(Pin{name, 5}, name_hex + "05")},
       {"vd", Sealed(PackVerdict{{{1, 2}}}, "010102")},
       {"ix", Sealed(IndexSegment{{{{1, 2}, 3, 4, "abcdefgh"}}}, "0101020304086162636465666768")},
       {"ih", Sealed(IndexHead{5, {{1, 2}}, 3}, "0501010203")},

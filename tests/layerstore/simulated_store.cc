@@ -1,5 +1,7 @@
 #include "tests/layerstore/simulated_store.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -31,6 +33,11 @@ uint64_t SimulatedStore::BytesUnder(const std::string& folder) {
   uint64_t bytes = 0;
   for (const std::string& key : List(folder)) bytes += Size(key).value_or(0);
   return bytes;
+}
+
+bool SimulatedStore::AnyObjectHas(std::string_view bytes) {
+  return std::ranges::any_of(
+      List(""), [&](const std::string& key) { return Get(key).find(bytes) != std::string::npos; });
 }
 
 void SimulatedStore::Damage(std::string_view random_bytes) {

@@ -31,6 +31,9 @@ class SimulatedStore final : public ObjectStore,
     state_->seconds_passed += std::chrono::ceil<std::chrono::seconds>(time).count();
   }
   uint64_t BytesUnder(const std::string& folder);
+  bool AnyObjectHas(std::string_view bytes);
+  // Has writers trust it, as they do S3.
+  void GuardContent() { state_->guards_content = true; }
   // Flips a bit in the first pack that has these incompressible bytes.
   void Damage(std::string_view random_bytes);
 
@@ -46,6 +49,7 @@ class SimulatedStore final : public ObjectStore,
   std::string Problems();
 
   std::string Name() const override { return state_->name; }
+  bool GuardsContent() const override { return state_->guards_content; }
   bool IsLocal() const override { return true; }
   bool IsWritable() const override { return true; }
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override;
@@ -62,6 +66,7 @@ class SimulatedStore final : public ObjectStore,
   };
   struct State {
     std::string name = "simulated";
+    bool guards_content = false;
     std::atomic<int64_t> seconds_passed = 0;
     std::mutex mutex;
     std::map<std::string, Object> objects;

@@ -127,7 +127,7 @@ TEST_F(Syncing, ARepairWhoseUploadFailsChangesNoLayer) {
   Run();
   from_->Damage(LargeFile(1).data);
   from_ = from_->View([](std::string_view operation, const std::string& key) {
-    if (operation == "put" && !key.starts_with("index/")) {
+    if (operation == "put" && !key.starts_with("index/") && !key.starts_with("damage/")) {
       EXPECT_THAT(key, testing::StartsWith("packs/"));
       Fail("no room");
     }

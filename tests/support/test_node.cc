@@ -21,7 +21,7 @@ void PreferOurProgram(std::vector<std::string>& arguments) {
 TestNode::TestNode() {
   MakeDirectories(scratch());
   const Path config = directory_.path() / "config.json";
-  WriteFile(config, "");
+  WriteFile(config, "{}");
   // An empty variable counts as unset.
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name = Split(*entry, '=')[0];

@@ -9,6 +9,6 @@ dsec_test(viewing_test LABEL system
   PROGRAMS dsecfsd mkdsec-layer mount.dsec)
 
 dsec_test(store_tools_test LABEL system
-  SOURCES upkeep_test.cc
+  SOURCES intent_test.cc upkeep_test.cc
   LINKS dsec_shaped_store nlohmann_json::nlohmann_json
   PROGRAMS dsec-sync dsecfsd mkdsec-layer mount.dsec)

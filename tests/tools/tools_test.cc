@@ -203,7 +203,7 @@ class SettingsFile : public testing::Test {
 
 TEST_F(SettingsFile, YieldsToAVariableWhichYieldsToAFlag) {
   const std::string text = R"({"cache_size": "1G"})";
-  EXPECT_THAT(Show("").out, ContainsRegex("cache_size +20G +default"));
+  EXPECT_THAT(Show("{}").out, ContainsRegex("cache_size +20G +default"));
   EXPECT_THAT(Show(text).out, ContainsRegex("cache_size +1G +/[^ ]*config.json"));
   node_.SetVariable("DSEC_CACHE_SIZE", "2G");
   EXPECT_THAT(Show(text).out, ContainsRegex("cache_size +2G +DSEC_CACHE_SIZE"));
@@ -229,6 +229,8 @@ TEST_F(SettingsFile, MistakesAreNamed) {
       {R"({"store": []})", "\"store\" cannot be"},
       {R"({"store": ["/a", "~/b"]})", "'~/b' is a relative path"},
       {"{\n\"driver\": loop}", "line 2.*correct the JSON"},
+      {"", "it is empty"},
+      {"\xEF\xBB\xBF \r\n", "it is empty"},
       {"[]", "write an object"}};
   for (const auto& [text, pattern] : cases) {
     ExpectFailure(Show(text), 1, std::string("config.json: .*") + pattern);

@@ -81,7 +81,7 @@ TEST_F(Upkeep, APinHoldsContentUntilItIsRemoved) {
               testing::ContainsRegex("base/a:1 +293.0 KiB +29[34].* KiB +29[34].* KiB\nstore"));
   Layer({"pin", "--remove", "base/a:1"});
   ExpectFailure({"mkdsec-layer", "pin", "--remove", digest}, 1, "not pinned");
-  EXPECT_THAT(Layer({"gc"}), HasSubstr("nothing to collect"));
+  EXPECT_THAT(Layer({"gc"}), HasSubstr("in its grace period, in packs: 1; until 2"));
   WriteFile(node_.store() / "packs/.tmp-of-a-killed-writer", data_);
   EXPECT_THAT(Layer({"gc", "--grace", "0s", "--dry-run"}),
               HasSubstr("packs that would be deleted: 1"));

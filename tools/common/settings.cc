@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "layerstore/store_address.h"
 #include "tools/common/setting_definitions.h"
 
 namespace dsec {
@@ -28,7 +29,8 @@ Values ValuesOf(const std::string& key, const nlohmann::json& value) {
 }
 
 SettingFlags ParseFile(const std::string& text) {
-  if (Trim(text).empty()) return {};
+  // Such a file is most often one that failed to be written.
+  if (Trim(text).empty()) Fail("it is empty; write {{}} for the default settings, or remove it");
   Values keys;
   for (const SettingDefinition& definition : SettingDefinitions()) keys.push_back(definition.key);
   Values seen;
@@ -70,8 +72,10 @@ SettingFlags ReadSettingsFile(const Path& path, bool required) {
   if (!bytes && required) {
     Fail("the settings file {} does not exist; make it, or unset DSEC_CONFIG", path.native());
   }
+  // /dev/null is how people say that there is no file.
+  if (!bytes || (bytes->empty() && is_character_file(path))) return {};
   try {
-    return ParseFile(DecodeTextFile(bytes.value_or("")));
+    return ParseFile(DecodeTextFile(*bytes));
   } catch (const Error& error) {
     throw error.Within(path);
   }
@@ -91,19 +95,50 @@ const SettingFlags& AddFlags(Command& command, const Values& keys) {
 
 Path AbsoluteDirectory(const std::string& text) {
   if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
+  // No shell has seen it, as in --store=~/x or a unit's file.
+  if (text == "~" || text.starts_with("~/"))
+    Fail(ErrorKind::kUsage, "'{}' would be a directory named ~; write the path in full", text);
   const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
   return path.has_filename() ? path : path.parent_path();
 }
 
+void RequireParent(const std::string& location) {
+  const Path parent = Path(location).parent_path();
+  std::error_code ignored;
+  if (!location.starts_with('/') ||
+      status(parent, ignored).type() != std::filesystem::file_type::not_found)
+    return;
+  Fail("{} cannot be made, since {} does not exist; check the path, or make that first", location,
+       parent.native());
+}
+
+bool HasDefaultStore(const Settings& settings) {
+  return settings.stores.front() == settings.root / "store";
+}
+
 const std::vector<std::string>& StoresToWrite(const Settings& settings) {
+  if (!HasDefaultStore(settings)) {
+    RequireParent(settings.stores.front());
+    return settings.stores;
+  }
+  if (settings.origins.front().source != "default") RequireParent(settings.root);
   // If this fails, so does the first write, with a better message.
-  if (settings.stores.front() == settings.root / "store")
-    BestEffort([&] { MakeDirectories(settings.stores.front(), 0700); });
+  BestEffort([&] { MakeDirectories(settings.stores.front(), 0700); });
   return settings.stores;
 }
 
 std::string StoreLocation(const std::string& text) {
-  return text.find("://") != std::string::npos ? text : AbsoluteDirectory(text).native();
+  if (text.find("://") != std::string::npos) return text;
+  // Whatever stands before an '@' may be a password.
+  const std::string shown = text.substr(text.rfind('@') + 1);
+  if (text.find(':') < text.find('/') || text.starts_with("s3//") || text.starts_with("http//") ||
+      text.starts_with("https//")) {
+    Fail(ErrorKind::kUsage,
+         "'{}' is not a URL; write s3://BUCKET/PREFIX or https://HOST/PATH, or ./ before a "
+         "directory",
+         shown);
+  }
+  return AbsoluteDirectory(text);
 }
 
 const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::string>& more_keys) {
@@ -157,6 +192,8 @@ Settings LoadSettings(const SettingFlags& flags, bool flags_only) {
         "default"};
     if (flags.contains(key) && !flags.at(key).empty()) {
       origin = {key, flags.at(key), definition.FlagName()};
+    } else if (const auto stores = Variable(kParentStoresVariable); stores && key == "store") {
+      origin = {key, DecodeParentStores(*stores), "the program that started this one"};
     } else if (const auto variable = Variable(definition.VariableName()); variable && !flags_only) {
       origin = {key, {*variable}, definition.VariableName()};
     } else if (from_file.contains(key)) {

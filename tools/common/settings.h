@@ -104,6 +104,10 @@ const SettingFlags& AddRootFlag(Command& command, const std::vector<std::string>
 // the file.
 Settings LoadSettings(const SettingFlags& flags, bool flags_only = false);
 
+// Refuses a directory that could be made only with its parents, which is most likely mistyped.
+void RequireParent(const std::string& location);
+bool HasDefaultStore(const Settings& settings);
+
 // The stores, for a command that writes to the first. The default one is made closed to other
 // users.
 const std::vector<std::string>& StoresToWrite(const Settings& settings);

@@ -11,7 +11,7 @@ build_packages=(
 demo_packages=(jq mmdebstrap)
 packaging_packages=(dpkg-dev file)
 test_packages=(
-  "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 e2fsprogs erofs-utils fuse3 groff-base
+  "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 e2fsprogs erofs-utils fuse3 git groff-base
   iproute2 libarchive-tools libgmock-dev libgtest-dev mold openssl qemu-system-x86 qemu-utils runc
   skopeo slirp4netns umoci xz-utils zstd
 )

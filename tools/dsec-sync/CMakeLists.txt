@@ -1,1 +1,1 @@
-dsec_program(dsec-sync SOURCES main.cc report.cc LINKS dsec_tools dsec_upkeep)
+dsec_program(dsec-sync SOURCES main.cc report.cc LINKS dsec_tools dsec_sync)

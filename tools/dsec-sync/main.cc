@@ -54,7 +54,8 @@ int RunSync(const Arguments& arguments, const Settings& settings) {
   if (rate.ends_with("/s")) rate.remove_suffix(2);
   const auto from = OpenLimited(arguments.from, ParseSize(rate));
   const auto to = OpenLimited(arguments.to, ParseSize(rate));
-  if (from->Name() == to->Name())
+  RequireParent(to->Name());
+  if (from->Identity() == to->Identity())
     Fail(ErrorKind::kUsage, "FROM and TO are the same store; give two");
   std::signal(SIGXFSZ, SIG_IGN);
   outcome.selection = SelectForSync(*from, ReadRequests(arguments), outcome.budget);

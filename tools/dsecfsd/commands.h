@@ -16,7 +16,7 @@ void AddStatus(Command program);
 void AddWorker(Command program);
 
 // Returns once the daemon serves. It may have been running already.
-void StartDaemon(const Settings& settings);
+void StartDaemon(const Settings& settings, std::map<std::string, std::string> variables = {});
 
 // Flags for the settings that a running daemon keeps until it is restarted.
 const SettingFlags& AddDaemonFlags(Command& command);

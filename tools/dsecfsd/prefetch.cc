@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "fs/node_client.h"
+#include "layerstore/store_address.h"
 #include "tools/common/output.h"
 #include "tools/dsecfsd/commands.h"
 
@@ -16,10 +17,10 @@ uint64_t FetchedSoFar(const NodeRoot& root) {
 
 int Prefetch(protocol::Prefetch request, const Settings& settings) {
   ParseEnvironment(request.environment);
-  request.stores = settings.stores;
+  request.stores = AddressesOf(settings.stores);
   request.only_profile = request.only_profile || request.profile_from;
   const NodeRoot root(settings.root);
-  StartDaemon(settings);
+  StartDaemon(settings, WithoutStoreVariables());
   const uint64_t before = FetchedSoFar(root);
   auto reply =
       std::async(std::launch::async, [&] { return NodeClient::Connect(root).Call(request); });

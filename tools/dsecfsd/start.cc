@@ -30,18 +30,20 @@ int HoldAndReport(const Settings& settings) {
 
 }  // namespace
 
-void StartDaemon(const Settings& settings) {
+void StartDaemon(const Settings& settings, std::map<std::string, std::string> variables) {
   const NodeRoot root(settings.root);
   if (NodeClient::Find(root)) return;
   root.Prepare();
   const Fd nothing = Open("/dev/null", O_RDONLY);
   const Fd log = Open(root.log(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   Pipe report = MakePipe();
+  variables["NOTIFY_SOCKET"] = "";  // It would be that of another service.
   Process holder = Process::Spawn(DaemonCommand("holder", settings),
                                   {.descriptors = {{0, nothing.get()},
                                                    {1, log.get()},
                                                    {2, log.get()},
                                                    {kReportPipe, report.write_end.get()}},
+                                   .variables = std::move(variables),
                                    .directory = "/",
                                    .new_session = true});
   report.write_end.Reset();
@@ -66,7 +68,9 @@ void AddStart(Command program) {
       return 0;
     }
     const NodeRoot root(settings.root);
-    if (NodeClient::Find(root)) Fail("one already serves {}; stop it first", root.path().native());
+    // What listens may be the socket that systemd has kept for us.
+    if (sd_listen_fds(0) <= 0 && NodeClient::Find(root))
+      Fail("one already serves {}; stop it first", root.path().native());
     RunHolder(root, DaemonCommand("worker", settings), [] { sd_notify(0, "READY=1"); });
     return 0;
   });

@@ -1,12 +1,16 @@
 #include "builder/build.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
-#include "layerstore/profile.h"
+#include "base/text.h"
+#include "layerstore/profile_transfer.h"
 #include "layerstore/resolve.h"
 #include "tools/common/interrupt.h"
 #include "tools/common/output.h"
@@ -16,6 +20,9 @@
 namespace dsec {
 namespace {
 
+constexpr size_t kMaxExclusionsSize = kMiB;
+constexpr size_t kUnmatchedShown = 8;
+
 struct BuildArguments {
   std::string layer;
   std::optional<std::string> prefix;
@@ -23,21 +30,41 @@ struct BuildArguments {
   std::vector<std::string> only;
   std::vector<std::string> omit;
   std::vector<std::string> exclude;
+  std::vector<std::string> exclude_from;
   std::optional<std::string> owner;
   std::optional<std::string> profile_from;
   std::optional<std::string> threads;
   BuildOptions options;
 };
 
-SourceRules ParseRules(const BuildArguments& arguments) {
+// Who runs this, also through sudo.
+Owner Builder() {
+  const char* uid = std::getenv("SUDO_UID");
+  const char* gid = std::getenv("SUDO_GID");
+  if (getuid() != 0 || uid == nullptr || gid == nullptr) return {getuid(), getgid()};
+  return Owner::Parse(fmt::format("{}:{}", uid, gid));
+}
+
+SourceRules ParseRules(const BuildArguments& arguments, const LayerRef& tag) {
   SourceRules rules;
-  const char* what = "--exclude";
+  std::string what;
   try {
-    for (const std::string& pattern : arguments.exclude) rules.exclude.emplace_back(pattern);
+    for (const std::string& file : arguments.exclude_from) {
+      what = "--exclude-from " + file;
+      rules.exclude.AddFile(ReadFile(file, kMaxExclusionsSize));
+    }
+    what = "--exclude";
+    for (const std::string& pattern : arguments.exclude) rules.exclude.Add(pattern);
     what = "--owner";
-    if (arguments.owner) rules.owner = Owner::Parse(*arguments.owner);
+    if (arguments.owner && arguments.owner != "keep") rules.owner = Owner::Parse(*arguments.owner);
+    // A sandbox runs as root, and git distrusts a checkout that is someone else's.
+    std::error_code absent;
+    if (!arguments.owner && tag.kind() == Kind::kWorkspace && !arguments.options.from_upper &&
+        std::filesystem::is_directory(arguments.options.source, absent)) {
+      rules.becomes_root = Builder();
+    }
     what = "SOURCE_DATE_EPOCH";
-    const char* epoch = std::getenv(what);
+    const char* epoch = std::getenv(what.c_str());
     if (epoch != nullptr && *epoch != '\0') rules.latest_time = ParseCount(epoch, 0, INT64_MAX);
   } catch (const Error& error) {
     throw error.Within(what);
@@ -54,6 +81,16 @@ Profile BorrowOrWarn(const StoreList& stores, const std::string& lender, const L
   return borrowed;
 }
 
+void WarnOfUnmatched(const Exclusions& exclusions) {
+  std::vector<std::string> patterns = exclusions.Unmatched();
+  if (patterns.empty()) return;
+  const size_t count = patterns.size();
+  // Those of --exclude come last, and matter most.
+  if (count > kUnmatchedShown) patterns.erase(patterns.begin(), patterns.end() - kUnmatchedShown);
+  Warn(fmt::format("{} matched nothing{} '{}'", Counted(count, "pattern"),
+                   count > kUnmatchedShown ? ", such as" : ":", Join(patterns, "', '")));
+}
+
 int Build(const BuildArguments& arguments, const Settings& settings) {
   BuildOptions options = arguments.options;
   options.tag = LayerRef::ParseTag(arguments.layer);
@@ -61,7 +98,7 @@ int Build(const BuildArguments& arguments, const Settings& settings) {
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
   options.index_copies = settings.index_copies();
   options.selection = PathSelection(arguments.only, arguments.omit);
-  options.rules = ParseRules(arguments);
+  options.rules = ParseRules(arguments, options.tag);
   options.threads = arguments.threads
                         ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))
                         : CoreCount();
@@ -82,7 +119,8 @@ int Build(const BuildArguments& arguments, const Settings& settings) {
     const Cleanup clear([&] { progress.Clear(); });
     digest = BuildLayer(stores, options);
   });
-  AddToProfile(*stores.front(), options.tag.PinnedTo(digest), borrowed);
+  WarnOfUnmatched(options.rules.exclude);
+  LendProfile(*stores.front(), options.tag.PinnedTo(digest), borrowed);
   fmt::print("{}\n", digest.ToString());
   return 0;
 }
@@ -95,8 +133,7 @@ void AddBuild(Command program) {
   command.Argument("LAYER", arguments.layer, "KIND/NAME:VERSION");
   command.Argument(
       "SOURCE", arguments.options.source,
-      "A directory, a tar (plain, gzip, zstd, xz or bzip2), an EROFS image, or - for a "
-      "tar on standard input");
+      "A directory, a tar, compressed or not, an EROFS image, or - for a tar on standard input");
   command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
   command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
   command.Flag("--from-upper", arguments.options.from_upper,
@@ -109,11 +146,15 @@ void AddBuild(Command program) {
                  "Of a writable layer, drop the changes at and under this path; may be repeated");
   command.Option("--exclude", "PATTERN", arguments.exclude,
                  "Leave out what matches, as in .gitignore; may be repeated");
-  command.Option("--owner", "UID:GID", arguments.owner, "Give every entry this owner");
+  command.Option("--exclude-from", "FILE", arguments.exclude_from,
+                 "The same for each line of a file, such as .gitignore; may be repeated");
+  command.Option(
+      "--owner", "UID:GID|keep", arguments.owner,
+      "Give every entry this owner. Without it, your own files in a workspace become root's");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Start from this environment's profiles");
   command.Flag("--force", arguments.options.force, "Replace a version that has other content");
-  command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk; mends a damaged layer");
+  command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk");
   command.Option("--threads", "N", arguments.threads,
                  "Threads that compress; one a core by default");
   const SettingFlags& flags = AddSettingFlags(command);

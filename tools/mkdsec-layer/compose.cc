@@ -15,10 +15,31 @@ struct ComposeArguments {
   std::string name;
   std::vector<std::string> layers;
   std::vector<std::string> variables;
+  std::vector<std::string> path_front;
   std::optional<std::string> architecture;
   ProcessDefaults defaults;
   bool force = false;
 };
+
+// No shell ever sees a variable's value, so "$PATH" in PATH would stay those five letters.
+void RefuseSelfReference(const std::string& name, const std::string& value) {
+  for (size_t at = 0; (at = value.find('$', at)) != std::string::npos;) {
+    std::string_view rest = std::string_view(value).substr(++at);
+    if (rest.starts_with('{')) rest.remove_prefix(1);
+    if (!rest.starts_with(name)) continue;
+    const char next = value.c_str()[rest.data() - value.data() + name.size()];
+    if (std::isalnum(static_cast<unsigned char>(next)) != 0 || next == '_') continue;
+    Fail(ErrorKind::kUsage, "--env {0}={1}: ${0} would not be expanded; {2}", name, value,
+         name == "PATH" ? "use --path-prepend DIR or --path-append DIR" : "write the whole value");
+  }
+}
+
+void CheckPathDirectories(const char* flag, const std::vector<std::string>& directories) {
+  for (const std::string& directory : directories) {
+    if (directory.starts_with('/') && directory.find(':') == std::string::npos) continue;
+    Fail(ErrorKind::kUsage, "{} {}: give one absolute directory, with no ':'", flag, directory);
+  }
+}
 
 ProcessDefaults DefaultsOf(const ComposeArguments& arguments) {
   ProcessDefaults defaults = arguments.defaults;
@@ -27,13 +48,15 @@ ProcessDefaults DefaultsOf(const ComposeArguments& arguments) {
     if (equals == 0 || equals == std::string::npos) {
       Fail(ErrorKind::kUsage, "--env {} has no name or no value; write K=V", variable);
     }
+    RefuseSelfReference(variable.substr(0, equals), variable.substr(equals + 1));
     defaults.variables[variable.substr(0, equals)] = variable.substr(equals + 1);
   }
-  for (const std::string& directory : defaults.path_additions) {
-    if (!directory.starts_with('/') || directory.find(':') != std::string::npos) {
-      Fail(ErrorKind::kUsage, "--path-append {}: give one absolute directory, with no ':'",
-           directory);
-    }
+  CheckPathDirectories("--path-append", defaults.path_additions);
+  CheckPathDirectories("--path-prepend", arguments.path_front);
+  // The first that was given ends up first.
+  for (auto directory = arguments.path_front.rbegin(); directory != arguments.path_front.rend();
+       ++directory) {
+    defaults.path_additions.push_back(*directory + ':');
   }
   if (defaults.directory && !defaults.directory->starts_with('/')) {
     Fail(ErrorKind::kUsage, "--workdir {}: give an absolute directory", *defaults.directory);
@@ -59,7 +82,7 @@ int Compose(const ComposeArguments& arguments, const Settings& settings) {
   }
   if (arguments.layers.empty()) Fail(ErrorKind::kUsage, "name at least one layer, bottom first");
   const ProcessDefaults defaults = DefaultsOf(arguments);
-  const StoreList stores = OpenStores(settings.stores);
+  const StoreList stores = OpenStores(StoresToWrite(settings));
   Environment environment = Resolve(ParseEnvironment(Join(arguments.layers, ",")), stores);
   environment.Stack({.architecture = ArchitectureOf(arguments), .defaults = defaults});
   if (environment.architecture.empty()) environment.architecture = HostArchitecture();
@@ -83,7 +106,8 @@ void AddCompose(Command program) {
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("LAYER", arguments.layers, "Layers and environments, bottom first");
   command.Option("--env", "K=V", arguments.variables, "A variable for its commands");
-  command.Option("--path-append", "DIR", arguments.defaults.path_additions, "An addition to PATH");
+  command.Option("--path-prepend", "DIR", arguments.path_front, "A directory at the front of PATH");
+  command.Option("--path-append", "DIR", arguments.defaults.path_additions, "One at its end");
   command.Option("--workdir", "DIR", arguments.defaults.directory, "Where its commands start");
   command.Option("--user", "USER", arguments.defaults.user, "Who runs its commands");
   command.Option("--arch", "ARCH", arguments.architecture,

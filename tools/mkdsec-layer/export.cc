@@ -19,13 +19,26 @@ struct ExportArguments {
 };
 
 bool WantsErofs(const ExportArguments& arguments) {
+  if (arguments.file.find(':') < arguments.file.find('/')) {
+    const std::string_view start = Split(arguments.file, ':').front();
+    for (const char* word :
+         {"containers-storage", "dir", "docker", "docker-archive", "docker-daemon", "file", "http",
+          "https", "oci", "oci-archive", "s3"}) {
+      if (start != word) continue;
+      Fail(ErrorKind::kUsage,
+           "{0} is not a file, and export writes a tar or an EROFS image; for a file of that name, "
+           "write ./{0}",
+           arguments.file);
+    }
+  }
   if (arguments.format) {
     if (arguments.format != "tar" && arguments.format != "erofs") {
       Fail(ErrorKind::kUsage, "--format {}: choose tar or erofs", *arguments.format);
     }
     return arguments.format == "erofs";
   }
-  for (const char* suffix : {".gz", ".tgz", ".zst", ".xz", ".bz2"}) {
+  for (const char* suffix : {".gz", ".tgz", ".zst", ".tzst", ".xz", ".txz", ".bz2", ".tbz2", ".lz4",
+                             ".lz", ".lzma", ".zip"}) {
     if (arguments.file.ends_with(suffix)) {
       Fail(ErrorKind::kUsage,
            "{} would not be compressed; export to - and pipe that to a compressor", arguments.file);

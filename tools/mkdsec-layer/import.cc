@@ -11,7 +11,7 @@
 #include "base/thread_pool.h"
 #include "builder/oci/image_list.h"
 #include "builder/oci/importer.h"
-#include "layerstore/profile.h"
+#include "layerstore/profile_transfer.h"
 #include "layerstore/resolve.h"
 #include "tools/common/interrupt.h"
 #include "tools/common/output.h"
@@ -128,7 +128,7 @@ class Imports {
   void Lend(const LayerRef& environment) const {
     for (const LayerRef& layer : Resolve({environment}, stores_).layers) {
       if (std::ranges::count(lender_layers_, *layer.digest()) > 0) continue;
-      AddToProfile(*stores_.front(), layer, borrowed_);
+      LendProfile(*stores_.front(), layer, borrowed_);
     }
   }
 
@@ -238,7 +238,7 @@ void AddImport(Command program) {
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Start from this environment's profiles");
   command.Flag("--force", arguments.force, "Replace a version that has other content");
-  command.Flag("--fresh", arguments.fresh, "Convert every layer again; mends a damaged one");
+  command.Flag("--fresh", arguments.fresh, "Convert every layer again");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Import(arguments, LoadSettings(flags)); });

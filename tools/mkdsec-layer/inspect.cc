@@ -10,6 +10,7 @@
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
+#include "tools/mkdsec-layer/viewing.h"
 
 namespace dsec {
 namespace {
@@ -49,11 +50,6 @@ Json DescribeLayer(ObjectStore& store, const LayerRef& name, const ReadOptions& 
           {"made_on", made_on}};
 }
 
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 Json Describe(const StoreList& stores, const std::string& text) {
   const std::vector<LayerRef> names = ParseEnvironment(text);
   Json report = {{"name", text}, {"digest", nullptr}};
@@ -74,15 +70,10 @@ Json Describe(const StoreList& stores, const std::string& text) {
     for (const Json& layer : layers) total += layer[key].get<uint64_t>();
     report[key] = total;
   }
-  const ProcessDefaults& defaults = environment.defaults;
   report["architecture"] =
       environment.architecture.empty() ? Json() : Json(environment.architecture);
-  report["defaults"] = {{"env", defaults.variables},
-                        {"path_append", defaults.path_additions},
-                        {"workdir", OrNull(defaults.directory)},
-                        {"user", OrNull(defaults.user)},
-                        {"entrypoint", OrNull(defaults.entrypoint)},
-                        {"command", OrNull(defaults.command)}};
+  report["defaults"] = DescribeDefaults(environment.defaults);
+  report["image_configuration"] = DescribeImageConfiguration(environment);
   report["layers"] = layers;
   return report;
 }

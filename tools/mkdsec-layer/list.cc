@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "layerstore/refs.h"
 #include "layerstore/store_list.h"
+#include "layerstore/upkeep/name_patterns.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
@@ -25,7 +26,9 @@ struct Listed {
 std::vector<Listed> ReadAllRefs(ObjectStore& store, const std::string& prefix) {
   const bool empty = store.List("", 1).empty();
   if (!empty && !IsStore(store)) Fail("it holds other files and is not a store; check --store");
-  const std::vector<LayerRef> tags = ListTags(store, prefix);
+  const std::vector<LayerRef> tags =
+      IsPattern(prefix) ? NameMatcher(store).Match(prefix) : ListTags(store, prefix);
+  if (tags.empty() && !prefix.empty()) Warn(fmt::format("'{}' matches no name", prefix));
   std::vector<Listed> listed(tags.size());
   ParallelFor(tags.size(), kObjectsAtOnce, [&](size_t i) {
     try {
@@ -42,6 +45,8 @@ int List(const ListArguments& arguments, const Settings& settings) {
   const auto store = OpenStore(settings.stores.front());
   std::vector<Listed> listed;
   try {
+    if (store->IsLocal() && !HasDefaultStore(settings) && !std::filesystem::exists(store->Name()))
+      Fail("it does not exist; check --store");
     listed = ReadAllRefs(*store, arguments.prefix.value_or(""));
   } catch (const Error& error) {
     throw error.Within("store " + store->Name());
@@ -70,7 +75,8 @@ int List(const ListArguments& arguments, const Settings& settings) {
 void AddList(Command program) {
   Command command = program.Subcommand("list", "List the names in the first store");
   auto& arguments = command.State<ListArguments>();
-  command.Argument("PREFIX", arguments.prefix, "Only names that start like this, such as toolkit/");
+  command.Argument("PREFIX", arguments.prefix,
+                   "Only names that start like this, such as toolkit/, or match it as a pattern");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return List(arguments, LoadSettings(flags)); });

@@ -16,59 +16,54 @@ struct PinArguments {
   bool json = false;
 };
 
-// By the name that it was pinned under, which may be gone, or else by what the name means now.
-std::vector<Pin> PinsOf(ObjectStore& store, const std::vector<Pin>& pins, const LayerRef& name) {
-  std::vector<Pin> found = pins;
-  std::erase_if(found, [&](const Pin& pin) {
-    return name.digest() ? pin.name.digest() != name.digest() : pin.name.Label() != name.Label();
-  });
-  if (!found.empty()) return found;
-  std::optional<Ref> ref;
-  if (!name.digest()) BestEffort([&] { ref = ReadRef(store, name); });
-  if (!ref) Fail("{} is not pinned; see what is with `mkdsec-layer pin`", name.Label());
-  return PinsOf(store, pins, ref->name);
-}
+using NameLists = std::vector<std::vector<LayerRef>>;
 
 // Returns the pins to print. Every name is looked up before any pin changes.
-std::vector<Pin> ChangePins(ObjectStore& store, const std::vector<LayerRef>& names, bool remove) {
-  std::vector<Pin> changed;
-  if (remove) {
-    const std::vector<Pin> pins = ReadPins(store);
-    for (const LayerRef& name : names)
-      std::ranges::move(PinsOf(store, pins, name), std::back_inserter(changed));
-    for (const Pin& pin : changed) RemovePin(store, pin);
-    return changed;
+std::vector<Pin> AddPins(ObjectStore& store, const NameLists& lists) {
+  std::vector<std::vector<Ref>> targets;
+  for (const std::vector<LayerRef>& names : lists) {
+    std::vector<Ref>& refs = targets.emplace_back();
+    for (const LayerRef& name : names) refs.push_back(LookUp(Alone(store), name));
   }
-  std::vector<Ref> refs;
-  refs.reserve(names.size());
-  for (const LayerRef& name : names) refs.push_back(LookUp(Alone(store), name));
-  for (const Ref& ref : refs) {
-    AddPin(store, ref);
-    changed.push_back({ref.name, UnixSeconds()});
-  }
-  return changed;
+  std::vector<Pin> added;
+  added.reserve(targets.size());
+  for (const std::vector<Ref>& refs : targets) added.push_back(AddPin(store, refs));
+  return added;
+}
+
+std::vector<Pin> RemovePins(ObjectStore& store, const NameLists& lists) {
+  const std::vector<Pin> pins = ReadPins(store);
+  std::vector<Pin> removed;
+  for (const std::vector<LayerRef>& names : lists)
+    std::ranges::move(FindPins(pins, names), std::back_inserter(removed));
+  for (const Pin& pin : removed) RemovePin(store, pin);
+  return removed;
 }
 
 int RunPin(const PinArguments& arguments, const Settings& settings) {
-  std::vector<LayerRef> names;
-  for (const std::string& text : arguments.environments)
-    std::ranges::move(ParseEnvironment(text), std::back_inserter(names));
-  if (names.empty() && arguments.remove) Fail(ErrorKind::kUsage, "give the ENV to unpin");
+  NameLists lists;
+  for (const std::string& text : arguments.environments) lists.push_back(ParseEnvironment(text));
+  if (lists.empty() && arguments.remove) Fail(ErrorKind::kUsage, "give the ENV to unpin");
   const auto store = OpenStore(settings.stores.front());
   RequireStore(*store);
   std::vector<Pin> pins;
   try {
-    pins = names.empty() ? ReadPins(*store) : ChangePins(*store, names, arguments.remove);
+    pins =
+        lists.empty() ? ReadPins(*store) : (arguments.remove ? RemovePins : AddPins)(*store, lists);
   } catch (const Error& error) {
     throw error.Within("store " + store->Name());
   }
   Json listed = Json::array();
   std::vector<std::vector<std::string>> rows = {
-      {arguments.remove ? "UNPINNED" : "PINNED", "DIGEST", "SINCE"}};
-  for (const auto& [name, time] : pins) {
-    const auto& row =
-        rows.emplace_back(std::vector{name.Label(), name.digest()->ToString(), FormatTime(time)});
-    listed.push_back({{"name", row[0]}, {"digest", row[1]}, {"pinned", row[2]}});
+      {arguments.remove ? "UNPINNED" : "PINNED", "DIGEST", "SINCE", "AS PART OF"}};
+  for (const Pin& pin : pins) {
+    const std::string whole = LabelOf(pin.names);
+    for (const LayerRef& name : pin.names) {
+      const auto& row =
+          rows.emplace_back(std::vector{name.Label(), name.digest()->ToString(),
+                                        FormatTime(pin.time), pin.names.size() > 1 ? whole : "-"});
+      listed.push_back({{"name", row[0]}, {"digest", row[1]}, {"pinned", row[2]}, {"pin", whole}});
+    }
   }
   arguments.json ? PrintJson(listed) : PrintTable(rows);
   return 0;

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "layerstore/profile.h"
+#include "layerstore/profile_transfer.h"
 #include "layerstore/publish.h"
 #include "layerstore/resolve.h"
 #include "tools/common/settings.h"
@@ -16,7 +16,7 @@ struct TagArguments {
 
 int Tag(const TagArguments& arguments, const Settings& settings) {
   const LayerRef tag = LayerRef::ParseTag(arguments.name);
-  const StoreList stores = OpenStores(settings.stores);
+  const StoreList stores = OpenStores(StoresToWrite(settings));
   const Ref source = LookUp(stores, LayerRef::Parse(arguments.source));
   if (source.environment.has_value() != (tag.kind() == Kind::kEnvironment)) {
     Fail(ErrorKind::kUsage, "{} is {}", source.name.Label(),
@@ -32,7 +32,7 @@ int Tag(const TagArguments& arguments, const Settings& settings) {
       PublishEnvironment(store, tag, Environment::Decode(*source.environment), arguments.force);
     } else {
       TagLayer(store, tag, source.target(), arguments.force);
-      AddToProfile(store, tag.PinnedTo(source.target()), ReadProfile(store, source.name));
+      LendProfile(store, tag.PinnedTo(source.target()), ReadProfile(store, source.name));
     }
   } catch (const Error& error) {
     throw error.Within("store " + store.Name());

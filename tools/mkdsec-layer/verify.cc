@@ -65,8 +65,8 @@ int RunVerify(const VerifyArguments& arguments, const Settings& settings) {
   const auto left = std::ranges::count(report.damage, false, &VerifyReport::Damage::repaired);
   if (left == 0) return 0;
   std::fflush(stdout);
-  Fail("store {} has damage in {}; mend it with --repair-from {}, or build it again with --fresh",
-       store->Name(), Counted(left, "name"), arguments.repair_from ? "another store" : "STORE");
+  Fail("store {} has damage in {}; mend it with --repair-from {}, or build it again", store->Name(),
+       Counted(left, "name"), arguments.repair_from ? "another store" : "STORE");
 }
 
 }  // namespace

@@ -19,6 +19,19 @@ void FailMissing(const std::string& environment, const std::string& path) {
        path, environment);
 }
 
+Json DescribeDefaults(const ProcessDefaults& defaults) {
+  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
+  return {{"env", defaults.variables},           {"path_prepend", defaults.PathFront()},
+          {"path_append", defaults.PathBack()},  {"workdir", or_null(defaults.directory)},
+          {"user", or_null(defaults.user)},      {"entrypoint", or_null(defaults.entrypoint)},
+          {"command", or_null(defaults.command)}};
+}
+
+Json DescribeImageConfiguration(const Environment& environment) {
+  return environment.image_configuration.empty() ? Json()
+                                                 : Json::parse(environment.image_configuration);
+}
+
 std::string JsonMember(std::string_view key, std::string_view bytes) {
   std::string member = fmt::format(
       R"("{}": {})", key, Json(bytes).dump(-1, ' ', false, Json::error_handler_t::replace));

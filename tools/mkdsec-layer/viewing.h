@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "layerstore/stored_layer.h"
+#include "tools/common/output.h"
 #include "tools/common/settings.h"
 
 namespace dsec {
@@ -26,5 +27,10 @@ class JsonArrayPrinter {
  private:
   bool empty_ = true;
 };
+
+// By the names that `inspect` shows. What is unset is null or empty.
+Json DescribeDefaults(const ProcessDefaults& defaults);
+// Null if it did not come from a container image.
+Json DescribeImageConfiguration(const Environment& environment);
 
 }  // namespace dsec

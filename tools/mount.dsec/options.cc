@@ -75,15 +75,17 @@ bool ApplyOption(const std::string& option, ParsedOptions& parsed) {
 
 ParsedOptions ParseMountOptions(const std::vector<std::string>& lists, SettingFlags settings,
                                 bool sloppy) {
-  ParsedOptions parsed{.settings = std::move(settings)};
+  // An image is a stranger's files, and every user of the machine can reach the mount.
+  ParsedOptions parsed{.mount = {.attributes = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID},
+                       .settings = std::move(settings)};
   for (const std::string& list : lists) {
     for (const std::string& option : SplitOptions(list)) {
       if (ApplyOption(option, parsed) || sloppy) continue;
-      Fail(ErrorKind::kUsage,
-           "unknown option '{}'; the options are ro, rw, nodev, nosuid, noexec, remount, store=, "
-           "root=, "
-           "upper=, driver= and profile_from=",
-           option);
+      Fail(
+          ErrorKind::kUsage,
+          "unknown option '{}'; the options are ro, rw, dev, suid, noexec, remount, store=, root=, "
+          "upper=, driver= and profile_from=",
+          option);
     }
   }
   return parsed;

@@ -1,5 +1,6 @@
 """Freezing a sandbox, and what resumes it."""
 
+import os
 import select
 import time
 
@@ -110,3 +111,18 @@ def test_a_job_is_paused_resumed_and_removed_as_one(create, client, job):
     client.pause_job(labels)
     client.remove_job(labels)
     assert states() == ["running"]
+
+
+def test_gc_spares_what_it_has_not_read_yet(make_node, images, backend, tmp_path):
+    store, content = tmp_path / "store", os.urandom(300_000)
+    workspace = images.of_files("workspace", {"unread": content})
+    node = make_node(store)
+    node.run("dsec-sync", images.store, store, images.busybox, workspace)
+    with node.client() as client:
+        sandbox = client.create(f"{images.busybox},{workspace}", backend=backend)
+        sandbox.pause()
+        node.run("mkdsec-layer", "rm", images.busybox, workspace)
+        report = node.run("mkdsec-layer", "gc", "--grace", "0s")
+        assert workspace in report
+        assert sandbox.id in report
+        assert sandbox.read_file("/unread") == content

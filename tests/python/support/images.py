@@ -16,7 +16,7 @@ class Images:
         directory.mkdir()
         self._directory = directory
         self.store = directory / "store"
-        (directory / "config.json").touch()
+        (directory / "config.json").write_text("{}")
 
     def mkdsec_layer(self, *arguments):
         variables = {

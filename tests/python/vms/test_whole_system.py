@@ -102,3 +102,27 @@ def test_a_pause_keeps_the_whole_system(system):
     system.pause()
     assert float(output(system, "cut -d' ' -f1 /proc/uptime")) > uptime
     assert output(system, "systemctl is-active systemd-journald") == "active\n"
+
+
+def test_mounts_and_sandboxes_outlive_a_restart_of_the_daemon(inner_node):
+    output(
+        inner_node,
+        """for name in kernel fuse sandbox; do
+          head -c 100000 /dev/urandom | tee /$name.data >/tree/unread
+          mkdsec-layer build base/$name:1 /tree
+        done
+        mkdir /kernel /fuse
+        mount.dsec base/kernel:1 /kernel; mount.dsec base/fuse:1 /fuse -o driver=fuse""",
+    )
+    sandbox = output(inner_node, "dsec create base/sandbox:1").strip()
+    holder = "systemctl show --value -p MainPID dsecfsd"
+    before = output(inner_node, holder)
+    output(inner_node, "systemctl restart dsecfsd; cmp /kernel/unread /kernel.data")
+    assert output(inner_node, holder) != before
+    output(
+        inner_node,
+        f"""kill -KILL $({holder}); cmp /fuse/unread /fuse.data; systemctl start dsec
+        dsec exec {sandbox} -- busybox cat /unread | cmp - /sandbox.data
+        dsec rm {sandbox}; umount /kernel /fuse""",
+    )
+    assert json.loads(output(inner_node, "dsecfsd status --json"))["mounts"] == []

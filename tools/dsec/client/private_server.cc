@@ -1,5 +1,7 @@
 #include "tools/dsec/client/private_server.h"
 
+#include "layerstore/store_address.h"
+
 namespace dsec {
 namespace {
 
@@ -14,16 +16,16 @@ std::optional<std::string> ReadLine(int fd) {
 }  // namespace
 
 PrivateServer::PrivateServer(const Settings& settings) {
-  std::vector<std::string> arguments = {
+  const std::vector<std::string> arguments = {
       OwnProgramPath().parent_path() / "dsec-server", "--private",
       "--root=" + settings.root.native(), "--driver=" + settings.driver,
       fmt::format("--idle-timeout={}ms", settings.idle_timeout.count())};
-  for (const std::string& store : settings.stores) arguments.push_back("--store=" + store);
   Pipe input = MakePipe();
   Pipe output = MakePipe();
   // In a session of its own, a Ctrl-C that is meant for the command does not reach it.
   process_ = Process::Spawn(
       arguments, {.descriptors = {{0, input.read_end.get()}, {1, output.write_end.get()}},
+                  .variables = {{kParentStoresVariable, EncodeParentStores(settings.stores)}},
                   .new_session = true});
   lifeline_ = std::move(input.write_end);
   output.write_end.Reset();

@@ -1,10 +1,12 @@
-#include "fs/trace_mapping.h"
+#include "layerstore/trace_mapping.h"
 
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+
+#include "base/error.h"
 
 namespace dsec {
 namespace {
@@ -95,17 +97,17 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
       const uint64_t to = std::min(end, extent.file_offset + extent.size);
       if (from >= to) continue;
       mapped.ranges.push_back({extent.device_offset + from - extent.file_offset, to - from});
-      mapped.places.push_back({read.file, from, to == size});
+      mapped.places.push_back({read.file, from, to == size, i});
     }
   }
   for (Match& match : matches) mapped.paths.push_back(std::move(match.path));
   return mapped;
 }
 
-Trace TraceOf(const std::vector<IndexedChunk>& chunks, const ErofsReader& image) {
+Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image) {
   Trace trace;
   std::map<uint64_t, size_t> unplaced;  // By device offset.
-  for (const IndexedChunk& chunk : chunks) {
+  for (const Chunk& chunk : chunks) {
     unplaced[chunk.offset] = trace.reads.size();
     trace.reads.push_back({.chunk = {chunk.digest, chunk.size}});
   }

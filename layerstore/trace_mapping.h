@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "fs/chunk_index.h"
+#include "layerstore/chunk_list.h"
 #include "layerstore/erofs_reader.h"
 #include "layerstore/profile.h"
 
@@ -21,6 +21,7 @@ struct MappedTrace {
     uint32_t file = 0;
     uint64_t offset = 0;
     bool to_end = false;
+    size_t read = 0;  // Of the trace.
   };
   std::vector<Place> places;
   std::vector<std::string> paths;  // Where each of the trace's files is now, if it was found.
@@ -30,6 +31,6 @@ struct MappedTrace {
 MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen, const ErofsReader& image);
 
 // Fills in the files and reads of a trace of `chunks`. Their stored sizes are left to the caller.
-Trace TraceOf(const std::vector<IndexedChunk>& chunks, const ErofsReader& image);
+Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image);
 
 }  // namespace dsec

@@ -1,0 +1,106 @@
+#include "layerstore/sync/profile_copy.h"
+
+#include <algorithm>
+#include <future>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "layerstore/keys.h"
+#include "layerstore/profile_transfer.h"
+
+namespace dsec {
+namespace {
+
+// Each holds a pack in memory.
+constexpr size_t kProfilesAtOnce = 3;
+
+struct ProfileCopier {
+  ObjectStore& from;
+  ObjectStore& to;
+  const Condemned& condemned;
+  const bool dry_run;
+  const std::function<void(const SyncTotals&)>& add;
+  std::set<Digest> chosen;
+
+  std::mutex mutex;  // Guards the one below. Profiles share packs.
+  std::map<PackId, std::shared_future<bool>> packs;
+
+  void Copy(const std::string& key, const LayerRef& layer) {
+    Profile profile = ReadProfileAt(from, key);
+    if (profile.traces.empty()) return;
+    Profile present = ReadProfileAt(to, key);
+    std::erase_if(profile.traces, [&](Trace& trace) {
+      return !(chosen.contains(trace.layer) ? CopyPack(trace) : Fit(trace, layer, present));
+    });
+    const auto is_present = [&](const Trace& trace) {
+      return std::ranges::count(present.traces, trace.pack, &Trace::pack) > 0;
+    };
+    if (dry_run || std::ranges::all_of(profile.traces, is_present)) return;
+    profile.FillFrom(std::move(present));
+    to.Put(key, profile.Encode());
+  }
+
+  // Returns whether anything is left of it.
+  bool Fit(Trace& trace, const LayerRef& layer, const Profile& present) {
+    const auto is_its = [&](const Trace& other) {
+      return other.command == trace.command && other.layer == *layer.digest();
+    };
+    if (std::ranges::any_of(present.traces, is_its)) return false;
+    try {
+      const StoredLayer stored(Alone(from), layer);
+      FittedTrace fitted(trace, stored);
+      add({.profile_bytes = dry_run ? fitted.bytes() : fitted.WritePack(to, condemned)});
+      trace = fitted.trace();
+      return !trace.reads.empty();
+    } catch (const Error& error) {
+      if (!error.IsLoss()) throw;  // The copy of the layer reports that.
+      return false;
+    }
+  }
+
+  // The copy keeps the pack's id, by which the next sync knows it. Returns whether TO has it.
+  bool CopyPack(const Trace& trace) {
+    const auto copy = [this, trace] {
+      const std::string key = keys::ProfilePack(trace.pack);
+      if (to.Size(key)) return true;
+      if (condemned.Has(trace.pack)) return false;
+      if (dry_run) {
+        add({.profile_bytes = from.Size(key).value_or(0)});
+        return true;
+      }
+      const std::string pack = from.GetIfExists(key).value_or("");
+      if (pack.empty() || !IsPackOf(trace, pack)) return false;
+      to.Put(key, pack);
+      add({.profile_bytes = pack.size()});
+      return true;
+    };
+    std::unique_lock lock(mutex);
+    const auto [entry, is_new] = packs.try_emplace(trace.pack);
+    if (is_new) entry->second = std::async(std::launch::deferred, copy).share();
+    const std::shared_future<bool> copied = entry->second;
+    lock.unlock();
+    return copied.get();
+  }
+};
+
+}  // namespace
+
+void CopyProfiles(ObjectStore& from, ObjectStore& to, const std::vector<LayerToCopy*>& layers,
+                  const Condemned& condemned, bool dry_run,
+                  const std::function<void(const SyncTotals&)>& add) {
+  ProfileCopier copier{from, to, condemned, dry_run, add};
+  // Layers come oldest first, so a name's profile goes with its newest version.
+  std::map<std::string, LayerRef> served;
+  for (const LayerToCopy* layer : layers) {
+    copier.chosen.insert(layer->digest());
+    for (const LayerRef& name : layer->names) {
+      for (const std::string& key : ProfileKeys(name)) served[key] = name;
+    }
+  }
+  const std::vector<std::pair<std::string, LayerRef>> profiles(served.begin(), served.end());
+  ParallelFor(profiles.size(), kProfilesAtOnce,
+              [&](size_t i) { copier.Copy(profiles[i].first, profiles[i].second); });
+}
+
+}  // namespace dsec
