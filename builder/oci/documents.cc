@@ -120,30 +120,41 @@ std::vector<Digest> ToDigests(const std::vector<std::string>& texts) {
   return digests;
 }
 
-ImageConfig ToConfig(json document) {
+// What describes the image and not its layers, as a daemon calls it and as a configuration does.
+constexpr std::pair<const char*, const char*> kDescriptions[] = {
+    {"Architecture", "architecture"}, {"Author", "author"},  {"Created", "created"}, {"Os", "os"},
+    {"OsVersion", "os.version"},      {"Variant", "variant"}};
+
+// Tools differ in whether they write what is not set, and an image has one digest from all.
+std::string WithOneSpelling(const json& document) {
+  json kept = {{"config", json::object()}};
+  for (const auto& [unused, name] : kDescriptions) {
+    if (std::string text = TextAt(document, name); !text.empty()) kept[name] = text;
+  }
+  for (const auto& setting : ObjectAt(document, "config").items()) {
+    const json& value = setting.value();
+    if (!value.empty() && value != "" && value != false) kept["config"][setting.key()] = value;
+  }
+  return kept.dump();
+}
+
+ImageConfig ToConfig(const json& document) {
   const json& config = ObjectAt(document, "config");
   ImageConfig read{.platform = ToPlatform(document, "os", "architecture", "variant"),
                    .defaults = ToDefaults(config),
                    .diff_ids = ToDigests(TextsAt(ObjectAt(document, "rootfs"), "diff_ids"))};
   for (const auto& volume : ObjectAt(config, "Volumes").items())
     read.volumes.push_back(volume.key());
-  if (document.is_object()) document.erase("rootfs");
-  read.whole = document.dump();
+  read.whole = WithOneSpelling(document);
   return read;
 }
 
-// A daemon tells most of the configuration, under other names.
+// A daemon tells the configuration under other names.
 ImageConfig InspectionToConfig(const json& inspection) {
   json document = {{"config", ObjectAt(inspection, "Config")},
                    {"rootfs", {{"diff_ids", TextsAt(ObjectAt(inspection, "RootFS"), "Layers")}}}};
-  for (const auto& [theirs, ours] : {std::pair("Architecture", "architecture"),
-                                     {"Author", "author"},
-                                     {"Created", "created"},
-                                     {"Os", "os"},
-                                     {"Variant", "variant"}}) {
-    if (std::string text = TextAt(inspection, theirs); !text.empty()) document[ours] = text;
-  }
-  ImageConfig config = ToConfig(std::move(document));
+  for (const auto& [theirs, ours] : kDescriptions) document[ours] = TextAt(inspection, theirs);
+  ImageConfig config = ToConfig(document);
   config.id = ToDigest(TextAt(inspection, "Id")).ToString();
   return config;
 }

@@ -43,7 +43,7 @@ struct ImageConfig {
   ProcessDefaults defaults;
   std::vector<Digest> diff_ids;
   std::vector<std::string> volumes;
-  std::string whole;  // As JSON with one spelling, without the list of layers.
+  std::string whole;  // As JSON with one spelling, without the list and history of its layers.
 };
 
 // One image in the manifest.json of `docker save`.

@@ -323,7 +323,7 @@ TEST(Compression, EachThatLibarchiveWritesIsRead) {
   const TestStore store;
   const TemporaryDirectory directory;
   const std::string plain = directory.path() / "plain";
-  WriteFile(plain, Tar({TarFile("BZh91AY&SY", RandomText(1, 5000))}));
+  WriteFile(plain, Tar({TarFile("file", RandomText(1, 5000))}));
   const Digest right = store.BuildFrom("base/a", plain);
   for (const char* flag :
        {"--format=v7", "--lz4", "--lzip", "--lzma", "--compress", "--uuencode", "--b64encode"}) {

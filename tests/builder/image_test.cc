@@ -134,7 +134,8 @@ TEST_F(Roots, AMountedEnvironmentServesChrootAndRunc) {
     "ociVersion": "1.0.2", "root": {{"path": "{}"}},
     "process": {{"cwd": "/", "user": {{"uid": 1000, "gid": 1000}},
                  "args": ["/bin/sh", "/tmp/job/run", "runc"]}},
-    "mounts": [{{"destination": "/proc", "type": "proc", "source": "proc"}}],
+    "mounts": [{{"destination": "/proc", "type": "proc", "source": "proc"}},
+               {{"destination": "/dev", "type": "tmpfs", "source": "tmpfs"}}],
     "linux": {{"namespaces": [{{"type": "mount"}}, {{"type": "pid"}}, {{"type": "network"}}]}}
   }})",
                                                 root.target().filename().native()));

@@ -36,7 +36,7 @@ class Collection : public MountTest {
 
 TEST_F(Collection, AMountOutlivesItsNameAndItsWorker) {
   for (const char* options : {"", "driver=fuse"}) {
-    Build("base/a:1", files_);
+    Build("base/a:1", files_, {"--force"});
     const Path mounted = MountNew("base/a:1", options);
     ASSERT_TRUE(Eventually([&] { return HasLease(); }));
     Elsewhere({"rm", "base/a:1"});

@@ -57,7 +57,8 @@ TEST_F(Credentials, EachMountUsesItsCallersServerAndKey) {
   node_.SetVariable("DSEC_STORE", "s3://dsec/run");
   for (const S3Server& server : servers) {
     Use(server.Variables());
-    Build("base/a:1", {{"port", std::to_string(server.port())}});
+    node_.MustRun(
+        {"mkdsec-layer", "build", "base/a:1", MakeTree({{"port", std::to_string(server.port())}})});
   }
   for (int round = 0; round < 2; ++round) {
     for (const S3Server& server : servers) {

@@ -3,7 +3,6 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
@@ -74,9 +73,6 @@ Files OutcomesIn(const Path& directory, const Path& spare) {
       note_read(fmt::format("{} mmap {}", name, sharing), mapped != MAP_FAILED ? long{kMiB} : -1);
       munmap(mapped, kMiB);
     }
-    struct stat status{};
-    note(name + " takes less room than its size",
-         fstat(fd, &status) < 0 ? -1 : status.st_blocks * 512 < status.st_size);
     note(name + " F_SETFL O_DIRECT", fcntl(fd, F_SETFL, O_DIRECT));
   }
   const Fd folder = Open(directory, O_RDONLY | O_DIRECTORY);
@@ -105,6 +101,10 @@ TEST_P(FileCalls, GiveWhatTheyGiveOnTheSourcesDisk) {
   const Files expected = OutcomesIn(source, spare);
   for (const auto& [call, outcome] : OutcomesIn(MountNew("base/a:1", GetParam()), spare)) {
     EXPECT_EQ(outcome, expected.at(call)) << call;
+  }
+  // The kernel's EROFS counts a hole's blocks too.
+  if (std::string_view(GetParam()) == "driver=fuse") {
+    EXPECT_LT(std::stoi(node_.MustRun({"du", "-m", last_mount() / "sparse"})), 3);
   }
 }
 

@@ -400,6 +400,7 @@ TEST_F(Import, AMockDaemonExportsOnlyWhenALayerIsNew) {
   const std::string id = json::parse(Manifest("task"))["config"]["digest"];
   const json description = {{"Id", id},
                             {"Os", "linux"},
+                            {"Created", config["created"]},
                             {"Architecture", config["architecture"]},
                             {"Config", config["config"]},
                             {"RootFS", {{"Layers", config["rootfs"]["diff_ids"]}}}};

@@ -125,6 +125,16 @@ TEST(Objects, KeepTheirLayoutAndRoundTrip) {
   EXPECT_EQ(Checksum(""), 0x2D06800538D394C2);  // XXH3's published value.
 }
 
+TEST(Objects, OfTheSecondVersionKeepTheirLayout) {
+  const LayerRef name = Pinned("base/a:1", 1);
+  const std::string name_bytes = "\x50" + name.ToString();
+  const Environment imported{"x", {name}, {}, "{}"};
+  EXPECT_EQ(imported.Encode(), "DSECen\2\0\1x\1"s + name_bytes + "\0\0\0\0\0\0\2{}"s);
+  EXPECT_EQ(Environment::Decode(imported.Encode()).image_configuration, "{}");
+  EXPECT_EQ(EncodeSealed(StoreLease{5, "n", {{name, "u"}}}),
+            Seal({"ts", "", 2}, "\5\1n\1" + name_bytes + "\1u"));
+}
+
 TEST(Objects, RefuseDamageAndNameANewerVersion) {
   for (const auto& entry : ObjectsByTag()) {
     SCOPED_TRACE(entry.first);
@@ -137,8 +147,8 @@ TEST(Objects, RefuseDamageAndNameANewerVersion) {
       EXPECT_FAILS(kDamaged, "checksum", object.recode(flipped)) << at;
     }
     EXPECT_FAILS(kDamaged, "", object.recode(object.bytes + '\0'));
-    const ObjectType newer{entry.first, "", 2};
-    EXPECT_FAILS(kFailed, "has format version 2, and this release reads up to 1",
+    const ObjectType newer{entry.first, "", 3};
+    EXPECT_FAILS(kFailed, "has format version 3, and this release reads up to",
                  object.recode(object.sealed ? Seal(newer, "?") : Header(newer) + "?"));
   }
 }

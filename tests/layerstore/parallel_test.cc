@@ -7,6 +7,7 @@
 #include "layerstore/layer_objects.h"
 #include "layerstore/pack_writer.h"
 #include "layerstore/sha256.h"
+#include "layerstore/store_list.h"
 #include "tests/layerstore/simulated_store.h"
 #include "tests/support/errors.h"
 #include "tests/support/random_tree.h"
@@ -52,6 +53,7 @@ TEST_F(SideBySide, ImportsOfOneProcessStoreASharedFileOnce) {
 }
 
 TEST_F(SideBySide, AWriterThatFailsKeepsOnlyThePacksThatOthersNeed) {
+  PrepareStore(*store_);
   IndexLog log(*store_);
   ChunkExchange exchange;
   PackWriter borrower(log, PackWriter::Keeping::kOnRequest, &exchange);

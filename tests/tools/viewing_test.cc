@@ -11,6 +11,7 @@
 #include "layerstore/keys.h"
 #include "layerstore/layer_objects.h"
 #include "layerstore/profile.h"
+#include "layerstore/sha256.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/tar_writer.h"
 #include "tests/support/test_node.h"
@@ -210,11 +211,12 @@ TEST_F(Viewing, TagNamesLayersAndEnvironmentsAndCarriesTheProfile) {
   Build("base/a:2", {TarFile("f", "2")});
   const auto store = OpenStore(node_.store());
   // Recorded on the other version, so that only the name leads to it.
-  AddToProfile(*store, LayerRef::Parse(Trim(Output({"resolve", "base/a:2"}))),
-               {{Trace{.command = 7}}});
+  AddToProfile(
+      *store, LayerRef::Parse(Trim(Output({"resolve", "base/a:2"}))),
+      {{Trace{.command = 7, .files = {{"f", 1}}, .reads = {{0, 0, {Sha256("2"), 1, 1}}}}}});
   EXPECT_EQ(Output({"tag", "base/a:1", "toolkit/b:1"}), layer.ToString() + "\n");
   EXPECT_EQ(Output({"cat", "toolkit/b:1", "f"}), "1");
-  Build("toolkit/b:2", {});
+  Build("toolkit/b:2", {TarFile("f", "3")});
   EXPECT_THAT(Output({"inspect", "toolkit/b:2", "--json"}), HasSubstr(R"("traces": 1)"));
 
   ExpectFailure({"tag", "base/a:2", "toolkit/b:1"}, 1, "--force");
@@ -228,7 +230,7 @@ TEST_F(Viewing, TagNamesLayersAndEnvironmentsAndCarriesTheProfile) {
   ExpectFailure({"tag", "base/a:1", "env/c:1"}, 2, "is a layer");
   ExpectFailure({"tag", "base/a@sha256:" + std::string(64, '0'), "base/c:1"}, 1, "missing");
   ExpectFailure({"tag", "base/a@" + std::string(Trim(environment)), "base/c:1"}, 1, "missing");
-  EXPECT_EQ(Output({"list", "base/c", "--json"}), "[]\n");
+  EXPECT_EQ(Run({"list", "base/c", "--json"}).out, "[]\n");
 }
 
 }  // namespace
