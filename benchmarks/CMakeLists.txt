@@ -19,6 +19,7 @@ dsec_program(dsec-bench
           soak_command.cc cache_soak.cc corruption_soak.cc kill_soak.cc mount_soak.cc seeded_layer.cc
   LINKS dsec_benchmarks dsec_layerstore dsec_placer)
 
+# They mostly wait for other programs. Clang wants the precompiled headers' own level.
 foreach(target dsec_benchmarks dsec-bench)
-  target_compile_options(${target} PRIVATE -O1)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-O1>)
 endforeach()

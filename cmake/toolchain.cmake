@@ -30,7 +30,7 @@ endif()
 add_link_options(-Wl,--as-needed -Wl,--gc-sections)
 
 if(DSEC_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
   add_compile_options(-fsanitize=${DSEC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${DSEC_SANITIZE})

@@ -66,7 +66,7 @@ FittedTrace::FittedTrace(const Trace& trace, const StoredLayer& layer) : layer_(
     content(trace_.reads[i].chunk);
   }
   // A late delete may hit a pack whose id comes back, but losing this one costs only time.
-  trace_.pack = Load<PackId>(Sha256(content.Take()).bytes().data());
+  trace_.pack = Load<PackId>(&Sha256(content.Take()).bytes().front());
 }
 
 uint64_t FittedTrace::WritePack(ObjectStore& store, const Condemned& condemned) {

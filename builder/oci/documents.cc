@@ -133,7 +133,8 @@ std::string WithOneSpelling(const json& document) {
   }
   for (const auto& setting : ObjectAt(document, "config").items()) {
     const json& value = setting.value();
-    if (!value.empty() && value != "" && value != false) kept["config"][setting.key()] = value;
+    const bool is_set = value.is_string() ? !value.get<std::string>().empty() : !value.empty();
+    if (is_set && value != false) kept["config"][setting.key()] = value;
   }
   return kept.dump();
 }

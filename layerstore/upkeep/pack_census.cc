@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -104,7 +105,7 @@ class CensusTaker {
     lock.unlock();
     if (!IsSettled(pack)) return;
     for (const auto& [digest, place] : contents.live) {
-      const auto sampled = samples_.find(Load<uint64_t>(digest.bytes().data()));
+      const auto sampled = samples_.find(Load<uint64_t>(&digest.bytes().front()));
       if (sampled != samples_.end() && *sampled->second != pack)
         overlapping.insert(*sampled->second);
     }

@@ -293,8 +293,9 @@ TEST(Damage, StrayBytesAfterTheEndAreNoEntriesButASecondArchiveIs) {
   const Digest right = store.Build("base/a", tar);
   for (const std::string& stray : {std::string("\n"), RandomBytes(2, 700), RandomText(3, kMiB)}) {
     EXPECT_EQ(store.Build("base/a", tar + stray), right);
-    EXPECT_EQ(store.Build("base/a", Filter({"gzip"}, tar + std::string(9000, '\0') + stray)),
-              right);
+    EXPECT_EQ(
+        store.Build("base/a", Filter({"gzip"}, (tar + std::string(9000, '\0')).append(stray))),
+        right);
     EXPECT_FAILS(kDamaged, "after the tar's end",
                  store.Build("base/a", fmt::format("{}{}{}", tar, stray, second)));
   }

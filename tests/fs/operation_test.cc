@@ -37,6 +37,16 @@ class OperationTest : public MountTest {
   const Files files_ = {{"file", "bytes"}};
 };
 
+TEST_F(OperationTest, MountCanAllowSetUidProgramsAndDevices) {
+  const Mount helper = InstallHelper();
+  for (const auto& [options, shown] : {std::pair("defaults", "rw,nosuid,nodev,relatime\n"),
+                                       {"allow_suid,allow_dev", "rw,relatime\n"}}) {
+    const Mount mounted(MakeTree());
+    node_.MustRun({"mount", "-n", "-t", "dsec", "base/b:1", mounted.target(), "-o", options});
+    EXPECT_EQ(node_.MustRun({"findmnt", "-no", "VFS-OPTIONS", mounted.target()}), shown);
+  }
+}
+
 TEST_F(OperationTest, MountAndFstabWorkWithMountsOwnOptionsAndStatuses) {
   const Mount helper = InstallHelper();
   Build("toolkit/t:1", {{"tool", "x"}});

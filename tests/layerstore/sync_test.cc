@@ -4,6 +4,7 @@
 #include <random>
 
 #include "layerstore/keys.h"
+#include "layerstore/profile.h"
 #include "layerstore/sha256.h"
 #include "layerstore/sync/budget.h"
 #include "layerstore/upkeep/name_patterns.h"

@@ -14,6 +14,12 @@ from support.node import Node, enter_private_mount_namespace
 from support.skip import is_excused
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-backend", action="store_true", help="run each contract test on both kinds of VM"
+    )
+
+
 def pytest_configure():
     if os.geteuid() == 0:
         # Whatever the servers mount then ends with them, even if a test crashes.

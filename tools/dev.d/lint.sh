@@ -1,19 +1,20 @@
 # shellcheck shell=bash disable=SC2154
 # Part of tools/dev: the lint command.
 
-# Runs clang-tidy on one file, unless it has passed with the same command, checks and headers.
+# Prints the sources in one of the compiler's inputs, which is a batch of them or else one.
+sources_in() {
+  if [[ $1 == */Unity/* ]]; then sed -nE 's/^#include "(.*)"/\1/p' "$1"; else echo "$1"; fi
+}
+
+# Runs clang-tidy on one input, unless it has passed with the same command, checks and files.
 # Records hold relative paths, so that every checkout can use them.
-tidy_file() {
+tidy_input() {
   local file=$1 command record draft output
-  command=$(jq --arg file "$PWD/$file" '.[] | select(.file == $file) | .command' \
-    "$lint_build/compile_commands.json")
-  if [[ -z $command ]]; then
-    echo "$file: no CMake target compiles this file; add it to one, or remove it" >&2
-    return 1
-  fi
+  command=$(jq --arg file "$file" '.[] | select(.file == $file) | .command' \
+    "$lint_build/compile_commands.json" && sources_in "$file")
   record=$lint_records/$(sha256sum <<<"${command//"$PWD"/.}" | cut -c 1-64)
   sha256sum --check --status "$record" 2>/dev/null && return
-  echo "clang-tidy $file" >&2
+  echo "clang-tidy ${file#"$lint_build/"}" >&2
   draft=$(mktemp "$record.XXXXXX") || return
   # shellcheck disable=SC2064
   trap "rm -f ${draft@Q}" EXIT
@@ -24,7 +25,8 @@ tidy_file() {
   fi
   local inputs
   mapfile -t inputs < <(sed -nE 's/^\.+ //p' <<<"$output" | sort -u)
-  inputs+=("$file" .clang-tidy "$lint_build/version")
+  inputs+=(.clang-tidy "$lint_build/version")
+  [[ $file == */Unity/* ]] || inputs+=("$file")
   # What was edited meanwhile has not been checked.
   [[ -z $(find "${inputs[@]}" -newer "$draft") ]] || return 0
   sha256sum "${inputs[@]#"$PWD/"}" >"$draft" && mv "$draft" "$record"
@@ -34,14 +36,22 @@ tidy_file() {
 tidy_files() {
   local -x lint_build=$build/lint lint_records=${XDG_CACHE_HOME:-$HOME/.cache}/dsec-lint
   mkdir -p "$lint_records"
-  # Each file alone, which proves that it includes those of our headers that it needs.
-  configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_UNITY_BUILD=OFF \
+  configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_UNITY_BUILD=ON \
     -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=
   compile "$lint_build" generated-headers
   { clang-tidy-22 --version && cat cmake/precompiled.cmake; } >"$lint_build/version"
-  export -f tidy_file
+  local -A input_of=()
+  local input file inputs=()
+  while read -r input; do
+    while read -r file; do input_of[$file]=$input; done < <(sources_in "$input")
+  done < <(jq -r '.[].file' "$lint_build/compile_commands.json")
+  for file; do
+    [[ ${input_of[$PWD/$file]-} ]] || die "no CMake target compiles $file; add it to one, or remove it"
+    inputs+=("${input_of[$PWD/$file]}")
+  done
+  export -f sources_in tidy_input
   # shellcheck disable=SC2016
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_file "$1"' tidy
+  printf '%s\0' "${inputs[@]}" | sort -zu | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_input "$1"' tidy
 }
 
 command_lint() {

@@ -56,15 +56,9 @@ test_python() {
   "$venv/bin/pip" install --quiet --force-reinstall --no-deps "$top/launcher/python" >&2 ||
     die "cannot install the SDK"
   "$venv/bin/pip" check >/dev/null || die "the SDK needs something that requirements.txt lacks"
-  if ((EUID == 0)); then
-    make_test_image
-    make_system_image
-    unpack_server etcd-server "$build/servers"
-    install_from_conda_forge minio-server "$build/servers"
-  fi
   # Each worker builds its own images and runs its own guests, so memory and disk bound them.
   (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "$venv/bin/pytest" \
-    --numprocesses "$((jobs < 4 ? jobs : 4))" --dist worksteal "$@")
+    --numprocesses "$((jobs < 3 ? jobs + 1 : 4))" --dist worksteal "$@")
 }
 
 # lint_python FIX FILE...

@@ -76,7 +76,7 @@ void Define(Command program) {
   program.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   program.Argument("DIR", arguments.directory, "The mount point");
   program.Option("-o", "OPTIONS", arguments.option_lists,
-                 "ro, dev, suid, noexec, remount, store=STORE, root=DIR, upper=DIR, "
+                 "ro, allow_dev, allow_suid, noexec, remount, store=STORE, root=DIR, upper=DIR, "
                  "driver=file|loop|fuse, profile_from=ENV");
   program.Flag("-s", arguments.sloppy, "Ignore unknown options");
   program.Flag("-f", arguments.fake, "Check the arguments, and mount nothing");

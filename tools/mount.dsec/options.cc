@@ -38,11 +38,11 @@ bool ApplySwitch(const std::string& name, ParsedOptions& parsed) {
   constexpr std::pair<std::string_view, uint64_t> kPermissions[] = {
       {"dev", MOUNT_ATTR_NODEV}, {"suid", MOUNT_ATTR_NOSUID}, {"exec", MOUNT_ATTR_NOEXEC}};
   for (const auto& [permission, denial] : kPermissions) {
-    if (name == permission || name == fmt::format("no{}", permission)) {
-      options.attributes =
-          name == permission ? options.attributes & ~denial : options.attributes | denial;
-      return true;
-    }
+    // mount(8) takes `suid` and `dev` for granted, and never passes them on.
+    const bool allows = name == permission || name == fmt::format("allow_{}", permission);
+    if (!allows && name != fmt::format("no{}", permission)) continue;
+    options.attributes = allows ? options.attributes & ~denial : options.attributes | denial;
+    return true;
   }
   if (name == "ro" || name == "rw") options.read_only = name == "ro";
   if (name == "remount") parsed.remount = true;
@@ -81,11 +81,10 @@ ParsedOptions ParseMountOptions(const std::vector<std::string>& lists, SettingFl
   for (const std::string& list : lists) {
     for (const std::string& option : SplitOptions(list)) {
       if (ApplyOption(option, parsed) || sloppy) continue;
-      Fail(
-          ErrorKind::kUsage,
-          "unknown option '{}'; the options are ro, rw, dev, suid, noexec, remount, store=, root=, "
-          "upper=, driver= and profile_from=",
-          option);
+      Fail(ErrorKind::kUsage,
+           "unknown option '{}'; the options are ro, rw, allow_dev, allow_suid, noexec, remount, "
+           "store=, root=, upper=, driver= and profile_from=",
+           option);
     }
   }
   return parsed;

@@ -5,6 +5,7 @@ so a test that does no harm uses a shared sandbox, and no test assumes any speed
 """
 
 import contextlib
+import zlib
 
 import pytest
 
@@ -21,7 +22,14 @@ BACKENDS = {
 def pytest_generate_tests(metafunc):
     kinds = {marker.name for marker in metafunc.definition.iter_markers()}
     kinds &= {"stateful", "stateless", "contained"}
-    metafunc.parametrize("backend", [name for name, traits in BACKENDS.items() if kinds <= traits])
+    backends = [name for name, traits in BACKENDS.items() if kinds <= traits]
+    # An emulated guest takes seconds, and the two kinds share most of their code. So a test that
+    # starts its own guests gets one kind, which its name picks.
+    guests = [name for name in backends if "guest" in BACKENDS[name]]
+    starts_its_own = {"create", "make_node"} & set(metafunc.fixturenames)
+    if len(guests) > 1 and starts_its_own and not metafunc.config.getoption("every_backend"):
+        backends.remove(guests[zlib.crc32(metafunc.function.__name__.encode()) % len(guests)])
+    metafunc.parametrize("backend", backends)
 
 
 @pytest.fixture

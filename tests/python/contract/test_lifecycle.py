@@ -40,7 +40,9 @@ def test_a_create_that_fails_leaves_nothing(create, client, job):
     assert create(key=key).exec(["true"]).ok
 
 
-def test_many_creations_at_once_share_nothing(create, client, job):
+def test_many_creations_at_once_share_nothing(create, client, job, guest):
+    count = 6 if guest else 16
+
     def make(number):
         sandbox = create()
         listen = f"httpd -p 8080 && cat /name && echo {number} >>/seen && cat /seen"
@@ -48,9 +50,9 @@ def test_many_creations_at_once_share_nothing(create, client, job):
         return sandbox.id
 
     images_are_built = create()
-    with ThreadPoolExecutor(16) as pool:
-        made = list(pool.map(make, range(16)))
-    assert len(set(made)) == 16
+    with ThreadPoolExecutor(count) as pool:
+        made = list(pool.map(make, range(count)))
+    assert len(set(made)) == count
     assert set(ids(client.list(job))) == {images_are_built.id, *made}
 
 

@@ -9,6 +9,7 @@ import dsec
 from support.helpers import eventually, output, read_through, start_when_ready
 from support.skip import skip_for_lack_of
 
+FLOOD = "yes $(printf %04000d 0)"
 HOG = "dd if=/dev/zero of=/dev/null bs=300M count=1"
 FILLER = "dd if=/dev/zero of=/filler bs=1M count=300"
 FORK_BOMB = "b() { if [ $1 -gt 0 ]; then b $(($1 - 1)) & b $(($1 - 1)) & fi; sleep 1000; }; b 8"
@@ -36,7 +37,7 @@ def test_endless_output(create, neighbour):
             pass
     stream.command.kill()
     assert stream.result().truncated
-    result = sandbox.exec("yes | head -c 200000000")
+    result = sandbox.exec(f"{FLOOD} | dd bs=1M count=200 iflag=fullblock status=none")
     assert (result.ok, result.truncated, result.limits_hit) == (True, True, ("output",))
     assert len(result.stdout_bytes) < 65 << 10
     assert_recovered(sandbox)
@@ -98,7 +99,8 @@ def test_a_sandbox_cannot_take_all_of_the_nodes_terminals(create, images, sandbo
 
 
 def test_the_largest_output_fits_a_small_sandbox(create):
-    script = "yes | head -c 40000000; yes | head -c 40000000 >&2"
+    script = f"{FLOOD} | dd bs=1M count=34 iflag=fullblock status=none"
+    script += f"; {script} >&2"
     result = create(memory="32M", output_limit="32M").exec(script)
     assert (result.outcome, result.exit_code, result.message) == ("exited", 0, "")
     assert min(len(result.stdout_bytes), len(result.stderr_bytes)) >= 32 << 20

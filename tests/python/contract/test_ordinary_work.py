@@ -23,6 +23,7 @@ def test_dpkg(debian, folder):
     assert run(debian, folder, script, files) == "greeter\n"
 
 
+@pytest.mark.contained
 def test_pip(debian, folder):
     files = {
         "setup.py": "from setuptools import setup; setup(name='hi', version='1')",

@@ -60,5 +60,6 @@ def test_a_command_cannot_have_more_output_than_its_guest_can_hold(create):
     sandbox = create(memory="32M")
     with pytest.raises(dsec.InvalidRequestError, match="output limit of 8"):
         sandbox.exec(["true"], output_limit="9M")
-    result = sandbox.exec("yes | head -c 30000000; yes | head -c 30000000 >&2", output_limit="8M")
+    flood = "dd if=/dev/zero bs=1M count=30"
+    result = sandbox.exec(f"{flood}; {flood} >&2", output_limit="8M")
     assert (result.ok, result.truncated) == (True, True)
