@@ -10,13 +10,16 @@
 
 namespace dsec {
 
-// What a caller can do about an error.
+// What a caller can do about an error. The numbers pass between processes of different releases.
 enum class ErrorKind {
   kFailed,
   kUsage,        // The user's words were wrong. Programs exit with 2.
   kNotFound,     // The thing is known to be absent.
   kDamaged,      // The bytes fail their hash or cannot be parsed. Another copy may be good.
   kUnavailable,  // Trying again later may work.
+  kConflict,     // The request is well formed, but does not fit the state of things.
+  kContent,      // The files that were given, or that a sandbox made, are the cause.
+  kForbidden,    // It is someone else's.
 };
 
 class Error : public std::runtime_error {

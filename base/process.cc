@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <sys/stat.h>
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -126,6 +127,11 @@ CommandResult RunCommand(const std::vector<std::string>& arguments, SpawnOptions
 Fd OpenPidFd(pid_t pid) {
   return Fd(
       static_cast<int>(Check(syscall(SYS_pidfd_open, pid, 0), "cannot watch process {}", pid)));
+}
+
+uint64_t PidNamespaceOf(const std::string& process) {
+  struct stat status{};
+  return stat(fmt::format("/proc/{}/ns/pid", process).c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 Path OwnProgramPath() { return std::filesystem::read_symlink("/proc/self/exe"); }

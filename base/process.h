@@ -48,6 +48,11 @@ class Process {
   pid_t pid_ = -1;
 };
 
+// A program of ours that finds this variable set exits, when it fails, with kFirstStatusByKind plus
+// its error's ErrorKind.
+constexpr const char* kStatusByKindVariable = "DSEC_STATUS_BY_KIND";
+constexpr int kFirstStatusByKind = 64;
+
 struct CommandResult {
   int status = 0;
   std::string out;
@@ -60,6 +65,9 @@ CommandResult RunCommand(const std::vector<std::string>& arguments, SpawnOptions
 
 // A descriptor that becomes readable when the process ends.
 Fd OpenPidFd(pid_t pid);
+
+// The inode of the pid namespace of /proc/`process`, or 0 if that cannot be seen.
+uint64_t PidNamespaceOf(const std::string& process);
 
 Path OwnProgramPath();
 std::optional<Path> FindOnPath(const std::string& program);

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <utility>
+#include "base/error.h"
 
 namespace dsec {
 namespace {
 
 // Idle threads take turns, so each in time fills a stack and an allocator's cache of its own.
 constexpr size_t kMaxIdleThreads = 64;
+constexpr std::chrono::milliseconds kWaitForThread{10};
 
 }  // namespace
 
@@ -28,14 +30,20 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::Run(std::function<void()> task) {
-  {
-    const std::scoped_lock lock(mutex_);
-    tasks_.push_back(std::move(task));
-    if (tasks_.size() > idle_ && threads_.size() < max_threads_) {
-      threads_.emplace_back([this] { Work(); });
+  std::unique_lock lock(mutex_);
+  tasks_.push_back(std::move(task));
+  while (tasks_.size() > idle_ && threads_.size() < max_threads_) {
+    if (BestEffort([this] { threads_.emplace_back([this] { Work(); }); })) {
       ++idle_;
+      continue;
     }
+    // The machine is out of threads. Those that we have will get to it.
+    if (!threads_.empty()) break;
+    lock.unlock();
+    std::this_thread::sleep_for(kWaitForThread);
+    lock.lock();
   }
+  lock.unlock();
   work_arrived_.notify_one();
 }
 
@@ -87,7 +95,10 @@ void ParallelFor(size_t count, size_t max_threads, const std::function<void(size
   };
   {
     std::vector<std::jthread> others;
-    for (size_t i = 1; i < std::min(count, max_threads); ++i) others.emplace_back(work);
+    // If the machine is out of threads, fewer do the work.
+    BestEffort([&] {
+      for (size_t i = 1; i < std::min(count, max_threads); ++i) others.emplace_back(work);
+    });
     work();
   }
   if (error) std::rethrow_exception(error);

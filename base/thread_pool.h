@@ -17,7 +17,7 @@ class ThreadPool {
   // Finishes every task first.
   ~ThreadPool();
 
-  // `task` must not throw.
+  // `task` must not throw. If no thread can be started and the pool has none, this waits for one.
   void Run(std::function<void()> task);
   // Returns when no task is waiting or running.
   void AwaitIdle();

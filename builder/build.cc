@@ -9,6 +9,7 @@
 #include "builder/sources.h"
 #include "layerstore/mend.h"
 #include "layerstore/resolve.h"
+#include "layerstore/sha256.h"
 #include "layerstore/stored_layer.h"
 
 namespace dsec {
@@ -125,6 +126,10 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   NewLayer layer = LayOutLayer(tree.root(), packs.packs(),
                                is_snapshot ? on.LayerDigests() : std::vector<Digest>());
 
+  if (!options.project.empty()) {
+    layer.manifest.project = options.project;
+    layer.digest = layer.locations.layer = Sha256(layer.manifest.Encode());
+  }
   try {
     CheckTagIsFree(store, options.tag, layer.digest, options.force);
     known.condemned().CheckWithin(kLongestBuild);
@@ -132,11 +137,11 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
       if (lower) SecureBorrowedChunks(layer, *lower, borrowed, checker, packs);
       WriteLayer(store, layer, [&] { packs.Keep(); });
     }
-    // TagLayer() would take one that has been collected meanwhile for one in another store.
+    // Publish() would take one that has been collected meanwhile for one in another store.
     for (size_t i = 0; is_snapshot && lower && i < lower->layer_count(); ++i) {
       if (&lower->layer(i).store() == &store) SecureTarget(store, {lower->layer(i).name()});
     }
-    TagLayer(store, options.tag, layer.digest, options.force);
+    Publish(store, Ref::Now(options.tag.PinnedTo(layer.digest)), options.force, options.project);
   } catch (const Error& error) {
     throw error.Within("store " + store.Name());
   }

@@ -31,6 +31,8 @@ struct BuildOptions {
   // What is kept of a writable layer.
   PathSelection selection;
   SourceRules rules;
+  // The project that it is for, which alone may then start or replace it through a server.
+  std::string project;
   // Moves a version that has other content.
   bool force = false;
   // Reuses nothing that the store has.

@@ -26,7 +26,7 @@ class Layout {
     next_block_ = DivideUp(inodes_end_, kBlockSize);
     const uint64_t size = (next_block_ + whole_blocks_) * kBlockSize;
     if (size > kMaxMetadataSize) {
-      Fail("the metadata passes the limit of {}; split the source into layers",
+      Fail(ErrorKind::kContent, "the metadata passes the limit of {}; split the source into layers",
            FormatSize(kMaxMetadataSize));
     }
     layer_.metadata.resize(size);
@@ -171,7 +171,7 @@ class Layout {
         }
         device_end_ += RoundUp(end - start, kBlockSize);
         if (device_end_ > erofs::kMaxDeviceSize) {
-          Fail("the files pass the limit of {}; split the source into layers",
+          Fail(ErrorKind::kContent, "the files pass the limit of {}; split the source into layers",
                FormatSize(erofs::kMaxDeviceSize));
         }
       }

@@ -29,10 +29,12 @@ Attributes Storable(Attributes attributes) {
     attributes.device_major = attributes.device_minor = 0;
   }
   if (attributes.IsWhiteout()) {
-    Fail("overlayfs would take a character device 0:0 for a deletion; leave it out");
+    Fail(ErrorKind::kContent,
+         "overlayfs would take a character device 0:0 for a deletion; leave it out");
   }
   if (attributes.device_major > 0xFFF || attributes.device_minor > 0xFFFFF) {
-    Fail("Linux has no device {}:{}", attributes.device_major, attributes.device_minor);
+    Fail(ErrorKind::kContent, "Linux has no device {}:{}", attributes.device_major,
+         attributes.device_minor);
   }
   Xattrs xattrs;
   size_t total = 0;
@@ -46,7 +48,8 @@ Attributes Storable(Attributes attributes) {
     total += stored.size() + value.size() + 8;
     if (stored.size() > erofs::kMaxNameLength || value.size() > limits::kXattrValue ||
         total > limits::kXattrBytesPerFile) {
-      Fail("the xattr {} passes a limit: {} bytes a name, {} a value, {} for all of a file's",
+      Fail(ErrorKind::kContent,
+           "the xattr {} passes a limit: {} bytes a name, {} a value, {} for all of a file's",
            name.substr(0, 80), erofs::kMaxNameLength, limits::kXattrValue,
            limits::kXattrBytesPerFile);
     }
@@ -61,7 +64,8 @@ std::vector<std::string_view> PartsOf(std::string_view path) {
   std::vector<std::string_view> parts;
   for (const std::string_view part : Split(path, '/')) {
     if (part == "..") {
-      if (parts.empty()) Fail("the path climbs out of the tree with '..'; remove that entry");
+      if (parts.empty())
+        Fail(ErrorKind::kContent, "the path climbs out of the tree with '..'; remove that entry");
       parts.pop_back();
     } else if (!part.empty() && part != ".") {
       parts.push_back(part);
@@ -141,8 +145,8 @@ void FileTree::AddImplied(std::string_view path) {
 TreeNode& FileTree::AddSymlink(std::string_view path, Attributes attributes,
                                std::string_view target) {
   if (target.empty() || target.size() > limits::kLinkTarget) {
-    Fail("a link's target takes 1 to {} bytes, and this has {}", limits::kLinkTarget,
-         target.size());
+    Fail(ErrorKind::kContent, "a link's target takes 1 to {} bytes, and this has {}",
+         limits::kLinkTarget, target.size());
   }
   TreeNode& node = Add(path, std::move(attributes));
   node.link_target = target;
@@ -234,9 +238,10 @@ TreeNode& FileTree::FindLinkTarget(std::string_view path) {
     }
   }
   if (node == nullptr || node->attributes.IsWhiteout()) {
-    Fail("it is a hard link to {}, which no earlier entry made", path);
+    Fail(ErrorKind::kContent, "it is a hard link to {}, which no earlier entry made", path);
   }
-  if (node->attributes.IsDirectory()) Fail("it is a hard link to the directory {}", path);
+  if (node->attributes.IsDirectory())
+    Fail(ErrorKind::kContent, "it is a hard link to the directory {}", path);
   return *node;
 }
 
@@ -259,7 +264,8 @@ FileTree::Parts FileTree::Resolve(std::string_view path, bool follow_lower_link_
     }
     if (part.empty() || part == "." || part == "..") continue;
     if (part.size() > erofs::kMaxNameLength) {
-      Fail("a name of {} bytes passes the limit of {}", part.size(), erofs::kMaxNameLength);
+      Fail(ErrorKind::kContent, "a name of {} bytes passes the limit of {}", part.size(),
+           erofs::kMaxNameLength);
     }
 
     const Step step = StepTo(trail.back(), part);
@@ -274,10 +280,12 @@ FileTree::Parts FileTree::Resolve(std::string_view path, bool follow_lower_link_
     if (target.empty()) {
       parts.push_back(std::move(part));
       trail.push_back(step);
-      if (parts.size() > limits::kDepth) Fail("the path is deeper than {}", limits::kDepth);
+      if (parts.size() > limits::kDepth)
+        Fail(ErrorKind::kContent, "the path is deeper than {}", limits::kDepth);
       continue;
     }
-    if (++links > kMaxLinksInPath) Fail("the path leads through a loop of links");
+    if (++links > kMaxLinksInPath)
+      Fail(ErrorKind::kContent, "the path leads through a loop of links");
     if (target.starts_with('/')) {
       parts.clear();
       trail.resize(1);
@@ -299,7 +307,7 @@ TreeNode& FileTree::MakeDirectories(std::span<const std::string> parts) {
       entry->implied = !replaces;
       entry->opaque = replaces;
     } else if (!entry->attributes.IsDirectory()) {
-      Fail("its parent {} is not a directory", part);
+      Fail(ErrorKind::kContent, "its parent {} is not a directory", part);
     }
     directory = entry;
   }
@@ -308,7 +316,8 @@ TreeNode& FileTree::MakeDirectories(std::span<const std::string> parts) {
 
 TreeNode*& FileTree::EntryFor(std::string_view path) {
   const Parts parts = Resolve(path, false);
-  if (parts.empty() || PartsOf(path).empty()) Fail("the root must be a directory");
+  if (parts.empty() || PartsOf(path).empty())
+    Fail(ErrorKind::kContent, "the root must be a directory");
   return MakeDirectories(std::span(parts).first(parts.size() - 1)).entries[parts.back()];
 }
 
@@ -320,7 +329,8 @@ TreeNode* FileTree::NewWhiteout() {
 
 void FileTree::CountEntry() {
   if (++entry_count_ > limits::kEntries) {
-    Fail("the source has more than {} entries; split it into layers", limits::kEntries);
+    Fail(ErrorKind::kContent, "the source has more than {} entries; split it into layers",
+         limits::kEntries);
   }
 }
 

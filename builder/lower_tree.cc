@@ -141,7 +141,8 @@ TreeNode& LowerTree::CopyNode(const Node& node, bool as_layer, size_t depth) {
     return *copied->second;
   }
   if (depth > limits::kDepth || copies_.size() >= limits::kEntries) {
-    Fail("the layers pass a limit: {} entries, at a depth of {}", limits::kEntries, limits::kDepth);
+    Fail(ErrorKind::kContent, "the layers pass a limit: {} entries, at a depth of {}",
+         limits::kEntries, limits::kDepth);
   }
   const ErofsReader& image = merged_.ImageOf(node);
   TreeNode& copy = copies_.emplace_back();

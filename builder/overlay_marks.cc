@@ -28,9 +28,9 @@ std::string_view FindMarkPrefix(const EntryReader& layer) {
   const Xattrs user_marks = TakeMarks(root, kUserOverlayPrefix);
   if (user_marks.contains("uuid") || user_marks.contains("impure")) return kUserOverlayPrefix;
   if (!layer.SeesTrustedXattrs()) {
-    Fail(
-        "only root (CAP_SYS_ADMIN) can see which directories of a writable layer were replaced or "
-        "renamed; run this with sudo");
+    Fail(ErrorKind::kContent,
+         "only root (CAP_SYS_ADMIN) can see which directories of a writable layer were replaced or "
+         "renamed; run this with sudo");
   }
   MarksSeen seen;
   LookForMarks(layer, layer.Root(), 0, seen);

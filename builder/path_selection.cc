@@ -23,6 +23,15 @@ std::string Relative(std::string_view flag, std::string_view path) {
   return relative;
 }
 
+// It follows no link.
+bool Has(const MergedTree& tree, std::string_view path) {
+  std::optional<MergedTree::Node> node = tree.Root();
+  for (const std::string_view part : Split(path, '/')) {
+    if (node) node = tree.Find(*node, part);
+  }
+  return node.has_value();
+}
+
 // Whether `paths` has `path` or a directory above it, other than the root.
 bool Covers(const std::set<std::string, std::less<>>& paths, std::string_view path) {
   if (paths.empty()) return false;
@@ -69,6 +78,7 @@ class PathSelection::Trimmer {
       Erase(path);
     } else if (below && !below->IsDirectory()) {
       Fail(
+          ErrorKind::kContent,
           "/{0} has become a directory, so what is in it cannot be kept without hiding the file or "
           "link below; give --only /{0}",
           path);
@@ -114,6 +124,13 @@ PathSelection::Place PathSelection::PlaceOf(std::string_view path) const {
 }
 
 void PathSelection::Trim(FileTree& tree, const MergedTree& lower) const {
+  for (const std::string& path : only_) {
+    if (PlaceOf(path) == kOutside || tree.FindOwn(path) != nullptr || Has(lower, path)) continue;
+    Fail(ErrorKind::kNotFound,
+         "--only /{}: neither the writable layer nor the layers below have that path; check its "
+         "spelling, and that it leads through no link",
+         path);
+  }
   Trimmer trimmer(*this, tree, lower);
   // A renamed directory has brought along all that it had below.
   for (const std::string& path : omit_) trimmer.Erase(path);

@@ -26,7 +26,8 @@ class PathSelection {
   Place PlaceOf(std::string_view path) const;
 
   // Takes a tree made of the entries that are not outside, and leaves it with no effect on `lower`
-  // outside the selection, but for the attributes of parents. Throws if that cannot be.
+  // outside the selection, but for the attributes of parents. Throws if that cannot be, or if a
+  // path of `only` exists nowhere.
   void Trim(FileTree& tree, const MergedTree& lower) const;
 
  private:

@@ -17,7 +17,8 @@ constexpr const char* kSpoolName = "a temporary file (see TMPDIR)";
 std::vector<std::string_view> StepsOf(std::string_view path) {
   std::vector<std::string_view> parts = Split(path, '/');
   std::erase_if(parts, [](std::string_view part) { return part.empty() || part == "."; });
-  if (std::ranges::count(parts, "..") > 0) Fail("a writable layer has no path with '..'");
+  if (std::ranges::count(parts, "..") > 0)
+    Fail(ErrorKind::kContent, "a writable layer has no path with '..'");
   return parts;
 }
 
@@ -30,7 +31,8 @@ SpooledTar::SpooledTar(ByteStream input, const SourceSink& sink)
       buffer_(kReadSize, '\0') {
   TarReader tar(std::move(input));
   for (uint64_t count = 1; tar.Next(); ++count, sink_.tick()) {
-    if (count > limits::kEntries) Fail("it has more than {} entries", limits::kEntries);
+    if (count > limits::kEntries)
+      Fail(ErrorKind::kContent, "it has more than {} entries", limits::kEntries);
     if (Inode* file = ForEntry(tar.path(), [&] { return Enter(tar); })) Spool(tar, *file);
   }
 }
@@ -38,20 +40,20 @@ SpooledTar::SpooledTar(ByteStream input, const SourceSink& sink)
 SpooledTar::Inode* SpooledTar::Enter(const TarReader& tar) {
   const std::vector<std::string_view> parts = StepsOf(tar.path());
   if (parts.empty()) {
-    if (!tar.IsDirectory()) Fail("the root must be a directory");
-    if (std::exchange(has_root_, true)) Fail("it stands twice in the tar");
+    if (!tar.IsDirectory()) Fail(ErrorKind::kContent, "the root must be a directory");
+    if (std::exchange(has_root_, true)) Fail(ErrorKind::kContent, "it stands twice in the tar");
     inodes_.front().attributes = tar.ReadAttributes();
     return nullptr;
   }
   Inode& parent = inodes_[Find(std::span(parts).first(parts.size() - 1))];
-  if (!parent.attributes.IsDirectory()) Fail("its parent is not a directory");
+  if (!parent.attributes.IsDirectory()) Fail(ErrorKind::kContent, "its parent is not a directory");
   const auto [entry, is_new] = parent.entries.try_emplace(std::string(parts.back()), 0);
-  if (!is_new) Fail("it stands twice in the tar");
+  if (!is_new) Fail(ErrorKind::kContent, "it stands twice in the tar");
 
   if (const auto target = tar.HardLinkTarget()) {
     entry->second = Find(StepsOf(*target));
     if (inodes_[entry->second].attributes.IsDirectory() || tar.size() > 0) {
-      Fail("a hard link must lead to an earlier file, and carry no bytes");
+      Fail(ErrorKind::kContent, "a hard link must lead to an earlier file, and carry no bytes");
     }
     return nullptr;
   }
@@ -66,7 +68,8 @@ size_t SpooledTar::Find(std::span<const std::string_view> parts) const {
   size_t number = 0;
   for (const std::string_view part : parts) {
     const auto found = inodes_[number].entries.find(part);
-    if (found == inodes_[number].entries.end()) Fail("no earlier entry made '{}'", part);
+    if (found == inodes_[number].entries.end())
+      Fail(ErrorKind::kContent, "no earlier entry made '{}'", part);
     number = found->second;
   }
   return number;

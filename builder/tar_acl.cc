@@ -45,7 +45,8 @@ std::vector<posix_acl_xattr_entry> RulesOf(archive_entry* entry, int type) {
     const bool named = tag == ARCHIVE_ENTRY_ACL_USER || tag == ARCHIVE_ENTRY_ACL_GROUP;
     if (named && id == -1) {
       // Looking the name up here would make the layer depend on this machine.
-      Fail("its ACL names '{}' without a number; make the tar with --numeric-owner or --xattrs",
+      Fail(ErrorKind::kContent,
+           "its ACL names '{}' without a number; make the tar with --numeric-owner or --xattrs",
            name != nullptr ? name : "");
     }
     rules.push_back({LinuxTag(tag), static_cast<uint16_t>(permissions & 7),

@@ -15,7 +15,8 @@ constexpr uint64_t kLargestHeaders = 32 * kMiB;
 
 uint32_t Narrow(uint64_t number, std::string_view what) {
   // The last value means "no change" to chown().
-  if (number >= UINT32_MAX) Fail("Linux has no {} {}", what, static_cast<int64_t>(number));
+  if (number >= UINT32_MAX)
+    Fail(ErrorKind::kContent, "Linux has no {} {}", what, static_cast<int64_t>(number));
   return static_cast<uint32_t>(number);
 }
 
@@ -32,7 +33,8 @@ ByteStream TarReader::Watched(ByteStream input) {
     end_.OnPiece(piece);
     if (header_bytes_) *header_bytes_ += piece.size();
     if (header_bytes_ > kLargestHeaders) {
-      Fail("an entry's headers pass the limit of {}", FormatSize(kLargestHeaders));
+      Fail(ErrorKind::kContent, "an entry's headers pass the limit of {}",
+           FormatSize(kLargestHeaders));
     }
     return piece;
   };

@@ -32,7 +32,8 @@ class TarSource {
     }
     if (name.starts_with(kWhiteoutPrefix)) {
       const std::string_view hidden = name.substr(kWhiteoutPrefix.size());
-      if (hidden.empty() || hidden == "." || hidden == "..") Fail("this whiteout names no entry");
+      if (hidden.empty() || hidden == "." || hidden == "..")
+        Fail(ErrorKind::kContent, "this whiteout names no entry");
       const std::string hidden_path = std::string(parent).append(hidden);
       if (!rules.exclude.Cover(hidden_path, false)) tree.AddWhiteout(hidden_path);
       return nullptr;
@@ -40,7 +41,8 @@ class TarSource {
     if (rules.exclude.Cover(path, tar_.IsDirectory())) return nullptr;
     if (const auto target = tar_.HardLinkTarget()) {
       if (rules.exclude.Cover(*target, false)) {
-        Fail("it is a hard link to {}, which is excluded; exclude both or neither", *target);
+        Fail(ErrorKind::kContent,
+             "it is a hard link to {}, which is excluded; exclude both or neither", *target);
       }
       TreeNode& node = tree.FindLinkTarget(*target);
       tree.AddHardLink(path, node);

@@ -40,9 +40,9 @@ bool IsWhiteout(const SourceEntry& entry, const Xattrs& marks) {
 void CheckHasAllItsNames(const Xattrs& marks) {
   const auto links = marks.find("nlink");
   if (links == marks.end() || links->second == "U-1") return;
-  Fail(
-      "it was changed under index=on, and has other hard links that are not in the writable "
-      "layer; touch each of them in the mount, or mount with index=off");
+  Fail(ErrorKind::kContent,
+       "it was changed under index=on, and has other hard links that are not in the writable "
+       "layer; touch each of them in the mount, or mount with index=off");
 }
 
 class UpperSource {
@@ -136,7 +136,8 @@ class UpperSource {
 
   static void FailOtherEnvironment(const SourceEntry& entry) {
     ForEntry(entry.path, [] {
-      Fail("what it was made from is not below it; give --on the environment that was mounted");
+      Fail(ErrorKind::kContent,
+           "what it was made from is not below it; give --on the environment that was mounted");
     });
   }
 

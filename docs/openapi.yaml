@@ -9,14 +9,15 @@ info:
     and takes null as absent.
 
     **Bytes.** A field X that holds bytes is sent as `X` if they are UTF-8, and otherwise as
-    `X_base64`. Requests may use either.
+    `X_base64`. So are more than 64 KiB that would grow by two fifths as JSON text. Requests may use either.
 
     **Resuming.** Every route under a sandbox resumes it if it is paused, but for those that only
     describe it, remove it or copy its disk.
 
     **Fleets.** Any node of a fleet answers for all of it, but for /metrics and /v1/node.
 
-    **Projects.** A project's token sees only that project's sandboxes, and has keys of its own. The
+    **Projects.** A project's token sees only that project's sandboxes, and has keys of its own. It
+    replaces only what that project committed, and starts that and what the operator made. The
     server's token sees all, and acts for a project if the header `DSec-Project` names one.
 servers: [{url: "http://127.0.0.1:7477"}]
 security: [{token: []}]
@@ -221,7 +222,7 @@ paths:
               required: [name]
               properties:
                 name: {type: string, description: "snapshot/NAME:VERSION, or env/NAME:VERSION, which stores that layer too"}
-                only: {type: array, minItems: 1, items: {type: string}, description: Absolute paths. By default, everything}
+                only: {type: array, minItems: 1, items: {type: string}, description: "Absolute paths, each of which must exist. By default, everything"}
                 exclude: {type: array, items: {type: string}, description: Absolute paths}
                 force: {type: boolean, description: Replace a version that has other content}
       responses:
@@ -388,7 +389,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/file:
-    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}, {$ref: "#/components/parameters/User"}]
     get:
       operationId: readFile
       summary: Read a regular file. Anything else is a conflict
@@ -405,7 +406,7 @@ paths:
         "204": {description: Written}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/directory:
-    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}]
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}, {$ref: "#/components/parameters/User"}]
     get:
       operationId: readDirectory
       summary: A tar of what is in a directory. Anything else is a conflict
@@ -416,7 +417,7 @@ paths:
     put:
       operationId: writeDirectory
       summary: Unpack a plain tar into a directory, which is made if it is missing
-      description: Modes and times are kept. The sandbox's user owns what is made.
+      description: Modes and times are kept. Each file is replaced whole or not at all.
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
       responses:
         "204": {description: Unpacked}
@@ -457,12 +458,17 @@ components:
       required: true
       description: In the sandbox. A relative one starts at its working directory
       schema: {type: string}
+    User:
+      name: user
+      in: query
+      description: Whose permissions it has, and who owns what it makes. By default, the sandbox's user
+      schema: {type: string}
   requestBodies:
     Bytes:
       content: {application/octet-stream: {schema: {type: string, format: binary}}}
   responses:
     Bytes:
-      description: The bytes, chunked. If the transfer fails, the last chunk never comes
+      description: The bytes, chunked. If the transfer fails, the last chunk never comes, and the same request within 10 s gets the error
       content: {application/octet-stream: {schema: {type: string, format: binary}}}
     Sandbox:
       description: The sandbox
@@ -495,6 +501,7 @@ components:
         | 409 | conflict | The key belongs to something else, or the sandbox cannot do that |
         | 410 | lost | The sandbox's node has dropped out of the fleet |
         | 413, 431 | too_large | JSON is over 64 MiB, or the headers over 64 KiB |
+        | 422 | sandbox_content | What the sandbox wrote or did is the cause |
         | 500 | failed | DSec failed |
         | 502 | in_doubt | As a broken connection: the request may have reached the sandbox's node, and has no answer |
         | 503 | unavailable | The node, the fleet or the quota is full, or a node or a store is out of reach. Retryable |
@@ -571,6 +578,16 @@ components:
             workdir: {type: string}
             user: {type: string}
             profile_from: {type: string, description: An environment whose profiles it borrows}
+            hostname: {type: string, maxLength: 64, description: Random by default}
+            shm_size: {type: integer, minimum: 1, default: 67108864, description: "Of /dev/shm, in bytes"}
+            ulimits:
+              type: object
+              description: "By name, such as nofile. -1 is unlimited"
+              additionalProperties:
+                oneOf:
+                  - {type: integer}
+                  - {type: object, required: [soft, hard], properties: {soft: {type: integer}, hard: {type: integer}}}
+            add_hosts: {type: array, items: {type: string}, description: "For /etc/hosts, each NAME=ADDRESS or NAME:ADDRESS"}
     CreateRequest:
       allOf:
         - {$ref: "#/components/schemas/SandboxOptions"}
@@ -583,7 +600,7 @@ components:
             key:
               type: string
               maxLength: 256
-              description: It is free again once the sandbox is removed. With another environment or backend, it is a conflict
+              description: It is free again once the sandbox is removed. With other options than at first, but for ttl_seconds, it is a conflict
             labels: {type: object, additionalProperties: {type: string}}
             ttl_seconds: {type: number, description: Remove it after this long with no request and no running command}
             record_profile: {type: boolean, description: "When it is removed, publish what it read as a profile"}
@@ -599,6 +616,7 @@ components:
             pinned_environment: {type: string, description: "The environment, with each name's digest"}
             layers: {type: array, items: {type: string}, description: "Bottom first, with their digests"}
             created_at: {type: string, format: date-time}
+            options_digest: {type: string, description: How the server recognises the same request for its key}
             forked_from: {type: string}
             node: {type: string, description: "Where it is, in a fleet"}
             project: {type: string}
@@ -638,8 +656,8 @@ components:
         stdin_base64: {type: string}
         merge: {type: boolean, description: "Send both streams to stdout, in their true order"}
         output_bytes: {type: integer, description: In place of the sandbox's limit}
-        files: {type: array, items: {$ref: "#/components/schemas/File"}, description: Written before it starts}
-        collect: {type: array, items: {type: string}, description: "Files to return when it ends, 32 MiB in all"}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}, description: "Written before it starts, as its user"}
+        collect: {type: array, items: {type: string}, description: "Files to return when it ends, read as its user, 32 MiB in all"}
     CommandRequest:
       allOf:
         - {$ref: "#/components/schemas/CommandOptions"}
@@ -655,9 +673,9 @@ components:
               type: string
               maxLength: 256
               description: |
-                Run it in the lasting shell of this name, which its first command starts with its own
-                env, workdir and user. Later ones may change env and workdir, for good. It takes no
-                terminal and no files, and is a conflict while another command runs in that session
+                Run it in the lasting shell of this name, which has the user of its first command. env
+                and workdir are for this command alone. It takes no terminal and no files. It is a
+                conflict with another user, and while another command runs in that session
             reply:
               type: string
               enum: [result, started, stream]
@@ -682,6 +700,10 @@ components:
         message: {type: string, description: "What DSec has to say about its end, if anything"}
         limits_hit: {type: array, items: {type: string, enum: [memory, pids, disk, output]}}
         duration_seconds: {type: number, description: Pauses do not count}
+        cpu_seconds: {type: number, description: "Of all that it started, and in a session of earlier commands' jobs too"}
+        peak_memory_bytes: {type: integer, description: "The most that the sandbox held meanwhile, without page cache, or that one of its processes did"}
+        store_wait_seconds: {type: number, description: How much of its duration went to waiting for the store}
+        shell_replaced: {type: boolean, description: "Its session's shell was gone, so it ran in a new one"}
         stdout: {type: string}
         stdout_base64: {type: string}
         stderr: {type: string}
@@ -717,7 +739,7 @@ components:
         time: {type: string, format: date-time}
         type:
           type: string
-          enum: [created, command, result, upload, paused, resumed, network, committed, forked, moving, stayed, moved, unkeyed, failed, removed]
+          enum: [created, command, result, session_closed, upload, fault, paused, resumed, network, committed, forked, moving, stayed, moved, unkeyed, failed, removed]
         format: {type: integer, description: "In created: the log's version, 1"}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
         internal: {type: string, description: How the node finds the sandbox again. It means nothing to a client}
@@ -727,9 +749,11 @@ components:
         copies: {type: array, items: {type: string}, description: In forked}
         request: {$ref: "#/components/schemas/CommandRequest"}
         result: {$ref: "#/components/schemas/Command"}
+        session: {type: string, description: In session_closed}
+        sessions: {type: object, additionalProperties: {type: string}, description: "In created, for a fork: the user of each session that its original had"}
         path: {type: string, description: In upload}
         bytes: {type: integer, description: In upload}
         move: {type: string, description: "In moving and moved: which attempt"}
         node: {type: string, description: "In moving and moved: where to"}
         kept_processes: {type: boolean, description: In moved}
-        reason: {type: string, description: "In stayed, unkeyed, failed and removed"}
+        reason: {type: string, description: "In fault, stayed, unkeyed, failed and removed"}

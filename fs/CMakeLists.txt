@@ -10,6 +10,7 @@ dsec_library(dsec_fs_tree_client SOURCES tree_mount.cc LINKS dsec_fs_client PkgC
 # From a read of a layer's device to verified bytes.
 dsec_library(dsec_fs_read
   SOURCES
+    blocked_readers.cc wait_history.cc
     chunk_cache.cc chunk_index.cc device.cc failed_reads.cc fetcher.cc layer.cc layer_files.cc
     layer_table.cc log.cc metered_store.cc node_cache.cc page_warmer.cc prefetch.cc profile_player.cc profile_recorder.cc
     read_ahead.cc read_around.cc run_apart.cc store_table.cc supply.cc

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "base/process.h"
-#include "fs/failed_reads.h"
 #include "fs/layer_devices.h"
 #include "fs/log.h"
 #include "fs/profile_player.h"
@@ -55,14 +54,16 @@ struct Device::PendingRead {
   uint64_t begin = 0;
   uint64_t end = 0;
   Reply reply;
+  pid_t asker = 0;
   std::optional<Clock::time_point> waiting_since;
   std::vector<IndexedChunk> chunks;
   std::vector<ChunkPtr> contents;  // Of `chunks`. Each is set by one thread.
 
-  void NoteWaiting(ReadCounters& counters) {
+  void NoteWaiting(ReadCounters& counters, Layer& layer) {
     if (waiting_since) return;
     waiting_since = Clock::now();
     ++counters.waiting;
+    layer.waits().Begin(std::chrono::system_clock::now());
   }
 };
 
@@ -74,9 +75,9 @@ uint64_t Device::size() const {
   return form_ == Form::kFlat ? std::bit_ceil(std::max(end, kLeastLayerDeviceBytes)) : end;
 }
 
-void Device::Read(uint64_t offset, uint32_t size, Reply reply) {
+void Device::Read(uint64_t offset, uint32_t size, Reply reply, pid_t asker) {
   const auto read =
-      std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply)});
+      std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply), asker});
   if (layer_->loaded()) return Continue(read);
   // After a restart. Loading may have to wait for a store, and this thread serves every layer.
   layer_->context().background.Run([self = shared_from_this(), read] { self->Continue(read); });
@@ -88,7 +89,7 @@ void Device::Continue(const ReadPtr& read) {
     read->end = std::max(read->begin, std::min(read->end, size()));
     auto chunks = layer_->index().Find(read->begin, read->end);
     if (!chunks) {
-      read->NoteWaiting(counters_);
+      read->NoteWaiting(counters_, *layer_);
       layer_->index().Load({{read->begin, read->end - read->begin}},
                            MayGuess() ? RoundTripBytes() : 0,
                            [self = shared_from_this(), read](const Error* error) {
@@ -110,7 +111,7 @@ void Device::Continue(const ReadPtr& read) {
   if (missing.empty()) {
     Finish(*read, nullptr);
   } else {
-    read->NoteWaiting(counters_);
+    read->NoteWaiting(counters_, *layer_);
     const auto countdown = std::make_shared<Countdown>(
         missing.size(),
         [self = shared_from_this(), read](const Error* error) { self->Finish(*read, error); });
@@ -138,14 +139,16 @@ void Device::Finish(PendingRead& read, const Error* error) {
   if (read.waiting_since) {
     ++counters_.waits;
     --counters_.waiting;
+    layer_->waits().End(std::chrono::system_clock::now());
     counters_.wait_microseconds += static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
   }
   if (error != nullptr) {
     ++counters_.errors;
     Log(Severity::kError, "read_failed",
         {{"layer", layer_->name().ToString()}, {"error", error->what()}});
-    NoteFailedRead(layer_->context().failed_reads, layer_->name(), *error);
-    read.reply({}, error);
+    layer_->context().failed_reads.Note(
+        layer_->name(), *error, read.asker,
+        [reply = std::move(read.reply), error = *error] { reply({}, &error); });
     return;
   }
 

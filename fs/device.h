@@ -43,8 +43,9 @@ class Device : public std::enable_shared_from_this<Device> {
   uint64_t size() const;
 
   // Replies once, on this thread if the node has the data and later on another if not. Short only
-  // at the device's end. `size` is kLargestRead at most.
-  void Read(uint64_t offset, uint32_t size, Reply reply);
+  // at the device's end. `size` is kLargestRead at most. `asker` is the thread that needs it, if
+  // known.
+  void Read(uint64_t offset, uint32_t size, Reply reply, pid_t asker = 0);
 
   // From now on, keeps the order in which chunks are first read.
   void StartRecording();

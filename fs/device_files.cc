@@ -79,7 +79,9 @@ void OnDeviceRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offse
     fuse_reply_err(request, EIO);
     return;
   }
-  device->Read(offset, static_cast<uint32_t>(size), FuseConnection::ReplyLater(request));
+  // Only a flat file is read by its reader itself.
+  device->Read(offset, static_cast<uint32_t>(size), FuseConnection::ReplyLater(request),
+               device->form() == Device::Form::kFlat ? fuse_req_ctx(request)->pid : 0);
 }
 
 }  // namespace

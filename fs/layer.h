@@ -7,6 +7,7 @@
 #include "fs/chunk_index.h"
 #include "fs/layer_files.h"
 #include "fs/supply.h"
+#include "fs/wait_history.h"
 #include "layerstore/merge.h"
 
 namespace dsec {
@@ -30,6 +31,7 @@ class Layer {
   // Where the node keeps the profile that it last saw.
   Path profile_path() const { return directory_ / (name_.digest()->Hex() + ".profile"); }
   Supply& supply() const { return *supply_; }
+  WaitHistory& waits() { return waits_; }
 
   // Readies the rest of this class, in one round trip at most. Cheap once it has succeeded.
   void Load();
@@ -53,6 +55,7 @@ class Layer {
   const Path directory_;
   const std::shared_ptr<Supply> supply_;
   std::shared_ptr<ProfilePlayer> player_;
+  WaitHistory waits_;
 
   std::mutex load_mutex_;  // Guards all below until loaded_ is set.
   std::optional<Error> load_error_;

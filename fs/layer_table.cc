@@ -32,6 +32,7 @@ LayerTable::~LayerTable() {
   background_.AwaitIdle();
   helpers_.AwaitIdle();
   for (Fetcher* fetcher : stores_.All()) fetcher->Stop();
+  failed_reads_.AwaitIdle();
 }
 
 std::vector<Fetcher*> LayerTable::RescuedCopy(const Digest& digest) {
@@ -51,9 +52,8 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name, const std::vector<
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
   if (!layer) {
-    const ReadContext context{
-        cache_,  background_, options_.read_deadline, stop_.get_token(), options_.failed_reads,
-        &stores_};
+    const ReadContext context{cache_,        background_, options_.read_deadline, stop_.get_token(),
+                              failed_reads_, &stores_};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
     if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));

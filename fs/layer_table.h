@@ -48,6 +48,7 @@ class LayerTable {
   std::map<std::string, uint64_t> Counters();
   uint64_t read_errors() const { return counters_.errors; }
   StoreTable& stores() { return stores_; }
+  const FailedReads& failed_reads() const { return failed_reads_; }
   NodeCache& cache() { return cache_; }
   ThreadPool& background() { return background_; }
 
@@ -55,6 +56,7 @@ class LayerTable {
   const Options options_;
   NodeCache cache_;
   ReadCounters counters_;
+  FailedReads failed_reads_{options_.failed_reads};
   std::stop_source stop_;
   StoreTable stores_;
 

@@ -6,9 +6,9 @@
 
 #include "base/files.h"
 #include "base/mount.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "fs/content_in_use.h"
-#include "fs/failed_reads.h"
 #include "fs/housekeeping.h"
 #include "fs/log.h"
 #include "fs/metrics.h"
@@ -21,6 +21,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kMaxCompositions = 256;
+constexpr size_t kMaxMakers = 16384;
 constexpr size_t kLayersPrefetchedAtOnce = 4;
 constexpr int kMaxPrefetchPasses = 8;
 constexpr Duration kTrimInterval = std::chrono::minutes(1);
@@ -33,7 +34,8 @@ constexpr size_t kUsersNamed = 5;
 
 void CheckArchitecture(const Environment& environment, const std::string& name) {
   if (environment.architecture.empty() || environment.architecture == HostArchitecture()) return;
-  Fail("{} is for {}, and this machine is {}; choose an environment built for it", name,
+  Fail(ErrorKind::kConflict,
+       "{} is for {}, and this machine is {}; choose an environment built for it", name,
        environment.architecture, HostArchitecture());
 }
 
@@ -217,22 +219,54 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
   return {lease, environment.defaults, composition->directories};
 }
 
+std::string Node::MakerOf(const LayerRef& name, const Ref& ref,
+                          const std::vector<Fetcher*>& stores) {
+  if (ref.environment) return Environment::Decode(*ref.environment).project;
+  // Only the operator gives a layer a name of another kind. Beside a digest, a name proves nothing.
+  if (!name.digest() && name.kind() != Kind::kSnapshot) return "";
+  if (const std::scoped_lock lock(mutex_); makers_.contains(ref.target()))
+    return makers_[ref.target()];
+  const std::shared_ptr<Layer> layer = layers_.Open(ref.name, stores);
+  layer->Load();
+  const std::scoped_lock lock(mutex_);
+  if (makers_.size() >= kMaxMakers) makers_.clear();
+  return makers_[ref.target()] = layer->manifest().project;
+}
+
 PinnedEnvironment Node::Pin(const protocol::Pin& request) {
   const std::vector<Fetcher*> stores = layers_.stores().Open(request.stores);
   const std::vector<LayerRef> given = ParseEnvironment(request.environment);
   std::vector<std::string> pinned(given.size());
   Environment environment = dsec::Resolve(given, [&](const LayerRef& name) {
     Ref ref = names_.LookUp(stores, name);
+    if (!request.project.empty()) {
+      const std::string maker = MakerOf(name, ref, stores);
+      if (!maker.empty() && maker != request.project)
+        Fail(ErrorKind::kForbidden, "{} was made by another project", name.Label());
+    }
     pinned[&name - given.data()] = ref.name.ToString();
     return ref;
   });
   return {Join(pinned, ","), std::move(environment.layers), std::move(environment.defaults)};
 }
 
-std::optional<std::string> Node::CheckReads(const protocol::CheckReads& request) {
-  if (!request.lease.empty() && !leases_.Has(request.lease))
-    return "the dsecfsd that served its layers has ended";
-  return FindFailedRead(root_.failed_reads(), request.layers, request.since_unix_milliseconds);
+protocol::CheckReads::Reply Node::CheckReads(const protocol::CheckReads& request) {
+  const bool sees_readers = request.askers_namespace == pid_namespace_;
+  protocol::CheckReads::Reply reply{
+      request.lease.empty() || leases_.Has(request.lease),
+      layers_.failed_reads().Find(
+          request.layers, sees_readers ? request.readers_namespace : FailedReads::kAnyReader,
+          request.failures_since)};
+  // What the last worker knew has gone with it.
+  Duration waited = std::max(Duration(started_ - request.waits_since), Duration(0));
+  for (const LayerRef& name : request.layers) {
+    const std::shared_ptr<Layer> layer = layers_.Find(*name.digest());
+    if (!layer) continue;
+    waited += layer->waits().WaitedSince(WaitHistory::Time(Duration(request.waits_since)),
+                                         std::chrono::system_clock::now());
+  }
+  reply.waited_milliseconds = waited.count();
+  return reply;
 }
 
 Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {
@@ -318,7 +352,7 @@ std::vector<protocol::User> Node::Users() {
 protocol::Status::Reply Node::Status() {
   protocol::Status::Reply status{
       getpid(), 0, layers_.Counters(), layers_.cache().disk().problem(), mounts_.List(), Users()};
-  status.counters["started"] = started_;
+  status.counters["started"] = started_ / 1000;
   std::map<Digest, protocol::Status::Layer> in_trees;
   for (const TreeTable::Record& tree : trees_.List()) {
     for (const LayerRef& name : tree.layers)

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/process.h"
 #include "fs/daemon.h"
 #include "fs/lease_table.h"
 #include "fs/name_cache.h"
@@ -22,7 +23,7 @@ class Node {
   // Adds a detached mount of each layer to `mounts`.
   protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
   PinnedEnvironment Pin(const protocol::Pin& request);
-  std::optional<std::string> CheckReads(const protocol::CheckReads& request);
+  protocol::CheckReads::Reply CheckReads(const protocol::CheckReads& request);
   // The result holds the layers until ServeTree() does.
   struct OpenedTree {
     std::string id;
@@ -72,6 +73,8 @@ class Node {
                  const std::vector<Fetcher*>& stores);
   void LoadLayers(Loaded& loaded, const std::vector<Fetcher*>& stores,
                   std::optional<ProfilePlayer::Job> job);
+  // The project that made what `name` stands for, or empty for the operator.
+  std::string MakerOf(const LayerRef& name, const Ref& ref, const std::vector<Fetcher*>& stores);
   std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& addresses);
   std::vector<ContentInUse> InUse();
   void TrimIfDue();
@@ -82,7 +85,8 @@ class Node {
 
   const NodeRoot root_;
   const WorkerOptions options_;
-  const int64_t started_ = UnixSeconds();
+  const int64_t started_ = UnixMilliseconds();
+  const uint64_t pid_namespace_ = PidNamespaceOf("self");
   LayerTable layers_;
   const NameCache names_;
   DeviceFiles devices_;
@@ -93,7 +97,9 @@ class Node {
   std::atomic<uint64_t> read_errors_seen_ = 0;
 
   std::mutex rescue_mutex_;  // Guards the one below.
-  Clock::time_point next_rescue_;
+  // Not beside the start for which the daemon was started.
+  Clock::time_point next_rescue_ =
+      Clock::now() + std::min<Duration>(options_.name_ttl / 2, std::chrono::seconds(30));
 
   std::mutex tidy_mutex_;  // Guards the two below.
   Clock::time_point next_trim_;
@@ -103,6 +109,7 @@ class Node {
   std::map<std::string, Recording> recordings_;  // By lease.
   // A burst starts one environment many times. By its layers' names and digests.
   std::map<std::string, std::shared_ptr<const Composition>> compositions_;
+  std::map<Digest, std::string> makers_;
   std::string metrics_problem_;
   bool stopping_ = false;
 };

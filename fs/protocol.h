@@ -78,24 +78,46 @@ struct Bind {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Says what an environment's names stand for now.
+// Says what an environment's names stand for now. Refuses those that a project other than `project`
+// made, unless that is empty.
 struct Pin {
   static constexpr ObjectType kType{"pn", "request to pin an environment", 2};
   using Reply = PinnedEnvironment;
   std::vector<std::string> stores;
   std::string environment;
-  static void Fields(auto& self, auto& visit) { visit(self.stores, self.environment); }
+  std::string project;
+  static void Fields(auto& self, auto& visit) {
+    visit(self.stores, self.environment, self.project);
+  }
 };
 
-// Says why a lease's reader may have got an error since then, if there is a reason.
+// Says what the reads of some layers have cost the processes of one pid namespace. Times are Unix
+// milliseconds.
 struct CheckReads {
-  static constexpr ObjectType kType{"cr", "request to check for failed reads"};
-  using Reply = std::optional<std::string>;
+  static constexpr ObjectType kType{"cr", "request to check for failed reads", 2};
+  struct Reply {
+    // If not, its layers can never be read again.
+    bool has_lease = true;
+    std::optional<std::string> failure;
+    // For how long any reader of these layers has waited for a store.
+    int64_t waited_milliseconds = 0;
+    static void Fields(auto& self, auto& visit) {
+      visit(self.has_lease, self.failure, self.waited_milliseconds);
+    }
+  };
+
   std::string lease;  // Empty for a reader that holds none now, such as a paused VM.
   std::vector<LayerRef> layers;
-  int64_t since_unix_milliseconds = 0;
+  int64_t failures_since = 0;
+  int64_t waits_since = 0;
+  // As PidNamespaceOf() gives them, and 0 for any reader. The daemon tells readers apart only if it
+  // is in the asker's namespace.
+  uint64_t readers_namespace = 0;
+  uint64_t askers_namespace = 0;
+
   static void Fields(auto& self, auto& visit) {
-    visit(self.lease, self.layers, self.since_unix_milliseconds);
+    visit(self.lease, self.layers, self.failures_since, self.waits_since, self.readers_namespace,
+          self.askers_namespace);
   }
 };
 

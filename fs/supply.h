@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "fs/failed_reads.h"
 #include "fs/fetcher.h"
 #include "fs/store_table.h"
 #include "layerstore/locations.h"
@@ -23,8 +24,7 @@ struct ReadContext {
   // How long a read waits for a store that is failing.
   Duration deadline;
   std::stop_token stop;
-  // Where each layer's last failed read is noted, if anywhere.
-  Path failed_reads = {};
+  FailedReads& failed_reads;
   // Where a layer finds other credentials for a store that refuses it.
   const StoreTable* stores = nullptr;
 };

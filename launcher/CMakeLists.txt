@@ -9,7 +9,8 @@ add_dependencies(generated-headers seccomp-filter)
 
 # Containers, and one in the foreground for `dsec run`.
 dsec_library(dsec_launcher
-  SOURCES accounts.cc foreground.cc host_checks.cc process_spec.cc run.cc stream_copy.cc terminal.cc
+  SOURCES accounts.cc foreground.cc host_checks.cc process_spec.cc run.cc stream_copy.cc
+          system_settings.cc terminal.cc ulimits.cc
           agent/execute.cc container/bare_container.cc container/command.cc container/confine.cc
           container/container.cc container/file_tree.cc container/init.cc container/init_steps.cc
           container/protocol.cc limits/cgroup_tree.cc limits/disk.cc limits/disk_image.cc
@@ -20,13 +21,14 @@ target_include_directories(dsec_launcher PRIVATE ${generated})
 # What runs inside a sandbox.
 dsec_library(dsec_agent
   SOURCES agent/agent.cc agent/channel.cc agent/directory_transfer.cc agent/file_transfer.cc
-          agent/job.cc agent/limit_watch.cc agent/nursery.cc agent/output_log.cc agent/session.cc
-          agent/tasks.cc container/agent_init.cc container/spawner.cc limits/cgroup.cc
+          agent/child.cc agent/job.cc agent/limit_watch.cc agent/nursery.cc agent/output_log.cc agent/session.cc
+          agent/replace_file.cc agent/shell_orders.cc agent/tasks.cc container/agent_init.cc container/spawner.cc limits/cgroup.cc
   LINKS dsec_launcher PkgConfig::libarchive)
 
 dsec_library(dsec_backends
   SOURCES agent/link.cc agent/task.cc container/backend.cc container/cell.cc
-          container/cell_pool.cc fncall_backend.cc limits/limits.cc node_layers.cc
+          container/cell_pool.cc fncall_backend.cc limits/disk_guard.cc limits/limits.cc
+          node_layers.cc
   LINKS dsec_agent dsec_layerstore dsec_network)
 
 add_subdirectory(guest)

@@ -12,6 +12,8 @@
 #include "launcher/agent/link.h"
 #include "launcher/limits/limits.h"
 #include "launcher/network/network.h"
+#include "launcher/read_report.h"
+#include "launcher/system_settings.h"
 
 namespace dsec {
 
@@ -20,6 +22,7 @@ struct MachineSpec {
   Limits limits;
   CpuClass cpu_class = CpuClass::kBestEffort;
   NetworkPolicy network;
+  SystemSettings system;
   std::optional<std::string> profile_from;
   bool record_profile = false;
   // The path in the environment of a disk to boot. Its machine has a console, and no agent.
@@ -53,12 +56,16 @@ class Machine {
   virtual std::string Record() const = 0;
   virtual std::shared_ptr<agent::Link> agent() const = 0;
 
-  // Why a read of its layers may have failed since then, if there is a reason.
-  virtual std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const = 0;
-  // Throws if the node's own lack of memory or disk may have spoiled a command that met `limits`.
-  virtual void CheckNode(const agent::LimitsHit& /*limits*/) const {}
+  // What the node has done to it, so that its commands are not blamed.
+  virtual ReadReport CheckReads(const ReadPeriod& period) const = 0;
+  // For how long it has waited for any disk or layer, if that is known. It only grows.
+  virtual std::optional<Duration> TimeStalled() const = 0;
+  // Throws if its disk has lost writes or its network has died. Neither can be mended.
+  virtual void CheckParts() const = 0;
+  // Whether a process that it lost for memory was killed for a shortage of the node's.
+  virtual bool IsWithinMemoryLimit() const { return false; }
   // Once its agent is lost: ends what still runs, and returns what to add to the reason.
-  virtual std::string Diagnose() const { return ""; }
+  virtual std::string Diagnose() const = 0;
 
   virtual uint64_t most_output_bytes() const { return agent::kMaxOutputLimit; }
 

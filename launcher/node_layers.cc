@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "fs/hold.h"
 #include "layerstore/store_address.h"
 
@@ -22,13 +23,16 @@ NodeLayers::NodeLayers(MountOptions usual, Path hold_file)
       hold_file_(std::move(hold_file)) {}
 
 template <typename Request>
-typename Request::Reply NodeLayers::Call(const Request& request) {
+typename Request::Reply NodeLayers::Call(const Request& request,
+                                         const typename Request::Reply* with_no_daemon) {
   for (int attempt = 1;; ++attempt) {
     std::optional<NodeClient> client;
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
       client = std::move(idle_.back());
       idle_.pop_back();
     }
+    if (!client) client = NodeClient::Find(NodeRoot(usual_.root));
+    if (!client && with_no_daemon != nullptr) return *with_no_daemon;
     if (!client) client = NodeClient::Connect(NodeRoot(usual_.root));
     try {
       auto reply = client->Call(request);
@@ -42,18 +46,18 @@ typename Request::Reply NodeLayers::Call(const Request& request) {
   }
 }
 
-PinnedEnvironment NodeLayers::Pin(const std::string& environment) {
-  return Call(protocol::Pin{addresses_, environment});
+PinnedEnvironment NodeLayers::Pin(const std::string& environment, const std::string& project) {
+  return Call(protocol::Pin{addresses_, environment, project});
 }
 
-std::optional<std::string> NodeLayers::CheckReads(const std::string& lease,
-                                                  const std::vector<LayerRef>& layers,
-                                                  int64_t since_unix_milliseconds) {
-  try {
-    return Call(protocol::CheckReads{lease, layers, since_unix_milliseconds});
-  } catch (const Error& error) {
-    return error.what();
-  }
+ReadReport NodeLayers::CheckReads(const std::string& lease, const std::vector<LayerRef>& layers,
+                                  uint64_t pid_namespace, const ReadPeriod& period) {
+  static const uint64_t own_namespace = PidNamespaceOf("self");
+  const protocol::CheckReads::Reply with_no_daemon{.has_lease = lease.empty()};
+  auto reply = Call(protocol::CheckReads{lease, layers, period.failures_since, period.waits_since,
+                                         pid_namespace, own_namespace},
+                    &with_no_daemon);
+  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds)};
 }
 
 Cleanup NodeLayers::Hold(const PinnedEnvironment& environment, const std::string& user) {

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "fs/environment_mount.h"
 #include "fs/node_client.h"
+#include "launcher/read_report.h"
 
 namespace dsec {
 
@@ -22,10 +23,11 @@ class NodeLayers {
 
   const MountOptions& usual() const { return usual_; }
 
-  PinnedEnvironment Pin(const std::string& environment);
-  std::optional<std::string> CheckReads(const std::string& lease,
-                                        const std::vector<LayerRef>& layers,
-                                        int64_t since_unix_milliseconds);
+  // Refuses names that a project other than `project` made, unless that is empty.
+  PinnedEnvironment Pin(const std::string& environment, const std::string& project = "");
+  // For the processes in `pid_namespace`, or for all if that is 0. It starts no daemon.
+  ReadReport CheckReads(const std::string& lease, const std::vector<LayerRef>& layers,
+                        uint64_t pid_namespace, const ReadPeriod& period);
   void PublishProfile(const std::string& lease);
   // Keeps an environment from garbage collection while the result lives, mounted or not.
   Cleanup Hold(const PinnedEnvironment& environment, const std::string& user);
@@ -37,7 +39,8 @@ class NodeLayers {
 
  private:
   template <typename Request>
-  typename Request::Reply Call(const Request& request);
+  typename Request::Reply Call(const Request& request,
+                               const typename Request::Reply* with_no_daemon = nullptr);
 
   struct Held {
     std::vector<LayerRef> names;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "layerstore/process_defaults.h"
 
 namespace dsec {
@@ -15,6 +16,10 @@ constexpr int kStatusTimedOut = 124;
 constexpr int kStatusOurFailure = 125;
 constexpr int kStatusCannotRun = 126;
 constexpr int kStatusNotFound = 127;
+
+// When a command has ended, what it started may go on writing its output for this long, as with
+// `docker exec`.
+constexpr Duration kLateOutputPatience = std::chrono::seconds(2);
 
 // What is unset is left to the environment.
 struct ProcessOptions {

@@ -10,6 +10,7 @@ namespace dsec {
 
 Outcome RunSandbox(const RunRequest& request,
                    const std::function<void(EnvironmentMount&, const Outcome&)>& afterwards) {
+  CheckUlimitsOnThisMachine(request.system.ulimits);
   // The mount needs the container's user namespace, yet can only be released after the container.
   std::optional<EnvironmentMount> environment;
   Container container;
@@ -24,8 +25,8 @@ Outcome RunSandbox(const RunRequest& request,
   const ProcessSpec process =
       ResolveProcess(request.process, environment->defaults(), ChooseStreamLayout(request.terminal),
                      request.forward_input);
-  CommandStreams streams =
-      container.Prepare([&](const Path& place) { environment->AttachAt(place); }, process);
+  CommandStreams streams = container.Prepare(
+      [&](const Path& place) { environment->AttachAt(place); }, process, request.system);
   Outcome outcome = RunInForeground(container, std::move(streams), request.timeout);
   if (afterwards) afterwards(*environment, outcome);
   return outcome;

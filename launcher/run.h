@@ -15,6 +15,7 @@ struct RunRequest {
   // Its `owners`, `attributes` and `command` are filled in here.
   MountOptions mount;
   ProcessOptions process;
+  SystemSettings system;
   bool forward_input = false;
   bool terminal = false;
   // Counts from the command's start.

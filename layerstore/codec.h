@@ -68,7 +68,8 @@ class Decoder {
   void operator()(Values&... values) {
     (Get(values), ...);
   }
-  void ExpectEnd() const { Require(rest_.empty()); }
+  bool AtEnd() const { return rest_.empty(); }
+  void ExpectEnd() const { Require(AtEnd()); }
   void Require(bool condition) const;
 
  private:

@@ -43,9 +43,9 @@ std::vector<std::string> ProcessDefaults::PathBack() const {
 std::string Environment::Encode() const {
   Encoder encoder;
   encoder(architecture, layers, defaults);
-  if (image_configuration.empty() && defaults.PathFront().empty())
+  if (image_configuration.empty() && project.empty() && defaults.PathFront().empty())
     return Header(kFirstEnvironmentType) + encoder.Take();
-  encoder(image_configuration);
+  encoder(image_configuration, project);
   return Header(kType) + encoder.Take();
 }
 
@@ -53,7 +53,8 @@ Environment Environment::Decode(std::string_view object) {
   Environment environment;
   Decoder decoder(AfterHeader(kType, object), kType.name);
   decoder(environment.architecture, environment.layers, environment.defaults);
-  if (!object.starts_with(Header(kFirstEnvironmentType))) decoder(environment.image_configuration);
+  if (!object.starts_with(Header(kFirstEnvironmentType)))
+    decoder(environment.image_configuration, environment.project);
   decoder.ExpectEnd();
   decoder.Require(environment.Encode() == object);  // It has one spelling.
   const auto is_pinned_layer = [](const LayerRef& ref) {
@@ -69,7 +70,8 @@ Environment Environment::Decode(std::string_view object) {
 void Environment::Stack(const Environment& upper) {
   if (architecture.empty()) architecture = upper.architecture;
   if (!upper.architecture.empty() && upper.architecture != architecture) {
-    Fail("an environment for {} cannot stand on one for {}; choose ones that agree",
+    Fail(ErrorKind::kConflict,
+         "an environment for {} cannot stand on one for {}; choose ones that agree",
          upper.architecture, architecture);
   }
   for (const LayerRef& layer : upper.layers) {
@@ -77,7 +79,8 @@ void Environment::Stack(const Environment& upper) {
     layers.push_back(layer);
   }
   if (layers.size() > kMaxLayers) {
-    Fail("{} layers are more than the limit of {}; merge some", layers.size(), kMaxLayers);
+    Fail(ErrorKind::kConflict, "{} layers are more than the limit of {}; merge some", layers.size(),
+         kMaxLayers);
   }
   defaults.Apply(upper.defaults);
   if (!upper.image_configuration.empty()) image_configuration = upper.image_configuration;

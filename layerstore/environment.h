@@ -19,6 +19,8 @@ struct Environment {
   ProcessDefaults defaults;
   // The configuration of the container image that it came from, as JSON, or else empty.
   std::string image_configuration;
+  // The project that committed it, or empty for the operator. Stack() does not pass it on.
+  std::string project;
 
   // In the first version of the format if that can hold it, so that its digest stays what it was.
   std::string Encode() const;

@@ -8,10 +8,26 @@
 
 namespace dsec {
 
-std::string Manifest::Encode() const { return Header(kType) + EncodeFields(*this); }
+namespace {
+
+constexpr ObjectType kFirstManifestType{Manifest::kType.tag, Manifest::kType.name, 1};
+
+}  // namespace
+
+std::string Manifest::Encode() const {
+  if (project.empty()) return Header(kFirstManifestType) + EncodeFields(*this);
+  return Header(kType) + EncodeFields(*this) + EncodeFields(project);
+}
 
 Manifest Manifest::Decode(std::string_view object) {
-  auto manifest = DecodeFields<Manifest>(AfterHeader(kType, object), kType.name);
+  Manifest manifest;
+  Decoder decoder(AfterHeader(kType, object), kType.name);
+  decoder(manifest);
+  if (!object.starts_with(Header(kFirstManifestType))) {
+    decoder(manifest.project);
+    decoder.Require(!manifest.project.empty());
+  }
+  decoder.ExpectEnd();
   const auto& pages = manifest.pages;
   const bool valid =
       manifest.metadata_size <= kMaxMetadataSize && manifest.device_size <= erofs::kMaxDeviceSize &&

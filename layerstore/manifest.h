@@ -14,7 +14,7 @@ constexpr uint64_t kMaxMetadataSize = uint64_t{4} << 30;
 
 // What a layer is. The layer's digest is the SHA-256 of Encode().
 struct Manifest {
-  static constexpr ObjectType kType{"la", "layer manifest"};
+  static constexpr ObjectType kType{"la", "layer manifest", 2};
 
   struct Page {
     uint64_t start = 0;  // The device offset of its first chunk.
@@ -36,6 +36,8 @@ struct Manifest {
   std::vector<uint64_t> implied_directories;
   // The layers that a snapshot must stand on, bottom first. Empty for other layers.
   std::vector<Digest> made_on;
+  // The project that committed it, or empty for the operator. Only version 2 of the object has it.
+  std::string project;
 
   std::string Encode() const;
   static Manifest Decode(std::string_view object);

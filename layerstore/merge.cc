@@ -47,16 +47,19 @@ void CheckDepth(size_t depth) {
 
 void CheckSnapshots(const std::vector<TreeLayer>& layers) {
   std::vector<Digest> below;
+  std::vector<std::string> labels;
   for (const TreeLayer& layer : layers) {
     const std::vector<Digest>& made_on = layer.manifest->made_on;
     if (!made_on.empty() && made_on != below) {
       std::vector<std::string> digests;
       digests.reserve(made_on.size());
       for (const Digest& digest : made_on) digests.push_back(digest.ToString());
-      Fail("{} was made on other layers than it stands on; put it directly on {}",
-           layer.name.Label(), Join(digests, ","));
+      Fail(ErrorKind::kConflict,
+           "{} was made on other layers than it stands on ({}); put it directly on {}",
+           layer.name.Label(), labels.empty() ? "none" : Join(labels, ","), Join(digests, ","));
     }
     below.push_back(*layer.name.digest());
+    labels.push_back(layer.name.Label());
   }
 }
 
@@ -118,11 +121,12 @@ class Planner {
     if (!target || !target->IsDirectory()) return;
     std::vector<std::string> labels;
     for (const TreeLayer& layer : below.layers()) labels.push_back(layer.name.Label());
-    Fail(
-        "{0} has a directory /{1}, which would hide the link /{1} -> {2} in {3}; rebuild it with "
-        "--on {4}",
-        upper.name.Label(), path, tree_.ImageOf(*link).TargetOf(link->shown.inode),
-        labels[link->shown.layer], Join(labels, ","));
+    const bool made_by_sandbox = !layers_[link->shown.layer].manifest->made_on.empty();
+    Fail(made_by_sandbox ? ErrorKind::kContent : ErrorKind::kConflict,
+         "{0} has a directory /{1}, which would hide the link /{1} -> {2} in {3}; rebuild it with "
+         "--on {4}",
+         upper.name.Label(), path, tree_.ImageOf(*link).TargetOf(link->shown.inode),
+         labels[link->shown.layer], Join(labels, ","));
   }
 
   const MergedTree& tree_;

@@ -176,10 +176,10 @@ void SecureTarget(ObjectStore& store, const Ref& ref) {
   FailCollected(ref.name);
 }
 
-void Publish(ObjectStore& store, const Ref& ref, bool force) {
+void Publish(ObjectStore& store, const Ref& ref, bool force, const std::string& project) {
   RefuseKnownDamage(store, ref);
   SecureTarget(store, ref);
-  WriteRef(store, ref, force);
+  WriteRef(store, ref, force, project);
 }
 
 void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force) {
@@ -191,7 +191,7 @@ Digest PublishEnvironment(ObjectStore& store, const LayerRef& tag, const Environ
   const std::string object = environment.Encode();
   const Digest digest = Sha256(object);
   CheckTagIsFree(store, tag, digest, force);
-  Publish(store, Ref::Now(tag.PinnedTo(digest), object), force);
+  Publish(store, Ref::Now(tag.PinnedTo(digest), object), force, environment.project);
   return digest;
 }
 

@@ -44,7 +44,7 @@ void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& 
 // a ref or a pin follows at once. An environment's own object is written here.
 void SecureTarget(ObjectStore& store, const Ref& ref);
 // That, and then WriteRef(). It refuses a layer that needs a chunk which is known to be lost.
-void Publish(ObjectStore& store, const Ref& ref, bool force);
+void Publish(ObjectStore& store, const Ref& ref, bool force, const std::string& project = "");
 
 // Points `tag` at a layer in the store.
 void TagLayer(ObjectStore& store, const LayerRef& tag, const Digest& layer, bool force);

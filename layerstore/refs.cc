@@ -6,6 +6,7 @@
 #include "layerstore/environment.h"
 #include "layerstore/garbage.h"
 #include "layerstore/keys.h"
+#include "layerstore/layer_objects.h"
 #include "layerstore/sha256.h"
 
 namespace dsec {
@@ -29,9 +30,19 @@ std::optional<Ref> ReadOldRef(ObjectStore& store, const LayerRef& tag, bool forc
   }
 }
 
+void RequireMadeBy(ObjectStore& store, const Ref& old, const std::string& project) {
+  if (project.empty()) return;
+  const std::string maker = old.environment ? Environment::Decode(*old.environment).project
+                                            : ReadManifest(store, old.target()).project;
+  if (maker == project) return;
+  Fail(ErrorKind::kForbidden, "{} was not made by project {}; choose another name",
+       old.name.Label(), project);
+}
+
 void CheckMayReplace(const Ref& old, const Digest& target, bool force) {
   if (force || old.target() == target || old.name.version() == "latest") return;
   Fail(
+      ErrorKind::kConflict,
       "{} already exists with other content ({}); choose a new version, or replace it with --force",
       old.name.Label(), old.target().ToString());
 }
@@ -81,19 +92,29 @@ std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix) {
   return tags;
 }
 
+void RequireOwnTag(const StoreList& stores, const LayerRef& tag, const std::string& project) {
+  if (project.empty()) return;
+  // A name in the first store would hide the same one in the others.
+  for (const std::shared_ptr<ObjectStore>& store : stores) {
+    if (const auto old = ReadOldRef(*store, tag, /*force=*/false))
+      RequireMadeBy(*store, *old, project);
+  }
+}
+
 void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& target, bool force) {
   if (const auto old = ReadOldRef(store, tag, force)) CheckMayReplace(*old, target, force);
 }
 
-void WriteRef(ObjectStore& store, const Ref& ref, bool force) {
+void WriteRef(ObjectStore& store, const Ref& ref, bool force, const std::string& project) {
   const std::string key = keys::Ref(ref.name);
   const std::string object = EncodeSealed(ref);
   if (!store.Create(key, object)) {
-    const std::optional<Ref> old = ReadOldRef(store, ref.name, force);
+    const std::optional<Ref> old = ReadOldRef(store, ref.name, force && project.empty());
     if (old && old->target() == ref.target()) return;
     if (old) {
+      RequireMadeBy(store, *old, project);
       CheckMayReplace(*old, ref.target(), force);
-    } else if (!force) {
+    } else if (!force || !project.empty()) {
       Fail("another writer is changing {}; try again", ref.name.Label());
     }
     WriteTombstone(store, old ? old->name : ref.name, ref.target());

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "layerstore/codec.h"
-#include "layerstore/object_store.h"
+#include "layerstore/store_list.h"
 
 namespace dsec {
 
@@ -39,12 +39,17 @@ Ref ReadRef(ObjectStore& store, const LayerRef& tag);
 // Every tag in the store that starts with `prefix`, sorted.
 std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix = "");
 
+// Throws kForbidden if `project` is not empty, and one of `stores` has `tag` for something that it
+// did not make.
+void RequireOwnTag(const StoreList& stores, const LayerRef& tag, const std::string& project);
+
 // Throws if `tag` stands for something other than `target` and may not move.
 void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& target, bool force);
 
 // Points `ref.name` at its target, leaving a tombstone for any old one. Only `latest` moves
 // without `force`: of two writers of another version, one wins and the other gets an error.
-void WriteRef(ObjectStore& store, const Ref& ref, bool force);
+// A `project` moves only what it made.
+void WriteRef(ObjectStore& store, const Ref& ref, bool force, const std::string& project = "");
 
 // Drops a name, and leaves a tombstone so that what it stood for outlives it.
 void RemoveRef(ObjectStore& store, const LayerRef& name);

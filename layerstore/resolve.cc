@@ -20,7 +20,8 @@ Ref LookUp(const StoreList& stores, const LayerRef& name) {
     if (HasTag(Environment::kType, object)) {
       ref.environment = std::move(object);
     } else if (name.kind()) {
-      Fail("that digest is a layer's, not an environment's; write it without env/");
+      Fail(ErrorKind::kConflict,
+           "that digest is a layer's, not an environment's; write it without env/");
     }
   });
   return ref;

@@ -23,9 +23,9 @@ class Agent {
   void Run() {
     while (channel_ || staying_) {
       const auto [new_connection, has_requests] = Wait();
+      nursery_.Advance();
       if (new_connection) Accept();
       if (has_requests && !new_connection) TakeRequests();
-      nursery_.Advance();
       for (const auto& [name, session] : sessions_) session->Advance();
       for (const auto& [id, job] : jobs_) job->Advance(Now());
       ForgetDisowned();
@@ -81,7 +81,7 @@ class Agent {
 
   void TakeRequests() {
     const bool open = channel_->Fill();
-    while (const std::optional<std::string> frame = channel_->Next()) {
+    while (const std::optional<std::string_view> frame = channel_->Next()) {
       const auto request = DecodeFields<Request>(*frame, "request");
       Waiting waiting{request.id};
       // In order, and with errors answered as a later attempt's are.

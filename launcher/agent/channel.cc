@@ -46,15 +46,19 @@ bool Channel::Flush() {
   return true;
 }
 
-std::optional<std::string> Channel::Next() {
+std::optional<std::string_view> Channel::Next() {
   const std::string_view rest = unread();
   if (rest.empty()) Release(incoming_, taken_);
   if (rest.size() < sizeof(uint32_t)) return std::nullopt;
   const size_t size = Load<uint32_t>(&rest.front());
   if (size > kMaxFrameBytes) Fail(ErrorKind::kDamaged, "a frame of {} bytes is too long", size);
-  if (rest.size() < sizeof(uint32_t) + size) return std::nullopt;
+  if (rest.size() < sizeof(uint32_t) + size) {
+    // Growing by doubling would hold it twice.
+    incoming_.reserve(taken_ + sizeof(uint32_t) + size + kPieceBytes);
+    return std::nullopt;
+  }
   taken_ += sizeof(uint32_t) + size;
-  return std::string(rest.substr(sizeof(uint32_t), size));
+  return rest.substr(sizeof(uint32_t), size);
 }
 
 void Channel::Send(std::string_view frame) {

@@ -21,8 +21,9 @@ class Channel {
   bool Fill();
   bool Flush();
 
-  // The next whole frame that Fill() has read. Throws kDamaged if one is too long.
-  std::optional<std::string> Next();
+  // The next whole frame that Fill() has read. It lasts until the next call. Throws kDamaged if one
+  // is too long.
+  std::optional<std::string_view> Next();
   // Queues a frame for Flush().
   void Send(std::string_view frame);
   size_t unsent() const { return outgoing_.size() - sent_; }

@@ -5,8 +5,11 @@
 
 #include <memory>
 
+#include <sys/fsuid.h>
+#include <algorithm>
 #include "base/error.h"
 #include "base/files.h"
+#include "launcher/agent/replace_file.h"
 #include "launcher/agent/transfers.h"
 
 namespace dsec::agent {
@@ -43,6 +46,23 @@ void CopyData(const Archive& from, const Archive& to, ErrorKind kind_of_bad_read
 const char* Relative(const char* name) {
   while (name != nullptr && *name == '/') ++name;
   return name != nullptr && *name != '\0' ? name : ".";
+}
+
+// libarchive would leave what it has of a file that is cut short, in place of the old one.
+void ReceiveEntry(const Archive& tar, archive_entry* entry, const Path& path) {
+  if (std::ranges::count(path, Path("..")) != 0) Fail("its path has '..'");
+  // As in tar, these two bits count only for the owner that the file gets.
+  mode_t mode = archive_entry_perm(entry) & 07777;
+  if (archive_entry_uid(entry) != static_cast<uid_t>(setfsuid(-1))) mode &= ~S_ISUID;
+  if (archive_entry_gid(entry) != static_cast<gid_t>(setfsgid(-1))) mode &= ~S_ISGID;
+  const timespec modified{archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+  ReplaceWholeFile({path, /*follows_link=*/false, mode, modified}, [&](int file) {
+    char buffer[kBlockBytes];
+    while (const la_ssize_t count = archive_read_data(tar.get(), buffer, sizeof buffer)) {
+      Require(count < 0 ? ARCHIVE_FATAL : count, tar, ErrorKind::kUsage);
+      WriteAll(file, {buffer, static_cast<size_t>(count)}, path.native());
+    }
+  });
 }
 
 void SendTar(const Path& path, bool as_layer) {
@@ -110,6 +130,10 @@ void ReceiveDirectory(const Path& path) {
     // The directory keeps its own mode: a tar of a private one must not close /tmp.
     if (Path(name).lexically_normal() == ".") continue;
     try {
+      if (archive_entry_filetype(entry) == AE_IFREG && archive_entry_hardlink(entry) == nullptr) {
+        ReceiveEntry(tar, entry, name);
+        continue;
+      }
       Require(archive_write_header(disk.get(), entry), disk);
       CopyData(tar, disk, ErrorKind::kUsage);
       Require(archive_write_finish_entry(disk.get()), disk);

@@ -19,12 +19,13 @@ constexpr Moment kKillPatience = std::chrono::seconds(5);
 // A pipe holds no more, so the rest was written after the command's end.
 constexpr size_t kMostInPipe = kMiB;
 
-// With any user able to open it again, as /dev/stdout.
-Pipe MakeOpenPipe() {
-  Pipe pipe = MakePipe();
-  Check(fchmod(pipe.read_end.get(), 0666), "cannot open a pipe to all users");
-  return pipe;
-}
+// What is read after that end, however far behind the reader of a paced job is.
+constexpr size_t kMostLateBytes = 8 * kMiB;
+// A session's streams never end, and what comes later is not lost but goes to the next command. The
+// first is for what the script itself left running, and the second for an earlier one's `tee`.
+constexpr Moment kSessionsPatience = Duration(250);
+constexpr Moment kSessionsShortPatience = Duration(10);
+constexpr Moment kLookAtSession = Duration(5);
 
 }  // namespace
 
@@ -54,10 +55,9 @@ Job::Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session,
 // The node can run out of processes and terminals too, with the same errors.
 bool Job::IsSandboxsDoing(int error_number) {
   if (error_number == EAGAIN) return limits_.Finish().pids;
-  // It has filled its /dev, or has removed or replaced a session's stream there.
+  // It has filled or removed its /dev, where a session's input lies.
   if (session_) {
-    return error_number == ENOSPC || error_number == ENOENT || error_number == ELOOP ||
-           error_number == ENXIO;
+    return error_number == ENOSPC || error_number == ENOENT;
   }
   // Terminals are numbered from the lowest that is free.
   return error_number == ENOSPC &&
@@ -68,7 +68,7 @@ bool Job::IsSandboxsDoing(int error_number) {
 Job::~Job() {
   if (ended()) return;
   // A write of a file takes this as the word to discard it. It must come before the input's end.
-  child_->Signal(task_ == kWriteFile ? SIGTERM : SIGKILL);
+  child_->Signal(task_ == kWriteFile || task_ == kWriteDirectory ? SIGTERM : SIGKILL);
 }
 
 void Job::StartProcess(const Start& start) {
@@ -98,14 +98,22 @@ void Job::StartProcess(const Start& start) {
     }
   }
   const int input = theirs[0] ? theirs[0].get() : nursery_.surroundings().null.get();
-  child_ = nursery_.Spawn({input, theirs[1].get(), theirs[2].get()}, [&] { RunTask(start); });
+  // Its files can be fetched even when the sandbox has used up its memory or its processes.
+  const bool only_reads = task_ == kReadFile || task_ == kReadDirectory;
+  child_ = nursery_.Spawn({input, theirs[1].get(), theirs[2].get()},
+                          only_reads ? Nursery::Limited::kNo : Nursery::Limited::kYes,
+                          [&] { RunTask(start, nursery_.surroundings().ulimits); });
 }
 
 void Job::StartInSession(const Start& start) {
   Session::Turn turn = session_->Begin(start);
   child_ = std::move(turn.shell);
-  streams_[0].source = std::move(turn.output);
-  streams_[1].source = std::move(turn.errors);
+  started_shell_ = turn.started_shell;
+  earlier_cpu_microseconds_ = turn.started_shell ? 0 : child_->CpuMicroseconds();
+  for (int i = 0; i < 2; ++i) {
+    streams_[i].source = std::move(turn.streams[i]);
+    streams_[i].log.Append(turn.unread[i]);
+  }
   awaits_input_pipe_ = start.process.has_input;
 }
 
@@ -145,11 +153,25 @@ void Job::Resize(WindowSize window) const {
 std::optional<Moment> Job::Watch(std::vector<pollfd>& watched, Moment now) const {
   if (ended()) return std::nullopt;
   for (const Stream& stream : streams_) {
-    if (stream.source && !stream.log.IsFull()) watched.push_back({stream.source.get(), POLLIN});
+    if (Wants(stream)) watched.push_back({stream.source.get(), POLLIN});
   }
   if (input_end_ && !input_.empty()) watched.push_back({input_end_.get(), POLLOUT});
   if (timed_out_ || awaits_input_pipe_) return now + kRetryPause;
-  return std::min(next_look_at_disk_, deadline_.value_or(Moment::max()));
+  Moment due = std::min(next_look_, deadline_.value_or(Moment::max()));
+  if (exited_)
+    due = std::min(due, session_ ? now + kLookAtSession : *exited_ + kLateOutputPatience);
+  return due;
+}
+
+bool Job::Wants(const Stream& stream) const {
+  return stream.source && (!stream.log.IsFull() || (exited_ && late_bytes_ < kMostLateBytes));
+}
+
+Moment Job::PatienceWithOutput() const {
+  if (!is_command() || (!streams_[0].source && !streams_[1].source)) return {};
+  if (!session_) return kLateOutputPatience;
+  if (child_->HasStartedOthers()) return kSessionsPatience;
+  return child_->spares_any() ? kSessionsShortPatience : Moment();
 }
 
 void Job::PassInput() {
@@ -170,15 +192,12 @@ void Job::PassInput() {
   input_end_.Reset();
 }
 
-void Job::Advance(Moment now) {
-  if (ended()) return;
-  PassInput();
+void Job::ReadOutput() {
   for (Stream& stream : streams_) {
-    pollfd source{stream.source.get(), POLLIN};
-    // A FIFO that its writer has yet to open reads as ended, but does not poll so.
-    if (!stream.source || stream.log.IsFull() || poll(&source, 1, 0) <= 0) continue;
+    if (!Wants(stream)) continue;
     if (const auto data = ReadWaiting(stream.source.get())) {
       stream.log.Append(*data);
+      if (exited_) late_bytes_ += data->size();
     } else if (has_terminal_) {
       // Closing it would hang up on a command that has only closed its own end.
       hung_terminal_ = std::move(stream.source);
@@ -186,18 +205,29 @@ void Job::Advance(Moment now) {
       stream.source.Reset();
     }
   }
-  if (now >= next_look_at_disk_) next_look_at_disk_ = now + limits_.LookAtDisk();
+}
 
+void Job::Advance(Moment now) {
+  if (ended()) return;
+  PassInput();
+  ReadOutput();
+  if (now >= next_look_)
+    next_look_ = now + limits_.Look(std::chrono::floor<Duration>(now - began_));
   std::optional<int> status = child_->status();
   if (session_ && session_->reported_status()) status = session_->reported_status();
+  const bool overdue = deadline_ && now >= *deadline_;
   if (timed_out_) {
     if (child_->IsGone() || now >= *deadline_ + kKillPatience) {
       Finish({.status = kStatusTimedOut, .timed_out = true}, now);
     }
   } else if (status) {
+    if (!exited_) exited_ = now;
+    input_end_.Reset();
+    awaits_input_pipe_ = false;
+    if (!overdue && now < *exited_ + PatienceWithOutput()) return;
     Finish({.status = *status, .problem = child_->status() ? child_->TakeProblem() : std::nullopt},
-           now);
-  } else if (deadline_ && now >= *deadline_) {
+           *exited_);
+  } else if (overdue) {
     timed_out_ = true;
     child_->Signal(SIGKILL);
   }
@@ -205,20 +235,29 @@ void Job::Advance(Moment now) {
 
 void Job::Finish(Ending ending, Moment now) {
   for (Stream& stream : streams_) {
-    for (size_t taken = 0; stream.source;) {
-      const auto data = ReadWaiting(stream.source.get());
-      if (!data) {
-        stream.source.Reset();
-        break;
-      }
+    std::optional<std::string_view> data;
+    for (size_t taken = 0; stream.source && taken < kMostInPipe; taken += data->size()) {
+      data = ReadWaiting(stream.source.get());
+      if (!data || data->empty()) break;
       stream.log.Append(*data);
-      taken += data->size();
-      if (data->empty() || taken >= kMostInPipe) nursery_.Drain(std::move(stream.source));
     }
+    if (data && !session_) nursery_.Drain(std::move(stream.source));
+    stream.source.Reset();
   }
   input_end_.Reset();
   hung_terminal_.Reset();
-  if (session_) session_->End(/*killed=*/timed_out_);
+  if (session_) {
+    // No process has ended whose peak the kernel would tell.
+    limits_.LookAtMemory();
+    std::exchange(session_, nullptr)->End(ending.status, /*killed=*/timed_out_);
+  } else if (child_) {
+    ending.peak_memory_bytes = child_->peak_bytes();
+  }
+  if (child_)
+    ending.cpu_microseconds =
+        std::exchange(child_, nullptr)->CpuMicroseconds() - earlier_cpu_microseconds_;
+  ending.peak_memory_bytes = std::max(ending.peak_memory_bytes, limits_.peak_memory_bytes());
+  ending.started_shell = started_shell_;
   ending.limits = limits_.Finish();
   ending.microseconds = (now - began_).count();
   ending_ = std::move(ending);

@@ -49,6 +49,10 @@ class Job {
   void StartProcess(const Start& start);
   void StartInSession(const Start& start);
   void PassInput();
+  bool Wants(const Stream& stream) const;
+  void ReadOutput();
+  // How long after its exit its output is still awaited.
+  Moment PatienceWithOutput() const;
   void Finish(Ending ending, Moment now);
 
   Nursery& nursery_;
@@ -57,10 +61,12 @@ class Job {
   const Moment began_;
   std::optional<Moment> deadline_;
   LimitWatch limits_;
-  Moment next_look_at_disk_{};
+  Moment next_look_{};
 
   std::shared_ptr<Session> session_;
-  std::shared_ptr<Child> child_;
+  std::shared_ptr<Child> child_;  // Until it has ended.
+  bool started_shell_ = false;
+  uint64_t earlier_cpu_microseconds_ = 0;  // Of its session.
   Stream streams_[2];
   Fd hung_terminal_;
 
@@ -73,6 +79,8 @@ class Job {
   bool in_mid_line_ = false;
 
   bool timed_out_ = false;
+  std::optional<Moment> exited_;
+  size_t late_bytes_ = 0;
   std::optional<Ending> ending_;
 };
 

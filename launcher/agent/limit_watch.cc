@@ -14,6 +14,10 @@ namespace {
 constexpr uint64_t kFastestBytesPerMillisecond = 4 * kMiB;
 constexpr Duration kShortestPause(2);
 constexpr Duration kLongestPause(1000);
+// Looks at memory are this fraction of the job's age apart, within these bounds.
+constexpr int kLooksInAge = 8;
+constexpr Duration kShortestMemoryPause(10);
+constexpr Duration kLongestMemoryPause(250);
 
 uint64_t CountIn(const Fd& file, std::string_view name) {
   char text[512];
@@ -29,7 +33,27 @@ uint64_t RefusedForks(const Surroundings& around) { return CountIn(around.pids_e
 LimitWatch::LimitWatch(const Surroundings& surroundings)
     : surroundings_(surroundings),
       kills_(Kills(surroundings)),
-      refused_forks_(RefusedForks(surroundings)) {}
+      refused_forks_(RefusedForks(surroundings)),
+      next_look_at_memory_(kShortestMemoryPause) {}
+
+Duration LimitWatch::Look(Duration age) {
+  if (age >= next_look_at_memory_) {
+    LookAtMemory();
+    next_look_at_memory_ =
+        age + std::clamp(age / kLooksInAge, kShortestMemoryPause, kLongestMemoryPause);
+  }
+  return std::min(LookAtDisk(), next_look_at_memory_ - age);
+}
+
+void LimitWatch::LookAtMemory() {
+  char text[4096];
+  const std::string_view counts(
+      text, std::max<ssize_t>(pread(surroundings_.memory_counts.get(), text, sizeof text, 0), 0));
+  uint64_t held = 0;
+  // The first is v2's name for the second.
+  for (const char* name : {"anon", "rss", "shmem"}) held += FindCount(counts, name).value_or(0);
+  peak_memory_bytes_ = std::max(peak_memory_bytes_, held);
+}
 
 Duration LimitWatch::LookAtDisk() {
   struct statfs disk{};

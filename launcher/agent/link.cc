@@ -30,7 +30,8 @@ Link::~Link() {
 
 Error Link::ToError(const Problem& problem) {
   const auto kind = static_cast<ErrorKind>(problem.kind);
-  const bool believed = kind == ErrorKind::kUsage || kind == ErrorKind::kNotFound;
+  const bool believed =
+      kind == ErrorKind::kUsage || kind == ErrorKind::kNotFound || kind == ErrorKind::kContent;
   return {believed ? kind : ErrorKind::kFailed,
           Printable(problem.text.substr(0, kMaxProblemBytes))};
 }
@@ -81,7 +82,7 @@ void Link::Advance() {
     if (!channel_) return;
     Flush();
     if (!channel_->Fill()) problem = kGone;
-    while (const std::optional<std::string> frame = channel_->Next()) {
+    while (const std::optional<std::string_view> frame = channel_->Next()) {
       auto response = DecodeFields<Response>(*frame, "response");
       auto asked = waiting_.extract(response.id);
       if (!asked) Fail("it answers no request");

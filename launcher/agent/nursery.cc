@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include <sys/resource.h>
 #include "base/error.h"
 #include "launcher/agent/execute.h"
 
@@ -19,46 +20,6 @@ constexpr size_t kMaxStartProblemBytes = 2000;
 
 }  // namespace
 
-std::optional<std::string_view> ReadWaiting(int fd) {
-  static char buffer[65536];
-  const ssize_t count = read(fd, buffer, sizeof buffer);
-  if (count > 0) return std::string_view(buffer, count);
-  if (count < 0 && errno == EAGAIN) return std::string_view();
-  return std::nullopt;  // A terminal's end is EIO.
-}
-
-Fd WithoutBlocking(Fd fd) {
-  Check(fcntl(fd.get(), F_SETFL, O_NONBLOCK), "cannot set up a stream");
-  return fd;
-}
-
-std::optional<Problem> Child::TakeProblem() {
-  const Fd report = std::move(report_);
-  std::optional<Problem> problem;
-  if (const std::string_view bytes = ReadWaiting(report.get()).value_or(""); !bytes.empty()) {
-    BestEffort([&] { problem = DecodeFields<Problem>(bytes, "report"); });
-  }
-  return problem;
-}
-
-void Child::Signal(int signal) const {
-  if (signal == SIGKILL) {
-    BestEffort([this] {
-      WriteAll(OpenAt(parent_, cgroup_ + "/cgroup.kill", O_WRONLY).get(), "1", "cgroup.kill");
-    });
-  } else if (!status_ && kill(-pid_, signal) != 0) {
-    kill(pid_, signal);  // Just after its start, it has no group of its own yet.
-  }
-}
-
-bool Child::IsGone() const {
-  std::string events;
-  BestEffort([&] {
-    events = ReadToEnd(OpenAt(parent_, cgroup_ + "/cgroup.events", O_RDONLY).get(), "events");
-  });
-  return status_ && events.find("populated 1") == std::string::npos;
-}
-
 Nursery::Nursery(const Surroundings& surroundings) : surroundings_(surroundings) {
   sigset_t signals;
   sigemptyset(&signals);
@@ -70,33 +31,47 @@ Nursery::Nursery(const Surroundings& surroundings) : surroundings_(surroundings)
   sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
-std::shared_ptr<Child> Nursery::Spawn(std::array<int, 3> streams,
-                                      const std::function<void()>& body) {
+Fd Nursery::MakeCgroup(const std::string& name) const {
   const int parent = surroundings_.cgroup.get();
-  auto child = std::make_shared<Child>(parent, std::to_string(++spawned_));
+  Check(mkdirat(parent, name.c_str(), 0755), "cannot make the command's cgroup");
+  Fd cgroup = OpenAt(parent, name, O_PATH | O_DIRECTORY);
+  for (const auto& [file, text] : surroundings_.job_limits)
+    WriteAll(OpenAt(cgroup.get(), file, O_WRONLY).get(), text, file);
+  return cgroup;
+}
+
+std::shared_ptr<Child> Nursery::Spawn(const std::vector<int>& streams, Limited limited,
+                                      const std::function<void()>& body) {
+  auto child = std::make_shared<Child>(surroundings_,
+                                       limited == Limited::kYes ? std::to_string(++spawned_) : "");
   Pipe report = MakePipe();
   child->report_ = WithoutBlocking(std::move(report.read_end));
-  Check(mkdirat(parent, child->cgroup_.c_str(), 0755), "cannot make the command's cgroup");
-  spent_cgroups_.push_back(child->cgroup_);
-  child->pid_ = Check(ForkInto(OpenAt(parent, child->cgroup_, O_PATH | O_DIRECTORY).get()),
-                      "cannot start a process");
-  if (child->pid_ == 0) RunChild(streams, report.write_end.get(), body);
-  spent_cgroups_.pop_back();
+  spent_.push_back({child});
+  const Fd cgroup = limited == Limited::kYes ? MakeCgroup(child->cgroup_) : Fd();
+  child->pid_ = Check(ForkInto(cgroup.get()), "cannot start a process");
+  if (child->pid_ == 0) RunChild(streams, report.write_end.get(), limited, body);
+  spent_.pop_back();
   return running_[child->pid_] = child;
 }
 
-void Nursery::RunChild(std::array<int, 3> streams, int report,
+void Nursery::RunChild(const std::vector<int>& streams, int report, Limited limited,
                        const std::function<void()>& body) const {
   try {
     // Moving only oneself, as a thread, spares the kernel a lock that takes milliseconds.
-    for (const Fd& tasks : surroundings_.more_cgroups) WriteAll(tasks.get(), "0", "a cgroup");
+    for (const Fd& tasks : surroundings_.more_cgroups) {
+      if (limited == Limited::kYes) WriteAll(tasks.get(), "0", "a cgroup");
+    }
     Check(setsid(), "cannot start a session");
     for (int number = 0; number < 3; ++number) {
       Check(dup2(streams[number], number), "cannot connect the command's streams");
     }
+    // Out of the way of the two numbers that are about to be taken.
+    const int extra = streams.size() > 3 ? fcntl(streams[3], F_DUPFD, kExtraDescriptor + 1) : -1;
     if (report != kReport) report = Check(dup3(report, kReport, O_CLOEXEC), "cannot keep a pipe");
+    if (extra >= 0) Check(dup2(extra, kExtraDescriptor), "cannot connect the command's streams");
     // Before any path is looked up, since /proc/self/fd would lead to the host.
-    Check(close_range(kReport + 1, ~0U, 0), "cannot close the agent's descriptors");
+    Check(close_range((extra >= 0 ? kExtraDescriptor : kReport) + 1, ~0U, 0),
+          "cannot close the agent's descriptors");
     surroundings_.confine();
     body();
     _exit(0);
@@ -119,19 +94,29 @@ void Nursery::Watch(std::vector<pollfd>& watched) const {
 
 void Nursery::Advance() {
   std::erase_if(drained_, [](const Fd& pipe) { return !ReadWaiting(pipe.get()); });
-  if (ReadWaiting(endings_.get()) == "") return;
+  if (ReadWaiting(endings_.get()) != "") Reap();
+  for (auto spent = spent_.begin(); spent != spent_.end();) {
+    const std::string& name = spent->child->cgroup_;
+    const bool gone =
+        spent->child.use_count() == 1 && std::exchange(spent->may_be_empty, false) &&
+        (unlinkat(surroundings_.cgroup.get(), name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT);
+    spent = gone ? spent_.erase(spent) : std::next(spent);
+  }
+}
+
+void Nursery::Reap() {
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+  rusage usage{};
+  for (pid_t pid = 0; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
     if (const auto ended = running_.extract(pid)) {
       Child& child = *ended.mapped();
       child.status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-      spent_cgroups_.push_back(child.cgroup_);
+      child.peak_bytes_ = static_cast<uint64_t>(usage.ru_maxrss) * kKiB;
+      spent_.push_back({ended.mapped()});
     }
   }
   // The last process in a cgroup is an orphan, and so its end also comes here.
-  std::erase_if(spent_cgroups_, [this](const std::string& name) {
-    return unlinkat(surroundings_.cgroup.get(), name.c_str(), AT_REMOVEDIR) == 0;
-  });
+  for (Spent& spent : spent_) spent.may_be_empty = true;
 }
 
 }  // namespace dsec::agent

@@ -1,5 +1,6 @@
 #include "launcher/agent/output_log.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <bit>
 
@@ -58,6 +59,18 @@ KeptOutput OutputLog::Kept() const {
   }
   kept.tail = {rest_.offset + skipped, rest_.data.substr(skipped)};
   return kept;
+}
+
+std::string OmissionMarker(uint64_t omitted) {
+  return fmt::format("\n[dsec: {} bytes omitted]\n", omitted);
+}
+
+std::string AsText(KeptOutput kept) {
+  const uint64_t omitted =
+      kept.tail.offset - std::min<uint64_t>(kept.tail.offset, kept.head.size());
+  const std::string marker = omitted > 0 ? OmissionMarker(omitted) : "";
+  kept.head.reserve(kept.head.size() + marker.size() + kept.tail.data.size());
+  return std::move(kept.head.append(marker).append(kept.tail.data));
 }
 
 Piece PieceFrom(std::string_view head, const Piece& tail, uint64_t offset) {

@@ -33,6 +33,11 @@ class OutputLog {
   Piece rest_;
 };
 
+// Stands where output was dropped. Logs hold this text, and their readers rely on its length.
+std::string OmissionMarker(uint64_t omitted);
+// Its head, the marker if anything is omitted, and its tail.
+std::string AsText(KeptOutput kept);
+
 // The first bytes of `kept` at or after `offset`.
 Piece PieceFrom(std::string_view head, const Piece& tail, uint64_t offset);
 

@@ -2,7 +2,8 @@
 // it is told to forget it, so the node may go away and ask again.
 //
 // A frame is a 32-bit length, then a Request or a Response. Responses come in any order. Agents
-// outlive upgrades, so a message never changes: a new one gets a new tag.
+// outlive upgrades, so a request never changes: a new one gets a new tag. A reply may grow at its
+// end.
 #pragma once
 
 #include <optional>
@@ -77,7 +78,7 @@ struct Start {
   // In a session, the last argument is the script, and those before it are the shell.
   ProcessSpec process;
   std::string session;
-  // What the command itself asks for, and so changes in a session that is open.
+  // What a command in a session asks for itself. `process` is then the shell's.
   std::optional<std::string> session_directory;
   std::map<std::string, std::string> session_variables;
   std::string input;
@@ -129,9 +130,18 @@ struct Ending {
   int64_t microseconds = 0;
   KeptOutput output;
   KeptOutput errors;
+  uint64_t cpu_microseconds = 0;
+  uint64_t peak_memory_bytes = 0;
+  bool started_shell = false;  // Its session had none.
+
   static void Fields(auto& self, auto& visit) {
     visit(self.status, self.timed_out, self.problem, self.limits, self.microseconds, self.output,
           self.errors);
+    // A paused VM of format 1 has an agent that stops here.
+    if constexpr (requires { visit.AtEnd(); }) {
+      if (visit.AtEnd()) return;
+    }
+    visit(self.cpu_microseconds, self.peak_memory_bytes, self.started_shell);
   }
 };
 

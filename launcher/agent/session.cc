@@ -7,137 +7,121 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "launcher/agent/shell_orders.h"
 #include "launcher/agent/tasks.h"
 
 namespace dsec::agent {
 namespace {
 
-// Plain POSIX, with no prompt to recognise. Each order is one line.
-constexpr const char* kLoop =
-    "__dsec_newline='\n'; while IFS= command read -r __dsec_order; do eval \"$__dsec_order\"; done";
 // More than a process can be given as variables.
 constexpr size_t kMaxReportBytes = 4 * kMiB;
-constexpr const char* kStreams[] = {"in", "out", "err"};
+// Of each stream, between two scripts.
+constexpr size_t kMostUnreadBytes = 256 * kKiB;
 
-// As one word, on one line.
-std::string Quote(std::string_view text) {
-  std::string quoted = "'";
-  for (const char byte : text) {
-    if (byte == '\'') {
-      quoted += "'\\''";
-    } else if (byte == '\n') {
-      quoted += "'\"$__dsec_newline\"'";
-    } else {
-      quoted += byte;
-    }
-  }
-  return quoted + "'";
-}
-
-std::string FifoName(const std::string& turn, const std::string& stream) {
-  return fmt::format(".{}.{}", turn, stream);
-}
+std::string InputName(const std::string& turn) { return fmt::format(".{}.in", turn); }
 
 }  // namespace
 
 Session::Session(Nursery& nursery, const Start& first)
     : nursery_(nursery), shell_start_{.process = first.process} {
-  shell_start_.process.arguments.back() = kLoop;
+  shell_start_.process.arguments.back() = LoopOfOrders(Nursery::kExtraDescriptor);
   shell_start_.process.streams = StreamLayout::kSeparate;
 }
 
 void Session::StartShell() {
-  Pipe orders = MakePipe();
-  Pipe reports = MakePipe();
-  shell_ = nursery_.Spawn(
-      {orders.read_end.get(), reports.write_end.get(), nursery_.surroundings().null.get()},
-      [this] { RunTask(shell_start_); });
-  orders_ = WithoutBlocking(std::move(orders.write_end));
-  reports_ = WithoutBlocking(std::move(reports.read_end));
+  for (Stream& stream : streams_) {
+    if (stream.pipe.read_end) continue;
+    stream.pipe = MakeOpenPipe();
+    stream.pipe.read_end = WithoutBlocking(std::move(stream.pipe.read_end));
+  }
+  std::erase_if(shells_, [](const auto& shell) { return shell->HasLeftNothing(); });
+  control_.Reset();
+  auto [ours, theirs] = MakeSocketPair();
+  const Surroundings& surroundings = nursery_.surroundings();
+  shells_.push_back(nursery_.Spawn({surroundings.null.get(), streams_[0].pipe.write_end.get(),
+                                    streams_[1].pipe.write_end.get(), theirs.get()},
+                                   Nursery::Limited::kYes,
+                                   [&] { RunTask(shell_start_, surroundings.ulimits); }));
+  control_ = WithoutBlocking(std::move(ours));
   unsent_ = restore_;
 }
 
-std::string Session::MakeFifo(const std::string& stream) const {
-  const std::string name = FifoName(turn_, stream);
+std::string Session::MakeInput() const {
+  const std::string name = InputName(turn_);
   const mode_t mask = umask(0);
   const int made = mkfifoat(nursery_.surroundings().devices.get(), name.c_str(), 0666);
   umask(mask);
-  Check(made, "cannot make the session's streams in /dev");
-  return name;
+  Check(made, "cannot make the session's input in /dev");
+  return "/dev/" + name;
 }
 
 Session::Turn Session::Begin(const Start& start) {
   turn_ = RandomHex(8);
   reported_status_.reset();
   heard_.clear();
-  if (!shell_ || shell_->status()) StartShell();
-
-  Turn turn{shell_};
-  const auto connect = [this](const std::string& stream, Fd& ours) {
-    const std::string name = MakeFifo(stream);
-    ours = OpenAt(nursery_.surroundings().devices.get(), name,
-                  O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
-    return "/dev/" + name;
-  };
-  const std::string input = start.process.has_input ? MakeFifo("in") : "null";
-  const std::string output = connect("out", turn.output);
-  const bool merged = start.process.streams == StreamLayout::kMerged;
-  const std::string errors = merged ? "&1" : connect("err", turn.errors);
-
-  std::string changes;
-  if (start.session_directory) changes += "command cd " + Quote(*start.session_directory) + " && ";
-  for (const auto& [name, value] : start.session_variables) {
-    changes += fmt::format("command export {} && ", Quote(fmt::format("{}={}", name, value)));
+  const std::string input = start.process.has_input ? MakeInput() : "/dev/null";
+  Turn turn{.started_shell = !control_ || shells_.back()->status()};
+  turn.started_shell ? StartShell() : shells_.back()->SpareWhatRuns();
+  turn.shell = shells_.back();
+  for (int i = 0; i < 2; ++i) {
+    turn.streams[i] = Duplicate(streams_[i].pipe.read_end.get());
+    if (const auto unread = std::exchange(streams_[i].unread, {}))
+      turn.unread[i] = AsText(unread->Kept());
   }
-  // `command` keeps a syntax error from ending the shell, and a function from taking a name over.
-  // The loop is for a stray `break` or `continue`, which would otherwise skip the report.
-  unsent_ += fmt::format(
-      "for __dsec_once in 1; do {}command eval {}; done </dev/{} >{} 2>{}; "
-      "command printf '{}\\0%s\\0%s\\0' \"$?\" "
-      "\"${{PWD-/}}\"; export -p; command printf '\\0'\n",
-      changes, Quote(start.process.arguments.back()), input, output, errors, turn_);
+  unsent_ += OrderToRun(start, last_status_, input, turn_);
   Advance();
   return turn;
 }
 
 Fd Session::OpenInput() const {
-  return Fd(openat(nursery_.surroundings().devices.get(), FifoName(turn_, "in").c_str(),
+  return Fd(openat(nursery_.surroundings().devices.get(), InputName(turn_).c_str(),
                    O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC));
 }
 
-void Session::End(bool killed) {
-  for (const char* stream : kStreams) {
-    unlinkat(nursery_.surroundings().devices.get(), FifoName(turn_, stream).c_str(), 0);
-  }
+void Session::End(int status, bool killed) {
+  unlinkat(nursery_.surroundings().devices.get(), InputName(turn_).c_str(), 0);
   turn_.clear();
-  if (killed) shell_.reset();
+  last_status_ = status;
+  if (killed) control_.Reset();
 }
 
 void Session::Kill() const {
-  if (shell_) shell_->Signal(SIGKILL);
+  for (const std::shared_ptr<Child>& shell : shells_) shell->KillAll();
 }
 
 void Session::Watch(std::vector<pollfd>& watched) const {
-  if (reports_) watched.push_back({reports_.get(), POLLIN});
-  if (!unsent_.empty()) watched.push_back({orders_.get(), POLLOUT});
+  if (control_)
+    watched.push_back(
+        {control_.get(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT)});
+  for (const Stream& stream : streams_) {
+    if (!busy()) watched.push_back({stream.pipe.read_end.get(), POLLIN});
+  }
 }
 
 void Session::Advance() {
+  for (Stream& stream : streams_) {
+    const std::string_view data =
+        busy() ? "" : ReadWaiting(stream.pipe.read_end.get()).value_or("");
+    if (data.empty()) continue;
+    if (!stream.unread) stream.unread.emplace(kMostUnreadBytes, /*paced=*/false);
+    stream.unread->Append(data);
+  }
+  if (!control_) return;
   if (!unsent_.empty()) {
-    const ssize_t count = write(orders_.get(), unsent_.data(), unsent_.size());
+    const ssize_t count = write(control_.get(), unsent_.data(), unsent_.size());
     if (count >= 0 || errno != EAGAIN) unsent_.erase(0, count >= 0 ? count : unsent_.size());
   }
-  if (!reports_) return;
-  const auto data = ReadWaiting(reports_.get());
-  if (!data) return reports_.Reset();
-  if (data->empty() || turn_.empty() || reported_status_) return;
+  const auto data = ReadWaiting(control_.get());
+  if (!data) return control_.Reset();
+  if (data->empty() || !busy() || reported_status_) return;
   heard_ += *data;
-  heard_.size() <= kMaxReportBytes ? ReadReport() : Kill();
+  heard_.size() <= kMaxReportBytes ? ReadReport() : shells_.back()->Signal(SIGKILL);
 }
 
-// A profile or a trap may print before the report, which is why that starts with the turn's name.
+// A trap may print before the report, which is why that starts with the turn's name.
 void Session::ReadReport() {
   const size_t begin = heard_.find(turn_ + '\0');
   if (begin == std::string::npos) return;
@@ -145,7 +129,7 @@ void Session::ReadReport() {
   if (fields.size() < 5) return;
   reported_status_ = kStatusCannotRun;
   BestEffort([&] { reported_status_ = static_cast<int>(ParseCount(fields[1], 0, 255)); });
-  restore_ = fmt::format("command eval {}; command cd {}\n", Quote(fields[3]), Quote(fields[2]));
+  restore_ = OrderToRestore(fields[2], fields[3]);
   std::string().swap(heard_);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "launcher/ulimits.h"
 
 namespace dsec::agent {
 
@@ -20,10 +21,15 @@ struct Surroundings {
   // Files that count "oom_kill N", and refused forks as "max N".
   Fd memory_events;
   Fd pids_events;
+  Fd memory_counts;  // Its memory.stat.
+  // Files to write in each job's cgroup.
+  std::map<std::string, std::string> job_limits;
+  Ulimits ulimits;  // Of commands.
 
   Fd root = Open("/", O_PATH | O_DIRECTORY);
   Fd devices = Open("/dev", O_PATH | O_DIRECTORY);
   Fd terminals = Open("/dev/pts", O_PATH | O_DIRECTORY);
+  Fd processes = Open("/proc", O_PATH | O_DIRECTORY);
   Fd null = Open("/dev/null", O_RDWR);
 
   // Runs first in each job's process, and takes away what it must not have.

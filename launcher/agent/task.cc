@@ -30,7 +30,7 @@ std::optional<Error> RunningTask::Finish() {
   const Ending ending = link_->Call(Await{id_}, while_waiting_);
   if (ending.problem) return Link::ToError(*ending.problem);
   if (ending.status == 0) return std::nullopt;
-  return Error(ErrorKind::kFailed,
+  return Error(ErrorKind::kContent,
                fmt::format("the transfer was killed in the sandbox, with status {}{}",
                            ending.status, ending.limits.memory ? ", for lack of memory" : ""));
 }

@@ -1,16 +1,16 @@
 #include "launcher/agent/tasks.h"
 
-#include <linux/capability.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
 
+#include <grp.h>
+#include <sys/prctl.h>
 #include "base/units.h"
 #include "launcher/agent/execute.h"
 #include "launcher/agent/transfers.h"
@@ -18,27 +18,30 @@
 namespace dsec::agent {
 namespace {
 
-// What is made from now on is the user's, and no mode stands in the way.
-void WriteAs(const Account& account) {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  __user_cap_data_struct capabilities[2] = {};
-  Check(syscall(SYS_capget, &header, capabilities), "cannot read the capabilities");
-  setfsgid(account.gid);
-  setfsuid(account.uid);
-  Check(syscall(SYS_capset, &header, capabilities), "cannot keep the capabilities");
+Account FindAccount(const std::string& user) {
+  try {
+    return LookUpAccount(user);
+  } catch (const Error& error) {
+    Fail("{}", error.what());  // It is not the command or the file that is missing.
+  }
 }
 
-void RunCommand(const Start& start) {
+// From now on, files open and are made as they would for that user. Its processes can still neither
+// signal nor trace this one.
+void UseFilesAs(const Account& account) {
+  Check(setgroups(account.groups.size(), account.groups.data()), "cannot become user {}",
+        account.uid);
+  setfsgid(account.gid);
+  setfsuid(account.uid);
+  // It has no other way to say that it failed.
+  if (static_cast<uid_t>(setfsuid(-1)) != account.uid) Fail("cannot become user {}", account.uid);
+  prctl(PR_SET_DUMPABLE, 0);
+}
+
+void RunCommand(const Start& start, const Ulimits& ulimits) {
   ProcessSpec process = start.process;
-  Account account;
-  try {
-    account = LookUpAccount(process.user);
-  } catch (const Error& error) {
-    Fail("{}", error.what());  // It is not the command that is missing.
-  }
+  const Account account = FindAccount(process.user);
   EnterDirectory(process.directory);
-  if (!start.files.empty()) WriteAs(account);
-  for (const File& file : start.files) PlaceFile(file);
   if (process.streams == StreamLayout::kTerminal) {
     Check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
     Check(fchown(STDIN_FILENO, account.uid, -1), "cannot hand the terminal over");
@@ -47,6 +50,9 @@ void RunCommand(const Start& start) {
   gethostname(hostname, HOST_NAME_MAX);
   process.variables.try_emplace("HOSTNAME", hostname);
   process.variables.try_emplace("HOME", account.home);
+  if (!start.files.empty()) UseFilesAs(account);
+  for (const File& file : start.files) PlaceFile(file);
+  ApplyUlimits(ulimits);
   BecomeUser(account);
   sigset_t none;
   sigemptyset(&none);
@@ -83,14 +89,14 @@ void Relay(const std::string& number) {
 
 }  // namespace
 
-void RunTask(const Start& start) {
+void RunTask(const Start& start, const Ulimits& ulimits) {
   const Path target = Path(start.process.directory) / start.target;
-  if (start.task == kWriteFile || start.task == kWriteDirectory) {
-    WriteAs(LookUpAccount(start.process.user));
-  }
+  // Root's files can be moved whatever has become of /etc/passwd.
+  if (start.task != kCommand && start.task != kConnect && !start.process.user.empty())
+    UseFilesAs(FindAccount(start.process.user));
   switch (start.task) {
     case kCommand:
-      return RunCommand(start);
+      return RunCommand(start, ulimits);
     case kPlaceFiles:
       for (const File& file : start.files) PlaceFile(file);
       return;

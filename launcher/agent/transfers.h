@@ -20,6 +20,7 @@ void ReceiveDirectory(const Path& path);
 // Keeps all that a layer can hold: also the directory itself, xattrs, ACLs, holes and exact times.
 void SendLayer(const Path& path);
 
+void RequireRegular(mode_t mode, const Path& path);
 // `what` names whichever end is not ours.
 void CopyStream(int from, int to, std::string_view what);
 

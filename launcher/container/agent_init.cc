@@ -15,43 +15,41 @@
 namespace dsec {
 namespace {
 
-// Each command that runs takes a few of the agent's descriptors. Returns the limit as it was.
-rlimit RaiseDescriptorLimit() {
-  rlimit before{};
-  getrlimit(RLIMIT_NOFILE, &before);
-  const rlimit raised{before.rlim_max, before.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &raised);
-  return before;
+// Each command that runs takes a few of the agent's descriptors.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void Confine(CpuClass cpu_class) {
   HideHostsCgroups();
   DropCapabilities();
   if (cpu_class != CpuClass::kBestEffort) return;
-  // Only with a limit of 0 can a process not leave this policy.
-  const rlimit none{};
   const sched_param no_priority{};
-  if (setrlimit(RLIMIT_NICE, &none) != 0 || sched_setscheduler(0, SCHED_IDLE, &no_priority) != 0) {
-    FailErrno("cannot lower the command's priority");
-  }
+  Check(sched_setscheduler(0, SCHED_IDLE, &no_priority), "cannot lower the command's priority");
 }
 
 }  // namespace
 
 void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
-                  CpuClass cpu_class) {
+                  const SystemSettings& settings, CpuClass cpu_class) {
   std::vector<int> given = {listener};
   for (const Fd& file : cgroup_files) given.push_back(file.get());
-  Tell(control, Say::kPrepare, std::string(1, static_cast<char>(cpu_class)), given);
+  Tell(control, Say::kPrepare, EncodeFields(settings) + EncodeFields(static_cast<int>(cpu_class)),
+       given);
 }
 
-agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files) {
+agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files, Ulimits ulimits) {
   agent::Surroundings surroundings{.cgroup = std::move(cgroup_files.at(0)),
                                    .memory_events = std::move(cgroup_files.at(1)),
-                                   .pids_events = std::move(cgroup_files.at(2))};
-  std::move(cgroup_files.begin() + 3, cgroup_files.end(),
+                                   .pids_events = std::move(cgroup_files.at(2)),
+                                   .memory_counts = std::move(cgroup_files.at(3)),
+                                   .ulimits = std::move(ulimits)};
+  std::move(cgroup_files.begin() + 4, cgroup_files.end(),
             std::back_inserter(surroundings.more_cgroups));
-  surroundings.confine = [usual = RaiseDescriptorLimit()] { setrlimit(RLIMIT_NOFILE, &usual); };
+  RaiseDescriptorLimit();
   return surroundings;
 }
 
@@ -60,10 +58,13 @@ void RunAgentInit(int control) noexcept {
     Fd listener;
     std::optional<agent::Surroundings> surroundings;
     SetUpOrReport(control, [&] {
-      const std::string hostname = LeaveHostAndBecomeRoot(control);
-      Tell(control, Say::kReady, hostname);
+      LeaveHostAndBecomeRoot(control);
+      Tell(control, Say::kReady);
       Message order = Hear(control);  // kPrepare
-      EnterFileTree(hostname);
+      SystemSettings settings;
+      int cpu_class = 0;
+      Decoder(std::string_view(order.bytes).substr(1), "order")(settings, cpu_class);
+      EnterFileTree(settings);
       FilterSystemCalls();
 
       std::vector<Fd>& given = order.descriptors;
@@ -71,12 +72,8 @@ void RunAgentInit(int control) noexcept {
       // Whoever connects is told who listened last, and so learns our pid.
       Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
       given.erase(given.begin());
-      surroundings = SurroundingsOf(std::move(given));
-      surroundings->confine = [cpu_class = static_cast<CpuClass>(order.bytes.at(1)),
-                               first = surroundings->confine] {
-        first();
-        Confine(cpu_class);
-      };
+      surroundings = SurroundingsOf(std::move(given), std::move(settings.ulimits));
+      surroundings->confine = [cpu_class] { Confine(static_cast<CpuClass>(cpu_class)); };
     });
     Tell(control, Say::kReady);
     // They were copies of `control`, which would keep it open.

@@ -2,6 +2,7 @@
 
 #include "launcher/agent/surroundings.h"
 #include "launcher/limits/limits.h"
+#include "launcher/system_settings.h"
 
 namespace dsec {
 
@@ -11,10 +12,9 @@ namespace dsec {
 
 // For its maker, once its root is attached. `cgroup_files` are Cgroup::OpenForAgent().
 void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
-                  CpuClass cpu_class);
+                  const SystemSettings& settings, CpuClass cpu_class);
 
-// For an agent that is in its root. Its commands lose nothing but the agent's higher limit on
-// descriptors.
-agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files);
+// For an agent that is in its root. Its commands are not confined.
+agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files, Ulimits ulimits);
 
 }  // namespace dsec

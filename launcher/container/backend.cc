@@ -12,6 +12,8 @@ namespace {
 
 constexpr Duration kStockExpiry = std::chrono::minutes(10);
 
+constexpr const char* kMovingFiles = "etc";
+
 struct MachineRecord {
   static constexpr ObjectType kType{"cm", "record of a sandbox's container"};
   std::string cell;
@@ -32,10 +34,14 @@ class ContainerBackend::ContainerMachine : public Machine {
       : backend_(backend),
         layers_(spec.environment.layers),
         disk_kind_(std::to_string(spec.limits.disk_bytes)),
+        settings_(spec.system),
         cell_(std::move(cell)),
-        disk_(std::move(disk)) {}
+        disk_(std::move(disk)) {
+    settings_.inherited_files.clear();
+  }
 
   ~ContainerMachine() override {
+    guarded_ = {};
     BestEffort([this] {
       backend_.cells_.cleaners().Run([&disks = backend_.disks_, kind = disk_kind_,
                                       cell = cell_.release(), disk = disk_.release()] {
@@ -57,12 +63,22 @@ class ContainerBackend::ContainerMachine : public Machine {
     options.profile_from = spec.profile_from;
     options.record = spec.record_profile;
     EnvironmentMount mount(options);
-    cell_->Start([&](const Path& place) { mount.AttachAt(place); }, spec.limits, spec.cpu_class,
-                 backend_.switchboard_);
-    lease_ = mount.Release();
+    cell_->Start([&](const Path& place) { mount.AttachAt(place); }, spec.system, spec.limits,
+                 spec.cpu_class, backend_.switchboard_);
+    Serve(mount.Release());
     if (!spec.network.IsNone()) SetNetwork(spec.network);
   }
-  void set_lease(std::string lease) { lease_ = std::move(lease); }
+  // For one that has been started, by us or by an earlier server.
+  void Serve(std::string lease) {
+    lease_ = std::move(lease);
+    if (!disk_ || cell_->ended()) return;
+    guarded_ =
+        backend_.guard_.Watch({disk_->image(), [this] { return cell_->cgroup().UnwrittenBytes(); },
+                               [this](const std::string& reason) {
+                                 agent()->Close(reason);
+                                 cell_->cgroup().KillAll();
+                               }});
+  }
 
   std::string Record() const override {
     return ToHex(Header(MachineRecord::kType) +
@@ -71,17 +87,25 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
   std::shared_ptr<agent::Link> agent() const override { return cell_->agent(); }
 
-  std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const override {
-    return backend_.layers_.CheckReads(lease_, layers_, since_unix_milliseconds);
+  ReadReport CheckReads(const ReadPeriod& period) const override {
+    return backend_.layers_.CheckReads(lease_, layers_, cell_->pid_namespace(), period);
   }
 
-  void CheckNode(const agent::LimitsHit& limits) const override {
-    if (limits.memory && !cell_->cgroup().HasMetMemoryLimit()) {
-      Fail(
-          "the node ran out of memory, and killed a process of a sandbox that was within its "
-          "limit");
-    }
+  std::optional<Duration> TimeStalled() const override {
+    return agent()->lost() ? std::nullopt : cell_->cgroup().TimeStalled();
+  }
+
+  void CheckParts() const override {
     if (disk_) disk_->CheckWrites();
+    cell_->CheckNetwork();
+  }
+
+  bool IsWithinMemoryLimit() const override { return !cell_->cgroup().HasMetMemoryLimit(); }
+
+  std::string Diagnose() const override {
+    // After a reboot it may have no cgroup.
+    if (cell_->pid_namespace() != 0) BestEffort([this] { cell_->cgroup().KillAll(); });
+    return "";
   }
 
   bool paused() const override { return !agent()->lost() && cell_->cgroup().frozen(); }
@@ -102,7 +126,7 @@ class ContainerBackend::ContainerMachine : public Machine {
 
   void SetNetwork(const NetworkPolicy& policy) override {
     if (paused()) Resume();
-    PlaceNameFiles(agent(), cell_->hostname(), cell_->SetNetwork(backend_.networks_, policy));
+    PlaceNameFiles(agent(), settings_, cell_->SetNetwork(backend_.networks_, policy));
   }
 
   void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override {
@@ -115,8 +139,10 @@ class ContainerBackend::ContainerMachine : public Machine {
     // The original waits for one copy, and the others are made from that.
     const Path first = backend_.NewImagePath();
     const Cleanup discard([&] { RemoveTree(first); });
+    MachineSpec copied = spec;
     {
       const Cleanup resume = HoldStill();
+      copied.system.inherited_files = cell_->ReadNetworkFiles();
       disk_->Sync();
       CopyImage(disk_->image(), first);
     }
@@ -126,7 +152,7 @@ class ContainerBackend::ContainerMachine : public Machine {
       Cleanup discard_copy([&] { RemoveTree(image); });
       count == 1 ? rename(first, image) : CopyImage(first, image);
       discard_copy.Cancel();
-      copies[i] = backend_.StartOn(std::make_unique<Disk>(image), spec);
+      copies[i] = backend_.StartOnCopy(image, copied);
     });
     return copies;
   }
@@ -134,6 +160,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   void Export(const Path& directory) override {
     disk_->Sync();
     create_hard_link(disk_->image(), directory / "disk");
+    WriteFile(directory / kMovingFiles, EncodeFields(cell_->ReadNetworkFiles()));
   }
 
   void PublishProfile() override { backend_.layers_.PublishProfile(lease_); }
@@ -159,9 +186,11 @@ class ContainerBackend::ContainerMachine : public Machine {
   ContainerBackend& backend_;
   const std::vector<LayerRef> layers_;
   const std::string disk_kind_;
+  SystemSettings settings_;
   std::unique_ptr<Cell> cell_;
   std::unique_ptr<Disk> disk_;
   std::string lease_;
+  Cleanup guarded_;
 };
 
 ContainerBackend::ContainerBackend(const Path& directory, size_t pool_size, CellPool& cells,
@@ -172,6 +201,7 @@ ContainerBackend::ContainerBackend(const Path& directory, size_t pool_size, Cell
       layers_(layers),
       networks_(networks),
       switchboard_(switchboard),
+      guard_(disk_directory_),
       disks_(pool_size, kStockExpiry) {
   MakeDirectories(disk_directory_, 0700);
 }
@@ -185,7 +215,21 @@ std::unique_ptr<Machine> ContainerBackend::StartOn(std::unique_ptr<Disk> disk,
   return machine;
 }
 
+std::unique_ptr<Machine> ContainerBackend::StartOnCopy(const Path& image, const MachineSpec& spec) {
+  auto disk = std::make_unique<Disk>(image);
+  // That frees what the new overlay needs, even if the original has filled its disk.
+  disk->RemoveWorkDirectories();
+  const bool full = disk->IsFull();
+  try {
+    return StartOn(std::move(disk), spec);
+  } catch (const Error& error) {
+    if (!full || error.kind() != ErrorKind::kFailed) throw;
+    Fail(ErrorKind::kContent, "the sandbox has filled its disk, so no copy of it can start");
+  }
+}
+
 std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
+  CheckUlimitsOnThisMachine(spec.system.ulimits);
   const uint64_t bytes = spec.limits.disk_bytes;
   const auto make = [this, bytes] {
     const Path image = NewImagePath();
@@ -205,6 +249,7 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
   const auto found = DecodeFields<MachineRecord>(
       AfterHeader(MachineRecord::kType, FromHex(record).value_or("")), MachineRecord::kType.name);
   std::unique_ptr<Cell> cell = cells_.Adopt(found.cell);
+  cell->ExpectNetwork(spec.network);
   // With no journal, a disk that was not unmounted cannot be trusted. One that was may be
   // committed.
   std::unique_ptr<Disk> disk;
@@ -214,7 +259,7 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
     adopted_images_.insert(found.image);
   }
   auto machine = std::make_unique<ContainerMachine>(*this, std::move(cell), std::move(disk), spec);
-  machine->set_lease(found.lease);
+  machine->Serve(found.lease);
   return machine;
 }
 
@@ -222,7 +267,10 @@ std::unique_ptr<Machine> ContainerBackend::Import(const std::string& /*record*/,
                                                   const Path& directory, const MachineSpec& spec) {
   const Path image = NewImagePath();
   rename(directory / "disk", image);
-  std::unique_ptr<Machine> machine = StartOn(std::make_unique<Disk>(image), spec);
+  MachineSpec moved = spec;
+  if (const auto files = ReadFileIfExists(directory / kMovingFiles))
+    moved.system.inherited_files = DecodeFields<NetworkFiles>(*files, "sandbox's own files");
+  std::unique_ptr<Machine> machine = StartOnCopy(image, moved);
   machine->Pause();
   return machine;
 }

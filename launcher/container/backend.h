@@ -5,6 +5,7 @@
 #include "launcher/backend.h"
 #include "launcher/container/cell_pool.h"
 #include "launcher/limits/disk.h"
+#include "launcher/limits/disk_guard.h"
 #include "launcher/node_layers.h"
 
 namespace dsec {
@@ -28,6 +29,7 @@ class ContainerBackend : public Backend {
   class ContainerMachine;
 
   std::unique_ptr<Machine> StartOn(std::unique_ptr<Disk> disk, const MachineSpec& spec);
+  std::unique_ptr<Machine> StartOnCopy(const Path& image, const MachineSpec& spec);
   Path NewImagePath() const;
 
   const Path disk_directory_;
@@ -36,6 +38,7 @@ class ContainerBackend : public Backend {
   Networks& networks_;
   agent::Switchboard& switchboard_;
   std::set<std::string> adopted_images_;
+  DiskGuard guard_;
   Stock<Disk> disks_;
 };
 

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/socket.h"
 #include "fs/environment_mount.h"
+#include "launcher/limits/cgroup_tree.h"
 
 namespace dsec {
 
@@ -17,13 +18,14 @@ struct BareContainer {
   // Ours, but private. Init starts there, and later takes a copy, in which the kernel locks flags
   // such as nodev against it.
   Fd staging_namespace;
+  uid_t root_uid = 0;  // On the host.
 
   // How the root tree must show its owners.
   OwnerMapping owners() const;
 
   // `attach` must mount a writable, nodev tree on the directory that it is given. It runs on
   // another thread, in a mount namespace that hides /dev.
-  void AttachRoot(const std::function<void(const Path&)>& attach);
+  void AttachRoot(const std::function<void(const Path&)>& attach, const CgroupView& cgroups);
 
   // Waits for Say::kReady. Throws what init says instead.
   Message AwaitReady() const;

@@ -8,6 +8,9 @@
 
 #include <csignal>
 
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/statfs.h>
 #include "base/files.h"
 #include "base/text.h"
 #include "launcher/agent/task.h"
@@ -27,8 +30,8 @@ constexpr std::string_view kMarkOfPolicy = "\t# allowlist";
 struct Record {
   static constexpr ObjectType kType{"ce", "record of a container"};
   CgroupPaths cgroup;
-  std::string hostname;
-  static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.hostname); }
+  std::string unused;
+  static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.unused); }
 };
 
 // The sandbox's /etc/hosts without the lines of an earlier policy, if it can be read.
@@ -59,9 +62,10 @@ Cell::Cell(Path directory, const CgroupPaths& cgroup, Spawner& spawner, const Li
   Spawner::Spawned spawned = spawner.Spawn();
   bare_ = std::move(spawned.bare);
   pid_ = spawned.pid;
-  hostname_ = bare_.AwaitReady().bytes.substr(1);
+  bare_.AwaitReady();
+  pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
   MakeDirectories(directory_, 0700);
-  WriteFile(directory_ / "record", EncodeSealed(Record{cgroup, hostname_}));
+  WriteFile(directory_ / "record", EncodeSealed(Record{cgroup}));
   listener_ = ListenAt(directory_ / "socket");
   cgroup_.emplace(cgroup).Make(kFirstHostId);
   cgroup_->SetLimits(limits, CpuClass::kBestEffort);
@@ -70,18 +74,16 @@ Cell::Cell(Path directory, const CgroupPaths& cgroup, Spawner& spawner, const Li
 Cell::Cell(Path directory, agent::Switchboard& switchboard)
     : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
   // After a power cut the record may be anything, and there is no cgroup left.
-  BestEffort([this] {
-    auto record = DecodeSealed<Record>(ReadFile(directory_ / "record"));
-    cgroup_.emplace(std::move(record.cgroup));
-    hostname_ = std::move(record.hostname);
-  });
+  BestEffort(
+      [this] { cgroup_.emplace(DecodeSealed<Record>(ReadFile(directory_ / "record")).cgroup); });
   Fd connection = ConnectTo(directory_ / "socket");
   ucred peer{};
   socklen_t size = sizeof peer;
   const bool alive = connection && cgroup_ &&
                      getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-                     peer.uid == kFirstHostId &&
+                     peer.gid == kFirstHostId &&
                      BestEffort([&] { bare_.process = OpenPidFd(pid_ = peer.pid); });
+  if (alive) pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
   link_ = switchboard.Connect(alive ? std::move(connection) : MakeSocketPair().first);
   if (!alive) link_->Close("the sandbox ended while no server was running");
 }
@@ -95,10 +97,12 @@ bool Cell::ended() const {
   return !bare_.process || poll(&process, 1, 0) != 0;
 }
 
-void Cell::Start(const std::function<void(const Path&)>& attach_root, const Limits& limits,
-                 CpuClass cpu_class, agent::Switchboard& switchboard) {
-  bare_.AttachRoot(attach_root);
-  PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), cpu_class);
+void Cell::Start(const std::function<void(const Path&)>& attach_root,
+                 const SystemSettings& settings, const Limits& limits, CpuClass cpu_class,
+                 agent::Switchboard& switchboard) {
+  bare_.AttachRoot(attach_root, cgroup_->paths().View());
+  PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), settings.Named(),
+               cpu_class);
 
   // While init mounts.
   listener_.Reset();
@@ -120,12 +124,42 @@ Fd Cell::OpenRoot() const {
   return root;
 }
 
+NetworkFiles Cell::ReadNetworkFiles() const {
+  NetworkFiles files;
+  for (const auto& usual : SystemSettings().Files()) {
+    // It may have made anything of its /etc.
+    BestEffort([&] {
+      const open_how how{.flags = O_PATH | O_CLOEXEC,
+                         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+      const Fd found(static_cast<int>(syscall(SYS_openat2, OpenRoot().get(),
+                                              ("/etc/" + usual.first).c_str(), &how, sizeof how)));
+      struct statfs filesystem{};
+      if (fstatfs(found.get(), &filesystem) != 0 || filesystem.f_type != TMPFS_MAGIC ||
+          !is_regular_file(PathOfFd(found.get()))) {
+        return;
+      }
+      std::string content = ReadFile(PathOfFd(found.get()), kMostHostsBytes);
+      files[usual.first] = std::move(content);
+    });
+  }
+  return files;
+}
+
 NameFiles Cell::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
-  return networks.Apply({bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"},
-                        policy);
+  NameFiles names = networks.Apply(
+      {bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
+  ExpectNetwork(policy);
+  return names;
+}
+
+void Cell::CheckNetwork() const {
+  // In this order, since the network also ends with the container.
+  if (needs_network_ && !cgroup_->HasNetwork() && needs_network_)
+    Fail("the process that carried the sandbox's network, slirp4netns, has ended");
 }
 
 void Cell::Kill() {
+  needs_network_ = false;
   if (link_) link_->Close("the sandbox was removed");
   bare_.staging_namespace.Reset();
   const Fd process = std::move(bare_.process);
@@ -135,9 +169,9 @@ void Cell::Kill() {
   TEMP_FAILURE_RETRY(poll(&ended, 1, kKillPatienceMilliseconds));
 }
 
-void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string& hostname,
+void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const SystemSettings& settings,
                     const NameFiles& names, const std::function<void()>& while_waiting) {
-  std::map<std::string, std::string> files = NetworkFiles(hostname);
+  NetworkFiles files = settings.Files();
   if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
   std::string hosts = ReadOwnHosts(link, while_waiting).value_or(files["hosts"]);
   for (const std::string_view line : Split(names.hosts, '\n')) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include <atomic>
 #include "base/cleanup.h"
 #include "launcher/backend.h"
 #include "launcher/container/spawner.h"
@@ -26,20 +27,26 @@ class Cell {
   bool ended() const;
 
   // Makes the container whole. `attach_root` is as for BareContainer::AttachRoot().
-  void Start(const std::function<void(const Path&)>& attach_root, const Limits& limits,
-             CpuClass cpu_class, agent::Switchboard& switchboard);
+  void Start(const std::function<void(const Path&)>& attach_root, const SystemSettings& settings,
+             const Limits& limits, CpuClass cpu_class, agent::Switchboard& switchboard);
 
   const std::shared_ptr<agent::Link>& agent() const { return link_; }
   const Cgroup& cgroup() const { return *cgroup_; }
 
-  const std::string& hostname() const { return hostname_; }
+  uint64_t pid_namespace() const { return pid_namespace_; }
   // Nothing in it can be trusted.
   Fd OpenRoot() const;
+  // Those that are still mounted in its /etc.
+  NetworkFiles ReadNetworkFiles() const;
 
   void SetLimits(const Limits& limits, CpuClass cpu_class) {
     cgroup_->SetLimits(limits, cpu_class);
   }
   NameFiles SetNetwork(Networks& networks, const NetworkPolicy& policy);
+  // For one that an earlier server gave that policy.
+  void ExpectNetwork(const NetworkPolicy& policy) { needs_network_ = !policy.IsNone(); }
+  // Throws if it should have a network, and that has died. Safe for concurrent use.
+  void CheckNetwork() const;
   // Returns when nothing in it runs.
   void Kill();
 
@@ -47,8 +54,9 @@ class Cell {
   const Path directory_;
   Cleanup remove_directory_;
   std::optional<Cgroup> cgroup_;
-  std::string hostname_;
   pid_t pid_ = 0;
+  uint64_t pid_namespace_ = 0;
+  std::atomic<bool> needs_network_ = false;
   BareContainer bare_;
   Fd listener_;
   std::shared_ptr<agent::Link> link_;
@@ -56,7 +64,7 @@ class Cell {
 
 // Rewrites a sandbox's /etc/resolv.conf, and our lines of its /etc/hosts, unless it has wrecked its
 // /etc.
-void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const std::string& hostname,
+void PlaceNameFiles(const std::shared_ptr<agent::Link>& link, const SystemSettings& settings,
                     const NameFiles& names, const std::function<void()>& while_waiting = nullptr);
 
 }  // namespace dsec

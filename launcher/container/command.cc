@@ -4,14 +4,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <poll.h>
 #include "launcher/agent/execute.h"
 #include "launcher/container/confine.h"
 #include "launcher/container/protocol.h"
 
 namespace dsec {
 
-PreparedCommand::PreparedCommand(ProcessSpec process)
-    : process_(std::move(process)), account_(LookUpAccount(process_.user)) {
+PreparedCommand::PreparedCommand(ProcessSpec process, Ulimits ulimits)
+    : process_(std::move(process)),
+      ulimits_(std::move(ulimits)),
+      account_(LookUpAccount(process_.user)) {
   for (const id_t id : {account_.uid, account_.groups.back()}) {
     if (id >= kIdCount) Fail("a sandbox has no id {}; choose one below {}", id, kIdCount);
   }
@@ -30,6 +33,7 @@ void PreparedCommand::MakePipes() {
     Check(fchmod(pipe.read_end.get(), 0666), "cannot open a pipe to all users");
     const bool inward = number == STDIN_FILENO;
     streams_[number] = std::move(inward ? pipe.read_end : pipe.write_end);
+    if (!inward) outputs_.push_back(Open(PathOfFd(pipe.read_end.get()), O_PATH));
     outer_ends_.push_back(std::move(inward ? pipe.write_end : pipe.read_end));
   };
   connect(STDOUT_FILENO);
@@ -49,8 +53,7 @@ void PreparedCommand::MakeTerminal() {
   Fd master = Open("/dev/ptmx", O_RDWR | O_NOCTTY);
   Check(unlockpt(master.get()), "cannot unlock a terminal");
   for (Fd& stream : streams_) stream = Open("/dev/pts/0", O_RDWR | O_NOCTTY);
-  if (chown("/dev/pts/0", account_.uid, -1) != 0 || chmod("/dev/pts/0", 0666) != 0 ||
-      symlink("pts/0", "/dev/console") != 0) {
+  if (chown("/dev/pts/0", account_.uid, -1) != 0 || chmod("/dev/pts/0", 0666) != 0) {
     FailErrno("cannot hand the terminal over");
   }
   if (process_.has_input) outer_ends_.push_back(Duplicate(master.get()));
@@ -72,6 +75,7 @@ void PreparedCommand::TakeStreamsAndUser() const {
   if (process_.streams == StreamLayout::kTerminal) {
     Check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
   }
+  ApplyUlimits(ulimits_);
   BecomeUser(account_);
 }
 
@@ -95,6 +99,17 @@ pid_t PreparedCommand::Start(int control) {
     for (Fd& stream : streams_) stream.Reset();
   }
   return pid;
+}
+
+void PreparedCommand::AwaitLateOutput() const {
+  const Clock::time_point deadline = Clock::now() + kLateOutputPatience;
+  for (const Fd& output : outputs_) {
+    // Held any earlier, a reading end would keep SIGPIPE from the command.
+    const Fd pipe(open(PathOfFd(output.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    pollfd has_no_writer{pipe.get()};
+    const Duration left = std::chrono::ceil<Duration>(deadline - Clock::now());
+    if (pipe && left > Duration(0)) poll(&has_no_writer, 1, static_cast<int>(left.count()));
+  }
 }
 
 }  // namespace dsec

@@ -31,9 +31,9 @@ Container::Container() {
 }
 
 CommandStreams Container::Prepare(const std::function<void(const Path&)>& attach_root,
-                                  const ProcessSpec& process) {
-  bare_.AttachRoot(attach_root);
-  Tell(bare_.control.get(), Say::kPrepare, EncodeFields(process));
+                                  const ProcessSpec& process, const SystemSettings& settings) {
+  bare_.AttachRoot(attach_root, ViewOfOwnCgroup());
+  Tell(bare_.control.get(), Say::kPrepare, EncodeFields(settings.Named()) + EncodeFields(process));
   bare_.staging_namespace.Reset();
 
   std::vector<Fd> ends = bare_.AwaitReady().descriptors;

@@ -6,6 +6,7 @@
 
 #include "launcher/container/bare_container.h"
 #include "launcher/process_spec.h"
+#include "launcher/system_settings.h"
 
 namespace dsec {
 
@@ -39,7 +40,7 @@ class Container {
   // Sets everything up short of running the command. `attach_root` is as for
   // BareContainer::AttachRoot().
   CommandStreams Prepare(const std::function<void(const Path&)>& attach_root,
-                         const ProcessSpec& process);
+                         const ProcessSpec& process, const SystemSettings& settings = {});
   void Start();
 
   // Signals the command, or its process group.

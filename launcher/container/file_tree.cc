@@ -64,6 +64,12 @@ void Cover(const Path& target, const Fd& detached) {
         "cannot mount on the sandbox's {}", target.native());
 }
 
+void MakeReadOnly(const Fd& detached) {
+  mount_attr change{.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
+  Check(mount_setattr(detached.get(), "", AT_EMPTY_PATH, &change, sizeof change),
+        "cannot make the sandbox's cgroup read-only");
+}
+
 // The type of what is at `path` itself, or 0 if nothing is.
 mode_t TypeAt(const Path& path) {
   struct stat status{};
@@ -124,13 +130,13 @@ void PivotTo(const Path& tree) {
   }
 }
 
-void FurnishDev() {
+void FurnishDev(uint64_t shm_bytes) {
   for (const auto& [link, target] : kDeviceLinks) {
     if (symlink(target, link) != 0 && errno != EEXIST) FailErrno("cannot make {}", link);
   }
   MountNew("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
            fmt::format("newinstance,ptmxmode=0666,mode=0620,gid=5,max={}", agent::kMostTerminals));
-  MountNew("tmpfs", "/dev/shm", kPlainData, "mode=1777,size=64m");
+  MountNew("tmpfs", "/dev/shm", kPlainData, fmt::format("mode=1777,size={}", shm_bytes));
   MountNew("mqueue", "/dev/mqueue", kPlainData);
 }
 
@@ -167,35 +173,20 @@ void HideKernelInterfaces() {
 
 }  // namespace
 
-std::map<std::string, std::string> NetworkFiles(const std::string& hostname) {
-  return {
-      {"hostname", hostname + "\n"},
-      {"hosts", fmt::format("127.0.0.1\tlocalhost\n"
-                            "::1\tlocalhost ip6-localhost ip6-loopback\n"
-                            "fe00::\tip6-localnet\n"
-                            "ff00::\tip6-mcastprefix\n"
-                            "ff02::1\tip6-allnodes\n"
-                            "ff02::2\tip6-allrouters\n"
-                            "127.0.1.1\t{}\n",
-                            hostname)},
-      {"resolv.conf", "# This sandbox has no network.\n"},
-  };
-}
-
 Path StagedRoot() { return kStage / "root"; }
 
-void StageFileTree() {
+void StageFileTree(uid_t root_uid) {
   // Devices work only on a filesystem that the host's root mounted.
   Mount("tmpfs", kStage, "tmpfs", MS_NOSUID,
-        fmt::format("mode=755,size=64m,uid={0},gid={0}", kFirstHostId))
+        fmt::format("mode=755,size=64m,uid={},gid={}", root_uid, kFirstHostId))
       .Release();
-  const auto hand_over = [](int made, const Path& path, mode_t mode) {
-    if (made != 0 || chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 ||
+  const auto hand_over = [&](int made, const Path& path, mode_t mode) {
+    if (made != 0 || chown(path.c_str(), root_uid, kFirstHostId) != 0 ||
         chmod(path.c_str(), mode) != 0) {
       FailErrno("cannot make the sandbox's {}", path.filename().native());
     }
   };
-  for (const Path& path : {kStage / "dev", StagedRoot()}) {
+  for (const Path& path : {kStage / "dev", kStage / "cgroup", StagedRoot()}) {
     hand_over(mkdir(path.c_str(), 0), path, 0755);
   }
   for (const Device& device : kDevices) {
@@ -208,11 +199,22 @@ void StageFileTree() {
   MountNew("sysfs", kStage / "whole-sys", kPlainData);
 }
 
-void EnterTree(const Path& tree, const Path& stage, const std::string& hostname) {
+void StageCgroups(const std::map<std::string, Fd>& mounts) {
+  for (const auto& [name, mount] : mounts) {
+    const Path place = kStage / "cgroup" / name;
+    if (!name.empty()) Check(mkdir(place.c_str(), 0755), "cannot make {}", place.native());
+    MakeReadOnly(mount);
+    AttachMount(mount.get(), place);
+  }
+}
+
+void EnterTree(const Path& tree, const Path& stage, const SystemSettings& settings) {
+  const std::string& hostname = settings.hostname;
+  Check(sethostname(hostname.data(), hostname.size()), "cannot set the sandbox's hostname");
   std::map<std::string, Fd> directories;
   for (const char* name : {"dev", "proc", "sys"}) directories[name] = CloneMount(stage / name);
   std::map<std::string, Fd> files;
-  for (const auto& [name, content] : NetworkFiles(hostname)) {
+  for (const auto& [name, content] : settings.Files()) {
     WriteFile(stage / name, content);
     files[name] = CloneMount(stage / name);
   }
@@ -221,14 +223,19 @@ void EnterTree(const Path& tree, const Path& stage, const std::string& hostname)
   // Before /proc, whose links lead to open files wherever they are.
   PlaceNetworkFiles(files);
   for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
-  FurnishDev();
+  FurnishDev(settings.shm_bytes);
 }
 
-void EnterFileTree(const std::string& hostname) {
+void EnterFileTree(const SystemSettings& settings) {
   Check(unshare(CLONE_NEWNS), "cannot make the sandbox's mount namespace");
   MountNew("proc", kStage / "proc", kPlainData);
   MountNew("sysfs", kStage / "sys", MS_RDONLY | kPlainData);
-  EnterTree(StagedRoot(), kStage, hostname);
+  const Fd cgroups(Check(open_tree(AT_FDCWD, (kStage / "cgroup").c_str(),
+                                   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE),
+                         "cannot show the sandbox its cgroup"));
+  MakeReadOnly(cgroups);
+  EnterTree(StagedRoot(), kStage, settings);
+  Cover("/sys/fs/cgroup", cgroups);
   // A user namespace of its own would give a command every capability again. This limit is the
   // container's own, and only a capability that commands lack could raise it.
   WriteFile("/proc/sys/user/max_user_namespaces", "0");
@@ -238,7 +245,7 @@ void EnterFileTree(const std::string& hostname) {
 
 std::vector<std::string> MountPointsIn(const Path& upper) {
   std::vector<std::string> paths = {"/dev", "/proc", "/sys"};
-  const std::map<std::string, std::string> files = NetworkFiles("");
+  const NetworkFiles files = SystemSettings().Files();
   struct stat etc{};
   if (lstat((upper / "etc").c_str(), &etc) == 0 && etc.st_mode == (S_IFDIR | 0755) &&
       etc.st_mtime == 0 && etc.st_uid == 0 && ListDirectory(upper / "etc").size() == files.size() &&

@@ -9,23 +9,23 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "launcher/system_settings.h"
 
 namespace dsec {
 
 // The part that needs the host's root. Call it in a private mount namespace.
-void StageFileTree();
+void StageFileTree(uid_t root_uid);
+// Detached mounts of the directories of a CgroupView.
+void StageCgroups(const std::map<std::string, Fd>& mounts);
 // Where the image must then be mounted.
 Path StagedRoot();
 
 // The rest, for the container's root in that same mount namespace. It leaves for one of its own.
-void EnterFileTree(const std::string& hostname);
+void EnterFileTree(const SystemSettings& settings);
 
 // The part of that which confines nothing. `stage` has the mounts dev, proc and sys, and room for
-// the network's files.
-void EnterTree(const Path& tree, const Path& stage, const std::string& hostname);
-
-// The content of the files in /etc that the container has of its own, by name.
-std::map<std::string, std::string> NetworkFiles(const std::string& hostname);
+// the network's files. It also sets the hostname.
+void EnterTree(const Path& tree, const Path& stage, const SystemSettings& settings);
 
 // The paths in `upper`, a container's writable layer, that exist only because of the above.
 std::vector<std::string> MountPointsIn(const Path& upper);

@@ -47,15 +47,18 @@ int AwaitCommand(int control, pid_t command) {
 }
 
 PreparedCommand Build(int control) {
-  const std::string hostname = LeaveHostAndBecomeRoot(control);
+  LeaveHostAndBecomeRoot(control);
   // If our parent has died already, `control` tells.
   Check(prctl(PR_SET_PDEATHSIG, SIGKILL), "cannot tie the sandbox to its parent");
   HideHostsCgroups();
-  auto process = DecodeFields<ProcessSpec>(Hear(control).bytes.substr(1), "command");  // kPrepare
-  process.variables.try_emplace("HOSTNAME", hostname);
-  EnterFileTree(hostname);
+  const std::string order = Hear(control).bytes.substr(1);  // kPrepare
+  SystemSettings settings;
+  ProcessSpec process;
+  Decoder(order, "command")(settings, process);
+  process.variables.try_emplace("HOSTNAME", settings.hostname);
+  EnterFileTree(settings);
   FilterSystemCalls();
-  return PreparedCommand(std::move(process));
+  return {std::move(process), std::move(settings.ulimits)};
 }
 
 }  // namespace
@@ -69,6 +72,7 @@ void RunInit(int control) noexcept {
       Tell(control, Say::kReady, {}, command->outer_ends());
       Hear(control);  // kStart
       status = AwaitCommand(control, command->Start(control));
+      command->AwaitLateOutput();
     } catch (const std::exception& error) {
       Tell(control, Say::kFailure, error.what());
     }

@@ -14,6 +14,7 @@
 #include <csignal>
 #include <cstring>
 
+#include <sys/personality.h>
 #include "base/error.h"
 #include "base/files.h"
 #include "launcher/container/protocol.h"
@@ -54,15 +55,16 @@ void LeaveHost(int control) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   umask(022);
+  personality(PER_LINUX);
   HideCommandLine();
 }
 
-void MakeNamespaces(const std::string& hostname) {
+void MakeNamespaces() {
   if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) != 0) {
     if (errno == ENOSPC) Fail("no more namespaces are allowed; raise the user.max_* sysctls");
     FailErrno("cannot make the sandbox's namespaces");
   }
-  NameHostAndRaiseLoopback(hostname);
+  RaiseLoopback();
 }
 
 // Until now we were the host's root, without its capabilities.
@@ -76,17 +78,14 @@ void BecomeContainersRoot() {
 
 }  // namespace
 
-std::string LeaveHostAndBecomeRoot(int control) {
+void LeaveHostAndBecomeRoot(int control) {
   LeaveHost(control);
-  std::string hostname = RandomHex(6);
-  MakeNamespaces(hostname);
+  MakeNamespaces();
   Hear(control);  // kMapped
   BecomeContainersRoot();
-  return hostname;
 }
 
-void NameHostAndRaiseLoopback(const std::string& hostname) {
-  Check(sethostname(hostname.data(), hostname.size()), "cannot set the sandbox's hostname");
+void RaiseLoopback() {
   const Fd handle(Check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
   ifreq loopback{.ifr_ifrn = {"lo"}};
   loopback.ifr_flags = IFF_UP;

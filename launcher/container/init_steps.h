@@ -9,10 +9,10 @@
 namespace dsec {
 
 // Drops all that came from the host, makes the other namespaces, and waits for its ids. From then
-// on nothing inside can signal it, trace it or open what it holds. Returns its hostname.
-std::string LeaveHostAndBecomeRoot(int control);
+// on nothing inside can signal it, trace it or open what it holds.
+void LeaveHostAndBecomeRoot(int control);
 
-void NameHostAndRaiseLoopback(const std::string& hostname);
+void RaiseLoopback();
 
 // Makes the caller's cgroup the top one that it sees.
 void HideHostsCgroups();

@@ -1,7 +1,6 @@
 #include "launcher/container/spawner.h"
 
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,7 +32,7 @@ void LeaveHostsMounts() {
 
 void SpawnOne() {
   auto [bare, init] = StartBareContainer(RunAgentInit, kCgroup, SIGCHLD);
-  Tell(kRequests, Say::kReady, std::to_string(init.Release()),
+  Tell(kRequests, Say::kReady, fmt::format("{} {}", init.Release(), bare.root_uid),
        {bare.control.get(), bare.process.get(), bare.user_namespace.get(),
         bare.staging_namespace.get()});
 }
@@ -58,17 +57,14 @@ Spawner::Spawned Spawner::Spawn() {
   if (Is(reply, Say::kFailure)) Fail("{}", reply->bytes.substr(1));
   if (!Is(reply, Say::kReady)) Fail(ErrorKind::kUnavailable, "{} has ended", program_.native());
   std::vector<Fd>& fds = reply->descriptors;
-  return {{std::move(fds.at(0)), std::move(fds.at(1)), std::move(fds.at(2)), std::move(fds.at(3))},
+  const auto root_uid = static_cast<uid_t>(std::stoul(reply->bytes.substr(reply->bytes.find(' '))));
+  return {{std::move(fds.at(0)), std::move(fds.at(1)), std::move(fds.at(2)), std::move(fds.at(3)),
+           root_uid},
           std::stoi(reply->bytes.substr(1))};
 }
 
 void RunSpawner() {
   std::signal(SIGCHLD, SIG_IGN);
-  // The server raises its own limit, and select() in a command would fail above this.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::min<rlim_t>(files.rlim_cur, 1024);
-  setrlimit(RLIMIT_NOFILE, &files);
   for (bool first = true; ReceiveMessage(kRequests); first = false) {
     try {
       if (first) LeaveHostsMounts();

@@ -8,6 +8,8 @@ namespace {
 
 constexpr Duration kSettleInterval{500};
 constexpr size_t kMaxTargets = 3;
+// A parcel has a sandbox's disk and log. No project can have this name, so none can start it.
+constexpr const char* kNoProjects = "--project=(moving)";
 
 LayerRef ParcelOf(const Move& move) { return LayerRef::ParseTag("snapshot/moving:" + move.id); }
 
@@ -98,7 +100,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
   try {
     sandbox.BeginMove(move, parcel.path());
     const LayerRef layer =
-        PublishLayer(context_.layers.usual(), "build", ParcelOf(move), {parcel.path()});
+        BuildLayer(context_.layers.usual(), ParcelOf(move), {parcel.path(), kNoProjects});
     was_sent = true;
     target.Call("receive",
                 {{"id", sandbox.spec().id},

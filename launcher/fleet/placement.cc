@@ -32,7 +32,7 @@ SandboxSpec ReadSpec(Request& request) {
 }
 
 void ReplyWithEarlier(const Request& request, const SandboxSpec& asked, const Json& earlier) {
-  RequireSameKind(asked, ReadDescription(earlier));
+  RequireSameOptions(asked, ReadDescription(earlier));
   request.Reply(earlier);
 }
 

@@ -3,7 +3,6 @@
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "base/files.h"
 #include "base/mount.h"
 #include "base/units.h"
+#include "launcher/ulimits.h"
 
 namespace dsec::guest {
 namespace {
@@ -57,8 +57,7 @@ Fd SetUpMachine() {
   MountNew("cgroup2", "/sys/fs/cgroup");
   // As in a container, the limit is on the memory that is used, and not on what is asked for.
   WriteFile("/proc/sys/vm/overcommit_memory", "1");
-  const rlimit descriptors{1024, 1 << 20};
-  setrlimit(RLIMIT_NOFILE, &descriptors);
+  WidenOwnUlimits();
   Fd first = Open("/proc/self/ns/mnt", O_RDONLY);
   EnterPrivateMountNamespace();
   return first;

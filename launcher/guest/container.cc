@@ -10,14 +10,15 @@ namespace dsec::guest {
 
 Workload StartContainer(const Start& start, AgentPlace place, int agents) {
   auto [bare, init] = StartBareContainer(RunAgentInit, agents, SIGCHLD);
-  Workload workload{.hostname = bare.AwaitReady().bytes.substr(1)};
+  bare.AwaitReady();
   const Fd root = MountRoot(start, bare.owners());
-  bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); });
-  PrepareAgent(bare.control.get(), place.listener.get(), place.cgroup.OpenForAgent(),
+  bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); },
+                  place.cgroup.paths().View());
+  PrepareAgent(bare.control.get(), place.listener.get(), place.cgroup.OpenForAgent(), start.system,
                start.latency_class ? CpuClass::kLatency : CpuClass::kBestEffort);
   bare.AwaitReady();
   init.Release();
-  workload.agent = std::move(bare.control);
+  Workload workload{std::move(bare.control)};
   workload.processes.push_back(std::move(bare.process));
   return workload;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "launcher/agent/protocol.h"
+#include "launcher/system_settings.h"
 #include "layerstore/merge.h"
 
 namespace dsec::guest {
@@ -38,10 +39,11 @@ struct Wake {
   static void Fields(auto& self, auto& visit) { visit(self.unix_nanoseconds, self.seed); }
 };
 
-// Mounts the root, and starts the agent. Replies with the hostname.
+// Mounts the root, and starts the agent. Only a guest of this release gets it.
 struct Start {
   static constexpr ObjectType kType{"gs", "order to start a sandbox"};
-  using Reply = std::string;
+  using Reply = Nothing;
+
   // By their PCI addresses.
   std::string disk;
   std::vector<std::string> layers;  // Bottom first.
@@ -54,9 +56,10 @@ struct Start {
   uint64_t millicores = 0;
   uint64_t pids = 0;
   bool reclaims = false;
+  SystemSettings system;
   static void Fields(auto& self, auto& visit) {
     visit(self.disk, self.layers, self.dax, self.directories, self.whole_system, self.latency_class,
-          self.memory_bytes, self.millicores, self.pids, self.reclaims);
+          self.memory_bytes, self.millicores, self.pids, self.reclaims, self.system);
   }
 };
 

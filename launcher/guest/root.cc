@@ -99,7 +99,8 @@ std::string Packer::Read() {
   std::string part(agent::kPieceBytes, '\0');
   part.resize(ReadUpTo(tar_.get(), part, "the writable layer"));
   if (part.empty() && writer_.Wait() != 0) {
-    Fail("cannot pack the writable layer: {}", ReadToEnd(errors_.get(), "a pipe"));
+    Fail(ErrorKind::kContent, "cannot pack what the sandbox wrote: {}",
+         ReadToEnd(errors_.get(), "a pipe"));
   }
   return part;
 }

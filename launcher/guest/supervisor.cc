@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/reboot.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include <thread>
 
+#include <sys/ioctl.h>
 #include "base/error.h"
 #include "base/files.h"
 #include "base/socket.h"
@@ -113,7 +113,7 @@ class Supervisor {
     return {};
   }
 
-  std::string Handle(const Start& start) {
+  Nothing Handle(const Start& start) {
     commands_.SetLimits(
         {start.memory_bytes, static_cast<double>(start.millicores) / 1000, start.pids},
         CpuClass::kLatency);
@@ -129,7 +129,7 @@ class Supervisor {
       workload_ = StartContainer(start, std::move(place), cgroups_.agents());
     }
     agent_.emplace(std::move(workload_.agent));
-    return workload_.hostname;
+    return {};
   }
 
   Nothing Handle(const ConnectNetwork& /*order*/) {
@@ -191,10 +191,15 @@ void RunSupervisor() noexcept {
     supervisor.emplace().Run();
   } catch (const std::exception& error) {
     // Init may have hung up on our console.
-    const Fd console(open("/dev/console", O_WRONLY | O_NOCTTY | O_CLOEXEC));
+    const Fd console(open("/dev/console", O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
     const int out = console ? console.get() : STDERR_FILENO;
     dprintf(out, "dsec-agent: %s\n", error.what());
-    tcdrain(out);
+    // A getty that takes the console meanwhile would keep tcdrain() waiting.
+    int unsent = 0;
+    for (int look = 0; look < kLooksBeforeGivingUp && ioctl(out, TIOCOUTQ, &unsent) == 0; ++look) {
+      std::this_thread::sleep_for(kLookForNode);
+      if (unsent == 0) break;
+    }
   }
   reboot(RB_AUTOBOOT);
   _exit(1);

@@ -55,7 +55,7 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
 
 // Says kReady once it has its root, with the name of what it is about to run.
 [[noreturn]] void BecomeInit(int control, int root, int mounts,
-                             const std::string& hostname) noexcept {
+                             const SystemSettings& settings) noexcept {
   std::error_code absent;
   SetUpOrReport(control, [&] {
     Check(setns(mounts, CLONE_NEWNS), "cannot enter the first mount namespace");
@@ -63,7 +63,7 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
     MakeDirectories("/system");
     AttachMount(root, "/system");
     // The kernel's helpers come along, so it can load modules as it needs them.
-    EnterTree("/system", "/", hostname);
+    EnterTree("/system", "/", settings);
     Mount("cgroup2", "/sys/fs/cgroup", "cgroup2").Release();
     Tell(control, Say::kReady, std::filesystem::canonical(kInit, absent).filename().native());
   });
@@ -76,12 +76,25 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
   _exit(1);
 }
 
-[[noreturn]] void BecomeAgent(Fd connection, AgentPlace place, const Fd& init) noexcept {
+// Commands see the whole tree of cgroups here, and look for their limits in their own.
+std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
+  WriteFile(cgroup / "cgroup.subtree_control", "+cpu +memory");
+  return {{"cpu.max", ReadFile(cgroup / "cpu.max")},
+          {"memory.max", ReadFile(cgroup / "memory.max")}};
+}
+
+[[noreturn]] void BecomeAgent(Fd connection, AgentPlace place, const Ulimits& ulimits,
+                              const std::map<std::string, std::string>& job_limits,
+                              const Fd& init) noexcept {
   try {
     std::vector<Fd> cgroup_files = place.cgroup.OpenForAgent();
+    // The system's own has other numbers for its processes than we have.
+    Fd processes = Open("/proc", O_PATH | O_DIRECTORY);
     Check(setns(init.get(), CLONE_NEWNS | CLONE_NEWPID), "cannot join the system");
-    agent::Serve(SurroundingsOf(std::move(cgroup_files)), std::move(connection),
-                 std::move(place.listener));
+    agent::Surroundings surroundings = SurroundingsOf(std::move(cgroup_files), ulimits);
+    surroundings.job_limits = job_limits;
+    surroundings.processes = std::move(processes);
+    agent::Serve(surroundings, std::move(connection), std::move(place.listener));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
   }
@@ -91,13 +104,15 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
 }  // namespace
 
 Workload StartSystem(const Start& start, AgentPlace place, int system, int first_mounts) {
-  Workload workload{.hostname = RandomHex(6)};
-  NameHostAndRaiseLoopback(workload.hostname);
+  Workload workload;
+  RaiseLoopback();
+  // First, since systemd turns off the controllers that nobody hands down.
+  const auto job_limits = LimitsForEachJob(place.cgroup.paths().unified);
   const Fd root = MountRoot(start, std::nullopt);
   const Fd notices = ListenToSystemd();
   auto [control, theirs] = MakeSocketPair();
   const pid_t init = Check(ForkInto(system, CLONE_NEWPID), "cannot start {}", kInit);
-  if (init == 0) BecomeInit(theirs.get(), root.get(), first_mounts, workload.hostname);
+  if (init == 0) BecomeInit(theirs.get(), root.get(), first_mounts, start.system);
   theirs.Reset();
   workload.processes.push_back(OpenPidFd(init));
   if (AwaitReady(control.get()).bytes.substr(1) == "systemd") {
@@ -108,7 +123,8 @@ Workload StartSystem(const Start& start, AgentPlace place, int system, int first
   const pid_t agent = Check(fork(), "cannot start the agent");
   if (agent == 0) {
     ours.Reset();
-    BecomeAgent(std::move(agents), std::move(place), workload.processes[0]);
+    BecomeAgent(std::move(agents), std::move(place), start.system.ulimits, job_limits,
+                workload.processes[0]);
   }
   workload.processes.push_back(OpenPidFd(agent));
   workload.agent = std::move(ours);

@@ -8,7 +8,6 @@
 namespace dsec::guest {
 
 struct Workload {
-  std::string hostname;
   Fd agent;  // The first connection to it.
   // Pidfds. The guest ends with any of them. The first is in the sandbox's network namespace.
   std::vector<Fd> processes;

@@ -15,8 +15,7 @@
 
 namespace dsec::http {
 
-// An error that knows its status. Any other is answered by its kind: 400 for kUsage, 404 for
-// kNotFound, 503 for kUnavailable, and otherwise 500.
+// An error that knows its status. Any other is answered by its kind, and by default with 500.
 class StatusError : public Error {
  public:
   StatusError(int status, const std::string& message)
@@ -70,6 +69,8 @@ struct ServerOptions {
   Path private_key;
   // Told of every response, also of those to requests that could not be parsed.
   std::function<void(int status)> on_response;
+  // The message for an error that a handler threw, in place of its own.
+  std::function<std::string(int status, const std::exception& error)> describe_error;
   // For a request's head to arrive whole, and for a new connection to begin one.
   Duration header_timeout = std::chrono::seconds(30);
   // For more of a request's body to arrive, and for more of a whole reply to be taken.

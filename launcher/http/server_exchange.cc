@@ -16,9 +16,22 @@ int StatusOf(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const StatusError*>(&exception)) return error->status();
   const auto* error = dynamic_cast<const Error*>(&exception);
   if (error == nullptr) return 500;
-  if (error->kind() == ErrorKind::kUsage) return 400;
-  if (error->kind() == ErrorKind::kNotFound) return 404;
-  return error->kind() == ErrorKind::kUnavailable ? 503 : 500;
+  switch (error->kind()) {
+    case ErrorKind::kUsage:
+      return 400;
+    case ErrorKind::kForbidden:
+      return 403;
+    case ErrorKind::kNotFound:
+      return 404;
+    case ErrorKind::kConflict:
+      return 409;
+    case ErrorKind::kContent:
+      return 422;
+    case ErrorKind::kUnavailable:
+      return 503;
+    default:
+      return 500;
+  }
 }
 
 std::string_view CodeOf(int status) {
@@ -27,6 +40,7 @@ std::string_view CodeOf(int status) {
   if (status == 404) return "not_found";
   if (status == 409) return "conflict";
   if (status == 410) return "lost";
+  if (status == 422) return "sandbox_content";
   if (status == 502) return "in_doubt";
   if (status == 413 || status == 431) return "too_large";
   if (status == 503) return "unavailable";
@@ -57,7 +71,9 @@ class ServerExchange final : public Exchange {
     } catch (const std::exception& error) {
       if (stage_ == Stage::kUnanswered) {
         const int status = StatusOf(error);
-        Reply(status, "application/json", ErrorBody(status, error.what()));
+        Reply(status, "application/json",
+              ErrorBody(status, options_.describe_error ? options_.describe_error(status, error)
+                                                        : error.what()));
       } else if (stage_ != Stage::kAnswered) {
         return false;
       }

@@ -101,6 +101,7 @@ std::vector<Fd> Cgroup::OpenForAgent() const {
       Open(Path(paths_.memory) / (paths_.IsPureV2() ? "memory.events" : "memory.oom_control"),
            O_RDONLY));
   files.push_back(Open(Path(paths_.pids) / "pids.events", O_RDONLY));
+  files.push_back(Open(Path(paths_.memory) / "memory.stat", O_RDONLY));
   for (const std::string& directory : paths_.Distinct()) {
     if (directory != paths_.unified) files.push_back(Open(Path(directory) / "tasks", O_WRONLY));
   }
@@ -123,6 +124,31 @@ bool Cgroup::HasMetMemoryLimit() const {
   };
   return read("max_usage_in_bytes") + kLargestRefusedCharge >= read("limit_in_bytes");
 }
+
+bool Cgroup::HasNetwork() const {
+  const auto events = ReadFileIfExists(paths_.unified + ".network/cgroup.events");
+  return FindCount(events.value_or(""), "populated") == 1U;
+}
+
+std::optional<Duration> Cgroup::TimeStalled() const {
+  constexpr std::string_view kTotal = "total=";
+  std::optional<Duration> stalled;
+  BestEffort([&] {
+    const std::string text = ReadFile(paths_.unified + "/io.pressure");
+    stalled = std::chrono::floor<Duration>(
+        std::chrono::microseconds(std::stoll(text.substr(text.find(kTotal) + kTotal.size()))));
+  });
+  return stalled;
+}
+
+uint64_t Cgroup::UnwrittenBytes() const {
+  const std::string counts = ReadFile(paths_.memory + "/memory.stat");
+  const std::string prefix = paths_.IsPureV2() ? "file_" : "";
+  return FindCount(counts, prefix + "dirty").value_or(0) +
+         FindCount(counts, prefix + "writeback").value_or(0);
+}
+
+void Cgroup::KillAll() const { WriteFile(paths_.unified + "/cgroup.kill", "1"); }
 
 bool Cgroup::frozen() const { return ReadFile(paths_.unified + "/cgroup.freeze") == "1\n"; }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "launcher/limits/cgroup_tree.h"
 #include "launcher/limits/limits.h"
 
@@ -18,6 +19,8 @@ class Cgroup {
   Cgroup& operator=(const Cgroup&) = delete;
   ~Cgroup();
 
+  const CgroupPaths& paths() const { return paths_; }
+
   // The agent may then make cgroups in it.
   void Make(uid_t agent_uid) const;
   // Writes only what differs from the last call.
@@ -30,6 +33,14 @@ class Cgroup {
 
   // If not, a process that it lost for memory was killed for a shortage above it.
   bool HasMetMemoryLimit() const;
+
+  // Whether a process runs in the one for its network.
+  bool HasNetwork() const;
+  // For how long its processes have waited for any disk or layer, if the kernel counts that.
+  std::optional<Duration> TimeStalled() const;
+  // What they have written, and the kernel has yet to.
+  uint64_t UnwrittenBytes() const;
+  void KillAll() const;
 
   bool frozen() const;
   // Returns once nothing in it runs. If that takes too long, it thaws it and throws.

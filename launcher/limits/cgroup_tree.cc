@@ -18,8 +18,11 @@ constexpr const char* kControllers[] = {"cpu", "memory", "pids"};
 constexpr const char* kHostLeaf = "dsec-host";
 constexpr int kMoveAttempts = 10;
 
-CgroupPaths Locate(const std::optional<std::string>& chosen) {
-  const bool pure = exists(kTop / "cgroup.controllers");
+bool IsPureV2() { return exists(kTop / "cgroup.controllers"); }
+
+// By controller on v1, and by "" on v2.
+std::map<std::string, Path> FindDirectories(const std::optional<std::string>& chosen) {
+  const bool pure = IsPureV2();
   std::map<std::string, Path> found;
   const std::string memberships = ReadFile("/proc/self/cgroup");
   for (const std::string_view line : Split(memberships, '\n')) {
@@ -34,6 +37,12 @@ CgroupPaths Locate(const std::optional<std::string>& chosen) {
       found[std::string(name)] = own.empty() ? top : top / own;
     }
   }
+  return found;
+}
+
+CgroupPaths Locate(const std::optional<std::string>& chosen) {
+  const bool pure = IsPureV2();
+  std::map<std::string, Path> found = FindDirectories(chosen);
   if (!found.contains("") || !exists(found[""] / "cgroup.controllers")) {
     Fail("there is no cgroup v2 at {}; boot with systemd.unified_cgroup_hierarchy=1",
          found.contains("") ? found[""].native() : kTop.native());
@@ -80,6 +89,30 @@ std::vector<std::string> CgroupPaths::Distinct() const {
 }
 
 CgroupPaths OwnCgroup(const std::optional<std::string>& instead) { return Locate(instead); }
+
+CgroupView ViewOfOwnCgroup() {
+  CgroupView view;
+  for (const auto& [name, directory] : FindDirectories({})) {
+    // The JVM takes no limit from v1 unless it finds the last two as well.
+    const bool shown = IsPureV2() ? name.empty()
+                                  : std::ranges::count(kControllers, name) != 0 ||
+                                        name == "cpuacct" || name == "cpuset";
+    if (shown && exists(directory)) view[name] = directory;
+  }
+  return view;
+}
+
+CgroupView CgroupPaths::View() const {
+  if (IsPureV2()) return {{"", unified}};
+  static const CgroupView own = ViewOfOwnCgroup();
+  CgroupView view = own;
+  if (own.contains("cpuacct") && own.contains("cpu") && own.at("cpuacct") == own.at("cpu"))
+    view["cpuacct"] = cpu;
+  view["cpu"] = cpu;
+  view["memory"] = memory;
+  view["pids"] = pids;
+  return view;
+}
 
 CgroupTree::CgroupTree(const std::string& name, const std::optional<std::string>& parent,
                        uid_t agent_uid) {

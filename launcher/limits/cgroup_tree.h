@@ -5,9 +5,17 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "base/fd.h"
 
 namespace dsec {
+
+// The directories that a sandbox is shown, by their names in its /sys/fs/cgroup. On pure v2 there
+// is one, with no name.
+using CgroupView = std::map<std::string, Path>;
+
+// For a sandbox that has no cgroup of its own, and so shares our limits.
+CgroupView ViewOfOwnCgroup();
 
 // One cgroup, by its directory in each hierarchy. On pure v2 they are all the same.
 struct CgroupPaths {
@@ -20,6 +28,7 @@ struct CgroupPaths {
   CgroupPaths Child(const std::string& name) const;
   // Each directory once, with `unified` first.
   std::vector<std::string> Distinct() const;
+  CgroupView View() const;
 
   static void Fields(auto& self, auto& visit) {
     visit(self.unified, self.memory, self.cpu, self.pids);

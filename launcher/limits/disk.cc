@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "fs/environment_mount.h"
 
 namespace dsec {
 namespace {
@@ -72,6 +73,7 @@ Disk::Disk(Path image, int loop) : image_(std::move(image)), loop_(loop) {
   Fd device = OpenIfOn(loop_, image_);
   if (!device) device = Attach(image_, loop_);
   mount_ = NewMount();
+  came_marked_ = status(image_).permissions() == kMarkOfLoss;
   // Or the first write would load the bitmap of every block group, 32 KiB for each GiB.
   BestEffort([this] { WriteFile(fmt::format("/sys/fs/ext4/loop{}/mb_prefetch", loop_), "1"); });
   discard_new.Cancel();
@@ -112,7 +114,19 @@ void Disk::Sync() const {
 void Disk::CheckWrites() const {
   // Ext4 warns of each write that fails, but a sandbox can make it warn of other things.
   const auto warnings = ReadFileIfExists(fmt::format("/sys/fs/ext4/loop{}/warning_count", loop_));
-  if (warnings.value_or("0\n") != "0\n") Sync();
+  if (came_marked_ || warnings.value_or("0\n") != "0\n") Sync();
+}
+
+bool Disk::IsFull() const {
+  constexpr uint64_t kNeeded = 64;
+  struct statfs inside{};
+  return fstatfs(top(), &inside) == 0 && (inside.f_bavail < kNeeded || inside.f_ffree < kNeeded);
+}
+
+void Disk::RemoveWorkDirectories() const {
+  for (const std::string& name : ListDirectory(PathOfFd(top()))) {
+    if (name != kUpperOnDisk) RemoveTree(PathOfFd(top()) / name);
+  }
 }
 
 bool Disk::Wipe() const {

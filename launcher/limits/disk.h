@@ -32,6 +32,10 @@ class Disk {
   void Sync() const;
   // Throws as Sync() does, but costs little while nothing has gone wrong.
   void CheckWrites() const;
+  // Whether it lacks the few blocks and inodes that mounting an overlay on it takes.
+  bool IsFull() const;
+  // Removes what earlier overlays left beside the writable layer. None may be mounted.
+  void RemoveWorkDirectories() const;
   // Empties it for another sandbox. Returns false if a new one would be cheaper.
   bool Wipe() const;
 
@@ -39,6 +43,7 @@ class Disk {
   const Path image_;
   int loop_;
   Fd mount_;
+  bool came_marked_ = false;  // As having lost writes.
   // Only the first to sync hears of an error.
   mutable std::mutex syncing_;
 };

@@ -19,6 +19,7 @@ namespace {
 
 constexpr size_t kBlockBytes = 4096;
 constexpr size_t kMaxTemplates = 64;
+constexpr uint64_t kCopiedAtOnce = 8 * kMiB;
 
 // By offset.
 using Blocks = std::map<uint64_t, std::string>;
@@ -88,13 +89,27 @@ bool WasUnmounted(const Path& image) {
   return state == 1;
 }
 
+DiskRoom RoomOn(const Path& path) {
+  const std::filesystem::space_info disk = space(path);
+  const uint64_t least = std::min<uint64_t>(128 * kMiB, disk.capacity / 4);
+  return {disk.available, std::clamp<uint64_t>(disk.capacity / 256, least, 8 * kGiB)};
+}
+
+void RequireRoomOn(const Path& path) {
+  const DiskRoom room = RoomOn(path);
+  if (room.free >= room.reserve) return;
+  Fail(ErrorKind::kUnavailable, "the node's disk has only {} free", FormatSize(room.free));
+}
+
 void CopyImage(const Path& from, const Path& to) {
   const Fd source = Open(from, O_RDONLY);
   const Fd copy = Create(to, file_size(from));
   if (ioctl(copy.get(), FICLONE, source.get()) == 0) return;
   ForEachExtent(source, [&](off_t begin, off_t end) {
     for (off_t target = begin; begin < end;) {
-      if (Check(copy_file_range(source.get(), &begin, copy.get(), &target, end - begin, 0),
+      RequireRoomOn(to);
+      const size_t size = std::min<uint64_t>(end - begin, kCopiedAtOnce);
+      if (Check(copy_file_range(source.get(), &begin, copy.get(), &target, size, 0),
                 "cannot copy a disk to {}", to.native()) == 0) {
         Fail("{} shrank while it was copied", from.native());
       }

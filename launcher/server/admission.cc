@@ -3,13 +3,12 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "launcher/limits/cgroup_tree.h"
+#include "launcher/limits/disk_image.h"
 
 namespace dsec {
 namespace {
 
 constexpr Duration kLookInterval{200};
-// Disks are sparse, and so are overcommitted too.
-constexpr uint64_t kDiskReserve = 256 * kMiB;
 constexpr const char* kDrainedFile = "drained";
 
 uint64_t MachineMemory(std::string_view name) {
@@ -65,8 +64,8 @@ std::optional<std::string> Admission::FindShortage() const {
     return fmt::format("the node is short of memory: {} is available, and memory_reserve is {}",
                        FormatSize(available), FormatSize(options_.memory_reserve));
   }
-  if (const uint64_t room = space(directory_).available; room < kDiskReserve) {
-    return fmt::format("the node's disk has only {} free", FormatSize(room));
+  if (const DiskRoom room = RoomOn(directory_); room.free < 2 * room.reserve) {
+    return fmt::format("the node's disk has only {} free", FormatSize(room.free));
   }
   return {};
 }

@@ -150,8 +150,9 @@ void Resize(Request& request) {
 }
 
 void CloseSession(Request& request) {
-  request.sandbox().UseMachine()->agent()->Call(
-      agent::CloseSession{request.exchange().path().at(4)}, request.Watchdog());
+  const std::string& name = request.exchange().path().at(4);
+  request.sandbox().UseMachine()->agent()->Call(agent::CloseSession{name}, request.Watchdog());
+  request.sandbox().commands().CloseSession(name);
   request.ReplyDone();
 }
 

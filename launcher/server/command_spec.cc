@@ -27,6 +27,13 @@ std::string ScriptFor(const std::vector<std::string>& arguments) {
   return script;
 }
 
+bool IsShellsName(const std::string& name) {
+  const auto is_plain = [](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 || c == '_');
+  };
+  return std::ranges::all_of(name, is_plain) && std::isdigit(name[0]) == 0;
+}
+
 ProcessOptions LayOver(ProcessOptions options, const ProcessOptions& below) {
   options.variables.insert(below.variables.begin(), below.variables.end());
   if (!options.directory) options.directory = below.directory;
@@ -75,6 +82,12 @@ CommandSpec ReadCommandRequest(Fields& fields) {
   if (spec.session && (spec.terminal || !spec.files.empty())) {
     Fail(ErrorKind::kUsage, "a command in a session takes no terminal and no files");
   }
+  for (const auto& [name, value] : spec.process.variables) {
+    if (!spec.session || IsShellsName(name)) continue;
+    Fail(ErrorKind::kUsage,
+         "a shell cannot set the variable '{}'; leave out the session, or use env(1)",
+         Excerpt(name));
+  }
   return spec;
 }
 
@@ -121,20 +134,22 @@ agent::Start PlanCommand(CommandSpec command, const SandboxSpec& sandbox) {
   if (command.script) command.process.arguments = {*command.script};
   StreamLayout streams = command.merge ? StreamLayout::kMerged : StreamLayout::kSeparate;
   if (command.terminal) streams = StreamLayout::kTerminal;
+  // They are for this command alone, even if it is the one that starts the shell.
+  if (command.session) {
+    start.session_directory = std::exchange(command.process.directory, {});
+    start.session_variables = std::exchange(command.process.variables, {});
+  }
   start.process = ResolveProcess(LayOver(command.process, sandbox.process),
                                  sandbox.machine.environment.defaults, streams,
                                  command.input || command.open_input);
   start.input = std::move(command.input).value_or("");
-  if (command.session) {
-    start.session_directory = command.process.directory;
-    start.session_variables = command.process.variables;
-    if (!command.script) command.script = ScriptFor(start.process.arguments);
-  }
+  if (command.session && !command.script) command.script = ScriptFor(start.process.arguments);
   if (command.script) {
     start.process.arguments = sandbox.shell;
     start.process.arguments.push_back(*command.script);
   }
-  if (EncodeFields(start.process).size() > kMaxProcessBytes) {
+  if (EncodeFields(start.process).size() + EncodeFields(start.session_variables).size() >
+      kMaxProcessBytes) {
     Fail(ErrorKind::kUsage, "a command and its variables may take {}; send the rest as a file",
          FormatSize(kMaxProcessBytes));
   }
@@ -146,7 +161,7 @@ agent::Start PlanTask(agent::Task task, std::string target, const SandboxSpec& s
   return {.task = task,
           .process = {.directory = Path("/") / sandbox.process.directory.value_or(
                                                    defaults.directory.value_or("")),
-                      .user = sandbox.process.user.value_or(defaults.user.value_or(""))},
+                      .user = UserOf(sandbox)},
           .target = std::move(target)};
 }
 

@@ -12,10 +12,18 @@ constexpr size_t kMaxRunning = 256;
 }  // namespace
 
 void CommandTable::Replay(const Json& record, TrajectoryLog::Place place) {
+  faults_.Replay(record);
+  if (record.contains("sessions")) InheritSessions(record["sessions"]);
   if (record.at("type") == "command") {
     entries_.push_back({place});
     const Json& request = record.at("request");
     if (request.contains("key")) keys_[request["key"]] = {entries_.size(), Fingerprint(request)};
+    if (request.contains("session")) {
+      sessions_.try_emplace(request["session"], request.value("user", UserOf(sandbox_)),
+                            entries_.size());
+    }
+  } else if (record.at("type") == "session_closed") {
+    sessions_.erase(record.at("session"));
   } else if (record.at("type") == "result") {
     entries_.at(record.at("result").at("number").get<size_t>() - 1).result = place;
   } else if (!record.value("kept_processes", true)) {
@@ -31,19 +39,21 @@ void CommandTable::Reattach(const std::function<Seat(const std::string&)>& find_
     Fields request(record.at("request"), "the command");
     agent::Start start = PlanCommand(ReadCommandRequest(request), sandbox_);
     start.job = number;
-    const int64_t began = ParseTimestamp(record.at("started_at"));
+    JoinSession(start, /*names_user=*/false);
+    auto command =
+        StartedCommand::Of(record["request"], start, ParseTimestamp(record.at("started_at")));
     Seat seat = find_seat(record.value("internal", ""));
     if (number <= last_abandoned_) {
-      Abandon(StartedCommand::Of(record["request"], start, began), *seat.machine);
+      Abandon(command, *seat.machine);
     } else {
-      Follow(record["request"], start, began, std::move(seat));
+      Follow(std::move(command), start, std::move(seat));
     }
   }
 }
 
 void CommandTable::Abandon(const StartedCommand& command, const Machine& machine) {
   Json record;
-  record["result"] = Conclude(command, machine, []() -> agent::Ending {
+  record["result"] = Conclude(command, machine, faults_, services_.redactor, []() -> agent::Ending {
     Fail("the sandbox moved to another node, and only a VM takes its processes along");
   });
   entries_[command.description.at("number").get<size_t>() - 1].result =
@@ -86,6 +96,39 @@ void CommandTable::CheckRoom(const std::string& session) const {
   }
 }
 
+void CommandTable::JoinSession(agent::Start& start, bool names_user) const {
+  const auto session = sessions_.find(start.session);
+  if (session == sessions_.end()) return;
+  const auto spell = [](const std::string& user) {
+    return user.empty() || user == "0" ? "root" : user;
+  };
+  const std::string& user = session->second.user;
+  if (names_user && spell(start.process.user) != spell(user)) {
+    FailConflict("session '{}' is a shell of user {}, not of {}; use another session",
+                 Excerpt(start.session), Excerpt(spell(user)), Excerpt(spell(start.process.user)));
+  }
+  start.process.user = user;
+}
+
+CommandTable::Sessions CommandTable::sessions() const {
+  const std::scoped_lock lock(mutex_);
+  Sessions users;
+  for (const auto& [name, session] : sessions_) users[name] = session.user;
+  return users;
+}
+
+void CommandTable::InheritSessions(const Sessions& sessions) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, user] : sessions) sessions_[name] = {user};
+}
+
+void CommandTable::CloseSession(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (!sessions_.contains(name)) return;
+  log_.Append("session_closed", {{"session", name}});
+  sessions_.erase(name);
+}
+
 CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
                                           const std::function<Seat()>& find_seat) {
   Json record;
@@ -109,6 +152,7 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
     return {Find(*earlier)};
   }
   CheckRoom(start.session);
+  JoinSession(start, request.contains("user"));
   if (const uint64_t most = seat.machine->most_output_bytes(); start.output_limit > most) {
     Fail(ErrorKind::kUsage,
          "sandbox {} has memory for an output limit of {}; for more, create it with that limit",
@@ -120,29 +164,38 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
   if (seat.promise) record["internal"] = seat.machine->Record();
   entries_.push_back({log_.Append("command", record)});
   if (key) keys_[*key] = {start.job, fingerprint};
-  Follow(request, start, now, std::move(seat));
+  if (!start.session.empty()) sessions_.try_emplace(start.session, start.process.user, start.job);
+  StartedCommand started = StartedCommand::Of(request, start, now);
+  started.stalled_before = seat.machine->TimeStalled().value_or(Duration(0));
+  Follow(std::move(started), start, std::move(seat));
   return {entries_.back().execution, true};
 }
 
-void CommandTable::Follow(const Json& request, const agent::Start& start, int64_t unix_milliseconds,
-                          Seat seat) {
+void CommandTable::Follow(StartedCommand command, const agent::Start& start, Seat seat) {
   const std::shared_ptr<agent::Link> link = seat.machine->agent();
-  const auto execution = entries_[start.job - 1].execution = std::make_shared<Execution>(
-      seat.machine, StartedCommand::Of(request, start, unix_milliseconds));
+  const auto session = sessions_.find(start.session);
+  command.continues_session =
+      session != sessions_.end() && session->second.first_command != start.job;
+  command.has_own_machine = seat.promise.has_value();
+  const auto execution = entries_[start.job - 1].execution =
+      std::make_shared<Execution>(seat.machine, std::move(command));
   running_[start.job] = {std::move(seat), start.session};
   link->Tell(start);
   link->Ask(agent::Await{start.job}, [this, execution](agent::Response response) {
-    services_.workers.Run(
-        [this, execution, response = std::move(response)] { Finish(execution, response); });
+    services_.workers.Run([this, execution, response = std::move(response)]() mutable {
+      Finish(execution, std::move(response));
+    });
   });
 }
 
-void CommandTable::Finish(const std::shared_ptr<Execution>& execution,
-                          const agent::Response& response) {
+void CommandTable::Finish(const std::shared_ptr<Execution>& execution, agent::Response response) {
+  // A machine that serves one command has nothing to pass on.
+  Faults own;
   Json record;
-  Json& result = record["result"] = Conclude(execution->started(), execution->machine(), [&] {
-    return agent::Link::Decode<agent::Await>(response);
-  });
+  Json& result = record["result"] =
+      Conclude(execution->started(), execution->machine(),
+               execution->started().has_own_machine ? own : faults_, services_.redactor,
+               [&] { return agent::Link::Decode<agent::Await>(std::exchange(response, {})); });
   std::optional<TrajectoryLog::Place> place;
   try {
     if (const std::scoped_lock lock(mutex_); left_) {

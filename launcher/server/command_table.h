@@ -44,6 +44,15 @@ class CommandTable {
   // All, or the one with `key`.
   std::vector<uint64_t> List(const std::optional<std::string>& key) const;
 
+  Faults& faults() { return faults_; }
+
+  // The user of each session that is open, by its name.
+  using Sessions = std::map<std::string, std::string>;
+  Sessions sessions() const;
+  // For a fork, with its original's.
+  void InheritSessions(const Sessions& sessions);
+  void CloseSession(const std::string& name);
+
   // When the last one ended, or nothing while any runs.
   std::optional<Clock::time_point> idle_since() const;
   // While its sandbox moves, none starts.
@@ -69,21 +78,29 @@ class CommandTable {
     std::string session;
   };
 
+  struct Session {
+    std::string user;
+    uint64_t first_command = 0;
+  };
+
+  void JoinSession(agent::Start& start, bool names_user) const;
   std::optional<uint64_t> FindKey(const std::optional<std::string>& key,
                                   const Digest& fingerprint) const;
   void CheckRoom(const std::string& session) const;
   void Abandon(const StartedCommand& command, const Machine& machine);
-  void Follow(const Json& request, const agent::Start& start, int64_t unix_milliseconds, Seat seat);
-  void Finish(const std::shared_ptr<Execution>& execution, const agent::Response& response);
+  void Follow(StartedCommand command, const agent::Start& start, Seat seat);
+  void Finish(const std::shared_ptr<Execution>& execution, agent::Response response);
 
   Services& services_;
   TrajectoryLog& log_;
   const SandboxSpec& sandbox_;
+  Faults faults_;
 
   mutable std::mutex mutex_;  // Guards all below.
   std::vector<Entry> entries_;
   std::map<std::string, Keyed> keys_;
   std::map<uint64_t, Running> running_;
+  std::map<std::string, Session> sessions_;
   Clock::time_point last_end_;
   // Up to this number, commands lost their processes in a move.
   size_t last_abandoned_ = 0;

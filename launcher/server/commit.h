@@ -12,7 +12,9 @@ struct CommitRequest {
 };
 CommitRequest ReadCommitRequest(Fields& fields);
 
-// Packs a sandbox's writable layer into the first of `node`'s stores, and returns the API's reply.
-Json Commit(Sandbox& sandbox, const CommitRequest& request, const MountOptions& node);
+// Packs a sandbox's writable layer into the first of `node`'s stores, as `project`'s, and returns
+// the API's reply.
+Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& project,
+            const MountOptions& node);
 
 }  // namespace dsec

@@ -21,6 +21,29 @@ const unsigned char* Unsigned(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
 
+// JSON writes a NUL in six bytes. What is short stays text all the same, for people to read.
+bool GrowsMuchAsText(std::string_view bytes) {
+  constexpr size_t kAlwaysText = 64 * kKiB;
+  if (bytes.size() <= kAlwaysText) return false;
+  size_t added = 0;
+  for (const unsigned char byte : bytes) {
+    const bool has_short_escape =
+        byte == '\n' || byte == '\t' || byte == '\r' || byte == '"' || byte == '\\';
+    added += has_short_escape ? 1 : (byte < ' ' ? 5 : 0);
+  }
+  return added > bytes.size() * 2 / 5;
+}
+
+void WritePieces(const Json& value, const std::function<void(std::string_view)>& write) {
+  if (!value.is_object() || value.empty()) return write(ToText(value));
+  const char* before = "{";
+  for (const auto& [name, item] : value.items()) {
+    write(fmt::format("{}{}:", std::exchange(before, ","), ToText(name)));
+    WritePieces(item, write);
+  }
+  write("}");
+}
+
 // Measures a document without building it.
 struct SizeCheck : Json::json_sax_t {
   int depth = 0;
@@ -82,8 +105,22 @@ std::string ToText(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+void WriteLine(const Json& value, const std::function<void(std::string_view, bool last)>& write) {
+  constexpr size_t kPartBytes = kMiB;
+  std::string part;
+  WritePieces(value, [&](std::string_view piece) {
+    for (; part.size() + piece.size() > kPartBytes; part.clear()) {
+      const size_t room = kPartBytes - part.size();
+      write(part.append(piece.substr(0, room)), false);
+      piece.remove_prefix(room);
+    }
+    part += piece;
+  });
+  write(part + '\n', true);
+}
+
 void PutBytes(Json& object, const std::string& name, std::string_view bytes) {
-  if (IsUtf8(bytes)) {
+  if (IsUtf8(bytes) && !GrowsMuchAsText(bytes)) {
     object[name] = bytes;
   } else {
     object[name + "_base64"] = ToBase64(bytes);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "base/units.h"
 
 namespace dsec {
@@ -19,10 +20,13 @@ Json ParseJson(std::string_view text);
 // On one line. Bytes that are not UTF-8 are replaced.
 std::string ToText(const Json& value);
 
+// The same and a newline, in parts, so that a result with much output is never held twice.
+void WriteLine(const Json& value, const std::function<void(std::string_view, bool last)>& write);
+
 std::string ToBase64(std::string_view bytes);
 std::optional<std::string> FromBase64(std::string_view text);
 
-// Sets `name`, or `name`_base64 if they are not UTF-8.
+// Sets `name`, or `name`_base64 if they are not UTF-8, or are long and mostly need escapes.
 void PutBytes(Json& object, const std::string& name, std::string_view bytes);
 template <typename T>
 void PutIfSet(Json& object, const char* name, const std::optional<T>& value) {

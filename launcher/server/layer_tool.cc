@@ -3,13 +3,13 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "launcher/server/services.h"
 #include "layerstore/store_address.h"
 
 namespace dsec {
 namespace {
 
 constexpr int kTetherDescriptor = 4;
+constexpr size_t kShownBytes = 350;
 
 // As RunCommand(), but the program dies with us. The next server lets the sandbox write again, and
 // what was packed after that would be a state that never was.
@@ -41,17 +41,22 @@ std::string RunLayerTool(const MountOptions& node, const std::vector<std::string
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.push_back("--root=" + node.root.native());
   options.variables[kParentStoresVariable] = EncodeParentStores(node.stores);
+  options.variables[kStatusByKindVariable] = "1";
   const CommandResult result = RunTethered(command, std::move(options));
   if (result.status == 0) return std::string(Trim(result.out));
-  const std::string_view reason = Split(Trim(result.err), '\n').back();
-  if (reason.find("already exists") != std::string_view::npos) FailConflict("{}", reason);
+  std::string reason(Split(Trim(result.err), '\n').back());
   if (reason.empty()) Fail("mkdsec-layer ended with status {}", result.status);
-  Fail(result.status == 2 ? ErrorKind::kUsage : ErrorKind::kFailed, "{}", reason);
+  // A sandbox chooses the paths in it. The cause is at its end.
+  if (reason.size() > 2 * kShownBytes)
+    reason.replace(kShownBytes, reason.size() - 2 * kShownBytes, "...");
+  const int kind = result.status - kFirstStatusByKind;
+  const bool has_kind = kind >= 0 && kind < kFirstStatusByKind;
+  throw Error(has_kind ? static_cast<ErrorKind>(kind) : ErrorKind::kFailed, Printable(reason));
 }
 
-LayerRef PublishLayer(const MountOptions& node, const char* action, const LayerRef& name,
-                      std::vector<std::string> arguments, const SpawnOptions& options) {
-  arguments.insert(arguments.begin(), {action, name.ToString()});
+LayerRef BuildLayer(const MountOptions& node, const LayerRef& name,
+                    std::vector<std::string> arguments, const SpawnOptions& options) {
+  arguments.insert(arguments.begin(), {"build", name.ToString()});
   return name.PinnedTo(*LayerRef::Parse(RunLayerTool(node, arguments, options)).digest());
 }
 

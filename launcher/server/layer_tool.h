@@ -11,8 +11,8 @@ namespace dsec {
 std::string RunLayerTool(const MountOptions& node, const std::vector<std::string>& arguments,
                          SpawnOptions options = {});
 
-// Runs `build` or `compose`, and returns `name` with its digest.
-LayerRef PublishLayer(const MountOptions& node, const char* action, const LayerRef& name,
-                      std::vector<std::string> arguments, const SpawnOptions& options = {});
+// Runs `build`, and returns `name` with its digest.
+LayerRef BuildLayer(const MountOptions& node, const LayerRef& name,
+                    std::vector<std::string> arguments, const SpawnOptions& options = {});
 
 }  // namespace dsec

@@ -41,7 +41,7 @@ bool Request::MaySee(const std::string& project) const {
 
 void Request::RequireOperator() const {
   if (caller_.project == kOperator) return;
-  throw http::StatusError(403, "this needs the server's own token, and not a project's");
+  Fail(ErrorKind::kForbidden, "this needs the server's own token, and not a project's");
 }
 
 std::shared_ptr<Sandbox> Request::FindSandbox() const {
@@ -97,7 +97,12 @@ std::function<void()> Request::Watchdog() const {
 }
 
 void Request::Reply(const Json& body, int status) const {
-  exchange_.Reply(status, "application/json", ToText(body) + '\n');
+  bool begun = false;
+  WriteLine(body, [&](std::string_view part, bool last) {
+    if (last && !begun) return exchange_.Reply(status, "application/json", part);
+    if (!std::exchange(begun, true)) exchange_.BeginReply(status, "application/json");
+    exchange_.Write(part);
+  });
 }
 
 void Dispatch(Request& request) {

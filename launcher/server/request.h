@@ -1,6 +1,7 @@
 // What a route's handler is given.
 #pragma once
 
+#include "launcher/server/cut_downloads.h"
 #include "launcher/server/sandbox_table.h"
 #include "launcher/server/token.h"
 
@@ -20,6 +21,7 @@ struct ApiContext {
   NodeLayers& layers;
   Limits usual_limits;
   NodeIdentity identity;
+  CutDownloads cut_downloads;
 };
 
 // As the API has a Node.

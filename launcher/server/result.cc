@@ -1,5 +1,6 @@
 #include "launcher/server/result.h"
 
+#include "launcher/agent/output_log.h"
 #include "launcher/agent/task.h"
 #include "launcher/server/timestamps.h"
 
@@ -9,20 +10,17 @@ namespace {
 constexpr uint64_t kMaxCollectedBytes = 32 * kMiB;
 // What the command left running may hold a transfer up.
 constexpr Duration kCollectPatience = std::chrono::minutes(5);
-
-// Logs hold this text, and OutputIn() relies on its length.
-std::string Marker(uint64_t omitted) {
-  return fmt::format("\n[dsec: {} bytes omitted]\n", omitted);
-}
+// Every cold start waits a little.
+constexpr Duration kUsualWait{500};
 
 void PutOutput(Json& result, const char* stream, agent::KeptOutput kept) {
   if (kept.tail.offset > kept.head.size()) {
     const uint64_t omitted = kept.tail.offset - kept.head.size();
     result["omitted"][stream]["offset"] = kept.head.size();
     result["omitted"][stream]["bytes"] = omitted;
-    kept.head += Marker(omitted);
   }
-  PutBytes(result, stream, kept.head + kept.tail.data);
+  const std::string text = AsText(std::move(kept));
+  PutBytes(result, stream, text);
 }
 
 Json Collect(const StartedCommand& command, const Machine& machine) {
@@ -31,10 +29,11 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
   for (const std::string& path : command.collect) {
     Json& file = files.emplace_back();
     file["path"] = path;
-    agent::RunningTask task(machine.agent(), {.task = agent::kReadFile,
-                                              .process = {.directory = command.directory},
-                                              .target = path,
-                                              .timeout_milliseconds = kCollectPatience.count()});
+    agent::RunningTask task(machine.agent(),
+                            {.task = agent::kReadFile,
+                             .process = {.directory = command.directory, .user = command.user},
+                             .target = path,
+                             .timeout_milliseconds = kCollectPatience.count()});
     std::string data;
     for (std::string piece; data.size() <= room && !(piece = task.Read()).empty();) data += piece;
     if (data.size() > room) {
@@ -48,6 +47,21 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
     }
   }
   return files;
+}
+
+double InSeconds(std::chrono::duration<double> time) { return time.count(); }
+
+// Readers of the same layers share one count, and a sandbox's stalls are also for its own disk. So
+// each is too much, and the lesser is near the truth.
+Duration TimeLostToStore(const StartedCommand& command, const Machine& machine, Duration waited) {
+  const std::optional<Duration> stalled =
+      waited > Duration(0) ? machine.TimeStalled() : std::nullopt;
+  return stalled ? std::clamp(*stalled - command.stalled_before, Duration(0), waited) : waited;
+}
+
+// Whether a command that timed out has lost a real part of its time.
+bool Excuses(std::chrono::microseconds store_wait, std::chrono::microseconds duration) {
+  return store_wait > duration / 2 || (store_wait > duration / 10 && store_wait > kUsualWait);
 }
 
 const char* OutcomeOf(const agent::Ending& ending) {
@@ -70,29 +84,49 @@ StartedCommand StartedCommand::Of(const Json& request, const agent::Start& start
   for (const char* name : {"key", "command"}) {
     if (request.contains(name)) description[name] = request[name];
   }
-  return {std::move(description), unix_milliseconds, start.process.directory,
+  return {std::move(description), unix_milliseconds, start.process.directory, start.process.user,
           request.value("collect", std::vector<std::string>())};
 }
 
-Json Conclude(const StartedCommand& command, const Machine& machine,
-              const std::function<agent::Ending()>& await) {
+Json Conclude(const StartedCommand& command, const Machine& machine, Faults& faults,
+              const Redactor& redact, const std::function<agent::Ending()>& await) {
   Json result = command.description;
   agent::Ending ending;
+  std::chrono::microseconds store_wait{};
   try {
     ending = await();
     if (!command.collect.empty()) result["files"] = Collect(command, machine);
-    if (const auto reason = machine.CheckReads(command.unix_milliseconds)) Fail("{}", *reason);
-    machine.CheckNode(ending.limits);
+    const ReadReport reads = faults.Settle(machine, command.unix_milliseconds);
+    const std::chrono::microseconds duration(ending.microseconds);
+    store_wait = std::min<std::chrono::microseconds>(
+        TimeLostToStore(command, machine, reads.waited), duration);
+    if (reads.failure) Fail("{}", *reads.failure);
+    if (ending.timed_out && Excuses(store_wait, duration)) {
+      Fail("the command ran out of time, but had waited for the store for {:.3g} of its {:.3g} s",
+           InSeconds(store_wait), InSeconds(duration));
+    }
+    if (ending.limits.memory && machine.IsWithinMemoryLimit()) {
+      Fail(
+          "the node ran out of memory, and killed a process of a sandbox that was within its "
+          "limit");
+    }
   } catch (const std::exception& error) {
     ending.status = kStatusOurFailure;
-    ending.problem =
-        agent::Problem{.text = error.what() + (machine.agent()->lost() ? machine.Diagnose() : "")};
+    ending.problem = agent::Problem{
+        .text = redact(error.what() + (machine.agent()->lost() ? machine.Diagnose() : ""))};
   }
   result["state"] = "ended";
   result["outcome"] = OutcomeOf(ending);
   result["exit_code"] = ending.status;
+  if (command.continues_session && ending.started_shell) {
+    result["shell_replaced"] = true;
+    result["message"] = "the session's shell was gone, so this ran in a new one";
+  }
   if (ending.problem) result["message"] = agent::Link::ToError(*ending.problem).what();
   result["duration_seconds"] = static_cast<double>(ending.microseconds) / 1e6;
+  result["cpu_seconds"] = static_cast<double>(ending.cpu_microseconds) / 1e6;
+  result["peak_memory_bytes"] = ending.peak_memory_bytes;
+  result["store_wait_seconds"] = InSeconds(store_wait);
   PutOutput(result, "stdout", std::move(ending.output));
   PutOutput(result, "stderr", std::move(ending.errors));
   const bool truncated = result.contains("omitted");
@@ -112,13 +146,16 @@ agent::KeptOutput OutputIn(const Json& result, const std::string& stream) {
   }
   const auto offset = result["omitted"][stream].at("offset").get<uint64_t>();
   const auto omitted = result["omitted"][stream].at("bytes").get<uint64_t>();
-  return {text.substr(0, offset), {offset + omitted, text.substr(offset + Marker(omitted).size())}};
+  return {text.substr(0, offset),
+          {offset + omitted, text.substr(offset + agent::OmissionMarker(omitted).size())}};
 }
 
-Json WithoutOutput(Json result) {
-  for (const char* name : {"stdout", "stdout_base64", "stderr", "stderr_base64"})
-    result.erase(name);
-  return result;
+Json WithoutOutput(const Json& result) {
+  Json rest = Json::object();
+  for (const auto& [name, value] : result.items()) {
+    if (!name.starts_with("stdout") && !name.starts_with("stderr")) rest[name] = value;
+  }
+  return rest;
 }
 
 }  // namespace dsec

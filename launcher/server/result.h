@@ -1,8 +1,8 @@
 // From how a job ended to the result that users get.
 #pragma once
 
-#include "launcher/backend.h"
-#include "launcher/server/json.h"
+#include "launcher/server/faults.h"
+#include "launcher/server/redactor.h"
 
 namespace dsec {
 
@@ -11,7 +11,12 @@ struct StartedCommand {
   Json description;  // As the API has it.
   int64_t unix_milliseconds = 0;
   std::string directory;
+  std::string user;
   std::vector<std::string> collect;
+  // Its machine's TimeStalled() when it began, or less.
+  Duration stalled_before{};
+  bool continues_session = false;
+  bool has_own_machine = false;
 
   // `request` is as Describe() gives it.
   static StartedCommand Of(const Json& request, const agent::Start& start,
@@ -19,11 +24,11 @@ struct StartedCommand {
 };
 
 // Collects its files, and decides its outcome. If `await` throws, that is our failure.
-Json Conclude(const StartedCommand& command, const Machine& machine,
-              const std::function<agent::Ending()>& await);
+Json Conclude(const StartedCommand& command, const Machine& machine, Faults& faults,
+              const Redactor& redact, const std::function<agent::Ending()>& await);
 
 // What a result has of "stdout" or "stderr".
 agent::KeptOutput OutputIn(const Json& result, const std::string& stream);
-Json WithoutOutput(Json result);
+Json WithoutOutput(const Json& result);
 
 }  // namespace dsec

@@ -27,7 +27,8 @@ NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend) {
 }
 
 std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, SandboxSpec spec,
-                                         std::unique_ptr<Machine> machine, Cleanup promise) {
+                                         std::unique_ptr<Machine> machine, Cleanup promise,
+                                         const CommandTable::Sessions& sessions) {
   auto sandbox = std::make_shared<Sandbox>(services, spec.id);
   sandbox->backend_ = &backend;
   sandbox->network_ = spec.machine.network;
@@ -38,6 +39,8 @@ std::shared_ptr<Sandbox> Sandbox::Create(Services& services, Backend& backend, S
   Json record = Holding("sandbox", sandbox->Describe());
   record["format"] = TrajectoryLog::kFormat;
   record["internal"] = Internals(sandbox->spec_, sandbox->machine_.get());
+  if (!sessions.empty()) record["sessions"] = sessions;
+  sandbox->commands_.InheritSessions(sessions);
   sandbox->log_.Append("created", record);
   sandbox->Watch();
   return sandbox;
@@ -140,12 +143,12 @@ void Sandbox::NoteFailure(std::string reason) noexcept {
   if (machine) BestEffort([&] { reason += machine->Diagnose(); });
   lock.lock();
   if (removed_ || failure_) return;
-  failure_ = reason;
+  failure_ = services_.redactor(reason);
   paused_ = false;
   BestEffort([&] {
     services_.metrics.CountFailedSandbox(spec_.backend);
     Warn(fmt::format("sandbox {} failed: {}", spec_.id, reason));
-    log_.Append("failed", Holding("reason", reason));
+    log_.Append("failed", Holding("reason", *failure_));
   });
 }
 
@@ -210,6 +213,7 @@ void Sandbox::Wake() {
   const std::scoped_lock turn(turn_);
   if (state() != "paused") return;
   RequireMachine(/*working=*/false);
+  commands_.faults().SkipToNow();
   machine_->Resume();
   NoteResumed();
 }
@@ -271,6 +275,7 @@ void Sandbox::Pause() {
   Cleanup undo([&] { set_paused(false); });
   machine_->Pause();
   undo.Cancel();
+  BestEffort([this] { LookForFaults(*machine_); });
   log_.Append("paused");
 }
 

@@ -24,7 +24,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
  public:
   // `machine` is null if the backend keeps no state.
   static std::shared_ptr<Sandbox> Create(Services& services, Backend& backend, SandboxSpec spec,
-                                         std::unique_ptr<Machine> machine, Cleanup promise);
+                                         std::unique_ptr<Machine> machine, Cleanup promise,
+                                         const CommandTable::Sessions& sessions);
   // From its log. Null if it had been removed, or was never whole.
   static std::shared_ptr<Sandbox> Recover(Services& services, const Backends& backends,
                                           const std::string& id);
@@ -42,6 +43,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   std::string state() const;
   Json Describe() const;
   const CommandTable& commands() const { return commands_; }
+  CommandTable& commands() { return commands_; }
   TrajectoryLog& log() { return log_; }
 
   // Its time to live waits while the result lives. Throws kNotFound if it has been removed.
@@ -57,6 +59,13 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   void SetNetwork(const NetworkPolicy& policy);
   // While `use` runs, nothing else changes the machine, which may be paused or have failed.
   void WithMachine(const std::function<void(Machine&)>& use);
+
+  // Throws if a read has failed for it that no result has reported, since its files may lack
+  // something then. That counts as the report.
+  void RequireNoFault(const Machine& machine);
+  // Finds out, in the background, what has gone wrong for it while no command asks.
+  void CheckSoon();
+  Clock::time_point next_check() const;
 
   // Nothing changes it from here until CancelMove() or Leave(), also across a restart.
   void BeginMove(const Move& move, const Path& directory);
@@ -74,6 +83,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   void Remove(const std::string& reason);
 
  private:
+  static constexpr Duration kCheckInterval = std::chrono::seconds(2);
+
   static Json Internals(const SandboxSpec& spec, const Machine* machine);
   // Returns the record of its machine.
   std::string ReadLog(const Backends& backends);
@@ -83,6 +94,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // Both need `mutex_`.
   void RequireHere() const;
   void RequireNoMove() const;
+  void LookForFaults(const Machine& machine);
   void SettlePause();
   void NoteResumed();
   void Watch();
@@ -109,6 +121,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   bool gave_up_key_ = false;
   std::optional<Move> move_;  // It stays once the sandbox has left.
   std::optional<std::string> failure_;
+  Clock::time_point next_check_ = Clock::now() + kCheckInterval;
   size_t visitors_ = 0;
   Clock::time_point last_visit_ = Clock::now();
 };

@@ -85,6 +85,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(Services& services, const Backends& ba
   record["internal"] = Internals(spec, sandbox->machine_.get());
   const TrajectoryLog::Place place = sandbox->log_.Append("moved", record);
   record["type"] = "moved";
+  sandbox->commands_.faults().SkipToNow();
   sandbox->commands_.Replay(record, place);
   // A log on the shelf tells the source to drop its copy.
   Cleanup take_back([&] {

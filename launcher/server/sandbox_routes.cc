@@ -66,7 +66,7 @@ void ActOnJob(Request& request, const std::function<void(Sandbox&)>& act) {
     try {
       act(*sandboxes[i]);
     } catch (const std::exception& error) {
-      problems[i] = error.what();
+      problems[i] = request.context().services.redactor(error.what());
     }
   });
   Json reply;
@@ -119,7 +119,8 @@ void SetNetwork(Request& request) {
 void CommitLayer(Request& request) {
   Sandbox& sandbox = request.sandbox();
   Fields body = request.Body();
-  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.context().layers.usual()));
+  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.caller().project,
+                       request.context().layers.usual()));
 }
 
 void Fork(Request& request) {
@@ -152,15 +153,23 @@ void GetLog(Request& request) {
     Fail(ErrorKind::kNotFound, "there is no log of sandbox {}; it may have aged out", id);
   }
   request.exchange().BeginReply(200, "application/x-ndjson");
-  // A record that is being written is left out.
-  std::string unsent;
-  std::string part(256 * kKiB, '\0');
-  while (const size_t size = ReadUpTo(file.get(), part, "the log")) {
-    const std::string_view read(part.data(), size);
-    const size_t whole = read.rfind('\n') + 1;
-    if (whole > 0)
-      request.exchange().Write(std::exchange(unsent, {}).append(read.substr(0, whole)));
-    unsent += read.substr(whole);
+  // A record that is being written is left out. One may be too long to hold while we find out.
+  std::string buffer(256 * kKiB, '\0');
+  const auto read = [&](uint64_t offset) {
+    return std::string_view(buffer.data(), ReadUpToAt(file.get(), buffer, offset, "the log"));
+  };
+  for (uint64_t sent = 0, seen = 0;;) {
+    const std::string_view part = read(seen);
+    if (part.empty()) return;
+    const size_t newline = part.rfind('\n');
+    const uint64_t whole = newline == std::string_view::npos ? sent : seen + newline + 1;
+    seen += part.size();
+    while (sent < whole) {
+      const std::string_view again = read(sent).substr(0, whole - sent);
+      if (again.empty()) Fail("the log has shrunk");
+      request.exchange().Write(again);
+      sent += again.size();
+    }
   }
 }
 

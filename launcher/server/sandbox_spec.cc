@@ -4,12 +4,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "layerstore/sha256.h"
 
 namespace dsec {
 namespace {
 
 // The server keeps these in memory for as long as the sandbox lives.
 constexpr size_t kMaxOptionBytes = 256 * kKiB;
+constexpr size_t kOptionsDigestLength = 32;
 
 Limits ReadLimits(std::optional<Fields> fields, Limits limits) {
   if (!fields) return limits;
@@ -21,6 +23,52 @@ Limits ReadLimits(std::optional<Fields> fields, Limits limits) {
   fields->ExpectNoMore();
   CheckLimits(limits);
   return limits;
+}
+
+Ulimit ReadUlimit(Fields& all, const std::string& name) {
+  const auto read = [](Fields& fields, const std::string& field) {
+    const Json* value = fields.Any(field);
+    if (value == nullptr)
+      Fail(ErrorKind::kUsage, R"(a ulimit is a number, or has "soft" and "hard")");
+    return *value == Ulimit::kUnlimited ? Ulimit::kUnlimited
+                                        : static_cast<int64_t>(*fields.Count(field));
+  };
+  if (const Json* value = all.Any(name); value == nullptr || !value->is_object())
+    return {read(all, name), read(all, name)};
+  Fields both = *all.Object(name);
+  const Ulimit limit{read(both, "soft"), read(both, "hard")};
+  both.ExpectNoMore();
+  return limit;
+}
+
+SystemSettings ReadSystemSettings(Fields& fields) {
+  SystemSettings settings{.hostname = fields.Text("hostname").value_or(""),
+                          .added_hosts = fields.Texts("add_hosts")};
+  settings.shm_bytes = fields.Count("shm_size").value_or(settings.shm_bytes);
+  if (std::optional<Fields> ulimits = fields.Object("ulimits")) {
+    for (const auto& [name, value] : fields.Any("ulimits")->items())
+      settings.ulimits[name] = ReadUlimit(*ulimits, name);
+  }
+  settings.Check();
+  return settings;
+}
+
+void PutSystemSettings(Json& object, const SystemSettings& settings) {
+  if (!settings.hostname.empty()) object["hostname"] = settings.hostname;
+  object["shm_size"] = settings.shm_bytes;
+  for (const auto& [name, limit] : settings.ulimits)
+    object["ulimits"][name] = {{"soft", limit.soft}, {"hard", limit.hard}};
+  if (!settings.added_hosts.empty()) object["add_hosts"] = settings.added_hosts;
+}
+
+// What a key stands for.
+Json OptionsOf(const SandboxSpec& spec) {
+  Json options = Describe(spec);
+  for (const char* name : {"id", "project", "pinned_environment", "layers", "key", "ttl_seconds",
+                           "created_at", "forked_from", "options_digest"}) {
+    options.erase(name);
+  }
+  return options;
 }
 
 std::vector<std::string> ReadShell(Fields& fields) {
@@ -43,6 +91,10 @@ std::vector<std::string> ReadShell(Fields& fields) {
 
 bool SandboxSpec::HasLabels(const Labels& wanted) const {
   return std::ranges::includes(labels, wanted);
+}
+
+std::string UserOf(const SandboxSpec& spec) {
+  return spec.process.user.value_or(spec.machine.environment.defaults.user.value_or(""));
 }
 
 std::string ScopedKey(const std::string& project, const std::string& key) {
@@ -79,6 +131,7 @@ SandboxSpec ReadSandboxOptions(Fields& fields, const Limits& usual) {
     spec.machine.cpu_class = CpuClass::kLatency;
   }
   spec.machine.network = ReadNetworkOptions(fields);
+  spec.machine.system = ReadSystemSettings(fields);
   spec.machine.profile_from = fields.Text("profile_from");
   return spec;
 }
@@ -94,7 +147,28 @@ SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual) {
   if (spec.machine.disk_image && !spec.machine.disk_image->starts_with('/')) {
     fields.Refuse("disk_image", "an absolute path in the environment");
   }
+  Json options = OptionsOf(spec);
+  const Json* limits = fields.Any("limits");
+  options["limits"] = limits != nullptr ? *limits : Json::object();
+  spec.options_digest = Sha256(ToText(options)).Hex().substr(0, kOptionsDigestLength);
   return spec;
+}
+
+void RequireSameOptions(const SandboxSpec& asked, const SandboxSpec& earlier) {
+  // Then they are, even if the node's defaults or the sandbox's network have changed since.
+  if (asked.options_digest == earlier.options_digest) return;
+  Json had = OptionsOf(earlier);
+  if (asked.machine.system.hostname.empty()) had.erase("hostname");
+  std::set<std::string> names;
+  for (const Json& change : Json::diff(had, OptionsOf(asked))) {
+    const std::string path = change.at("path");
+    names.emplace(Split(path, '/').at(1));
+  }
+  if (names.empty()) return;
+  Fail(ErrorKind::kConflict,
+       "the key '{}' belongs to sandbox {}, a {} of {}, which differs in {}; choose a new key",
+       Excerpt(asked.key.value_or("")), earlier.id, earlier.backend, Excerpt(earlier.environment),
+       Join({names.begin(), names.end()}, ", "));
 }
 
 void CheckSize(const SandboxSpec& spec) {
@@ -125,6 +199,8 @@ Json Describe(const SandboxSpec& spec) {
   object["record_profile"] = machine.record_profile;
   PutIfSet(object, "profile_from", machine.profile_from);
   PutIfSet(object, "disk_image", machine.disk_image);
+  PutSystemSettings(object, machine.system);
+  if (!spec.options_digest.empty()) object["options_digest"] = spec.options_digest;
   object["shell"] = spec.shell;
   PutProcessOptions(object, spec.process);
   PutIfSet(object, "key", spec.key);
@@ -138,6 +214,7 @@ Json Describe(const SandboxSpec& spec) {
 SandboxSpec ReadDescription(const Json& description) {
   Fields fields(description, "the sandbox");
   SandboxSpec spec = ReadCreateRequest(fields, {});
+  spec.options_digest = fields.Text("options_digest").value_or("");
   spec.id = fields.RequiredText("id");
   spec.project = fields.Text("project").value_or("");
   spec.created_at = fields.RequiredText("created_at");

@@ -21,6 +21,9 @@ struct SandboxSpec {
   Labels labels;
   std::optional<Duration> ttl;
 
+  // Of its options as they were asked for, before any default. Empty for a fork.
+  std::string options_digest;
+
   std::string id;
   std::string project;
   std::string created_at;
@@ -28,6 +31,9 @@ struct SandboxSpec {
 
   bool HasLabels(const Labels& wanted) const;
 };
+
+// Of its commands and file calls, unless they name one.
+std::string UserOf(const SandboxSpec& spec);
 
 // Each project has keys of its own.
 std::string ScopedKey(const std::string& project, const std::string& key);
@@ -39,6 +45,8 @@ void PutProcessOptions(Json& object, const ProcessOptions& options);
 
 SandboxSpec ReadSandboxOptions(Fields& fields, const Limits& usual);
 SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual);
+// Refuses a create whose key belongs to a sandbox with other options. The time to live may differ.
+void RequireSameOptions(const SandboxSpec& asked, const SandboxSpec& earlier);
 // Refuses one that is too large to keep.
 void CheckSize(const SandboxSpec& spec);
 

@@ -11,15 +11,10 @@ namespace dsec {
 namespace {
 
 constexpr Duration kReapInterval{200};
+// So each of 4,096 sandboxes has its turn within some 15 s.
+constexpr size_t kMostChecksAtOnce = 64;
 
 }  // namespace
-
-void RequireSameKind(const SandboxSpec& asked, const SandboxSpec& earlier) {
-  if (earlier.environment == asked.environment && earlier.backend == asked.backend) return;
-  FailConflict("the key '{}' belongs to sandbox {}, a {} of {}; choose a new key",
-               Excerpt(asked.key.value_or("")), earlier.id, earlier.backend,
-               Excerpt(earlier.environment));
-}
 
 SandboxTable::SandboxTable(Services& services, Backends backends, NodeLayers& layers,
                            Networks& networks)
@@ -43,7 +38,7 @@ SandboxTable::SandboxTable(Services& services, Backends backends, NodeLayers& la
   }
   reaper_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); SleepUnlessStopped(kReapInterval, stop)) {
-      RemoveExpired();
+      Tend();
       layers_.SaveHolds();
       layers_.Trim();
     }
@@ -64,6 +59,12 @@ Cleanup SandboxTable::Claim(std::vector<std::string> keys) {
   });
 }
 
+PinnedEnvironment SandboxTable::Pin(const SandboxSpec& spec) {
+  if (spec.machine.profile_from && !spec.project.empty())
+    layers_.Pin(*spec.machine.profile_from, spec.project);
+  return layers_.Pin(spec.environment, spec.project);
+}
+
 SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
   const Clock::time_point began = Clock::now();
   CheckSize(spec);
@@ -80,18 +81,25 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
   if (spec.machine.disk_image && !backend.boots_disk_images()) {
     Fail(ErrorKind::kUsage, "disk_image needs the backend vm");
   }
+  if (spec.machine.disk_image &&
+      EncodeFields(spec.machine.system) != EncodeFields(SystemSettings())) {
+    Fail(ErrorKind::kUsage, "a disk image sets its own hostname, hosts, ulimits and /dev/shm");
+  }
   networks_.Check(spec.machine.network);
 
   const std::string key = ScopedKey(spec.project, spec.key.value_or(""));
   const Cleanup claim = spec.key ? Claim({key}) : Cleanup();
   if (auto earlier = spec.key ? FindKey(key) : nullptr) {
-    RequireSameKind(spec, earlier->spec());
+    RequireSameOptions(spec, earlier->spec());
     const Cleanup visit = earlier->Visit();
     return {std::move(earlier)};
   }
   if (spec.key) key_guard_(key);
   Cleanup promise = services_.Promise(spec.project, LoadOf(spec, backend));
-  spec.machine.environment = layers_.Pin(spec.environment);
+  spec.machine.environment = Pin(spec);
+  // So that its forks have the same.
+  if (backend.keeps_state() && !spec.machine.disk_image)
+    spec.machine.system = spec.machine.system.Named();
   std::unique_ptr<Machine> machine = backend.keeps_state() ? backend.Create(spec.machine) : nullptr;
   auto sandbox = Add(std::move(spec), std::move(machine), std::move(promise));
   services_.metrics.CountCreation(sandbox->spec().backend, SecondsSince(began));
@@ -103,6 +111,7 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
                                                          const Labels& labels) {
   SandboxSpec spec = parent.CurrentSpec();
   spec.forked_from = spec.id;
+  spec.options_digest.clear();
   spec.machine.record_profile = false;
   for (const auto& [name, value] : labels) spec.labels[name] = value;
   CheckSize(spec);
@@ -122,16 +131,21 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
     } else if (copies[i]->spec().forked_from != spec.forked_from) {
       FailConflict("the key '{}' belongs to sandbox {}, which is no fork of this one",
                    Excerpt(key_of(i)), copies[i]->spec().id);
+    } else if (copies[i]->spec().labels != spec.labels) {
+      FailConflict("the key '{}' belongs to sandbox {}, which differs in labels; choose a new key",
+                   Excerpt(key_of(i)), copies[i]->spec().id);
     }
   }
   if (promises.empty()) return copies;
   parent.WithMachine([&](Machine& original) {
+    parent.RequireNoFault(original);
+    const CommandTable::Sessions sessions = parent.commands().sessions();
     std::vector<std::unique_ptr<Machine>> machines = original.Fork(spec.machine, promises.size());
     Json record;
     for (size_t i = 0, made = 0; i < count; ++i) {
       if (copies[i]) continue;
       spec.key = key ? std::optional(key_of(i)) : std::nullopt;
-      copies[i] = Add(spec, std::move(machines[made]), std::move(promises[made]));
+      copies[i] = Add(spec, std::move(machines[made]), std::move(promises[made]), sessions);
       record["copies"][made++] = copies[i]->spec().id;
     }
     parent.log().Append("forked", record);
@@ -144,7 +158,7 @@ Json SandboxTable::Call(SandboxSpec spec, CommandSpec command,
   const Clock::time_point began = Clock::now();
   networks_.Check(spec.machine.network);
   const Cleanup promise = services_.Promise(spec.project, {1, spec.machine.limits.memory_bytes});
-  spec.machine.environment = layers_.Pin(spec.environment);
+  spec.machine.environment = Pin(spec);
   services_.uses.Count(spec.environment, spec.machine.environment.layers);
   const Json request = Describe(command);
   agent::Start start = PlanCommand(std::move(command), spec);
@@ -152,22 +166,24 @@ Json SandboxTable::Call(SandboxSpec spec, CommandSpec command,
   const std::unique_ptr<Machine> machine = backends_.at(spec.backend)->Create(spec.machine);
   const int64_t now = UnixMilliseconds();
   machine->agent()->Tell(start);
-  Json result = Conclude(StartedCommand::Of(request, start, now), *machine, [&] {
-    return machine->agent()->Call(agent::Await{start.job}, while_waiting);
-  });
+  Faults faults;
+  Json result =
+      Conclude(StartedCommand::Of(request, start, now), *machine, faults, services_.redactor,
+               [&] { return machine->agent()->Call(agent::Await{start.job}, while_waiting); });
   services_.metrics.CountCommand(spec.backend, result["outcome"], SecondsSince(began));
   return result;
 }
 
 std::shared_ptr<Sandbox> SandboxTable::Add(SandboxSpec spec, std::unique_ptr<Machine> machine,
-                                           Cleanup promise) {
+                                           Cleanup promise,
+                                           const CommandTable::Sessions& sessions) {
   spec.id = RandomHex(8);
   if (!services_.node_in_fleet.empty()) spec.id += '-' + services_.node_in_fleet;
   services_.uses.Count(spec.environment, spec.machine.environment.layers);
   spec.created_at = FormatTimestamp(UnixMilliseconds());
   Backend& backend = *backends_.at(spec.backend);
-  auto sandbox =
-      Sandbox::Create(services_, backend, std::move(spec), std::move(machine), std::move(promise));
+  auto sandbox = Sandbox::Create(services_, backend, std::move(spec), std::move(machine),
+                                 std::move(promise), sessions);
   Insert(sandbox);
   return sandbox;
 }
@@ -244,12 +260,19 @@ void SandboxTable::Forget(const Sandbox& sandbox) {
   holds_.erase(spec.id);
 }
 
-void SandboxTable::RemoveExpired() {
+void SandboxTable::Tend() {
+  std::vector<std::pair<Clock::time_point, std::shared_ptr<Sandbox>>> due;
   for (const auto& sandbox : List()) {
-    if (!sandbox->Expire()) continue;
-    services_.workers.Run(
-        [this, sandbox] { BestEffort([&] { Remove(*sandbox, "its time to live ran out"); }); });
+    if (sandbox->Expire()) {
+      services_.workers.Run(
+          [this, sandbox] { BestEffort([&] { Remove(*sandbox, "its time to live ran out"); }); });
+    } else if (const Clock::time_point next = sandbox->next_check(); next <= Clock::now()) {
+      due.emplace_back(next, sandbox);
+    }
   }
+  std::ranges::sort(due);
+  due.resize(std::min(due.size(), kMostChecksAtOnce));
+  for (const auto& [next, sandbox] : due) sandbox->CheckSoon();
 }
 
 }  // namespace dsec

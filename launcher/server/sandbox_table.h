@@ -20,9 +20,6 @@ class KeyHeldElsewhere : public http::StatusError {
   std::shared_ptr<const Json> description_;
 };
 
-// Refuses a create whose key belongs to a sandbox of another kind.
-void RequireSameKind(const SandboxSpec& asked, const SandboxSpec& earlier);
-
 // A node's sandboxes, by id and by key. Keys are as ScopedKey() gives them. Safe for concurrent
 // use.
 class SandboxTable {
@@ -67,10 +64,13 @@ class SandboxTable {
  private:
   // Until the result goes, nobody else makes a sandbox with these keys.
   Cleanup Claim(std::vector<std::string> keys);
-  std::shared_ptr<Sandbox> Add(SandboxSpec spec, std::unique_ptr<Machine> machine, Cleanup promise);
+  std::shared_ptr<Sandbox> Add(SandboxSpec spec, std::unique_ptr<Machine> machine, Cleanup promise,
+                               const CommandTable::Sessions& sessions = {});
   void Insert(const std::shared_ptr<Sandbox>& sandbox);
   void Forget(const Sandbox& sandbox);
-  void RemoveExpired();
+  PinnedEnvironment Pin(const SandboxSpec& spec);
+  // Removes those whose time is over, and has some of the others checked.
+  void Tend();
 
   Services& services_;
   const Backends backends_;

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <malloc.h>
 #include "base/files.h"
 #include "base/notice.h"
 #include "base/process.h"
@@ -65,6 +66,8 @@ void RemoveAll(SandboxTable& table) {
 void Serve(const ServerOptions& options,
            const std::function<void(const std::string&, const std::string&)>& until_stopped) {
   if (geteuid() != 0) Fail("sandboxes need root; run it with sudo");
+  // Or what one large output took would stay with the process.
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   CheckName(options.name, "a node");
   Projects projects(options.projects_file);
   const auto [directory, lock] = TakeDirectory(options);
@@ -72,15 +75,24 @@ void Serve(const ServerOptions& options,
   ServerMetrics metrics;
   http::ServerOptions listening = options.http;
   listening.on_response = [&](int status) { metrics.CountResponse(status); };
+  // A private server's one client has given it these paths.
+  const Redactor redactor =
+      options.is_private ? Redactor({}, {}) : Redactor(options.node.root, options.node.stores);
+  listening.describe_error = [&](int status, const std::exception& error) {
+    if (status == 500 && !options.is_private) Warn(error.what());
+    return redactor(error.what());
+  };
   http::Server server(listening);
 
   Admission admission(WithinDescriptorLimit(options.admission), directory, options.cgroup_parent);
   LogShelf logs(directory / "logs", options.log_bytes, options.log_age);
   ThreadPool workers(kMaxWorkers);
+  // The switchboard must never wait for the first of them.
+  workers.Run([] {});
   Quotas quotas(projects);
   UseCounts uses(directory / "uses.txt");
-  Services services{
-      admission, logs, metrics, workers, quotas, uses, options.make_fleet ? options.name : ""};
+  Services services{admission, logs, metrics,  workers,
+                    quotas,    uses, redactor, options.make_fleet ? options.name : ""};
   // A private server's sandboxes end with it.
   NodeLayers layers(options.node,
                     options.is_private ? Path() : NodeRoot(options.node.root).holds() / "server");
@@ -91,9 +103,15 @@ void Serve(const ServerOptions& options,
                  switchboard);
   ContainerBackend containers(directory, options.pool_size, cells, layers, networks, switchboard);
   FnCallBackend calls(containers, options.pool_size, options.node.linger);
-  VmBackends vms(
-      {options.vms, {options.guest_directory, agent}, cells, layers, networks, switchboard},
-      directory);
+  DiskGuard vm_guard(directory / "vms");
+  VmBackends vms({options.vms,
+                  {options.guest_directory, agent},
+                  cells,
+                  layers,
+                  networks,
+                  switchboard,
+                  vm_guard},
+                 directory);
   SandboxTable table(services,
                      {{"container", &containers},
                       {"fncall", &calls},

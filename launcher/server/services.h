@@ -6,6 +6,7 @@
 #include "launcher/server/log_shelf.h"
 #include "launcher/server/metrics.h"
 #include "launcher/server/quotas.h"
+#include "launcher/server/redactor.h"
 #include "launcher/server/use_counts.h"
 
 namespace dsec {
@@ -19,6 +20,7 @@ struct Services {
   ThreadPool& workers;
   Quotas& quotas;
   UseCounts& uses;
+  const Redactor& redactor;
   // Empty unless it is in a fleet.
   std::string node_in_fleet;
 
@@ -41,7 +43,7 @@ struct Services {
 // The request is well formed, but does not fit the state of things.
 template <typename... Args>
 [[noreturn]] void FailConflict(fmt::format_string<Args...> format, Args&&... args) {
-  throw http::StatusError(409, fmt::format(format, std::forward<Args>(args)...));
+  Fail(ErrorKind::kConflict, format, std::forward<Args>(args)...);
 }
 
 }  // namespace dsec

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <fstream>
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "launcher/server/timestamps.h"
@@ -40,32 +41,39 @@ void TrajectoryLog::Replay(const std::function<void(const Json&, Place)>& visit)
     if (record.value("format", 0) > kFormat) {
       Fail("{} was written by a newer DSec; upgrade this node", path_.native());
     }
-    visit(record, {size_, end - size_});
+    visit(record, {size_});
   }
   if (size_ < text.size()) std::filesystem::resize_file(path_, size_);
 }
 
 TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record) {
-  const std::string rest = record.empty() ? "}" : "," + ToText(record).substr(1);
   const std::scoped_lock lock(mutex_);
   if (retired_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", id_);
-  const std::string line = fmt::format(R"({{"seq":{},"time":"{}","type":"{}"{}{})", records_ + 1,
-                                       FormatTimestamp(UnixMilliseconds()), type, rest, '\n');
+  // It takes the place of the record's opening brace.
+  std::string front =
+      fmt::format(R"({{"seq":{},"time":"{}","type":"{}"{})", records_ + 1,
+                  FormatTimestamp(UnixMilliseconds()), type, record.empty() ? "" : ",");
   // Thousands of idle sandboxes should not hold a descriptor each for this.
   const Fd file = Open(path_, O_WRONLY | O_APPEND | (size_ == 0 ? O_CREAT | O_EXCL : 0), 0600);
   Cleanup undo(
       [&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });
-  WriteAll(file.get(), line, path_.native());
+  uint64_t size = 0;
+  WriteLine(record, [&](std::string_view part, bool /*last*/) {
+    if (size == 0) part = front.append(part.substr(1));
+    WriteAll(file.get(), part, path_.native());
+    size += part.size();
+  });
   undo.Cancel();
   shelf_.SyncSoon(id_);
   ++records_;
-  return {std::exchange(size_, size_ + line.size()), line.size() - 1};
+  return {std::exchange(size_, size_ + size)};
 }
 
 Json TrajectoryLog::Read(Place place) const {
-  std::string line(place.size, '\0');
-  ReadUpToAt(shelf_.OpenLog(id_).get(), line, place.offset, "a trajectory log");
-  return Json::parse(line);
+  std::ifstream file(PathOfFd(shelf_.OpenLog(id_).get()));
+  Json record;
+  file.seekg(static_cast<std::streamoff>(place.offset)) >> record;
+  return record;
 }
 
 bool TrajectoryLog::IsFull() const {

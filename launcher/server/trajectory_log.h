@@ -16,7 +16,6 @@ class TrajectoryLog {
 
   struct Place {
     uint64_t offset = 0;
-    uint64_t size = 0;
   };
 
   TrajectoryLog(LogShelf& shelf, std::string id)

@@ -13,7 +13,8 @@ namespace {
 class Transfer {
  public:
   Transfer(Request& request, const agent::Start& start, std::function<void()> while_waiting)
-      : machine_(request.sandbox().UseMachine()),
+      : faults_(request.sandbox().commands().faults()),
+        machine_(request.sandbox().UseMachine()),
         task_(machine_->agent(), start, std::move(while_waiting)) {}
 
   agent::RunningTask& task() { return task_; }
@@ -21,13 +22,15 @@ class Transfer {
   void Finish() {
     const std::optional<Error> error = task_.Finish();
     if (!error) return;
-    if (const auto reason = machine_->CheckReads(began_)) Fail("{}: {}", error->what(), *reason);
+    if (const auto reason = faults_.Settle(*machine_, began_).failure)
+      Fail("{}: {}", error->what(), *reason);
     if (error->kind() != ErrorKind::kFailed) throw Error(*error);
     FailConflict("{}", error->what());
   }
 
  private:
   const int64_t began_ = UnixMilliseconds();
+  Faults& faults_;
   const std::shared_ptr<Machine> machine_;
   agent::RunningTask task_;
 };
@@ -38,18 +41,32 @@ agent::Start PlanTransfer(Request& request, agent::Task task) {
   if (path.empty() || path.size() >= PATH_MAX) {
     Fail(ErrorKind::kUsage, "give a path of 1 to {} bytes, as ?path=", PATH_MAX - 1);
   }
-  return PlanTask(task, std::move(path), sandbox.spec());
+  agent::Start start = PlanTask(task, std::move(path), sandbox.spec());
+  start.process.user = request.Query("user").value_or(start.process.user);
+  if (start.process.user.size() > kMaxKeyBytes) Fail(ErrorKind::kUsage, "?user= is too long");
+  return start;
 }
 
 template <agent::Task kTask>
 void Download(Request& request) {
-  Transfer transfer(request, PlanTransfer(request, kTask), request.Watchdog());
+  const agent::Start start = PlanTransfer(request, kTask);
+  CutDownloads& cut = request.context().cut_downloads;
+  cut.ThrowIfCut(request.exchange().target());
+  request.sandbox().RequireNoFault(*request.sandbox().UseMachine());
+  Transfer transfer(request, start, request.Watchdog());
   std::string part = transfer.task().Read();
   // Most failures come before the first byte, and can still have a status.
   if (part.empty()) transfer.Finish();
   request.exchange().BeginReply(200, "application/octet-stream");
   for (; !part.empty(); part = transfer.task().Read()) request.exchange().Write(part);
-  transfer.Finish();
+  try {
+    transfer.Finish();
+  } catch (const Error& error) {
+    // A client takes 404 and 409 to be about the path that it gave.
+    const bool ours = error.kind() == ErrorKind::kFailed || error.kind() == ErrorKind::kUnavailable;
+    cut.Note(request.exchange().target(), ours ? error : Error(ErrorKind::kContent, error.what()));
+    throw;
+  }
 }
 
 void Upload(Request& request, const agent::Start& start) {

@@ -65,8 +65,9 @@ std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
     hardware.dax = host.options.dax && boot->has_pmem;
     hardware.reclaims = host.options.reclaims;
   }
-  auto machine = std::make_unique<VmMachine>(host, all_.directory_,
-                                             VmMachine::Identity{RandomHex(8), hardware}, spec);
+  auto machine = std::make_unique<VmMachine>(
+      host, all_.directory_,
+      VmMachine::Identity{RandomHex(8), hardware, spec.system.Named().hostname}, spec);
   machine->Start(boot, host.options.templates ? &all_.templates_ : nullptr, whole_system_);
   return machine;
 }

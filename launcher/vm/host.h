@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/container/cell_pool.h"
+#include "launcher/limits/disk_guard.h"
 #include "launcher/node_layers.h"
 #include "launcher/vm/line.h"
 #include "launcher/vm/options.h"
@@ -16,6 +17,7 @@ struct VmHost {
   NodeLayers& layers;
   Networks& networks;
   agent::Switchboard& switchboard;
+  DiskGuard& guard;
 };
 
 // A guest that has booted, and has no sandbox in it yet.

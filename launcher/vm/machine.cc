@@ -41,7 +41,8 @@ guest::Start PlanStart(const MachineSpec& spec, const LayerDevices& devices) {
                      .latency_class = spec.cpu_class == CpuClass::kLatency,
                      .memory_bytes = spec.limits.memory_bytes,
                      .millicores = static_cast<uint64_t>(spec.limits.cpus * 1000),
-                     .pids = spec.limits.pids};
+                     .pids = spec.limits.pids,
+                     .system = spec.system};
   for (size_t slot = 0; const size_t layer : LayersBySlot(devices)) {
     start.layers[layer] = Qemu::AddressOfLayer(slot++);
   }
@@ -70,9 +71,18 @@ VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, 
       spec_(std::move(spec)),
       line_(host.switchboard, host.options.boot_timeout) {
   MakeDirectories(directory_, 0700);
+  spec_.system.hostname = identity_.hostname;
+  // QEMU's writes take their room on the node at once.
+  guarded_ = host.guard.Watch({directory_ / "disk", [] { return uint64_t{0}; },
+                               [this](const std::string& reason) {
+                                 agent()->Close(reason);
+                                 if (const auto running = qemu())
+                                   running->cell().cgroup().KillAll();
+                               }});
 }
 
 VmMachine::~VmMachine() {
+  guarded_ = {};
   line_.Detach();
   BestEffort([this] {
     host_.cells.cleaners().Run([qemu = std::move(qemu_), directory = directory_]() mutable {
@@ -90,6 +100,8 @@ std::shared_ptr<Qemu> VmMachine::qemu() const {
 // The last one ends here, and not under the lock.
 void VmMachine::SetRun(std::shared_ptr<Qemu> qemu, std::string lease) {
   const std::scoped_lock lock(mutex_);
+  if (qemu_) stalled_earlier_ += qemu_->cell().cgroup().TimeStalled().value_or(Duration(0));
+  if (qemu) pid_namespace_ = qemu->cell().pid_namespace();
   qemu_.swap(qemu);
   lease_ = std::move(lease);
 }
@@ -176,7 +188,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
 void VmMachine::StartGuest(const guest::Start& start) {
   AwaitBoot(line_, identity_.hardware, host_.options.boot_timeout);
   SetClockAndSeed();
-  identity_.hostname = Printable(line_.Call(start, host_.options.boot_timeout).substr(0, 64));
+  line_.Call(start, host_.options.boot_timeout);
   line_.PassStream(true);
 }
 
@@ -184,7 +196,10 @@ void VmMachine::Adopt() {
   if (exists(directory_ / "state")) return;
   try {
     const auto run = DecodeSealed<Run>(ReadFile(directory_ / "run"));
-    SetRun(std::make_shared<Qemu>(host_.cells.Adopt(run.cell)), run.lease);
+    std::unique_ptr<Cell> cell = host_.cells.Adopt(run.cell);
+    if (cell->ended()) Fail("its container has ended");
+    cell->ExpectNetwork(spec_.network);
+    SetRun(std::make_shared<Qemu>(std::move(cell)), run.lease);
     line_.Attach(qemu()->Connect());
     Continue();
     Thaw();
@@ -197,14 +212,30 @@ std::string VmMachine::Record() const {
   return ToHex(Header(Identity::kType) + EncodeFields(identity_));
 }
 
-std::optional<std::string> VmMachine::CheckReads(int64_t since_unix_milliseconds) const {
-  // A pause must not end the lease meanwhile.
-  const std::scoped_lock lock(mutex_);
-  return host_.layers.CheckReads(lease_, spec_.environment.layers, since_unix_milliseconds);
+ReadReport VmMachine::CheckReads(const ReadPeriod& period) const {
+  std::unique_lock lock(mutex_);
+  const std::string lease = lease_;
+  const uint64_t pid_namespace = pid_namespace_;
+  lock.unlock();
+  ReadReport report =
+      host_.layers.CheckReads(lease, spec_.environment.layers, pid_namespace, period);
+  lock.lock();
+  // A pause may have ended the lease meanwhile.
+  report.has_layers = report.has_layers || lease != lease_;
+  return report;
 }
 
-void VmMachine::CheckNode(const agent::LimitsHit& /*limits*/) const {
-  if (const std::shared_ptr<Qemu> running = qemu()) running->CheckWrites();
+std::optional<Duration> VmMachine::TimeStalled() const {
+  const std::scoped_lock lock(mutex_);
+  const auto stalled = qemu_ ? qemu_->cell().cgroup().TimeStalled() : std::nullopt;
+  return stalled ? std::optional(stalled_earlier_ + *stalled) : std::nullopt;
+}
+
+void VmMachine::CheckParts() const {
+  const std::shared_ptr<Qemu> running = qemu();
+  if (!running) return;
+  running->CheckWrites();
+  running->cell().CheckNetwork();
 }
 
 std::string VmMachine::Diagnose() const {
@@ -213,7 +244,13 @@ std::string VmMachine::Diagnose() const {
   lock.unlock();
   if (!ended) return "";
   const bool mapped = identity_.hardware.dax && !ended->cell().ended();
-  const std::optional<std::string> failed_read = mapped ? CheckReads(began_) : std::nullopt;
+  std::optional<std::string> failed_read;
+  // With KVM, a thread of the kernel's may have been the one that waited.
+  if (mapped)
+    BestEffort([&] {
+      failed_read =
+          host_.layers.CheckReads("", spec_.environment.layers, 0, {began_, began_}).failure;
+    });
   return (failed_read ? "; " + *failed_read : "") + WithLastWords(*ended);
 }
 
@@ -267,8 +304,9 @@ void VmMachine::Suspend() {
   // The recording ends with the lease.
   if (spec_.record_profile) BestEffort([this] { PublishProfile(); });
   line_.Detach();
-  qemu()->cell().Kill();
+  const std::shared_ptr<Qemu> saved = qemu();
   SetRun(nullptr, "");
+  saved->cell().Kill();
 }
 
 // Starts a QEMU whose guest has yet to run, and returns its port.
@@ -321,11 +359,11 @@ void VmMachine::TellNames() {
   if (!names_) return;
   // QEMU answers such a guest's queries, by the files of its own container, which may be new.
   if (!has_agent()) {
-    return PlaceNameFiles(qemu()->cell().agent(), qemu()->cell().hostname(), *names_);
+    return PlaceNameFiles(qemu()->cell().agent(), spec_.system, *names_);
   }
   if (names_ == told_names_) return;
   line_.Call(guest::ConnectNetwork{}, kPatience);
-  PlaceNameFiles(agent(), identity_.hostname, *names_, GiveUpAfter(kPatience));
+  PlaceNameFiles(agent(), spec_.system, *names_, GiveUpAfter(kPatience));
   told_names_ = names_;
 }
 

@@ -35,8 +35,9 @@ class VmMachine : public Machine {
 
   std::string Record() const override;
   std::shared_ptr<agent::Link> agent() const override { return line_.agent(); }
-  std::optional<std::string> CheckReads(int64_t since_unix_milliseconds) const override;
-  void CheckNode(const agent::LimitsHit& limits) const override;
+  ReadReport CheckReads(const ReadPeriod& period) const override;
+  std::optional<Duration> TimeStalled() const override;
+  void CheckParts() const override;
   std::string Diagnose() const override;
   uint64_t most_output_bytes() const override { return identity_.hardware.MostOutputBytes(); }
   std::optional<std::string> accelerator() const override;
@@ -80,10 +81,13 @@ class VmMachine : public Machine {
   // For the guest's /etc, as they should be and as they are.
   std::optional<NameFiles> names_;
   std::optional<NameFiles> told_names_;
+  Cleanup guarded_;
 
   mutable std::mutex mutex_;  // Guards all below.
   std::shared_ptr<Qemu> qemu_;
   std::string lease_;
+  uint64_t pid_namespace_ = 0;  // Of its last QEMU.
+  Duration stalled_earlier_{};
   bool killed_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "launcher/guest/protocol.h"
+#include "launcher/limits/disk_image.h"
 
 namespace dsec {
 namespace {
@@ -29,6 +30,7 @@ PackedLayer FetchWritableLayer(GuestLine& line, const Path& directory, const Lim
   }
   for (uint64_t bytes = 0; bytes <= limits.disk_bytes * kMostTarBytesForEachOfDisk;) {
     const std::string part = line.Call(guest::ReadPacked{}, patience);
+    RequireRoomOn(directory);
     WriteAll(packed.tar.get(), part, "a VM's writable layer");
     // So a guest cannot keep us here with crumbs. It must still say that nothing went wrong.
     if (part.size() < agent::kPieceBytes) {
@@ -38,7 +40,8 @@ PackedLayer FetchWritableLayer(GuestLine& line, const Path& directory, const Lim
     }
     bytes += part.size();
   }
-  Fail("the guest sent more than its disk can hold");
+  Fail(ErrorKind::kContent,
+       "what the sandbox wrote takes more than twice its disk when it is packed");
 }
 
 }  // namespace dsec

@@ -138,6 +138,25 @@ TEST(Threads, APoolFinishesTasksThatItsTasksAdd) {
   EXPECT_EQ(done, 200);
 }
 
+TEST(Threads, WorkGetsDoneWhenNoMoreCanStart) {
+  ThreadPool pool(8);
+  pool.Run([] {});
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+  ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+  EXPECT_THROW(std::jthread([] {}), std::system_error);
+
+  std::atomic<int> done = 0;
+  for (int i = 0; i < 100; ++i) pool.Run([&] { ++done; });
+  ParallelFor(100, 8, [&](size_t /*index*/) { ++done; });
+  pool.AwaitIdle();
+  pthread_setattr_default_np(&usual);
+  EXPECT_EQ(done, 200);
+}
+
 TEST(Threads, ParallelForThrowsTheErrorOfTheLowestIndex) {
   std::vector<int> calls(100);
   EXPECT_FAILS(kFailed, "<40>", ParallelFor(calls.size(), 4, [&](size_t i) {

@@ -134,7 +134,7 @@ TEST(Names, OnlyLatestMovesWithoutForce) {
   const std::string second = Tar({TarFile("f", "2")});
   const Digest first = store.Build("base/a:1", Tar({TarFile("f", "1")}));
   const uint64_t packs = store.PackBytes();
-  EXPECT_FAILS(kFailed, "--force", store.Build("base/a:1", second));
+  EXPECT_FAILS(kConflict, "--force", store.Build("base/a:1", second));
   EXPECT_EQ(store.Show("base/a:1"), "f=1");
   EXPECT_EQ(store.PackBytes(), packs);
   EXPECT_THAT(store.objects().List(keys::kTombstones, 9), testing::IsEmpty());
@@ -213,7 +213,7 @@ TEST(Entries, ThatCannotBeKeptAreRefusedByName) {
       {{With(TarFile("a"), "SCHILY.xattr.user.a", std::string(65536, 'v'))}, "passes a limit"}};
   const TestStore store;
   for (const auto& bad : cases) {
-    EXPECT_FAILS(kFailed, bad.second, store.Build("base/a", Tar(bad.first)));
+    EXPECT_FAILS(kContent, bad.second, store.Build("base/a", Tar(bad.first)));
   }
   EXPECT_THAT(store.objects().List("", 9), testing::ElementsAre(keys::kMarker));
 }
@@ -254,7 +254,8 @@ TEST(Layers, AToolkitMayNotHideALinkToADirectory) {
   store.Build("base/a:1", Tar({TarSymlink("bin", "usr/bin"), TarFile("usr/bin/sh")}));
   const std::string tar = Tar({TarDirectory("bin", 0700), TarFile("bin/tool")});
   store.Build("toolkit/b", tar);
-  EXPECT_FAILS(kFailed, "hide the link /bin -> usr/bin in base/a:1; rebuild it with --on base/a:1",
+  EXPECT_FAILS(kConflict,
+               "hide the link /bin -> usr/bin in base/a:1; rebuild it with --on base/a:1",
                store.Show("base/a:1,toolkit/b"));
   store.Build("toolkit/b", tar, {.on = ParseEnvironment("base/a:1")});
   EXPECT_EQ(store.Show("base/a:1,toolkit/b"),
@@ -268,7 +269,7 @@ TEST(Layers, ASnapshotStandsOnlyWhereItWasMade) {
   store.Build("snapshot/s", Tar({TarFile("s")}), {.on = ParseEnvironment("base/a")});
   EXPECT_EQ(store.Show("base/a,snapshot/s,base/b"), "a= b= s=");
   for (const char* wrong : {"snapshot/s", "base/b,snapshot/s", "base/a,base/b,snapshot/s"}) {
-    EXPECT_FAILS(kFailed, "made on other layers", store.Show(wrong));
+    EXPECT_FAILS(kConflict, "made on other layers", store.Show(wrong));
   }
 }
 

@@ -98,7 +98,7 @@ TEST(Exclude, WhiteoutsGoByWhatTheyHideAndLinksNeedTheirTarget) {
               Tar({TarFile(".wh..kept"), TarFile(".d/.wh..wh..opq"), TarFile(".wh.gone")}),
               Excluding(".*"));
   EXPECT_EQ(store.Show("base/a,base/b"), ".d/ .d/kept= .kept=");
-  EXPECT_FAILS(kFailed, "'b': it is a hard link to a, which is excluded",
+  EXPECT_FAILS(kContent, "'b': it is a hard link to a, which is excluded",
                store.Build("base/c", Tar({TarFile("a"), TarHardLink("b", "a")}), Excluding("a")));
 }
 
@@ -165,7 +165,7 @@ TEST(BadSources, ReachNoFileOfTheHost) {
                              TarFile(outside + "/.wh.file")}));
   EXPECT_THAT(store.Show("base/a"), HasSubstr(outside.substr(1) + "/file=1"));
   for (const std::string& target : {outside + "/file", std::string("l/file")}) {
-    EXPECT_FAILS(kFailed, "'h': it is a hard link",
+    EXPECT_FAILS(kContent, "'h': it is a hard link",
                  store.Build("base/b", Tar({TarSymlink("l", outside), TarHardLink("h", target)})));
   }
   const TemporaryDirectory source;
@@ -179,13 +179,13 @@ TEST(Limits, OnDepthAndXattrsAreExact) {
   const TestStore store;
   const std::string deepest = Join(std::vector<std::string>(limits::kDepth, "d"), "/");
   store.Build("base/a", Tar({TarFile(deepest)}));
-  EXPECT_FAILS(kFailed, "deeper than 512", store.Build("base/a", Tar({TarFile(deepest + "/f")})));
+  EXPECT_FAILS(kContent, "deeper than 512", store.Build("base/a", Tar({TarFile(deepest + "/f")})));
 
   TarEntry file = TarFile("f");
   file.pax["SCHILY.xattr.user.a"] = std::string(limits::kXattrValue, 'v');
   store.Build("base/a", Tar({file}));
   file.pax["SCHILY.xattr.user.b"] = std::string(limits::kXattrValue, 'v');
-  EXPECT_FAILS(kFailed, "'f': the xattr user.b passes", store.Build("base/a", Tar({file})));
+  EXPECT_FAILS(kContent, "'f': the xattr user.b passes", store.Build("base/a", Tar({file})));
 }
 
 TEST(Limits, EntriesAreCountedAsTheyCome) {
@@ -193,7 +193,7 @@ TEST(Limits, EntriesAreCountedAsTheyCome) {
   const auto fill = [&] {
     while (tree.entry_count() <= limits::kEntries) tree.MakeOpaque("");
   };
-  EXPECT_FAILS(kFailed, "more than 16000000 entries", fill());
+  EXPECT_FAILS(kContent, "more than 16000000 entries", fill());
 }
 
 TEST(Limits, HeadersAreRefusedBeforeTheyFillMemory) {
@@ -207,7 +207,7 @@ TEST(Limits, HeadersAreRefusedBeforeTheyFillMemory) {
   while (map.size() < 40 * kMiB) map += "000000000000001\n";
   file = TarFile("f", map);
   file.pax = {{"GNU.sparse.major", "1"}, {"GNU.sparse.minor", "0"}, {"GNU.sparse.realsize", "9"}};
-  EXPECT_FAILS(kFailed, "headers pass the limit", store.Build("base/a", Tar({file})));
+  EXPECT_FAILS(kContent, "headers pass the limit", store.Build("base/a", Tar({file})));
 }
 
 }  // namespace

@@ -216,7 +216,7 @@ TEST_P(RandomChanges, OnlyWhatIsSelectedChanges) {
                                       !fs::is_directory(fs::symlink_status(lower_ / parent)));
     }
     if (hides_a_file) {
-      EXPECT_FAILS(kFailed, "has become a directory", PackPart({"/" + only}));
+      EXPECT_FAILS(kContent, "has become a directory", PackPart({"/" + only}));
       continue;
     }
     PackPart({"/" + only});
@@ -316,7 +316,7 @@ TEST_F(Upper, OnlyKeepsParentsAttributesWhereSomethingChanged) {
   WriteFile(live.target() / "d/sub/new", "4");
   EXPECT_EQ(ShowPart({"/d//sub/"}), "d/700 d/f=1 d/sub/ d/sub/*=3 d/sub/new=4");
   EXPECT_EQ(ShowPart({"/d/sub/*", "/d/f"}), "d/700 d/sub/ d/sub/*=3 d/sub/g=2");
-  EXPECT_EQ(ShowPart({"/d/missing", "/no/such"}), "d/ d/f=1 d/sub/ d/sub/g=2");
+  EXPECT_FAILS(kNotFound, "--only /d/missing", ShowPart({"/d/sub", "/d/missing"}));
   EXPECT_EQ(ShowPart({"/d/sub"}, {"/d"}), "d/ d/f=1 d/sub/ d/sub/g=2");
   EXPECT_EQ(ShowPart({"/"}, {"/d/sub/g", "/d/sub/*", "/no/such"}),
             "d/700 d/sub/ d/sub/g=2 d/sub/new=4");
@@ -351,9 +351,9 @@ TEST_F(Upper, AParentMayNotHideALinkBelow) {
   const Mount live = MountLive();
   fs::remove(live.target() / "bin");
   MakeDirectories(live.target() / "bin");
-  EXPECT_EQ(ShowPart({"/bin/f"}), "bin->d d/ d/f=1 d/sub/ d/sub/g=2");
+  EXPECT_FAILS(kNotFound, "leads through no link", PackPart({"/bin/f"}));
   WriteFile(live.target() / "bin/f", "3");
-  EXPECT_FAILS(kFailed, "give --only /bin", PackPart({"/bin/f"}));
+  EXPECT_FAILS(kContent, "give --only /bin", PackPart({"/bin/f"}));
 }
 
 TEST_F(Upper, LinksAcrossTheBorderBringTheirBytesAndNoOthers) {
@@ -366,7 +366,7 @@ TEST_F(Upper, LinksAcrossTheBorderBringTheirBytesAndNoOthers) {
     WriteFile(live.target() / outside, outside);
     fs::create_hard_link(live.target() / outside, live.target() / inside);
   }
-  EXPECT_EQ(ShowPart({"/d", "/secret/x"}), "d/ d/f=1 d/sub/ d/sub/g=2 d/x=a d/y=z");
+  EXPECT_EQ(ShowPart({"/d"}), "d/ d/f=1 d/sub/ d/sub/g=2 d/x=a d/y=z");
   store_.Build("snapshot/s", Tar({TarFile("a", "7"), TarDirectory("d"), TarHardLink("d/x", "a")}),
                {.on = ParseEnvironment("base/a"), .from_upper = true, .selection = {{}, {"/a"}}});
   EXPECT_EQ(store_.Show("base/a,snapshot/s"), "d/ d/f=1 d/sub/ d/sub/g=2 d/x=7");
@@ -402,12 +402,12 @@ TEST_F(Upper, BadSelectionsAndTarsAreRefused) {
   const auto pack = [&](const std::string& tar) {
     store_.Build("snapshot/s", tar, {.on = ParseEnvironment("base/a"), .from_upper = true});
   };
-  EXPECT_FAILS(kFailed, "'..'", pack(Tar({TarDirectory("d"), TarFile("d/../x")})));
-  EXPECT_FAILS(kFailed, "not a directory", pack(Tar({TarSymlink("l", "d"), TarFile("l/f")})));
-  EXPECT_FAILS(kFailed, "no earlier entry made 'd'", pack(Tar({TarFile("d/f")})));
-  EXPECT_FAILS(kFailed, "twice", pack(Tar({TarDirectory("d"), TarSymlink("d", "/")})));
-  EXPECT_FAILS(kFailed, "earlier file", pack(Tar({TarDirectory("d"), TarHardLink("d/l", "d")})));
-  EXPECT_FAILS(kFailed, "earlier file", pack(Tar({TarHardLink("l", "l")})));
+  EXPECT_FAILS(kContent, "'..'", pack(Tar({TarDirectory("d"), TarFile("d/../x")})));
+  EXPECT_FAILS(kContent, "not a directory", pack(Tar({TarSymlink("l", "d"), TarFile("l/f")})));
+  EXPECT_FAILS(kContent, "no earlier entry made 'd'", pack(Tar({TarFile("d/f")})));
+  EXPECT_FAILS(kContent, "twice", pack(Tar({TarDirectory("d"), TarSymlink("d", "/")})));
+  EXPECT_FAILS(kContent, "earlier file", pack(Tar({TarDirectory("d"), TarHardLink("d/l", "d")})));
+  EXPECT_FAILS(kContent, "earlier file", pack(Tar({TarHardLink("l", "l")})));
   EXPECT_FAILS(kDamaged, "entry 'x'",
                pack(Tar({TarFile("x", std::string(5000, 'x'))}).substr(0, 3000)));
   EXPECT_FAILS(kNotFound, "snapshot/s", store_.Load("snapshot/s"));
@@ -419,7 +419,7 @@ TEST_F(Upper, WhatWouldGiveAWrongLayerIsRefused) {
   const Mount live = MountLive("redirect_dir=on,index=on");
   fs::rename(live.target() / "d", live.target() / "e");
   store_.Build("base/other", Tar({TarFile("x")}));
-  EXPECT_FAILS(kFailed, "'e': what it was made from", Pack("base/other"));
+  EXPECT_FAILS(kContent, "'e': what it was made from", Pack("base/other"));
 
   const auto refusal = [&](std::vector<std::string> command, const Path& source) {
     command.insert(command.end(), {ProgramPath("mkdsec-layer"), "build", "snapshot/s", source,
@@ -434,7 +434,7 @@ TEST_F(Upper, WhatWouldGiveAWrongLayerIsRefused) {
   EXPECT_FAILS(kUsage, "--on", store_.BuildFrom("snapshot/s", upper_, {.from_upper = true}));
 
   WriteFile(live.target() / "link", "changed under both names");
-  EXPECT_FAILS(kFailed, "'link': it was changed under index=on", Pack());
+  EXPECT_FAILS(kContent, "'link': it was changed under index=on", Pack());
   EXPECT_FAILS(kNotFound, "snapshot/s", store_.Load("snapshot/s"));
   fs::permissions(live.target() / "e/f", fs::perms::owner_all);
   ExpectPacksAs(live);

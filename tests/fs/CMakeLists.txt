@@ -1,5 +1,5 @@
 dsec_test(read_path_test LABEL concurrent
-  SOURCES chunk_cache_test.cc held_store.cc read_path_test.cc
+  SOURCES chunk_cache_test.cc held_store.cc read_path_test.cc wait_history_test.cc
   LINKS dsec_builder dsec_fs_read)
 
 dsec_test(mount_test LABEL system

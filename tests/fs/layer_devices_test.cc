@@ -175,13 +175,13 @@ TEST_F(LayerDevicesTest, TheLeaseLastsThroughRestartsUntilTheAnchorIsGone) {
   node_.MustRun({"dsecfsd", "restart"});
   KillAndAwait(Status("pid"));
   EXPECT_TRUE(Holds(MountAsGuest(file.target()).target(), files_));
-  EXPECT_EQ(Call(protocol::CheckReads{lease}), std::nullopt);
+  EXPECT_TRUE(Call(protocol::CheckReads{lease}).has_lease);
   EXPECT_TRUE(Refuses(node_.Run({"dsecfsd", "stop"}), 1, {"a VM (base/b:1)"}));
 
   anchor.reset();
   EXPECT_TRUE(Eventually([this] { return OfEachLayer("users").empty(); }));
   EXPECT_THAT(ListDirectory(NodeRoot(node_.root()).mounts()), IsEmpty());
-  EXPECT_NE(Call(protocol::CheckReads{lease}), std::nullopt);
+  EXPECT_FALSE(Call(protocol::CheckReads{lease}).has_lease);
 }
 
 TEST_F(LayerDevicesTest, AMappingOnlyPausesWhenTheWorkerIsKilled) {
@@ -212,13 +212,13 @@ TEST_F(LayerDevicesTest, ADamagedChunkIsAnErrorThatIsReportedAndDoesNotStick) {
   const LayerDevices devices = Acquire();
   protocol::CheckReads check{devices.lease,
                              Call(protocol::Pin{{node_.store()}, "base/b:1"}).layers};
-  EXPECT_EQ(Call(check), std::nullopt);
+  EXPECT_EQ(Call(check).failure, std::nullopt);
   EXPECT_EQ(ErrorOfReading(FileOf(devices)), EIO);
-  EXPECT_THAT(Call(check), Optional(HasSubstr("a read of base/b:1 failed")));
+  EXPECT_THAT(Call(check).failure, Optional(HasSubstr("a read of base/b:1 failed")));
   check.lease.clear();
-  EXPECT_THAT(Call(check), Optional(HasSubstr("a read of base/b:1 failed")));
-  check.since_unix_milliseconds = (UnixSeconds() + 3600) * 1000;
-  EXPECT_EQ(Call(check), std::nullopt);
+  EXPECT_THAT(Call(check).failure, Optional(HasSubstr("a read of base/b:1 failed")));
+  check.failures_since = (UnixSeconds() + 3600) * 1000;
+  EXPECT_EQ(Call(check).failure, std::nullopt);
 
   node_.MustRun({"cp", "-aT", sound, node_.store()});
   EXPECT_TRUE(Holds(MountAsGuest(Attach(devices.layers[0].file).target()).target(), files_));

@@ -28,7 +28,10 @@ void RunSeal(std::string_view object) {
 }
 
 void RunManifest(std::string_view fields) {
-  const std::string object = Header(Manifest::kType).append(fields);
+  // In version 1, unless that leaves bytes over.
+  std::string object = Manifest().Encode().substr(0, kHeaderSize).append(fields);
+  if (!BestEffort([&] { Manifest::Decode(object); }))
+    object = Header(Manifest::kType).append(fields);
   const Manifest manifest = Manifest::Decode(object);
   Expect(manifest.Encode() == object);
   uint64_t listed = 0;

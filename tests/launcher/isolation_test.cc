@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include <sstream>
 #include "base/text.h"
 #include "tests/launcher/sandbox_fixture.h"
 
@@ -19,8 +20,18 @@ TEST_F(Isolation, EveryNamespaceIsItsOwn) {
     const std::string path = "/proc/self/ns/" + kind;
     EXPECT_NE(Trim(Output("readlink " + path)), std::filesystem::read_symlink(path).native());
   }
-  EXPECT_EQ(Output("echo $(cat /proc/self/uid_map /proc/self/gid_map)"),
-            "0 1073741824 3221225471 0 1073741824 3221225471\n");
+  EXPECT_EQ(Output("echo $(cat /proc/self/gid_map)"), "0 1073741824 3221225471\n");
+}
+
+TEST_F(Isolation, HasTheSameRangeOfUsersFromARandomPlace) {
+  const std::string map = Output("cat /proc/self/uid_map");
+  uint64_t first[3] = {};
+  uint64_t second[3] = {};
+  std::istringstream(map) >> first[0] >> first[1] >> first[2] >> second[0] >> second[1] >>
+      second[2];
+  EXPECT_THAT(first, testing::ElementsAre(0, second[1] + second[2], 3221225471 - second[2]));
+  EXPECT_THAT(second, testing::ElementsAre(first[2], 1073741824, testing::Gt(0)));
+  EXPECT_NE(Output("cat /proc/self/uid_map"), map);
 }
 
 TEST_F(Isolation, HasDockersCapabilities) {

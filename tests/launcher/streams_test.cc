@@ -40,6 +40,11 @@ TEST_F(Streams, OutputAndErrorsToOnePlaceKeepTheirOrder) {
   EXPECT_EQ(node_.MustRun(line), expected);
 }
 
+TEST_F(Streams, WhatTheCommandStartedMayWriteAfterItsEnd) {
+  EXPECT_EQ(Output("echo one; (sleep 0.2; echo two) &"), "one\ntwo\n");
+  EXPECT_EQ(Output("sleep 1000 & echo started"), "started\n");
+}
+
 TEST_F(Streams, OursMayBeClosed) {
   Words line = RunLine("cat; echo lost; exit 9", {"-i"});
   line.insert(line.begin(), {"sh", "-c", "\"$@\" <&- >&- 2>&-", "sh"});

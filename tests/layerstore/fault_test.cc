@@ -126,7 +126,7 @@ TEST(Racing, OfTwoBuildersOfOneVersionOneWinsAndTheOtherIsTold) {
     if (operation == "create" && key.starts_with(keys::kRefs))
       winner = store->Build("base/a:1", {SmallFile(2)});
   });
-  EXPECT_FAILS(kFailed, "already exists with other content",
+  EXPECT_FAILS(kConflict, "already exists with other content",
                slow->Build("base/a:1", {SmallFile(1)}));
   EXPECT_EQ(ReadRef(*store, LayerRef::Parse("base/a:1")).target(), winner);
   EXPECT_EQ(store->Problems(), "");

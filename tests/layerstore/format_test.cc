@@ -128,9 +128,12 @@ TEST(Objects, KeepTheirLayoutAndRoundTrip) {
 TEST(Objects, OfTheSecondVersionKeepTheirLayout) {
   const LayerRef name = Pinned("base/a:1", 1);
   const std::string name_bytes = "\x50" + name.ToString();
-  const Environment imported{"x", {name}, {}, "{}"};
-  EXPECT_EQ(imported.Encode(), "DSECen\2\0\1x\1"s + name_bytes + "\0\0\0\0\0\0\2{}"s);
+  const Environment imported{"x", {name}, {}, "{}", "p"};
+  EXPECT_EQ(imported.Encode(), "DSECen\2\0\1x\1"s + name_bytes + "\0\0\0\0\0\0\2{}\1p"s);
   EXPECT_EQ(Environment::Decode(imported.Encode()).image_configuration, "{}");
+  const Manifest committed{.project = "p"};
+  EXPECT_EQ(committed.Encode(), "DSECla\2\0"s + Manifest().Encode().substr(kHeaderSize) + "\1p");
+  EXPECT_EQ(Manifest::Decode(committed.Encode()).project, "p");
   EXPECT_EQ(EncodeSealed(StoreLease{5, "n", {{name, "u"}}}),
             Seal({"ts", "", 2}, "\5\1n\1" + name_bytes + "\1u"));
 }
@@ -199,7 +202,7 @@ TEST(Environments, StackWithLaterDefaultsWinning) {
   stacked.Stack({"", {a}, {{{"B", "2"}}, {"/2", "/1"}, "/e"}});
   EXPECT_EQ(stacked.layers, (std::vector{b, a}));
   EXPECT_EQ(stacked.defaults, (ProcessDefaults{{{"A", "1"}, {"B", "2"}}, {"/1", "/2"}, "/e", "u"}));
-  EXPECT_FAILS(kFailed, "arm64", stacked.Stack({"arm64"}));
+  EXPECT_FAILS(kConflict, "arm64", stacked.Stack({"arm64"}));
 }
 
 }  // namespace

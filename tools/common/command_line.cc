@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "tools/common/manual.h"
 
@@ -178,6 +179,8 @@ int RunProgram(const char* name, const char* help, int argc, char** argv,
       const bool usage = ours != nullptr && ours->kind() == ErrorKind::kUsage;
       const Command::Shared::Behaviour& chosen = shared.commands[Chosen(app)];
       status = usage ? chosen.usage_status : chosen.failure_status;
+      if (ours != nullptr && std::getenv(kStatusByKindVariable) != nullptr)
+        status = kFirstStatusByKind + static_cast<int>(ours->kind());
       fmt::print(stderr, "{}: {}\n", name, Printable(error.what()));
     }
   });

@@ -13,20 +13,24 @@ namespace {
 
 struct Remote {
   // A colon after a slash is part of a local name.
-  static std::optional<Remote> Parse(const std::string& text) {
+  static std::optional<Remote> Parse(const std::string& text,
+                                     const std::optional<std::string>& user) {
     const size_t colon = text.find(':');
     if (colon == std::string::npos || text.find('/') < colon) return std::nullopt;
     const std::string path = text.substr(colon + 1);
-    return Remote{text.substr(0, colon), path.empty() ? "." : path};
+    return Remote{text.substr(0, colon), path.empty() ? "." : path, user};
   }
 
   // `kind` is "file" or "directory".
   std::string Route(const char* kind) const {
-    return fmt::format("{}/{}?path={}", SandboxRoute(id), kind, http::PercentEncode(path.native()));
+    return fmt::format("{}/{}?path={}{}", SandboxRoute(id), kind,
+                       http::PercentEncode(path.native()),
+                       user ? "&user=" + http::PercentEncode(*user) : "");
   }
 
   std::string id;
   Path path;
+  std::optional<std::string> user;
 };
 
 // Returns nothing if it is not a directory.
@@ -81,7 +85,7 @@ void Upload(Api& api, const Path& from, const Remote& to) {
   } catch (const http::StatusError& error) {
     if (error.status() != 409 || !OpenDirectory(api, to)) throw;
   }
-  UploadFile(api, source.get(), status.st_mode, from, {to.id, to.path / from.filename()});
+  UploadFile(api, source.get(), status.st_mode, from, {to.id, to.path / from.filename(), to.user});
 }
 
 void CopyBody(http::Response& body, int fd, const Path& name) {
@@ -113,29 +117,39 @@ void Download(Api& api, const Remote& from, const Path& to) {
     if (!body) throw;
     is_tar = true;
   }
-  if (to == "-") return CopyBody(*body, STDOUT_FILENO, "standard output");
-  RunInterruptibly([&] {
-    if (is_tar) {
-      Destination destination(to);
-      UnpackTar(*body, destination);
-    } else {
-      SaveFile(*body, !to.has_filename() || is_directory(to) ? to / from.path.filename() : to);
-    }
-  });
+  try {
+    if (to == "-") return CopyBody(*body, STDOUT_FILENO, "standard output");
+    RunInterruptibly([&] {
+      if (is_tar) {
+        Destination destination(to);
+        UnpackTar(*body, destination);
+      } else {
+        SaveFile(*body, !to.has_filename() || is_directory(to) ? to / from.path.filename() : to);
+      }
+    });
+  } catch (const Error& error) {
+    // If the server cut it, it answers this with the reason.
+    if (error.kind() == ErrorKind::kUnavailable)
+      api.Send({.target = from.Route(is_tar ? "directory" : "file")}, {.patience = Duration(0)});
+    throw;
+  }
 }
 
 }  // namespace
 
 void AddCp(Command& program) {
   Command command = program.Subcommand("cp", "Copy a file or a directory into or out of a sandbox");
+  auto& user = command.State<std::optional<std::string>>();
+  command.Option("-u,--user", "USER", user,
+                 "Who reads or writes in the sandbox; by default its own user");
   const SettingFlags& flags = AddClientFlags(command);
   auto& from = command.State<std::string>();
   auto& to = command.State<std::string>();
   command.Argument("FROM", from, "ID:PATH, a local path, or - for standard input");
   command.Argument("TO", to, "ID:PATH, a local path, or - for standard output");
-  command.OnRun([&flags, &from, &to] {
-    const std::optional<Remote> source = Remote::Parse(from);
-    const std::optional<Remote> target = Remote::Parse(to);
+  command.OnRun([&flags, &from, &to, &user] {
+    const std::optional<Remote> source = Remote::Parse(from, user);
+    const std::optional<Remote> target = Remote::Parse(to, user);
     if (source.has_value() == target.has_value() || from.empty() || to.empty()) {
       Fail(ErrorKind::kUsage,
            "write one side as ID:PATH and the other as a local path, with ./ in front if it has a "

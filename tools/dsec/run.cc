@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <unistd.h>
 #include "base/cleanup.h"
+#include "base/process.h"
 #include "layerstore/names.h"
 #include "tools/dsec/client/private_server.h"
 #include "tools/dsec/client/remote_command.h"
@@ -18,6 +20,7 @@ namespace {
 constexpr int kTtlSeconds = 300;
 // That also covers a removal which fails, so it need not be waited for.
 constexpr Duration kRemovalPatience{3000};
+constexpr uint64_t kMostPids = 4194304;
 
 struct RunArguments {
   SandboxFlags sandbox;
@@ -46,6 +49,18 @@ Json DescribeSandbox(const RunArguments& arguments, const std::string& environme
   return sandbox;
 }
 
+// A plain container has no limits and no low priority, and one flag must not bring the others
+// along.
+Json LikePlainContainer(Json sandbox) {
+  if (sandbox.value("backend", "container") != "container") return sandbox;
+  const auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  Json limits = {{"memory_bytes", memory}, {"cpus", CoreCount()}, {"pids", kMostPids}};
+  limits.update(sandbox.value("limits", Json::object()));
+  sandbox["limits"] = std::move(limits);
+  sandbox.emplace("cpu_class", "latency");
+  return sandbox;
+}
+
 int RunThrough(Api api, const Json& sandbox, const RunRequest& request,
                const std::optional<std::string>& commit) {
   // One that fails to start is left to its time to live.
@@ -65,13 +80,15 @@ int Run(const RunArguments& arguments, const SettingFlags& flags, const std::str
   RunRequest request = arguments.command.Request(settings, environment);
   if (settings.url.empty() && !arguments.sandbox.NeedServer() && !arguments.commit) {
     request.mount.profile_from = arguments.profile_from;
+    request.system = arguments.sandbox.System();
     return Report(RunSandbox(request));
   }
   CheckCommit(arguments);
   const Json sandbox = DescribeSandbox(arguments, environment);
   if (settings.url.empty()) {
     const PrivateServer server(settings);
-    return RunThrough(Api(server.endpoint()), sandbox, request, arguments.commit);
+    return RunThrough(Api(server.endpoint()), LikePlainContainer(sandbox), request,
+                      arguments.commit);
   }
   for (const char* key : {"store", "driver", "idle_timeout"}) {
     if (flags.at(key).empty()) continue;

@@ -42,7 +42,29 @@ void SandboxFlags::AddTo(Command& command) {
   command.Option("--disk", "SIZE", disk, "Its limit on what it writes");
   command.Option("--pids", "N", pids, "Its limit on processes and threads");
   command.Option("--class", "NAME", cpu_class, "Its claim on the CPU: best-effort or latency");
+  command.Option("--hostname", "NAME", hostname, "Its hostname; random by default");
+  command.Option("--shm-size", "SIZE", shm_size, "The size of its /dev/shm");
+  command.Option("--ulimit", "NAME=SOFT[:HARD]", ulimits,
+                 "A limit on each process, such as nofile=4096");
+  command.Option("--add-host", "NAME=ADDRESS", added_hosts, "A line for its /etc/hosts");
   reach.AddTo(command);
+}
+
+SystemSettings SandboxFlags::System() const {
+  SystemSettings settings{.hostname = hostname.value_or(""), .added_hosts = added_hosts};
+  const char* flag = "--shm-size";
+  try {
+    if (shm_size) settings.shm_bytes = ParseSize(*shm_size);
+    flag = "--ulimit";
+    for (const std::string& text : ulimits) {
+      const auto [name, limit] = ParseUlimit(text);
+      settings.ulimits[name] = limit;
+    }
+  } catch (const Error& error) {
+    throw error.Within(flag);
+  }
+  settings.Check();
+  return settings;
 }
 
 bool SandboxFlags::NeedServer() const {
@@ -55,6 +77,12 @@ Json SandboxFlags::ToJson(const std::string& environment) const {
   request["environment"] = environment;
   if (backend) request["backend"] = *backend;
   if (cpu_class) request["cpu_class"] = *cpu_class;
+  const SystemSettings system = System();
+  if (hostname) request["hostname"] = system.hostname;
+  if (shm_size) request["shm_size"] = system.shm_bytes;
+  if (!added_hosts.empty()) request["add_hosts"] = added_hosts;
+  for (const auto& [name, given] : system.ulimits)
+    request["ulimits"][name] = {{"soft", given.soft}, {"hard", given.hard}};
   const auto limit = [&](const char* flag, const char* field, const auto& text, const auto& parse) {
     try {
       if (text) request["limits"][field] = parse(*text);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/system_settings.h"
 #include "tools/common/command_line.h"
 #include "tools/common/output.h"
 
@@ -25,6 +26,7 @@ struct SandboxFlags {
   void AddTo(Command& command);
   // Whether they ask for more than a plain container, which only a server can give.
   bool NeedServer() const;
+  SystemSettings System() const;
   // As CreateRequest in docs/openapi.yaml.
   Json ToJson(const std::string& environment) const;
 
@@ -34,6 +36,10 @@ struct SandboxFlags {
   std::optional<std::string> disk;
   std::optional<std::string> pids;
   std::optional<std::string> cpu_class;
+  std::optional<std::string> hostname;
+  std::optional<std::string> shm_size;
+  std::vector<std::string> ulimits;
+  std::vector<std::string> added_hosts;
   NetworkFlags reach;
 };
 

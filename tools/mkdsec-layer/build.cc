@@ -33,6 +33,7 @@ struct BuildArguments {
   std::vector<std::string> exclude_from;
   std::optional<std::string> owner;
   std::optional<std::string> profile_from;
+  std::optional<std::string> project;
   std::optional<std::string> threads;
   BuildOptions options;
 };
@@ -95,6 +96,7 @@ int Build(const BuildArguments& arguments, const Settings& settings) {
   BuildOptions options = arguments.options;
   options.tag = LayerRef::ParseTag(arguments.layer);
   options.prefix = arguments.prefix.value_or("");
+  options.project = arguments.project.value_or("");
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
   options.index_copies = settings.index_copies();
   options.selection = PathSelection(arguments.only, arguments.omit);
@@ -153,6 +155,8 @@ void AddBuild(Command program) {
       "Give every entry this owner. Without it, your own files in a workspace become root's");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Start from this environment's profiles");
+  command.Option("--project", "NAME", arguments.project,
+                 "Of a server's projects, only this one may start or replace the layer");
   command.Flag("--force", arguments.options.force, "Replace a version that has other content");
   command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk");
   command.Option("--threads", "N", arguments.threads,

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "launcher/agent/task.h"
 #include "launcher/limits/disk.h"
+#include "launcher/limits/disk_image.h"
 #include "launcher/vm/qemu/command.h"
 #include "launcher/vm/qemu/monitor.h"
 #include "launcher/vm/qemu/places.h"
@@ -60,6 +61,7 @@ void CopyAtMost(uint64_t most_bytes, const Fd& pipe, const Path& to) {
   for (uint64_t copied = 0; copied <= most_bytes;) {
     pollfd ready{pipe.get(), POLLIN};
     if (poll(&ready, 1, Monitor::kPatience.count()) == 0) Fail("QEMU does not answer");
+    RequireRoomOn(to);
     const ssize_t count = Check(splice(pipe.get(), nullptr, file.get(), nullptr, kMiB, 0),
                                 "cannot save the VM to {}", to.native());
     if (count == 0) return;
@@ -87,7 +89,7 @@ Qemu::Qemu(std::unique_ptr<Cell> cell, const VmParts& parts, const Path& agent_p
               .pids = parts.hardware.cores + kOwnThreads},
       cpu_class_(parts.cpu_class) {
   const qemu::Root root(parts, agent_program);
-  cell_->Start([&](const Path& top) { root.AttachAt(top); }, limits_, cpu_class_, switchboard);
+  cell_->Start([&](const Path& top) { root.AttachAt(top); }, {}, limits_, cpu_class_, switchboard);
   limits_.cpus = parts.limits.cpus + kOwnCores;
   cell_->agent()->Tell(agent::Stay{});
   if (parts.ram && parts.is_restored) new_disk_bytes_ = parts.limits.disk_bytes;

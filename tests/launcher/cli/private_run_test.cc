@@ -20,6 +20,28 @@ TEST_F(PrivateRun, AppliesLimitsAndBackends) {
   EXPECT_EQ(Output("echo called", {"--backend", "fncall"}), "called\n");
 }
 
+TEST_F(PrivateRun, ShowsWhatAPlainContainerDoesWhoeverStartsIt) {
+  const std::string script =
+      "ulimit -a; umask; env | sort; cut -d ' ' -f 19,41 /proc/self/stat; cat /etc/hosts "
+      "/proc/self/oom_score_adj /proc/self/personality /proc/self/cgroup; ls /dev; "
+      "stat -fc %b /dev/shm";
+  const Words flags = {"--hostname=box", "--add-host=db:10.0.0.5", "--shm-size=1M",
+                       "--ulimit=nofile=70:80"};
+  const std::string plain = Output(script, flags);
+  EXPECT_THAT(plain, HasSubstr("10.0.0.5\tdb\n127.0.1.1\tbox\n"));
+  EXPECT_THAT(plain, testing::EndsWith("\n256\n"));
+  EXPECT_THAT(plain, testing::ContainsRegex("-n\\)? +70\n"));
+  for (const char* more : {"--class=latency", "--pids=99", "--network=none"}) {
+    Words line = RunLine(script, flags);
+    line.insert(line.begin() + 2, more);
+    line.insert(line.begin(), {"sh", "-c",
+                               "umask 77; ulimit -S -s 1024; ulimit -S -n 200; exec nice setarch "
+                               "-R choom -n 500 -- \"$@\"",
+                               "-"});
+    EXPECT_EQ(node_.MustRun(line), plain) << more;
+  }
+}
+
 TEST_F(PrivateRun, CommitsOnlyAfterSuccess) {
   EXPECT_THAT(Shell("echo bad >/made; false", {"--commit", "env/made:1"}),
               FieldsAre(1, "", HasSubstr("is not made")));

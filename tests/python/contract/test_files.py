@@ -1,13 +1,15 @@
 """Files and directories in and out."""
 
+import io
 import os
 import socket
+import tarfile
 
 import httpx
 import pytest
 
 import dsec
-from support.helpers import output
+from support.helpers import eventually, output, unique
 
 pytestmark = pytest.mark.stateful
 
@@ -115,3 +117,72 @@ def test_a_transfer_never_follows_a_link_out(sandbox, folder, tmp_path, prefix):
     assert [(path.name, path.read_text()) for path in outside.iterdir()] == [
         ("secret", "the host's")
     ]
+
+
+def test_file_calls_have_the_powers_of_their_user(create, tmp_path):
+    sandbox = create(user="ann")
+    sandbox.write_file("/root/answer", "42", mode=0o600, user="root")
+    output(sandbox, "ln -s /root/answer /tmp/out; mkdir /tmp/d; ln -s /root /tmp/d/sub")
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/answer").write_text("forged")
+
+    for call in (
+        lambda: sandbox.read_file("/tmp/out"),
+        lambda: sandbox.download("/root", tmp_path / "copy"),
+        lambda: sandbox.write_file("/tmp/out", "forged"),
+        lambda: sandbox.write_file("/root/new", "forged"),
+        lambda: sandbox.upload(tmp_path / "sub", "/tmp/d/sub"),
+    ):
+        with pytest.raises(dsec.ConflictError, match=r"Permission denied|answer"):
+            call()
+    assert "Permission denied" in sandbox.exec(["true"], collect="/tmp/out").file_errors["/tmp/out"]
+    assert sandbox.exec(["true"], files={"/tmp/out": "forged"}).exit_code == 126
+    assert sandbox.exec(["true"], user="root", collect="/root/answer").files
+    assert sandbox.read_file("/root/answer", user="root") == b"42"
+    with pytest.raises(dsec.ConflictError, match="no user 'bob'"):
+        sandbox.read_file("/tmp/out", user="bob")
+
+
+@pytest.mark.parametrize("directory_mode", ["755", "777"])
+def test_a_user_can_write_anothers_file_that_is_open_to_it(sandbox, folder, directory_mode):
+    output(sandbox, f"mkdir -m {directory_mode} {folder}; cd {folder}; echo old >f; chmod 666 f")
+    sandbox.write_file(f"{folder}/f", "new", user="ann")
+    assert output(sandbox, "cat f; stat -c ' %U %a' f; ls -A", workdir=folder) == "new root 666\nf\n"
+
+
+ACL = "02000000 01000600ffffffff 02000600e8030000 04000400ffffffff 10000600ffffffff 20000000ffffffff"
+
+
+def test_a_file_keeps_its_acl_and_xattrs(debian, folder):
+    debian.write_file(folder, "old")
+    set_them = f"os.setxattr(f, 'user.a', b'1'); os.setxattr(f, A, bytes.fromhex('{ACL}'))"
+    show = "print(os.getxattr(f, 'user.a'), os.getxattr(f, A).hex(), os.stat(f).st_mode)"
+    start = f"import os; f, A = '{folder}', 'system.posix_acl_access'"
+    before = output(debian, ["python3", "-c", f"{start}; {set_them}; {show}"])
+    debian.write_file(folder, "new")
+    assert output(debian, ["python3", "-c", f"{start}; {show}"]) == before
+
+
+def test_an_unfinished_directory_upload_shows_nowhere(create, node, images):
+    sandbox, archive = create(), io.BytesIO()
+    sandbox.write_file("/in/file", "old")
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, size in ("first", 1), ("file", 3_000_000):
+            entry = tarfile.TarInfo(name)
+            entry.size = size
+            tar.addfile(entry, io.BytesIO(bytes(size)))
+    url = httpx.URL(node.url)
+    with socket.create_connection((url.host, url.port)) as connection:
+        connection.sendall(
+            f"PUT /v1/sandboxes/{sandbox.id}/directory?path=/in HTTP/1.1\r\nHost: test\r\n"
+            f"Authorization: Bearer {node.token}\r\nContent-Length: 4000000\r\n\r\n".encode()
+            + archive.getvalue()[:2_000_000]
+        )
+        eventually(lambda: sandbox.exec("test -e /in/first").ok)
+        snapshot = sandbox.commit(f"snapshot/{unique('t')}:1", only="/in")
+        connection.shutdown(socket.SHUT_WR)
+        assert b" 204 " not in connection.recv(100)
+
+    assert images.mkdsec_layer("ls", "-R", snapshot.name).split() == ["in", "in/file", "in/first"]
+    eventually(lambda: output(sandbox, "ls -A /in") == "file\nfirst\n")
+    assert sandbox.read_file("/in/file") == b"old"

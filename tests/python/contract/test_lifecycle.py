@@ -105,3 +105,19 @@ def test_control_calls_answer_while_the_workload_takes_all_cpu(create):
     assert output(sandbox, ["echo", "alive"]) == "alive\n"
     hog.kill()
     assert hog.wait().exit_code == 137
+
+
+def test_a_key_with_other_options_is_a_conflict(create):
+    key = unique()
+    sandbox = create(key=key, memory="200M")
+    for field, other in {
+        "limits": {"memory": "300M"},
+        "allow": {"allow": "192.0.2.1:80"},
+        "user": {"user": "ann"},
+        "env": {"env": {"A": "1"}},
+        "labels": {"labels": {"a": "1"}},
+        "hostname": {"hostname": "other"},
+    }.items():
+        with pytest.raises(dsec.ConflictError, match=f"differs in {field};"):
+            create(key=key, **{"memory": "200M", **other})
+    assert create(key=key, memory="200M", cpus=sandbox.info.limits.cpus, ttl=999).id == sandbox.id

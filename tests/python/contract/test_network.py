@@ -1,13 +1,15 @@
 """What a sandbox can reach. The server runs in network namespaces that have no route out."""
 
+import os
 import shutil
+import signal
 import socket
 
 import pytest
 
 import dsec
 from support import internet
-from support.helpers import connect_when_listening, eventually, output, read_through, unique
+from support.helpers import connect_when_listening, eventually, output, read_through, start_when_ready, unique
 from support.internet import ECHO, LINK_LOCAL, NODE, OTHER_PUBLIC, PRIVATE, PUBLIC, PUBLIC6
 from support.node import Node
 
@@ -209,3 +211,15 @@ def test_removing_a_sandbox_ends_its_slirp(create):
     assert started
     sandbox.remove()
     eventually(lambda: not started & internet.slirp_processes())
+
+
+@pytest.mark.stateful
+def test_a_sandbox_whose_slirp_has_died_has_failed(create):
+    before = internet.slirp_processes()
+    sandbox = create(network="public")
+    command = start_when_ready(sandbox, "echo ready; read _")
+    for pid in internet.slirp_processes() - before:
+        os.kill(int(pid), signal.SIGKILL)
+    result = command.wait()
+    assert (result.outcome, "slirp4netns" in result.message) == ("failure", True)
+    eventually(lambda: sandbox.refresh().state == "failed")

@@ -121,6 +121,7 @@ def test_gc_spares_what_it_has_not_read_yet(make_node, images, backend, tmp_path
     with node.client() as client:
         sandbox = client.create(f"{images.busybox},{workspace}", backend=backend)
         sandbox.pause()
+        eventually((node.root / "holds/server").exists)
         node.run("mkdsec-layer", "rm", images.busybox, workspace)
         report = node.run("mkdsec-layer", "gc", "--grace", "0s")
         assert workspace in report

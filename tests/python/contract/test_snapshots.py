@@ -122,3 +122,19 @@ def test_a_forks_commit_has_what_it_inherited(create):
     child.write_file("/testbed/second", "2")
     snapshot = child.commit(f"snapshot/{unique('t')}:1", only="/testbed")
     assert output(create(snapshot.environment), "cat /testbed/*") == "12"
+
+
+@pytest.mark.parametrize("kind", ["snapshot", "env"])
+def test_a_commit_keeps_the_sandboxs_variables_directory_and_user(create, kind):
+    sandbox = create(env={"A": "it's $A", "PATH": "/x:/bin"}, workdir="/tmp", user="ann")
+    script = 'echo "$A" $PATH $PWD $(id -un); cat mine'
+    output(sandbox, "echo work >mine")
+    snapshot = sandbox.commit(f"{kind}/{unique('t')}:1")
+    assert output(create(snapshot.environment), script) == "it's $A /x:/bin /tmp ann\nwork\n"
+
+
+def test_a_path_that_exists_nowhere_cannot_be_committed(create):
+    sandbox = create()
+    with pytest.raises(dsec.NotFoundError, match="/testbd"):
+        sandbox.commit(f"snapshot/{unique('t')}:1", only=["/tmp", "/testbd"])
+    assert sandbox.commit(f"snapshot/{unique('t')}:1", only="/tmp").digest

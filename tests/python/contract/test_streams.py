@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support.helpers import output, read_through, unique
 
 
@@ -81,3 +83,21 @@ def test_a_terminal_has_a_size_and_takes_keys(sandbox):
         read_through(stream, "50 132")
         stream.command.write("\x03")
         assert stream.result().exit_code == 130
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "exec > >(tee /dev/null) 2>&1; echo one; echo two",
+        "exec > >(sleep .05; cat); echo one; echo two",
+        "echo one; (sleep .3; echo two) &",
+    ],
+)
+def test_what_a_command_started_may_write_after_its_end(debian, script):
+    for _ in range(3):
+        assert output(debian, ["bash", "-c", script]) == "one\ntwo\n"
+
+
+def test_a_process_that_keeps_the_output_open_does_not_keep_the_command(create):
+    result = create().exec("sleep 1000 & echo started", timeout=100)
+    assert (result.outcome, result.stdout) == ("exited", "started\n")

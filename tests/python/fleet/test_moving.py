@@ -60,7 +60,7 @@ def test_a_container_keeps_its_disk_log_and_keys_and_loses_its_processes(trio, i
     eventually(lambda: trio.states("c")["a"] == "lost")
     client = trio.client("c")
     assert output(client.get(sandbox.id), "echo on") == "on\n"
-    assert client.create(images.busybox, key="mover").id == sandbox.id
+    assert client.create(images.busybox, key="mover", labels={"job": "1"}).id == sandbox.id
 
 
 @pytest.mark.parametrize("backend", ["microvm", "vm"])
@@ -121,7 +121,7 @@ def test_a_move_that_fails_leaves_it_where_it_was(fleet, images, tmp_path):
     sandbox.pause()
     for node, error, cause in (
         ("full", dsec.UnavailableError, "max_sandboxes"),
-        ("apart", dsec.ServerError, str(tmp_path)),
+        ("apart", dsec.ServerError, "is not in store"),
         ("absent", dsec.NotFoundError, "no node absent"),
     ):
         with pytest.raises(error, match=cause):

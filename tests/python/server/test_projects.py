@@ -6,7 +6,7 @@ import pytest
 
 import dsec
 from support.api import Api, assert_refused
-from support.helpers import eventually, ids
+from support.helpers import eventually, ids, unique
 
 
 def accepts(node, token):
@@ -41,6 +41,44 @@ def test_a_project_sees_only_its_own(make_node, images):
     assert theirs.id not in blue.remove_job({"a": "1"}).done
     assert blue.log(mine.id)[-1]["type"] == "removed"
     assert node.run("dsec", "token") == node.token + "\n"
+
+
+def test_a_project_replaces_and_starts_only_what_it_or_the_operator_made(make_node, images):
+    node = make_node()
+    operator = node.client()
+    red, blue = (node.client(token=issue(node, name)) for name in ("red", "blue"))
+    shared, private = f"env/{unique('t')}", f"env/{unique('t')}"
+    images.mkdsec_layer("compose", shared, images.busybox)
+    reds, blues = red.create(shared), blue.create(shared)
+    reds.write_file("/secret", "red's")
+    made = reds.commit(private)
+    layer = red.create(private).info.layers[-1]
+
+    for name in shared, private, private.replace("env/", "snapshot/"):
+        with pytest.raises(dsec.ForbiddenError, match="not made by project blue"):
+            blues.commit(name, force=True)
+    digest = layer.split("@")[1]
+    for name in private, made.environment, made.digest, layer, digest, f"base/a:1@{digest}":
+        for start in (
+            lambda name=name: blue.create([shared, name]),
+            lambda name=name: blue.call([shared, name], "true"),
+            lambda name=name: blue.create(shared, profile_from=name),
+        ):
+            with pytest.raises(dsec.ForbiddenError, match="another project"):
+                start()
+
+    reds.write_file("/secret", "newer")
+    reds.commit(private)
+    assert operator.create(private).read_file("/secret") == b"newer"
+    # What the operator composes of it is for all.
+    images.mkdsec_layer("compose", shared, private)
+    assert blue.create(shared).read_file("/secret") == b"newer"
+
+
+def test_no_error_shows_a_path_of_the_node(client, images):
+    with pytest.raises(dsec.NotFoundError, match=r"env/absent:1.*\[store 1\]") as refusal:
+        client.create("env/absent:1")
+    assert str(images.store) not in str(refusal.value)
 
 
 def test_a_quota_counts_sandboxes_forks_calls_and_memory(make_node, images):

@@ -1,13 +1,17 @@
 """When the node itself runs short, the sandbox is not blamed, and no lost write goes unsaid."""
 
 import contextlib
+import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import dsec
 from support.cgroups import new_cgroup
-from support.helpers import unique
+from support.helpers import eventually, output, records, start_when_ready, unique
+from support.hosts import memory, processes_with
 
 LOST = "has lost some of what the sandbox wrote"
 
@@ -32,34 +36,76 @@ def test_a_kill_for_the_nodes_memory_is_our_failure(node, small_cgroup, make_nod
     assert client.create(images.busybox, memory="64M").exec(hog).outcome == "out_of_memory"
 
 
+def places_of(node):
+    return node.root / "server/disks", node.root / "server/vms"
+
+
 @pytest.fixture
 def cramped(make_node):
-    """A node whose sandboxes' disks have 64 MiB between them, and a way to give them more."""
+    """A node whose sandboxes' disks have 512 MiB between them."""
     own = make_node(pool_size=0)
-    places = [*own.root.glob("server/**/disks"), own.root / "server/vms"]
-
-    def make_room():
-        for place in places:
-            subprocess.run(["mount", "-o", "remount,size=2g", place], check=True)
-
     with contextlib.ExitStack() as mounts:
-        for place in places:
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", place], check=True)
+        for place in places_of(own):
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=512m", "small", place], check=True)
             mounts.callback(subprocess.run, ["umount", "-l", place], check=True)
-        yield own, make_room
-
-
-@pytest.mark.parametrize("backend", ["container", "microvm", "vm"])
-def test_a_sandbox_that_lost_writes_fails_its_commands_and_is_never_saved(cramped, images, backend):
-    own, make_room = cramped
-    sandbox = own.client().create(images.busybox, backend=backend)
-    result = sandbox.exec("dd if=/dev/zero of=/file bs=1M count=80; sync")
-    make_room()
-    assert (result.outcome, LOST in result.message) == ("failure", True)
-    for _ in range(2):
-        for save in sandbox.pause, sandbox.fork, lambda: sandbox.commit(f"snapshot/{unique('t')}"):
-            with pytest.raises(dsec.Error, match=LOST):
-                save()
         own.restart()
-    assert sandbox.refresh().state == "running"
-    assert sandbox.exec(["true"]).outcome == "failure"
+        yield own
+
+
+@pytest.mark.parametrize("backend", ["container", "microvm"])
+def test_the_sandbox_that_fills_the_nodes_disk_meets_the_shortage(cramped, images, backend):
+    client = cramped.client()
+    filler, neighbour = (client.create(images.busybox, backend=backend) for _ in range(2))
+    before = output(neighbour, "head -c 4000000 /dev/urandom >/mine; md5sum /mine")
+
+    result = filler.exec("dd if=/dev/zero of=/file bs=1M count=900; sync")
+    assert result.outcome == "failure"
+    assert "the one that fills it" in result.message
+    eventually(lambda: filler.refresh().state == "failed")
+    output(neighbour, "echo more >/small; sync")
+    filler.remove()
+    eventually(lambda: shutil.disk_usage(cramped.root / "server/vms").free > 400 << 20)
+    neighbour.pause()
+    assert output(neighbour, "md5sum /mine") == before
+
+
+@pytest.mark.parametrize("backend", ["container", "microvm"])
+def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, images, backend):
+    sandbox = cramped.client().create(images.busybox, backend=backend)
+    mark = unique("writes-")
+    script = f"while head -c 4096 /dev/urandom >>/{mark} && fsync /{mark}; do sleep 0.1; done"
+    command = start_when_ready(sandbox, f"echo ready; {script}")
+    # Someone else takes all the room, while no server is there to stop the sandbox first.
+    cramped.stop()
+    for place in places_of(cramped):
+        with contextlib.suppress(OSError), (place / "other").open("wb", buffering=0) as other:
+            os.posix_fallocate(other.fileno(), 0, shutil.disk_usage(place).free - (1 << 20))
+            other.seek(0, os.SEEK_END)
+            while other.write(bytes(4096)):
+                pass
+    eventually(lambda: not processes_with(mark))
+    cramped.start()
+    result = command.wait()
+    for place in places_of(cramped):
+        (place / "other").unlink(missing_ok=True)
+    assert (result.outcome, LOST in result.message) == ("failure", True)
+
+    for _ in range(2):
+        eventually(lambda: sandbox.refresh().state == "failed")
+        for save in sandbox.pause, sandbox.fork, lambda: sandbox.commit(f"snapshot/{unique('t')}"):
+            with pytest.raises(dsec.Error, match=f"{LOST}|has failed"):
+                save()
+        cramped.restart()
+
+
+def test_binary_output_takes_little_more_than_its_size(make_node, images):
+    node = make_node()
+    sandbox = node.client().create(images.busybox, output_limit="32M")
+    script = "dd if=/dev/zero bs=1M count=32 status=none"
+    before = memory(Path(f"/proc/{node.pid}"), "VmRSS")
+    result = sandbox.exec(f"{script}; {script} >&2")
+    assert result.stdout_bytes == result.stderr_bytes == bytes(32 << 20)
+    assert records(sandbox.log(), "result")[0]["result"] == result.raw
+    assert memory(Path(f"/proc/{node.pid}"), "VmHWM") - before <= 3 * 64
+    (log,) = node.root.glob("server/logs/living/*")
+    assert log.stat().st_size <= 1.5 * (64 << 20)

@@ -28,6 +28,10 @@ def processes_in(cgroup):
     return _processes("cgroup", cgroup)
 
 
+def processes_with(argument):
+    return _processes("cmdline", argument)
+
+
 def status(process):
     lines = (process / "status").read_text().splitlines()
     return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}

@@ -15,7 +15,9 @@ PROGRAMS = TOP / "build/bin"
 # Nodes share it, so that they fetch one kernel.
 GUESTS = TOP / "build/guest"
 # The emulator runs alike everywhere, and asks nothing of a CI machine's nested virtualisation.
-ACCELERATOR = os.environ.get("DSEC_VM_ACCELERATOR", "tcg")
+ACCELERATOR = os.environ.get("DSEC_VM_ACCELERATOR", "tcg")# `tools/dev test --asan` and `--tsan` name a server of their own.
+SERVER = [os.environ["TEST_SERVER"]] if "TEST_SERVER" in os.environ else [PROGRAMS / "dsec", "serve"]
+
 _CLONE_NEWNS = 0x20000
 
 
@@ -101,13 +103,16 @@ class Node:
     def run(self, program, *arguments):
         return run_program(self.variables, program, *arguments)
 
+    def daemon_status(self):
+        return json.loads(self.run("dsecfsd", "status", "--json"))
+
     def errors(self):
         return (self.directory / "errors").read_text(errors="replace")
 
     def start(self):
         with (self.directory / "errors").open("ab") as errors:
             self._server = subprocess.Popen(
-                [PROGRAMS / "dsec", "serve", "--listen", self.listen, *self.flags],
+                [*SERVER, "--listen", self.listen, *self.flags],
                 env=os.environ | self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import json
 import threading
+import time
 
 
 @contextlib.contextmanager
@@ -18,8 +19,9 @@ def serving(handler):
 
 
 @contextlib.contextmanager
-def failing_store(directory):
-    """Gives a store's URL, and an event. While that is set, every answer is 503."""
+def failing_store(directory, delay=None):
+    """Gives a store's URL, and an event. While that is set, every answer is 503, or else comes
+    after `delay` seconds."""
     outage = threading.Event()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -27,7 +29,11 @@ def failing_store(directory):
             super().__init__(*arguments, directory=directory)
 
         def send_head(self):
-            return self.send_error(503) if outage.is_set() else super().send_head()
+            if outage.is_set():
+                if delay is None:
+                    return self.send_error(503)
+                time.sleep(delay)
+            return super().send_head()
 
         def log_message(self, *arguments):
             pass

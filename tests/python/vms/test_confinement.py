@@ -19,7 +19,9 @@ def test_qemu_is_confined(create, node, cpu_class, policy):
     (qemu,) = set(emulators(node)) - earlier
 
     facts = status(qemu)
-    assert set(facts["Uid"].split()) == set(facts["Gid"].split()) == {str(1 << 30)}
+    (user,) = set(facts["Uid"].split())
+    assert int(user) > 1 << 30
+    assert set(facts["Gid"].split()) == {str(1 << 30)}
     assert (int(facts["CapPrm"], 16), facts["NoNewPrivs"]) == (0, "1")
     # A container's, the template's, and QEMU's own.
     assert facts["Seccomp_filters"] == str(int(status(Path("/proc/self"))["Seccomp_filters"]) + 3)

@@ -28,9 +28,9 @@ def test_a_pause_that_fails_leaves_it_running(make_node, images, request):
     vms = node.root / "server/vms"
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "small", vms], check=True)
     request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", vms], check=True))
-    sandbox = node.client().create(images.busybox, backend="microvm")
+    sandbox = node.client(retry_for=0).create(images.busybox, backend="microvm")
     command = start_when_ready(sandbox, "echo ready; head -n1")
-    with pytest.raises(dsec.Error, match="No space left"):
+    with pytest.raises(dsec.UnavailableError, match="disk has only"):
         sandbox.pause()
     assert sandbox.refresh().state == "running"
     command.write("on\n")

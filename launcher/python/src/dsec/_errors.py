@@ -29,7 +29,7 @@ class UnauthorizedError(Error):
 
 
 class ForbiddenError(Error):
-    """It needs the server's own token, and not a project's."""
+    """It needs the server's own token, or the name is not this project's."""
 
 
 class NotFoundError(Error):
@@ -42,6 +42,10 @@ class LostError(Error):
 
 class ConflictError(Error):
     """The key belongs to something else, or the sandbox cannot do that."""
+
+
+class ContentError(ConflictError):
+    """What the sandbox wrote is the cause, so it is no fault of DSec's or of the caller's."""
 
 
 class TooLargeError(Error):
@@ -79,6 +83,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     409: ConflictError,
     410: LostError,
     413: TooLargeError,
+    422: ContentError,
     431: TooLargeError,
     500: ServerError,
     502: ConnectionLostError,

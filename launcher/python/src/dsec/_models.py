@@ -166,6 +166,12 @@ class Result(CommandInfo):
     limits_hit: tuple[str, ...]
     """Any of `memory`, `pids`, `disk` and `output`."""
     duration_seconds: float
+    cpu_seconds: float
+    peak_memory_bytes: int
+    store_wait_seconds: float
+    """How much of its duration went to waiting for the store."""
+    shell_replaced: bool
+    """Its session's shell was gone, with its functions and other state, so it ran in a new one."""
     stdout_bytes: bytes
     stderr_bytes: bytes
     truncated: bool
@@ -199,6 +205,10 @@ def parse_result(fields: Json) -> Result:
         message=fields.get("message", ""),
         limits_hit=tuple(fields.get("limits_hit", ())),
         duration_seconds=fields.get("duration_seconds", 0.0),
+        cpu_seconds=fields.get("cpu_seconds", 0.0),
+        peak_memory_bytes=fields.get("peak_memory_bytes", 0),
+        store_wait_seconds=fields.get("store_wait_seconds", 0.0),
+        shell_replaced=fields.get("shell_replaced", False),
         stdout_bytes=bytes_field(fields, "stdout"),
         stderr_bytes=bytes_field(fields, "stderr"),
         truncated=fields.get("truncated", False),

@@ -44,6 +44,10 @@ class SandboxOptions(_CommonOptions, total=False):
     allow: Words | None
     shell: Words | None
     profile_from: str | None
+    hostname: str | None
+    shm_size: Size | None
+    ulimits: Mapping[str, int | tuple[int, int]] | None
+    add_hosts: Mapping[str, str] | Words | None
 
 
 class _RunOptions(_CommonOptions, total=False):
@@ -107,8 +111,22 @@ def _terminal(size: bool | tuple[int, int]) -> Json:
     return {"terminal": {"rows": rows, "columns": columns}}
 
 
+def _ulimit(limit: int | tuple[int, int]) -> object:
+    if not isinstance(limit, (tuple, list)):
+        return limit
+    soft, hard = limit
+    return {"soft": soft, "hard": hard}
+
+
+def _hosts(hosts: Mapping[str, str] | Words) -> list[str]:
+    if isinstance(hosts, Mapping):
+        return [f"{name}={address}" for name, address in sorted(hosts.items())]
+    return as_list(hosts)
+
+
 # An option that is not here goes to the server as it is.
 _ENCODERS: dict[str, Callable[[Any], Json]] = {
+    "add_hosts": lambda value: {"add_hosts": _hosts(value)},
     "allow": lambda value: {"allow": as_list(value)},
     "collect": lambda value: {"collect": as_list(value)},
     "command": lambda value: {"command": _string_or_list(value)},
@@ -123,10 +141,12 @@ _ENCODERS: dict[str, Callable[[Any], Json]] = {
     "only": lambda value: {"only": as_list(value)},
     "output_limit": lambda value: {"output_bytes": to_bytes(value)},
     "shell": lambda value: {"shell": _string_or_list(value)},
+    "shm_size": lambda value: {"shm_size": to_bytes(value)},
     "stdin": lambda value: _bytes_field("stdin", value),
     "terminal": _terminal,
     "timeout": lambda value: {"timeout_seconds": to_seconds(value)},
     "ttl": lambda value: {"ttl_seconds": to_seconds(value)},
+    "ulimits": lambda value: {"ulimits": {name: _ulimit(value[name]) for name in value}},
     "workdir": lambda value: {"workdir": os.fspath(value)},
 }
 _LIMITS = ("memory_bytes", "cpus", "pids", "disk_bytes", "output_bytes")

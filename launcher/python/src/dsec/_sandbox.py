@@ -117,33 +117,35 @@ class AsyncSandbox:
         """Kills a session's shell with all that it started, and forgets its state."""
         await self._link.fetch(Request("DELETE", f"{self._path}/sessions/{segment(name)}"))
 
-    async def read_file(self, path: AnyPath, *, max_size: Size = "1G") -> bytes:
-        """Returns a regular file's content."""
+    async def read_file(self, path: AnyPath, *, max_size: Size = "1G", user: str | None = None) -> bytes:
+        """Returns a regular file's content. File calls act as `user`, or as the sandbox's."""
         content = io.BytesIO()
-        request = Request("GET", f"{self._path}/file", {"path": os.fspath(path)})
+        request = Request("GET", f"{self._path}/file", {"path": os.fspath(path), "user": user})
         await _transfer.receive(self._link, request, content, to_bytes(max_size))
         return content.getvalue()
 
     async def write_file(
-        self, path: AnyPath, data: bytes | str, *, mode: int | None = None
+        self, path: AnyPath, data: bytes | str, *, mode: int | None = None, user: str | None = None
     ) -> None:
         """Writes a file, and makes its parents. The mode is by default the old one's, or 0o644."""
-        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:o}"}
+        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:o}", "user": user}
         await self._link.fetch(Request("PUT", f"{self._path}/file", query, as_bytes(data)))
 
-    async def upload(self, source: AnyPath, destination: AnyPath) -> None:
+    async def upload(self, source: AnyPath, destination: AnyPath, *, user: str | None = None) -> None:
         """Copies a local file to `destination`, or a local directory's content into it."""
-        await _transfer.upload(self._link, self._path, Path(source), os.fspath(destination))
+        query = {"path": os.fspath(destination), "user": user}
+        await _transfer.upload(self._link, self._path, Path(source), query)
 
     async def download(
-        self, source: AnyPath, destination: AnyPath, *, max_size: Size = "16G"
+        self, source: AnyPath, destination: AnyPath, *, max_size: Size = "16G", user: str | None = None
     ) -> list[str]:
         """Copies a file to the local `destination`, or a directory's content into it.
 
         Returns the names that it left out: devices, pipes, and links that could lead outside.
         """
+        query = {"path": os.fspath(source), "user": user}
         return await _transfer.download(
-            self._link, self._path, os.fspath(source), Path(destination), to_bytes(max_size)
+            self._link, self._path, query, Path(destination), to_bytes(max_size)
         )
 
     async def connect(self, port: int) -> socket.socket:

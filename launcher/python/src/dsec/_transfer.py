@@ -7,11 +7,13 @@ import stat
 import tempfile
 import uuid
 from pathlib import Path
-from typing import IO
+from typing import IO, Optional
 
 from . import _archive
-from ._errors import ConflictError, InvalidRequestError, TooLargeError
+from ._errors import ConflictError, ContentError, InvalidRequestError, TooLargeError
 from ._link import Link, Request
+
+Query = dict[str, Optional[str]]
 
 
 async def receive(link: Link, request: Request, sink: IO[bytes], max_bytes: int) -> None:
@@ -34,9 +36,8 @@ async def receive(link: Link, request: Request, sink: IO[bytes], max_bytes: int)
     sink.seek(0)
 
 
-async def upload(link: Link, sandbox_path: str, source: Path, destination: str) -> None:
+async def upload(link: Link, sandbox_path: str, source: Path, query: Query) -> None:
     mode = source.stat().st_mode
-    query = {"path": destination}
     if stat.S_ISDIR(mode):
         with tempfile.TemporaryFile() as archive:
             await link.runtime.offload(lambda: _archive.pack(source, archive))
@@ -50,13 +51,14 @@ async def upload(link: Link, sandbox_path: str, source: Path, destination: str) 
 
 
 async def download(
-    link: Link, sandbox_path: str, source: str, destination: Path, max_bytes: int
+    link: Link, sandbox_path: str, query: Query, destination: Path, max_bytes: int
 ) -> list[str]:
-    query = {"path": source}
     with tempfile.TemporaryFile() as archive:
         try:
             request = Request("GET", f"{sandbox_path}/directory", query)
             await receive(link, request, archive, max_bytes)
+        except ContentError:
+            raise
         except ConflictError:
             pass  # It is no directory.
         else:

@@ -1,0 +1,101 @@
+"""The node's faults end in `failure`, for the sandbox that met them and for no other."""
+
+import os
+import signal
+
+import pytest
+
+import dsec
+from support.helpers import eventually, output, records, start_when_ready, unique
+from support.web import failing_store
+
+WARM = "cat /bin/busybox >/dev/null"
+
+
+@pytest.fixture
+def blob(images):
+    """An environment with a large /blob, which nothing has read."""
+    return [images.busybox, images.of_files("workspace", {"blob": os.urandom(8 << 20)})]
+
+
+def reading_from(make_node, url, deadline):
+    """Without DAX, a guest survives a read that fails."""
+    return make_node(url, variables={"DSEC_READ_DEADLINE": deadline}, vm_dax="off").client()
+
+
+@pytest.mark.parametrize("delay", [None, 5], ids=["refuses", "is slow"])
+def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend, delay):
+    with failing_store(images.store, delay) as (url, outage):
+        client = reading_from(make_node, url, "60s")
+        reader, neighbour = (client.create(blob, backend=backend) for _ in range(2))
+        for sandbox in reader, neighbour:
+            output(sandbox, WARM)
+        outage.set()
+        slow = neighbour.start("sleep 1000", timeout=3)
+        lost = reader.start("cat /blob >/dev/null", timeout=2)
+        result = slow.wait()
+        assert (result.outcome, result.store_wait_seconds < 0.3) == ("timeout", True)
+        outage.clear()
+        result = lost.wait()
+        assert (result.outcome, result.exit_code) == ("failure", 125)
+        assert "waited for the store" in result.message
+        assert 0.2 < result.store_wait_seconds <= result.duration_seconds
+        assert output(reader, "wc -c </blob; cat /blob >/dev/null") == f"{8 << 20}\n"
+
+
+def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, images, blob, backend):
+    with failing_store(images.store) as (url, outage):
+        client = reading_from(make_node, url, "1s")
+        reader, neighbour = (client.create(blob, backend=backend) for _ in range(2))
+        waiting = start_when_ready(neighbour, f"{WARM}; echo ready; read _; echo ok")
+        output(reader, WARM)
+        outage.set()
+        assert reader.exec("tail -c 1 /blob").outcome == "failure"
+        waiting.write("\n")
+        assert waiting.wait().ok
+        assert output(reader, "echo next") == "next\n"
+
+
+@pytest.mark.stateful
+def test_a_background_jobs_failed_read_is_logged_and_fails_what_comes_next(
+    make_node, images, blob, backend
+):
+    with failing_store(images.store) as (url, outage):
+        sandbox = reading_from(make_node, url, "1s").create(blob, backend=backend)
+        output(sandbox, WARM)
+        outage.set()
+
+        def fail_in_the_background():
+            earlier = len(records(sandbox.log(), "fault"))
+            output(sandbox, "(sleep 1; tail -c 1 /blob >/copy) >/dev/null 2>&1 &")
+            eventually(lambda: len(records(sandbox.log(), "fault")) > earlier)
+
+        fail_in_the_background()
+        result = sandbox.exec("while pidof tail; do sleep 0.1; done; test -s /copy")
+        assert (result.outcome, "a read of" in result.message) == ("failure", True)
+        assert sandbox.exec("test -s /copy").outcome == "exited"
+
+        fail_in_the_background()
+        with pytest.raises(dsec.ServerError, match="a read of"):
+            sandbox.commit(f"snapshot/{unique('t')}:1")
+
+
+@pytest.mark.stateful
+def test_a_sandbox_whose_layers_are_gone_for_good_has_failed(make_node, images, backend):
+    node = make_node()
+    sandbox = node.client().create(images.busybox, backend=backend)
+    status = node.daemon_status()
+    for pid in status["holder_pid"], status["pid"]:
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: sandbox.refresh().state == "failed")
+    assert "dsecfsd" in sandbox.info.message
+
+
+def test_a_result_says_what_the_command_used(sandbox):
+    script = "dd if=/dev/zero of=/dev/null bs=64M count=8 2>/dev/null"
+    busy, idle = sandbox.exec(script), sandbox.exec("sleep 1")
+    assert 64 << 20 <= busy.peak_memory_bytes < 128 << 20
+    assert idle.peak_memory_bytes < 32 << 20
+    assert 0 < idle.cpu_seconds < idle.duration_seconds / 2
+    assert busy.cpu_seconds > 0.005
+    assert idle.store_wait_seconds == 0
