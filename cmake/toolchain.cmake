@@ -30,12 +30,8 @@ endif()
 add_link_options(-Wl,--as-needed -Wl,--gc-sections)
 
 if(DSEC_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
   add_compile_options(-fsanitize=${DSEC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${DSEC_SANITIZE})
-endif()
-if(DSEC_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # The instrumentation makes GCC see overruns inside std::string. The plain build keeps these.
-  add_compile_options(-Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 endif()

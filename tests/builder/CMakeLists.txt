@@ -13,7 +13,7 @@ dsec_test(kernel_test LABEL system
   LINKS dsec_test_store
   PROGRAMS dsecfsd mount.dsec)
 
-dsec_test(source_rules_test LABEL unit
+dsec_test(source_rules_test LABEL system
   SOURCES source_rules_test.cc
   LINKS dsec_test_store
   PROGRAMS mkdsec-layer)

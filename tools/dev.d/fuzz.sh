@@ -11,16 +11,15 @@ command_fuzz() {
   else
     die "fuzz takes a number of seconds, or --seeded"
   fi
-  install_packages "${build_packages[@]}" "${fuzz_packages[@]}"
+  install_packages "${build_packages[@]}" "${sanitizer_packages[@]}"
   configure "$directory" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 \
     -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
     -DDSEC_SANITIZE=fuzzer,address,undefined
   compile "$directory" fuzz_parsers
   mkdir -p "$corpus"
   local program=$directory/tests/fuzz_parsers
-  # addr2line comes with the compiler, and LLVM's own symbolizer does not.
-  ASAN_OPTIONS=allow_addr2line=1:external_symbolizer_path=$(command -v addr2line) \
-    "$program" --write-seeds="$corpus" "${limits[@]}" -timeout=20 -verbosity=0 -print_funcs=0 \
+  use_addr2line
+  "$program" --write-seeds="$corpus" "${limits[@]}" -timeout=20 -verbosity=0 -print_funcs=0 \
     -print_final_stats=1 -artifact_prefix="$directory/" "$corpus" ||
     die "fuzzing failed; to see it again, run $program with the input that it saved"
 }

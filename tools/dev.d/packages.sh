@@ -17,7 +17,7 @@ test_packages=(
 )
 python_packages=(python3-venv)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
-fuzz_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
+sanitizer_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(
   bubblewrap e2fsprogs erofs-utils fuse3 mmdebstrap qemu-system-x86 qemu-utils runc squashfs-tools
   squashfuse zstd

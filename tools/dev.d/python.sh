@@ -2,7 +2,6 @@
 # Part of tools/dev: testing and linting the Python code.
 
 venv=$build/venv
-python_wrapper=()
 
 # Makes the venv anew whenever the requirements have changed.
 make_venv() {
@@ -58,8 +57,8 @@ test_python() {
     die "cannot install the SDK"
   "$venv/bin/pip" check >/dev/null || die "the SDK needs something that requirements.txt lacks"
   # Each worker builds its own images and runs its own guests, so memory and disk bound them.
-  (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python "${python_wrapper[@]}" \
-    "$venv/bin/pytest" --numprocesses "$((jobs < 3 ? jobs + 1 : 4))" --dist worksteal "$@")
+  (cd "$top/tests/python" && PYTHONPYCACHEPREFIX=$build/cache/python \
+    "$venv/bin/pytest" --numprocesses "$((jobs < 3 ? jobs + 1 : 4))" --dist loadgroup "$@")
 }
 
 # lint_python FIX FILE...

@@ -20,14 +20,18 @@ BACKENDS = {
 
 
 def pytest_generate_tests(metafunc):
-    kinds = {marker.name for marker in metafunc.definition.iter_markers()}
-    kinds &= {"stateful", "stateless", "contained"}
+    marks = {marker.name for marker in metafunc.definition.iter_markers()}
+    kinds = marks & {"stateful", "stateless", "contained"}
     backends = [name for name, traits in BACKENDS.items() if kinds <= traits]
-    # An emulated guest takes seconds, and the two kinds share most of their code. So a test that
-    # starts its own guests gets one kind, which its name picks.
     guests = [name for name in backends if "guest" in BACKENDS[name]]
     starts_its_own = {"create", "make_node"} & set(metafunc.fixturenames)
-    if len(guests) > 1 and starts_its_own and not metafunc.config.getoption("every_backend"):
+    if metafunc.config.getoption("every_backend"):
+        pass
+    elif "slow_in_guests" in marks:
+        backends = [name for name in backends if name not in guests]
+    elif len(guests) > 1 and starts_its_own:
+        # An emulated guest takes seconds, and the two kinds share most of their code. So a test
+        # that starts its own guests gets one kind, which its name picks.
         backends.remove(guests[zlib.crc32(metafunc.function.__name__.encode()) % len(guests)])
     metafunc.parametrize("backend", backends)
 

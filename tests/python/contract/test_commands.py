@@ -31,6 +31,7 @@ def test_a_list_reaches_the_program_untouched(sandbox):
     assert output(sandbox, ["printf", "%s|", *words]) == "|".join(words) + "|"
 
 
+@pytest.mark.slow_in_guests
 def test_a_string_goes_to_the_sandboxs_shell(create):
     assert output(create(shell="echo via"), "a  $b") == "via a  $b\n"
 
@@ -54,6 +55,7 @@ def test_input_is_empty_by_default_and_may_go_unread(sandbox):
     assert sandbox.exec(["true"], stdin="x" * 1_000_000).ok
 
 
+@pytest.mark.slow_in_guests
 def test_a_commands_settings_lie_over_the_sandboxs_and_the_environments(create, images):
     name = f"env/{unique('t')}:1"
     images.mkdsec_layer(

@@ -24,6 +24,7 @@ def reading_from(make_node, url, deadline):
 
 
 @pytest.mark.parametrize("delay", [None, 5], ids=["refuses", "is slow"])
+@pytest.mark.slow_in_guests
 def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend, delay):
     with failing_store(images.store, delay) as (url, outage):
         client = reading_from(make_node, url, "60s")

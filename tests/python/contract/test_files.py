@@ -147,10 +147,14 @@ def test_file_calls_have_the_powers_of_their_user(create, tmp_path):
 def test_a_user_can_write_anothers_file_that_is_open_to_it(sandbox, folder, directory_mode):
     output(sandbox, f"mkdir -m {directory_mode} {folder}; cd {folder}; echo old >f; chmod 666 f")
     sandbox.write_file(f"{folder}/f", "new", user="ann")
-    assert output(sandbox, "cat f; stat -c ' %U %a' f; ls -A", workdir=folder) == "new root 666\nf\n"
+    assert (
+        output(sandbox, "cat f; stat -c ' %U %a' f; ls -A", workdir=folder) == "new root 666\nf\n"
+    )
 
 
-ACL = "02000000 01000600ffffffff 02000600e8030000 04000400ffffffff 10000600ffffffff 20000000ffffffff"
+ACL = (
+    "02000000 01000600ffffffff 02000600e8030000 04000400ffffffff 10000600ffffffff 20000000ffffffff"
+)
 
 
 def test_a_file_keeps_its_acl_and_xattrs(debian, folder):

@@ -83,7 +83,9 @@ def every_call(sandbox, create, verifier, directory):
         sandbox.resume,
         lambda: run(sandbox.fork()[0]),
         lambda: run(create(sandbox.commit(snapshot_name()).environment)),
-        lambda: run(create([sandbox.commit(snapshot_name(), only="/testbed").environment, verifier])),
+        lambda: run(
+            create([sandbox.commit(snapshot_name(), only="/testbed").environment, verifier])
+        ),
         sandbox.commands,
         sandbox.log,
     ]
@@ -95,6 +97,7 @@ def seeds(backend):
     return range(count if backend == "container" else count // 6)
 
 
+@pytest.mark.slow_in_guests
 def test_random_deeds_give_no_error_of_ours(make_victim, create, backend, verifier, tmp_path):
     for seed in seeds(backend):
         (directory := tmp_path / str(seed)).mkdir()
@@ -114,6 +117,7 @@ def do_deeds_and_call_everything(sandbox, create, verifier, directory, seed):
     assert sandbox.refresh().state == "running"
 
 
+@pytest.mark.slow_in_guests
 def test_a_tree_that_is_too_deep_to_commit_is_named_as_the_cause(create):
     victim = create()
     output(victim, f"mkdir /testbed; cd /testbed; {NEST}")
@@ -129,6 +133,7 @@ def test_a_full_disk_can_be_forked(victim):
     assert output(copy, "rm /filler; echo room >/after; cat /after") == "room\n"
 
 
+@pytest.mark.slow_in_guests
 def test_a_link_in_a_toolkits_way_is_named_as_the_cause(victim, create, verifier):
     output(victim, "rm -r /testbed/tests; ln -s /tmp /testbed/tests")
     work = victim.commit(snapshot_name(), only="/testbed")
@@ -136,6 +141,7 @@ def test_a_link_in_a_toolkits_way_is_named_as_the_cause(victim, create, verifier
         create([work.environment, verifier])
 
 
+@pytest.mark.slow_in_guests
 def test_a_misplaced_snapshot_is_the_callers_mistake(victim, create, images):
     work = victim.commit(snapshot_name())
     with pytest.raises(dsec.ConflictError, match=f"{work.name}.*{images.busybox}") as refusal:
@@ -143,6 +149,7 @@ def test_a_misplaced_snapshot_is_the_callers_mistake(victim, create, images):
     assert refusal.value.status == 409
 
 
+@pytest.mark.slow_in_guests
 def test_files_can_be_read_when_memory_is_full(victim):
     assert "memory" in victim.exec(FILL_SHM).limits_hit
     assert len(victim.read_file("/dev/shm/filler")) > 32 << 20

@@ -8,6 +8,7 @@ import dsec
 from support.helpers import eventually, ids, output, records, start_when_ready, unique
 
 
+@pytest.mark.slow_in_guests
 def test_a_sandbox_is_described_and_found(create, client, images, backend, job):
     key = unique("key &=/ž")
     sandbox = create(key=key, labels={"a": "b=c d"}, memory="300M", cpus=0.5, pids=99, disk="1G")
@@ -21,6 +22,7 @@ def test_a_sandbox_is_described_and_found(create, client, images, backend, job):
     assert backend in client.node().backends
 
 
+@pytest.mark.slow_in_guests
 def test_a_key_returns_its_sandbox_until_that_is_removed(create, images):
     key = unique()
     with ThreadPoolExecutor(8) as pool:
@@ -32,6 +34,7 @@ def test_a_key_returns_its_sandbox_until_that_is_removed(create, images):
     assert create(key=key).id != first.id
 
 
+@pytest.mark.slow_in_guests
 def test_a_create_that_fails_leaves_nothing(create, client, job):
     key = unique()
     with pytest.raises(dsec.NotFoundError, match="base/absent"):
@@ -78,6 +81,7 @@ def test_a_request_that_a_removal_interrupts_finds_no_sandbox(create):
         assert isinstance(write.exception(), dsec.NotFoundError)
 
 
+@pytest.mark.slow_in_guests
 def test_a_job_is_removed_by_its_labels(create, client, job):
     first, other, second = (create(labels={"job": name}) for name in "aba")
     assert ids(client.list(job)) == ids([first, other, second])
@@ -86,6 +90,7 @@ def test_a_job_is_removed_by_its_labels(create, client, job):
     assert ids(client.list(job)) == [other.id]
 
 
+@pytest.mark.slow_in_guests
 def test_only_an_idle_sandbox_expires(create, client, job):
     busy = create(ttl="2s")
     command = start_when_ready(busy, "echo ready; read _")
@@ -107,6 +112,7 @@ def test_control_calls_answer_while_the_workload_takes_all_cpu(create):
     assert hog.wait().exit_code == 137
 
 
+@pytest.mark.slow_in_guests
 def test_a_key_with_other_options_is_a_conflict(create):
     key = unique()
     sandbox = create(key=key, memory="200M")

@@ -30,6 +30,7 @@ def assert_recovered(sandbox):
     assert (result.ok, result.stdout, result.limits_hit) == (True, "fine\n", ())
 
 
+@pytest.mark.slow_in_guests
 def test_endless_output(create, neighbour):
     sandbox = create(output_limit="64K", memory="64M")
     with sandbox.stream(["yes"]) as stream:
@@ -66,6 +67,7 @@ def test_a_disk_filler(create, neighbour, stateful):
 
 
 @pytest.mark.stateful
+@pytest.mark.slow_in_guests
 def test_an_upload_is_bound_by_the_disk_too(create):
     sandbox = create(disk="16M")
     with pytest.raises(dsec.Error, match=r"(?i)space|full") as refusal:
@@ -98,6 +100,7 @@ def test_a_sandbox_cannot_take_all_of_the_nodes_terminals(create, images, sandbo
     assert command.wait().stdout == "256 ready\n"
 
 
+@pytest.mark.slow_in_guests
 def test_the_largest_output_fits_a_small_sandbox(create):
     script = f"{FLOOD} | dd bs=1M count=34 iflag=fullblock status=none"
     script += f"; {script} >&2"

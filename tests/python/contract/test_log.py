@@ -11,6 +11,7 @@ from support.helpers import records, unique
 RANDOM = "cat /proc/sys/kernel/random/uuid"
 
 
+@pytest.mark.slow_in_guests
 def test_the_log_has_digests_commands_and_results_and_outlives_the_sandbox(create, client, images):
     sandbox = create()
     results = [sandbox.exec("echo one", key="turn-1"), sandbox.exec(["false"])]
@@ -31,6 +32,7 @@ def test_the_command_line_exports_the_same_log(sandbox, node):
     assert [json.loads(line) for line in lines] == sandbox.log()
 
 
+@pytest.mark.slow_in_guests
 def test_commands_at_once_are_totally_ordered(create):
     sandbox = create()
     with ThreadPoolExecutor(8) as pool:
@@ -90,6 +92,7 @@ def test_a_key_with_another_command_is_a_conflict(sandbox, change):
     assert sandbox.exec(**options) == first
 
 
+@pytest.mark.slow_in_guests
 def test_a_key_belongs_to_one_sandbox(sandbox, create):
     key = unique()
     assert sandbox.exec(RANDOM, key=key).stdout != create().exec(RANDOM, key=key).stdout

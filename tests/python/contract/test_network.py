@@ -9,7 +9,14 @@ import pytest
 
 import dsec
 from support import internet
-from support.helpers import connect_when_listening, eventually, output, read_through, start_when_ready, unique
+from support.helpers import (
+    connect_when_listening,
+    eventually,
+    output,
+    read_through,
+    start_when_ready,
+    unique,
+)
 from support.internet import ECHO, LINK_LOCAL, NODE, OTHER_PUBLIC, PRIVATE, PUBLIC, PUBLIC6
 from support.node import Node
 
@@ -75,6 +82,7 @@ def test_an_allowlist_opens_what_it_names(create):
     assert reached(sandbox) == [PUBLIC, PRIVATE]
 
 
+@pytest.mark.slow_in_guests
 def test_an_allowlist_tells_udp_from_tcp(create, queries):
     for protocol, passes in ("udp", True), ("tcp", False):
         sandbox = create(allow=[f"{protocol}:{internet.RESOLVER}:53"])
@@ -103,6 +111,7 @@ def test_much_data_passes_unharmed_also_after_the_sandbox_has_stopped_sending(cr
     ("entry", "cause"),
     [("npm", "no service npm"), ("10.0.0.5:0", "port"), ("127.0.0.1:80", "only a service")],
 )
+@pytest.mark.slow_in_guests
 def test_a_bad_entry_is_refused(create, entry, cause):
     with pytest.raises(dsec.InvalidRequestError, match=cause):
         create(allow=[entry])
@@ -193,6 +202,7 @@ def test_a_fork_has_the_present_policy_and_changes_apart(create):
 
 
 @pytest.mark.stateful
+@pytest.mark.slow_in_guests
 def test_the_command_line_sets_and_changes_a_policy(node, client, images, backend):
     flags = [f"--backend={backend}", "--network=public", "--allow=pypi"]
     name = node.run("dsec", "create", *flags, images.busybox).strip()

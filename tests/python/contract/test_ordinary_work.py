@@ -24,6 +24,7 @@ def test_dpkg(debian, folder):
 
 
 @pytest.mark.contained
+@pytest.mark.slow_in_guests
 def test_pip(debian, folder):
     files = {
         "setup.py": "from setuptools import setup; setup(name='hi', version='1')",

@@ -25,6 +25,7 @@ def test_a_paused_sandbox_does_not_run(create):
         assert lines.readline() == b"anyone?\n"
 
 
+@pytest.mark.slow_in_guests
 def test_using_it_resumes_it_and_describing_it_does_not(create, client, job, tmp_path):
     sandbox = create()
     output(sandbox, "A=kept", session="main")
@@ -71,6 +72,7 @@ def test_a_commands_timeout_stops_meanwhile(create):
     assert timeout <= result.duration_seconds <= elapsed - pause + 0.01
 
 
+@pytest.mark.slow_in_guests
 def test_the_time_to_live_stops_meanwhile(create, client, job):
     paused = create(ttl="2s")
     paused.pause()
@@ -97,6 +99,7 @@ def test_its_memory_is_reclaimed(create, guest):
     assert sandbox.exec("md5sum -c /sum").ok
 
 
+@pytest.mark.slow_in_guests
 def test_a_job_is_paused_resumed_and_removed_as_one(create, client, job):
     first, second, _ = (create(labels={"job": name}) for name in "aab")
     labels = job | {"job": "a"}

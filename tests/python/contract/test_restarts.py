@@ -36,6 +36,7 @@ def test_a_running_command_goes_on(own, survivor, kill):
     assert survivor.exec(earlier.command, key="earlier") == earlier
 
 
+@pytest.mark.slow_in_guests
 def test_what_ends_while_the_server_is_away_has_its_result(own, survivor):
     writer = survivor.start("sleep 0.3; seq 200000", output_limit="2M")
     late = survivor.start(["sleep", "1000"], timeout=0.3)
@@ -84,6 +85,7 @@ def under_fire(node, work, workers=4, kills=8):
     return answers
 
 
+@pytest.mark.slow_in_guests
 def test_a_keyed_command_never_runs_twice(own, survivor, backend, stateful):
     def run(key):
         return survivor.exec(f"echo {key} >>/runs; cat /proc/sys/kernel/random/uuid", key=key)
@@ -98,6 +100,7 @@ def test_a_keyed_command_never_runs_twice(own, survivor, backend, stateful):
         assert sorted(output(survivor, "cat /runs").split()) == sorted(results)
 
 
+@pytest.mark.slow_in_guests
 def test_a_keyed_create_makes_one_sandbox(own, images, backend):
     client, environment = own.client(), images.busybox
 

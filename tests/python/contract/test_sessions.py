@@ -146,6 +146,7 @@ def test_closing_kills_what_it_started_and_forgets(sandbox, session):
     assert output(sandbox, "echo [$A]", session=session) == "[]\n"
 
 
+@pytest.mark.slow_in_guests
 def test_a_login_shell_is_set_up_once_and_then_keeps_its_state(create, images):
     sandbox = create(images.debian, shell="bash -lc")
     sandbox.write_file("/etc/profile.d/conda.sh", "export CONDA=base; PS1='(base) '")

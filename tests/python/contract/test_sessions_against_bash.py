@@ -19,9 +19,9 @@ SAFE = [
     "mkdir -p a/b && cd a",
     "cd - >/dev/null; pwd",
     "pushd /tmp >/dev/null; dirs -p | wc -l; popd >/dev/null",
-    "export A=\"it's ${A-} $\"; B=${B-}x",
+    'export A="it\'s ${A-} $"; B=${B-}x',
     "unset A",
-    "greet() { echo \"hi $1 ${B-}\"; return 0; }; greet you",
+    'greet() { echo "hi $1 ${B-}"; return 0; }; greet you',
     "list+=(one 'two words'); echo ${#list[@]}",
     "declare -A map; map[k]=${map[k]-}v; echo ${map[k]}",
     "set -- x 'y z'; shift",
@@ -101,15 +101,14 @@ def real_bash(node, images, scratch):
         done = subprocess.run(command, cwd=bundle, input=typed, capture_output=True, text=True)
         fields, errors = done.stdout.split("\0"), done.stderr.split("\0")
         assert len(errors) == len(turns) + 1, done.stderr
-        return [
-            (fields[2 * i], tidy(errors[i]), int(fields[2 * i + 1])) for i in range(len(turns))
-        ]
+        return [(fields[2 * i], tidy(errors[i]), int(fields[2 * i + 1])) for i in range(len(turns))]
 
     node.run("mount.dsec", images.debian, root, "-o", "rw")
     yield run
     subprocess.run(["umount", root], check=True)
 
 
+@pytest.mark.slow_in_guests
 def test_a_session_does_what_one_bash_does(create, images, real_bash, guest):
     sandbox = create(images.debian, shell="/bin/bash -c")
     for seed in range(1 if guest else 10):

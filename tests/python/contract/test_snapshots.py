@@ -52,6 +52,7 @@ def test_a_directory_that_was_replaced_stays_so(create, images):
     assert output(create(snapshot.environment), "ls /testbed/sub") == "new\n"
 
 
+@pytest.mark.slow_in_guests
 def test_a_commit_can_be_a_whole_environment(create, images):
     base, name = f"env/{unique('t')}:1", f"env/{unique('t')}:1"
     images.mkdsec_layer("compose", base, images.busybox, "--env=A=1", "--workdir=/tmp")
@@ -61,6 +62,7 @@ def test_a_commit_can_be_a_whole_environment(create, images):
     assert output(create(name), "echo $A; cat here") == "1\nbuilt\n"
 
 
+@pytest.mark.slow_in_guests
 def test_a_version_is_replaced_only_by_force(create):
     sandbox, name = create(), f"snapshot/{unique('t')}:1"
     sandbox.write_file("/a", "1")
@@ -106,6 +108,7 @@ def test_forks_start_from_the_disk_and_then_part(create, job, guest):
         assert child.exec("pidof sleep").ok == guest
 
 
+@pytest.mark.slow_in_guests
 def test_a_fork_with_a_key_makes_only_what_is_missing(create):
     parent, key = create(), unique()
     two = parent.fork(2, key=key)
@@ -125,6 +128,7 @@ def test_a_forks_commit_has_what_it_inherited(create):
 
 
 @pytest.mark.parametrize("kind", ["snapshot", "env"])
+@pytest.mark.slow_in_guests
 def test_a_commit_keeps_the_sandboxs_variables_directory_and_user(create, kind):
     sandbox = create(env={"A": "it's $A", "PATH": "/x:/bin"}, workdir="/tmp", user="ann")
     script = 'echo "$A" $PATH $PWD $(id -un); cat mine'
@@ -133,6 +137,7 @@ def test_a_commit_keeps_the_sandboxs_variables_directory_and_user(create, kind):
     assert output(create(snapshot.environment), script) == "it's $A /x:/bin /tmp ann\nwork\n"
 
 
+@pytest.mark.slow_in_guests
 def test_a_path_that_exists_nowhere_cannot_be_committed(create):
     sandbox = create()
     with pytest.raises(dsec.NotFoundError, match="/testbd"):

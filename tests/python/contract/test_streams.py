@@ -16,6 +16,7 @@ def test_output_arrives_while_the_command_runs(sandbox):
         assert stream.result().exit_code == 3
 
 
+@pytest.mark.slow_in_guests
 def test_the_first_stream_skips_nothing_however_small_the_limit(sandbox):
     with sandbox.stream(["seq", "300000"], output_limit="1K") as stream:
         text = "".join(piece.text for piece in stream)
@@ -43,6 +44,7 @@ def test_a_client_that_drops_finds_that_the_command_ran_on(sandbox, client):
     assert "".join(piece.text for piece in command.stream(stdout_offset=7)) == rest
 
 
+@pytest.mark.slow_in_guests
 def test_a_client_that_comes_back_does_not_wait_for_its_old_stream(sandbox):
     options = {"key": unique(), "output_limit": "1K"}
     with sandbox.stream("yes | head -c 30000000", **options):

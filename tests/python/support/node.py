@@ -15,8 +15,12 @@ PROGRAMS = TOP / "build/bin"
 # Nodes share it, so that they fetch one kernel.
 GUESTS = TOP / "build/guest"
 # The emulator runs alike everywhere, and asks nothing of a CI machine's nested virtualisation.
-ACCELERATOR = os.environ.get("DSEC_VM_ACCELERATOR", "tcg")# `tools/dev test --asan` and `--tsan` name a server of their own.
-SERVER = [os.environ["TEST_SERVER"]] if "TEST_SERVER" in os.environ else [PROGRAMS / "dsec", "serve"]
+ACCELERATOR = os.environ.get(
+    "DSEC_VM_ACCELERATOR", "tcg"
+)  # `tools/dev test --asan` and `--tsan` name a server of their own.
+SERVER = (
+    [os.environ["TEST_SERVER"]] if "TEST_SERVER" in os.environ else [PROGRAMS / "dsec", "serve"]
+)
 
 _CLONE_NEWNS = 0x20000
 

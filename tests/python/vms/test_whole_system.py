@@ -11,7 +11,8 @@ import pytest
 from support.helpers import output
 from support.node import PROGRAMS, TOP
 
-pytestmark = pytest.mark.timeout(900)
+# One worker takes them all, so that the system boots once.
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("whole-system")]
 
 
 @pytest.fixture(scope="module")

@@ -117,7 +117,9 @@ class AsyncSandbox:
         """Kills a session's shell with all that it started, and forgets its state."""
         await self._link.fetch(Request("DELETE", f"{self._path}/sessions/{segment(name)}"))
 
-    async def read_file(self, path: AnyPath, *, max_size: Size = "1G", user: str | None = None) -> bytes:
+    async def read_file(
+        self, path: AnyPath, *, max_size: Size = "1G", user: str | None = None
+    ) -> bytes:
         """Returns a regular file's content. File calls act as `user`, or as the sandbox's."""
         content = io.BytesIO()
         request = Request("GET", f"{self._path}/file", {"path": os.fspath(path), "user": user})
@@ -128,16 +130,27 @@ class AsyncSandbox:
         self, path: AnyPath, data: bytes | str, *, mode: int | None = None, user: str | None = None
     ) -> None:
         """Writes a file, and makes its parents. The mode is by default the old one's, or 0o644."""
-        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:o}", "user": user}
+        query = {
+            "path": os.fspath(path),
+            "mode": None if mode is None else f"{mode:o}",
+            "user": user,
+        }
         await self._link.fetch(Request("PUT", f"{self._path}/file", query, as_bytes(data)))
 
-    async def upload(self, source: AnyPath, destination: AnyPath, *, user: str | None = None) -> None:
+    async def upload(
+        self, source: AnyPath, destination: AnyPath, *, user: str | None = None
+    ) -> None:
         """Copies a local file to `destination`, or a local directory's content into it."""
         query = {"path": os.fspath(destination), "user": user}
         await _transfer.upload(self._link, self._path, Path(source), query)
 
     async def download(
-        self, source: AnyPath, destination: AnyPath, *, max_size: Size = "16G", user: str | None = None
+        self,
+        source: AnyPath,
+        destination: AnyPath,
+        *,
+        max_size: Size = "16G",
+        user: str | None = None,
     ) -> list[str]:
         """Copies a file to the local `destination`, or a directory's content into it.
 
