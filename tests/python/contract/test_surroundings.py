@@ -32,7 +32,8 @@ def test_dockers_options(create):
         add_hosts={"db": "10.0.0.5", "six": "fd00::5"},
     )
     script = """hostname; cat /etc/hostname; echo $HOSTNAME; grep -E 'db|six' /etc/hosts
-        echo $(($(stat -fc '%b * %S' /dev/shm) >> 20)); ulimit -Sn; ulimit -Hn; ulimit -c; ulimit -s"""
+        echo $(($(stat -fc '%b * %S' /dev/shm) >> 20))
+        ulimit -Sn; ulimit -Hn; ulimit -c; ulimit -s"""
     assert output(sandbox, script).split() == [
         *["box.test"] * 3,
         *("10.0.0.5", "db", "fd00::5", "six"),
