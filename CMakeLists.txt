@@ -23,6 +23,7 @@ include(cmake/dependencies.cmake)
 include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
 
+dsec_precompile(dsec_json_headers <nlohmann/json.hpp>)
 dsec_precompile(dsec_headers)
 
 add_subdirectory(base)

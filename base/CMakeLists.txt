@@ -1,3 +1,4 @@
-dsec_library(dsec_base
-  SOURCES error.cc fd.cc files.cc mount.cc notice.cc process.cc socket.cc text.cc thread_pool.cc units.cc
+dsec_module(
+  INTERFACE cleanup.h error.h fd.h files.h mount.h notice.h pacer.h process.h socket.h text.h
+            thread_pool.h units.h
   LINKS fmt::fmt Threads::Threads)

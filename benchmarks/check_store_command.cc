@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "benchmarks/commands.h"
-#include "benchmarks/trial_store.h"
-#include "benchmarks/variants.h"
-#include "layerstore/usrbio.h"
+#include "benchmarks/harness/trial_store.h"
+#include "benchmarks/harness/variants.h"
+#include "layerstore/backends/usrbio.h"
 
 namespace dsec {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "benchmarks/archives.h"
+#include "benchmarks/baselines/archives.h"
 #include "benchmarks/commands.h"
-#include "benchmarks/run_options.h"
-#include "benchmarks/suites.h"
+#include "benchmarks/harness/run_options.h"
+#include "benchmarks/suites/start/suites.h"
 #include "tools/common/settings.h"
 
 namespace dsec {
@@ -109,7 +109,7 @@ int Compare(const CompareArguments& arguments, const Settings& settings) {
 
   Job job{.command = arguments.command};
   UsersImage image(session, settings.stores[0], arguments.environment, job);
-  Ways ways(session, image, Chroot::Writes::kToOverlay);
+  StartMethods ways(session, image, Chroot::Writes::kToOverlay);
   Report report{.title = arguments.environment + " -- " + Join(job.command, " ")};
   if (image.remote()) {
     report.notes.push_back(

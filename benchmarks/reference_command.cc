@@ -3,8 +3,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "benchmarks/commands.h"
-#include "benchmarks/run_options.h"
-#include "benchmarks/suites.h"
+#include "benchmarks/harness/run_options.h"
+#include "benchmarks/suites/build/suites.h"
+#include "benchmarks/suites/fleet/suites.h"
+#include "benchmarks/suites/server/suites.h"
+#include "benchmarks/suites/start/suites.h"
+#include "benchmarks/suites/store/suites.h"
 
 namespace dsec {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "benchmarks/commands.h"
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 
 namespace dsec {
 namespace {

@@ -1,6 +1,6 @@
 #include "benchmarks/commands.h"
-#include "benchmarks/run_options.h"
-#include "benchmarks/soak.h"
+#include "benchmarks/harness/run_options.h"
+#include "benchmarks/suites/soak/soak.h"
 
 namespace dsec {
 namespace {

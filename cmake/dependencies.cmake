@@ -12,3 +12,6 @@ foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libsystemd
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
+# For programs that must start quickly. The shared libarchive loads a dozen more libraries.
+find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
+find_library(STATIC_LIBACL libacl.a REQUIRED)

@@ -1,6 +1,10 @@
-# How a folder declares its libraries and programs.
+# How a folder declares its library or its program, and what it may include.
+#
+# Each folder with sources is one library, which we call a module, or one program. It sees its own
+# headers, and the INTERFACE headers of the modules that it USES, directly or through others. Any
+# other include does not compile. A module must be declared before its users, so there is no cycle.
 
-# The folders whose headers each folder may include. Dependencies point down, never up.
+# The top folders whose modules each top folder may use.
 set(DSEC_BELOW_base base)
 set(DSEC_BELOW_layerstore layerstore ${DSEC_BELOW_base})
 set(DSEC_BELOW_builder builder ${DSEC_BELOW_layerstore})
@@ -8,35 +12,75 @@ set(DSEC_BELOW_fs fs ${DSEC_BELOW_layerstore})
 set(DSEC_BELOW_launcher launcher builder ${DSEC_BELOW_fs})
 set(DSEC_BELOW_tools tools ${DSEC_BELOW_launcher})
 set(DSEC_BELOW_benchmarks benchmarks ${DSEC_BELOW_tools})
-set(DSEC_BELOW_tests tests ${DSEC_BELOW_benchmarks})
 
-# Gives `target` an include directory with links to the allowed folders alone, so that an include
-# which points up does not compile.
-function(dsec_limit_includes target)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX REPLACE "/.*" "" folder ${folder})
-  set(view ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${view})
-  foreach(allowed ${DSEC_BELOW_${folder}})
-    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${allowed} ${view}/${allowed} SYMBOLIC)
+# dsec_folders(FOLDER...), lowest first.
+macro(dsec_folders)
+  foreach(folder ${ARGN})
+    add_subdirectory(${folder})
   endforeach()
-  target_include_directories(${target} PRIVATE ${view})
+endmacro()
+
+# Sets `result` to the targets of the named modules. That of fs/cache is dsec_fs_cache.
+function(dsec_module_targets result)
+  list(TRANSFORM ARGN REPLACE "/" "_" OUTPUT_VARIABLE targets)
+  list(TRANSFORM targets PREPEND dsec_)
+  set(${result} ${targets} PARENT_SCOPE)
 endfunction()
 
-# dsec_library(NAME SOURCES a.cc... LINKS target...)
-function(dsec_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_library(${name} STATIC ${ARG_SOURCES})
-  target_link_libraries(${name} PUBLIC ${ARG_LINKS})
-  dsec_limit_includes(${name})
-  target_precompile_headers(${name} REUSE_FROM ${DSEC_PRECOMPILED})
+# Links `target` with the named modules, after checking that this folder may use them.
+function(dsec_use target scope)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "/.*" "" own_top ${folder})
+  foreach(module ${ARGN})
+    string(REGEX REPLACE "/.*" "" top ${module})
+    dsec_module_targets(used ${module})
+    if(NOT top IN_LIST DSEC_BELOW_${own_top} OR NOT TARGET ${used})
+      message(FATAL_ERROR "${folder} cannot use ${module}, which is no module below it")
+    endif()
+    target_link_libraries(${target} ${scope} ${used})
+  endforeach()
 endfunction()
 
-# dsec_program(NAME SOURCES a.cc... LINKS target...)
+# Gives `target` an include directory that has links to the named headers of this folder alone.
+function(dsec_show_headers target scope)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(view ${PROJECT_BINARY_DIR}/include/${target}/${scope})
+  file(REMOVE_RECURSE ${view})
+  file(MAKE_DIRECTORY ${view}/${folder})
+  foreach(header ${ARGN})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${view}/${folder}/${header} SYMBOLIC)
+  endforeach()
+  target_include_directories(${target} ${scope} ${view})
+endfunction()
+
+# Compiles every source file of this folder into `target`.
+function(dsec_compile_folder target)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.h)
+  target_sources(${target} PRIVATE ${sources})
+  dsec_show_headers(${target} PRIVATE ${headers})
+  target_precompile_headers(${target} REUSE_FROM ${DSEC_PRECOMPILED})
+endfunction()
+
+# dsec_module(INTERFACE header... [USES module...] [LINKS library...])
+# It sets `module` to the name of its target.
+function(dsec_module)
+  cmake_parse_arguments(ARG "" "" "INTERFACE;USES;LINKS" ${ARGN})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  dsec_module_targets(target ${folder})
+  add_library(${target} STATIC)
+  dsec_compile_folder(${target})
+  dsec_show_headers(${target} INTERFACE ${ARG_INTERFACE})
+  dsec_use(${target} PUBLIC ${ARG_USES})
+  target_link_libraries(${target} PUBLIC ${ARG_LINKS})
+  set(module ${target} PARENT_SCOPE)
+endfunction()
+
+# dsec_program(NAME [USES module...] [LINKS library...])
 function(dsec_program name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_executable(${name} ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  add_executable(${name})
+  dsec_compile_folder(${name})
+  dsec_use(${name} PRIVATE ${ARG_USES})
   target_link_libraries(${name} PRIVATE ${ARG_LINKS})
-  dsec_limit_includes(${name})
-  target_precompile_headers(${name} REUSE_FROM ${DSEC_PRECOMPILED})
 endfunction()

@@ -1,8 +1,2 @@
-add_subdirectory(common)
-add_subdirectory(dsec)
-add_subdirectory(dsec-agent)
-add_subdirectory(dsec-server)
-add_subdirectory(dsec-sync)
-add_subdirectory(dsecfsd)
-add_subdirectory(mkdsec-layer)
-add_subdirectory(mount.dsec)
+dsec_folders(
+  common mount.dsec dsec-sync dsec/client dsec dsecfsd mkdsec-layer dsec-agent dsec-server)

@@ -1,7 +1,6 @@
-# Where images come from. Converting them is part of dsec_builder.
-dsec_library(dsec_image_sources
-  SOURCES
-    blobs.cc credentials.cc docker_daemon.cc documents.cc image_files.cc image_list.cc
-    image_source.cc json.cc platform.cc reference.cc registry.cc registry_endpoint.cc
-    saved_image.cc threaded_stream.cc
-  LINKS dsec_builder nlohmann_json::nlohmann_json)
+set(DSEC_PRECOMPILED dsec_json_headers)
+dsec_module(
+  INTERFACE blobs.h documents.h image.h image_files.h image_list.h image_source.h importer.h
+            platform.h reference.h registry.h saved_image.h
+  USES builder/layer
+  LINKS nlohmann_json::nlohmann_json)

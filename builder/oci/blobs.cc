@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/sha256.h"
+#include "layerstore/format/sha256.h"
 
 namespace dsec {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "builder/erofs_writer.h"
-#include "builder/file_tree.h"
-#include "layerstore/pack_writer.h"
+#include "builder/erofs/erofs_writer.h"
+#include "builder/tree/file_tree.h"
+#include "layerstore/publish/pack_writer.h"
 
 namespace dsec {
 namespace {

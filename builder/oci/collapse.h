@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "layerstore/chunk_checker.h"
-#include "layerstore/stored_layer.h"
+#include "layerstore/read/chunk_checker.h"
+#include "layerstore/read/stored_layer.h"
 
 namespace dsec {
 

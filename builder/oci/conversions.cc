@@ -1,10 +1,10 @@
 #include "builder/oci/conversions.h"
 
 #include "base/error.h"
-#include "builder/recipe.h"
-#include "layerstore/conversion_record.h"
-#include "layerstore/keys.h"
-#include "layerstore/publish.h"
+#include "builder/tree/recipe.h"
+#include "layerstore/format/conversion_record.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/publish/publish.h"
 
 namespace dsec {
 namespace {

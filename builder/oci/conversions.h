@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "builder/lower_tree.h"
-#include "layerstore/chunk_checker.h"
-#include "layerstore/garbage.h"
+#include "builder/tree/lower_tree.h"
+#include "layerstore/read/chunk_checker.h"
+#include "layerstore/records/gc_protocol.h"
 
 namespace dsec {
 

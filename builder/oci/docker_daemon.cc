@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "builder/oci/saved_image.h"
 #include "builder/oci/threaded_stream.h"
-#include "layerstore/http_client.h"
+#include "layerstore/backends/http_client.h"
 
 namespace dsec {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "base/units.h"
 #include "builder/oci/platform.h"
-#include "layerstore/digest.h"
-#include "layerstore/process_defaults.h"
+#include "layerstore/core/digest.h"
+#include "layerstore/core/process_defaults.h"
 
 namespace dsec {
 

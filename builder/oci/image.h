@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "builder/byte_stream.h"
-#include "layerstore/digest.h"
-#include "layerstore/process_defaults.h"
+#include "builder/tar/byte_stream.h"
+#include "layerstore/core/digest.h"
+#include "layerstore/core/process_defaults.h"
 
 namespace dsec {
 

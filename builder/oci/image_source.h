@@ -3,7 +3,7 @@
 
 #include "builder/oci/registry.h"
 #include "builder/oci/saved_image.h"
-#include "layerstore/names.h"
+#include "layerstore/core/names.h"
 
 namespace dsec {
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <deque>
 
-#include "builder/erofs_writer.h"
+#include "builder/erofs/erofs_writer.h"
 #include "builder/oci/collapse.h"
 #include "builder/oci/conversions.h"
-#include "builder/sources.h"
-#include "layerstore/mend.h"
-#include "layerstore/refs.h"
-#include "layerstore/sha256.h"
+#include "builder/sources/sources.h"
+#include "layerstore/format/sha256.h"
+#include "layerstore/publish/mend.h"
+#include "layerstore/read/refs.h"
 
 namespace dsec {
 namespace {

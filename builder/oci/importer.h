@@ -6,10 +6,10 @@
 #include <set>
 
 #include "base/cleanup.h"
-#include "builder/build.h"
+#include "builder/layer/build.h"
 #include "builder/oci/image.h"
-#include "layerstore/chunk_checker.h"
-#include "layerstore/dedup/chunk_exchange.h"
+#include "layerstore/publish/chunk_exchange.h"
+#include "layerstore/read/chunk_checker.h"
 
 namespace dsec {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/environment.h"
+#include "layerstore/core/environment.h"
 
 namespace dsec {
 

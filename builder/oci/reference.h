@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "layerstore/digest.h"
+#include "layerstore/core/digest.h"
 
 namespace dsec {
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "builder/oci/documents.h"
 #include "builder/oci/reference.h"
-#include "layerstore/sha256.h"
+#include "layerstore/format/sha256.h"
 
 namespace dsec {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "builder/oci/credentials.h"
 #include "builder/oci/threaded_stream.h"
-#include "layerstore/digest.h"
-#include "layerstore/http_client.h"
+#include "layerstore/backends/http_client.h"
+#include "layerstore/core/digest.h"
 
 namespace dsec {
 

@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "builder/byte_stream.h"
+#include "builder/tar/byte_stream.h"
 
 namespace dsec {
 

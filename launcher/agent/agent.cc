@@ -17,13 +17,13 @@ constexpr uint64_t kFirstDisownedId = 1ULL << 63;
 
 class Agent {
  public:
-  Agent(const Surroundings& surroundings, Fd connection, Fd listener)
-      : nursery_(surroundings), channel_(std::move(connection)), listener_(std::move(listener)) {}
+  Agent(const Resources& resources, Fd connection, Fd listener)
+      : processes_(resources), channel_(std::move(connection)), listener_(std::move(listener)) {}
 
   void Run() {
     while (channel_ || staying_) {
       const auto [new_connection, has_requests] = Wait();
-      nursery_.Advance();
+      processes_.Advance();
       if (new_connection) Accept();
       if (has_requests && !new_connection) TakeRequests();
       for (const auto& [name, session] : sessions_) session->Advance();
@@ -50,7 +50,7 @@ class Agent {
   std::pair<bool, bool> Wait() {
     std::vector<pollfd> watched = {{listener_.get(), POLLIN},
                                    channel_ ? channel_->Watch(true) : pollfd{-1}};
-    nursery_.Watch(watched);
+    processes_.Watch(watched);
     for (const auto& [name, session] : sessions_) session->Watch(watched);
     std::optional<Moment> due;
     for (const auto& [id, job] : jobs_) {
@@ -146,9 +146,9 @@ class Agent {
     std::shared_ptr<Session> session;
     if (!start.session.empty()) {
       std::shared_ptr<Session>& named = sessions_[start.session];
-      session = named = named ? named : std::make_shared<Session>(nursery_, start);
+      session = named = named ? named : std::make_shared<Session>(processes_, start);
     }
-    jobs_[start.job] = std::make_unique<Job>(start, nursery_, std::move(session), Now());
+    jobs_[start.job] = std::make_unique<Job>(start, processes_, std::move(session), Now());
   }
 
   Attempt Handle(const Await& request) {
@@ -232,7 +232,7 @@ class Agent {
     }
   }
 
-  Nursery nursery_;
+  ProcessTable processes_;
   std::optional<Channel> channel_;
   Fd listener_;
   bool staying_ = false;
@@ -246,8 +246,8 @@ class Agent {
 
 }  // namespace
 
-void Serve(const Surroundings& surroundings, Fd connection, Fd listener) {
-  Agent(surroundings, std::move(connection), std::move(listener)).Run();
+void Serve(const Resources& resources, Fd connection, Fd listener) {
+  Agent(resources, std::move(connection), std::move(listener)).Run();
 }
 
 }  // namespace dsec::agent

@@ -3,12 +3,12 @@
 // the sandbox's limits, so nothing that a command does can stall it.
 #pragma once
 
-#include "launcher/agent/surroundings.h"
+#include "launcher/agent/resources.h"
 
 namespace dsec::agent {
 
 // Speaks protocol.h on `connection`, and later on whichever `listener` accepted last. Returns when
 // the sandbox should end.
-void Serve(const Surroundings& surroundings, Fd connection, Fd listener);
+void Serve(const Resources& resources, Fd connection, Fd listener);
 
 }  // namespace dsec::agent

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "launcher/agent/protocol.h"
-#include "layerstore/little_endian.h"
+#include "layerstore/core/little_endian.h"
 
 namespace dsec::agent {
 namespace {

@@ -59,15 +59,14 @@ std::string Child::Read(const char* file) const {
   std::string text;
   if (cgroup_.empty()) return text;
   BestEffort([&] {
-    text =
-        ReadToEnd(OpenAt(surroundings_.cgroup.get(), Path(cgroup_) / file, O_RDONLY).get(), file);
+    text = ReadToEnd(OpenAt(resources_.cgroup.get(), Path(cgroup_) / file, O_RDONLY).get(), file);
   });
   return text;
 }
 
 void Child::Write(const char* file, const char* text) const {
   BestEffort([&] {
-    WriteAll(OpenAt(surroundings_.cgroup.get(), Path(cgroup_) / file, O_WRONLY).get(), text, file);
+    WriteAll(OpenAt(resources_.cgroup.get(), Path(cgroup_) / file, O_WRONLY).get(), text, file);
   });
 }
 
@@ -96,7 +95,7 @@ std::set<pid_t> Child::Unspared() const {
   std::vector<pid_t> spared(spared_.begin(), spared_.end());
   for (const pid_t pid : unspared) {
     if (spares_any() && !spared_.contains(pid))
-      by_parent.emplace(ParentOf(surroundings_.processes, pid), pid);
+      by_parent.emplace(ParentOf(resources_.processes, pid), pid);
   }
   for (size_t i = 0; i < spared.size(); ++i) {
     unspared.erase(spared[i]);

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "launcher/agent/protocol.h"
-#include "launcher/agent/surroundings.h"
+#include "launcher/agent/resources.h"
 
 namespace dsec::agent {
 
@@ -15,8 +15,8 @@ namespace dsec::agent {
 class Child {
  public:
   // With no `cgroup`, it is outside the sandbox's limits, and must start nothing.
-  Child(const Surroundings& surroundings, std::string cgroup)
-      : surroundings_(surroundings), cgroup_(std::move(cgroup)) {}
+  Child(const Resources& resources, std::string cgroup)
+      : resources_(resources), cgroup_(std::move(cgroup)) {}
 
   // As a shell reports it, once the process itself has ended.
   const std::optional<int>& status() const { return status_; }
@@ -43,14 +43,14 @@ class Child {
   bool HasLeftNothing() const { return status_ && Members().empty(); }
 
  private:
-  friend class Nursery;
+  friend class ProcessTable;
 
   std::string Read(const char* file) const;
   void Write(const char* file, const char* text) const;
   std::set<pid_t> Members() const;
   std::set<pid_t> Unspared() const;
 
-  const Surroundings& surroundings_;
+  const Resources& resources_;
   const std::string cgroup_;
   pid_t pid_ = -1;
   Fd report_;

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "launcher/accounts.h"
-#include "launcher/process_spec.h"
+#include "launcher/agent/accounts.h"
+#include "launcher/agent/process_spec.h"
 
 namespace dsec {
 

@@ -29,12 +29,12 @@ constexpr Moment kLookAtSession = Duration(5);
 
 }  // namespace
 
-Job::Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session, Moment now)
-    : nursery_(nursery),
+Job::Job(const Start& start, ProcessTable& processes, std::shared_ptr<Session> session, Moment now)
+    : processes_(processes),
       task_(start.task),
       has_terminal_(start.process.streams == StreamLayout::kTerminal),
       began_(now),
-      limits_(nursery.surroundings()),
+      limits_(processes.resources()),
       session_(std::move(session)),
       streams_{{OutputLog(start.output_limit, start.paced)},
                {OutputLog(start.output_limit, start.paced)}},
@@ -61,7 +61,7 @@ bool Job::IsSandboxsDoing(int error_number) {
   }
   // Terminals are numbered from the lowest that is free.
   return error_number == ENOSPC &&
-         faccessat(nursery_.surroundings().terminals.get(),
+         faccessat(processes_.resources().terminals.get(),
                    std::to_string(kMostTerminals - 1).c_str(), F_OK, 0) == 0;
 }
 
@@ -74,7 +74,7 @@ Job::~Job() {
 void Job::StartProcess(const Start& start) {
   Fd theirs[3];
   if (has_terminal_) {
-    Fd master = OpenAt(nursery_.surroundings().terminals.get(), "ptmx", O_RDWR | O_NOCTTY);
+    Fd master = OpenAt(processes_.resources().terminals.get(), "ptmx", O_RDWR | O_NOCTTY);
     Check(unlockpt(master.get()), "cannot unlock a terminal");
     for (Fd& end : theirs) {
       end.Reset(Check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC),
@@ -97,12 +97,12 @@ void Job::StartProcess(const Start& start) {
       theirs[0] = std::move(pipe.read_end);
     }
   }
-  const int input = theirs[0] ? theirs[0].get() : nursery_.surroundings().null.get();
+  const int input = theirs[0] ? theirs[0].get() : processes_.resources().null.get();
   // Its files can be fetched even when the sandbox has used up its memory or its processes.
   const bool only_reads = task_ == kReadFile || task_ == kReadDirectory;
-  child_ = nursery_.Spawn({input, theirs[1].get(), theirs[2].get()},
-                          only_reads ? Nursery::Limited::kNo : Nursery::Limited::kYes,
-                          [&] { RunTask(start, nursery_.surroundings().ulimits); });
+  child_ = processes_.Spawn({input, theirs[1].get(), theirs[2].get()},
+                            only_reads ? ProcessTable::Limited::kNo : ProcessTable::Limited::kYes,
+                            [&] { RunTask(start, processes_.resources().ulimits); });
 }
 
 void Job::StartInSession(const Start& start) {
@@ -241,7 +241,7 @@ void Job::Finish(Ending ending, Moment now) {
       if (!data || data->empty()) break;
       stream.log.Append(*data);
     }
-    if (data && !session_) nursery_.Drain(std::move(stream.source));
+    if (data && !session_) processes_.Drain(std::move(stream.source));
     stream.source.Reset();
   }
   input_end_.Reset();

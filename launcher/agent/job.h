@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "launcher/agent/limit_watch.h"
-#include "launcher/agent/nursery.h"
 #include "launcher/agent/output_log.h"
+#include "launcher/agent/process_table.h"
 #include "launcher/agent/session.h"
 
 namespace dsec::agent {
@@ -17,7 +17,7 @@ using Moment = std::chrono::microseconds;
 class Job {
  public:
   // `session` is null for a job with a process of its own. One that cannot start has ended.
-  Job(const Start& start, Nursery& nursery, std::shared_ptr<Session> session, Moment now);
+  Job(const Start& start, ProcessTable& processes, std::shared_ptr<Session> session, Moment now);
   ~Job();
 
   bool is_command() const { return task_ == kCommand; }
@@ -55,7 +55,7 @@ class Job {
   Moment PatienceWithOutput() const;
   void Finish(Ending ending, Moment now);
 
-  Nursery& nursery_;
+  ProcessTable& processes_;
   const uint8_t task_;
   const bool has_terminal_;
   const Moment began_;

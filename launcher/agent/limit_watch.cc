@@ -25,15 +25,15 @@ uint64_t CountIn(const Fd& file, std::string_view name) {
   return size > 0 ? FindCount(std::string_view(text, size), name).value_or(0) : 0;
 }
 
-uint64_t Kills(const Surroundings& around) { return CountIn(around.memory_events, "oom_kill"); }
-uint64_t RefusedForks(const Surroundings& around) { return CountIn(around.pids_events, "max"); }
+uint64_t Kills(const Resources& around) { return CountIn(around.memory_events, "oom_kill"); }
+uint64_t RefusedForks(const Resources& around) { return CountIn(around.pids_events, "max"); }
 
 }  // namespace
 
-LimitWatch::LimitWatch(const Surroundings& surroundings)
-    : surroundings_(surroundings),
-      kills_(Kills(surroundings)),
-      refused_forks_(RefusedForks(surroundings)),
+LimitWatch::LimitWatch(const Resources& resources)
+    : resources_(resources),
+      kills_(Kills(resources)),
+      refused_forks_(RefusedForks(resources)),
       next_look_at_memory_(kShortestMemoryPause) {}
 
 Duration LimitWatch::Look(Duration age) {
@@ -48,7 +48,7 @@ Duration LimitWatch::Look(Duration age) {
 void LimitWatch::LookAtMemory() {
   char text[4096];
   const std::string_view counts(
-      text, std::max<ssize_t>(pread(surroundings_.memory_counts.get(), text, sizeof text, 0), 0));
+      text, std::max<ssize_t>(pread(resources_.memory_counts.get(), text, sizeof text, 0), 0));
   uint64_t held = 0;
   // The first is v2's name for the second.
   for (const char* name : {"anon", "rss", "shmem"}) held += FindCount(counts, name).value_or(0);
@@ -57,7 +57,7 @@ void LimitWatch::LookAtMemory() {
 
 Duration LimitWatch::LookAtDisk() {
   struct statfs disk{};
-  if (disk_was_full_ || fstatfs(surroundings_.root.get(), &disk) != 0) return kLongestPause;
+  if (disk_was_full_ || fstatfs(resources_.root.get(), &disk) != 0) return kLongestPause;
   const uint64_t free = disk.f_bavail * disk.f_bsize;
   // Within this, it may be full before the next look.
   const uint64_t margin = std::min<uint64_t>(kFastestBytesPerMillisecond * kShortestPause.count(),
@@ -69,8 +69,8 @@ Duration LimitWatch::LookAtDisk() {
 
 LimitsHit LimitWatch::Finish() {
   LookAtDisk();
-  return {.memory = Kills(surroundings_) != kills_,
-          .pids = RefusedForks(surroundings_) != refused_forks_,
+  return {.memory = Kills(resources_) != kills_,
+          .pids = RefusedForks(resources_) != refused_forks_,
           .disk = disk_was_full_};
 }
 

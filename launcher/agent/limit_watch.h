@@ -2,14 +2,14 @@
 
 #include "base/units.h"
 #include "launcher/agent/protocol.h"
-#include "launcher/agent/surroundings.h"
+#include "launcher/agent/resources.h"
 
 namespace dsec::agent {
 
 // Which of the sandbox's limits are reached while this lives, and how much memory it holds.
 class LimitWatch {
  public:
-  explicit LimitWatch(const Surroundings& surroundings);
+  explicit LimitWatch(const Resources& resources);
 
   // The kernel does not count refused writes, and a program may remove what it could not finish.
   // Its peak of memory includes the page cache. So this looks at both, `age` after the job began,
@@ -22,7 +22,7 @@ class LimitWatch {
  private:
   Duration LookAtDisk();
 
-  const Surroundings& surroundings_;
+  const Resources& resources_;
   const uint64_t kills_;
   const uint64_t refused_forks_;
   bool disk_was_full_ = false;

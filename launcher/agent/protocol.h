@@ -10,14 +10,13 @@
 #include <string>
 #include <vector>
 
-#include "launcher/process_spec.h"
-#include "layerstore/codec.h"
+#include "launcher/agent/process_spec.h"
+#include "layerstore/core/codec.h"
 
 namespace dsec::agent {
 
 // Two streams at their largest limit, or a request with the most that the API takes.
 constexpr size_t kMaxFrameBytes = 80 << 20;
-constexpr uint64_t kMaxOutputLimit = 32 << 20;
 // The most of a stream that one Read returns, and that one Write should carry.
 constexpr size_t kPieceBytes = 256 << 10;
 

@@ -25,9 +25,9 @@ std::string InputName(const std::string& turn) { return fmt::format(".{}.in", tu
 
 }  // namespace
 
-Session::Session(Nursery& nursery, const Start& first)
-    : nursery_(nursery), shell_start_{.process = first.process} {
-  shell_start_.process.arguments.back() = LoopOfOrders(Nursery::kExtraDescriptor);
+Session::Session(ProcessTable& processes, const Start& first)
+    : processes_(processes), shell_start_{.process = first.process} {
+  shell_start_.process.arguments.back() = LoopOfOrders(ProcessTable::kExtraDescriptor);
   shell_start_.process.streams = StreamLayout::kSeparate;
 }
 
@@ -40,11 +40,11 @@ void Session::StartShell() {
   std::erase_if(shells_, [](const auto& shell) { return shell->HasLeftNothing(); });
   control_.Reset();
   auto [ours, theirs] = MakeSocketPair();
-  const Surroundings& surroundings = nursery_.surroundings();
-  shells_.push_back(nursery_.Spawn({surroundings.null.get(), streams_[0].pipe.write_end.get(),
-                                    streams_[1].pipe.write_end.get(), theirs.get()},
-                                   Nursery::Limited::kYes,
-                                   [&] { RunTask(shell_start_, surroundings.ulimits); }));
+  const Resources& resources = processes_.resources();
+  shells_.push_back(processes_.Spawn({resources.null.get(), streams_[0].pipe.write_end.get(),
+                                      streams_[1].pipe.write_end.get(), theirs.get()},
+                                     ProcessTable::Limited::kYes,
+                                     [&] { RunTask(shell_start_, resources.ulimits); }));
   control_ = WithoutBlocking(std::move(ours));
   unsent_ = restore_;
 }
@@ -52,7 +52,7 @@ void Session::StartShell() {
 std::string Session::MakeInput() const {
   const std::string name = InputName(turn_);
   const mode_t mask = umask(0);
-  const int made = mkfifoat(nursery_.surroundings().devices.get(), name.c_str(), 0666);
+  const int made = mkfifoat(processes_.resources().devices.get(), name.c_str(), 0666);
   umask(mask);
   Check(made, "cannot make the session's input in /dev");
   return "/dev/" + name;
@@ -77,12 +77,12 @@ Session::Turn Session::Begin(const Start& start) {
 }
 
 Fd Session::OpenInput() const {
-  return Fd(openat(nursery_.surroundings().devices.get(), InputName(turn_).c_str(),
+  return Fd(openat(processes_.resources().devices.get(), InputName(turn_).c_str(),
                    O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC));
 }
 
 void Session::End(int status, bool killed) {
-  unlinkat(nursery_.surroundings().devices.get(), InputName(turn_).c_str(), 0);
+  unlinkat(processes_.resources().devices.get(), InputName(turn_).c_str(), 0);
   turn_.clear();
   last_status_ = status;
   if (killed) control_.Reset();

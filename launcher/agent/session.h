@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher/agent/nursery.h"
 #include "launcher/agent/output_log.h"
+#include "launcher/agent/process_table.h"
 
 namespace dsec::agent {
 
@@ -11,7 +11,7 @@ namespace dsec::agent {
 class Session {
  public:
   // The shell, its user and its first directory and variables are those of `first`.
-  Session(Nursery& nursery, const Start& first);
+  Session(ProcessTable& processes, const Start& first);
   ~Session() { Kill(); }
 
   struct Turn {
@@ -47,7 +47,7 @@ class Session {
   std::string MakeInput() const;
   void ReadReport();
 
-  Nursery& nursery_;
+  ProcessTable& processes_;
   Start shell_start_;
   std::string restore_;  // An order that brings a new shell to the last state.
   int last_status_ = 0;

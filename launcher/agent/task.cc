@@ -2,7 +2,7 @@
 
 namespace dsec::agent {
 
-RunningTask::RunningTask(std::shared_ptr<Link> link, Start start,
+RunningTask::RunningTask(std::shared_ptr<Client> link, Start start,
                          std::function<void()> while_waiting)
     : link_(std::move(link)), while_waiting_(std::move(while_waiting)), id_(link_->NewTaskId()) {
   start.job = id_;
@@ -28,7 +28,7 @@ std::string RunningTask::Read() {
 
 std::optional<Error> RunningTask::Finish() {
   const Ending ending = link_->Call(Await{id_}, while_waiting_);
-  if (ending.problem) return Link::ToError(*ending.problem);
+  if (ending.problem) return Client::ToError(*ending.problem);
   if (ending.status == 0) return std::nullopt;
   return Error(ErrorKind::kContent,
                fmt::format("the transfer was killed in the sandbox, with status {}{}",

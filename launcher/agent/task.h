@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "launcher/agent/link.h"
+#include "launcher/agent/client.h"
 
 namespace dsec::agent {
 
@@ -12,8 +12,8 @@ namespace dsec::agent {
 // object. One thread may read while another writes.
 class RunningTask {
  public:
-  // `while_waiting` is as for Link::Call().
-  RunningTask(std::shared_ptr<Link> link, Start start,
+  // `while_waiting` is as for Client::Call().
+  RunningTask(std::shared_ptr<Client> link, Start start,
               std::function<void()> while_waiting = nullptr);
   RunningTask(const RunningTask&) = delete;
   RunningTask& operator=(const RunningTask&) = delete;
@@ -29,7 +29,7 @@ class RunningTask {
   void Cancel() noexcept;
 
  private:
-  const std::shared_ptr<Link> link_;
+  const std::shared_ptr<Client> link_;
   const std::function<void()> while_waiting_;
   const uint64_t id_;
   uint64_t offset_ = 0;

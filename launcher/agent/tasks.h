@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/agent/protocol.h"
-#include "launcher/ulimits.h"
+#include "launcher/agent/ulimits.h"
 
 namespace dsec::agent {
 

@@ -11,6 +11,7 @@
 #include "launcher/container/file_tree.h"
 #include "launcher/container/init_steps.h"
 #include "launcher/container/protocol.h"
+#include "layerstore/core/codec.h"
 
 namespace dsec {
 namespace {
@@ -37,29 +38,29 @@ void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files
                   const SystemSettings& settings, CpuClass cpu_class) {
   std::vector<int> given = {listener};
   for (const Fd& file : cgroup_files) given.push_back(file.get());
-  Tell(control, Say::kPrepare, EncodeFields(settings) + EncodeFields(static_cast<int>(cpu_class)),
-       given);
+  Tell(control, InitMessage::kPrepare,
+       EncodeFields(settings) + EncodeFields(static_cast<int>(cpu_class)), given);
 }
 
-agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files, Ulimits ulimits) {
-  agent::Surroundings surroundings{.cgroup = std::move(cgroup_files.at(0)),
-                                   .memory_events = std::move(cgroup_files.at(1)),
-                                   .pids_events = std::move(cgroup_files.at(2)),
-                                   .memory_counts = std::move(cgroup_files.at(3)),
-                                   .ulimits = std::move(ulimits)};
+agent::Resources AgentResources(std::vector<Fd> cgroup_files, Ulimits ulimits) {
+  agent::Resources resources{.cgroup = std::move(cgroup_files.at(0)),
+                             .memory_events = std::move(cgroup_files.at(1)),
+                             .pids_events = std::move(cgroup_files.at(2)),
+                             .memory_counts = std::move(cgroup_files.at(3)),
+                             .ulimits = std::move(ulimits)};
   std::move(cgroup_files.begin() + 4, cgroup_files.end(),
-            std::back_inserter(surroundings.more_cgroups));
+            std::back_inserter(resources.more_cgroups));
   RaiseDescriptorLimit();
-  return surroundings;
+  return resources;
 }
 
 void RunAgentInit(int control) noexcept {
   BestEffort([&] {
     Fd listener;
-    std::optional<agent::Surroundings> surroundings;
+    std::optional<agent::Resources> resources;
     SetUpOrReport(control, [&] {
       LeaveHostAndBecomeRoot(control);
-      Tell(control, Say::kReady);
+      Tell(control, InitMessage::kReady);
       Message order = Hear(control);  // kPrepare
       SystemSettings settings;
       int cpu_class = 0;
@@ -72,13 +73,13 @@ void RunAgentInit(int control) noexcept {
       // Whoever connects is told who listened last, and so learns our pid.
       Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
       given.erase(given.begin());
-      surroundings = SurroundingsOf(std::move(given), std::move(settings.ulimits));
-      surroundings->confine = [cpu_class] { Confine(static_cast<CpuClass>(cpu_class)); };
+      resources = AgentResources(std::move(given), std::move(settings.ulimits));
+      resources->confine = [cpu_class] { Confine(static_cast<CpuClass>(cpu_class)); };
     });
-    Tell(control, Say::kReady);
+    Tell(control, InitMessage::kReady);
     // They were copies of `control`, which would keep it open.
-    for (int fd = 0; fd < 3; ++fd) dup2(surroundings->null.get(), fd);
-    agent::Serve(*surroundings, Fd(control), std::move(listener));
+    for (int fd = 0; fd < 3; ++fd) dup2(resources->null.get(), fd);
+    agent::Serve(*resources, Fd(control), std::move(listener));
   });
   _exit(0);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "launcher/agent/surroundings.h"
+#include "launcher/agent/resources.h"
+#include "launcher/container/system_settings.h"
 #include "launcher/limits/limits.h"
-#include "launcher/system_settings.h"
 
 namespace dsec {
 
@@ -15,6 +15,6 @@ void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files
                   const SystemSettings& settings, CpuClass cpu_class);
 
 // For an agent that is in its root. Its commands are not confined.
-agent::Surroundings SurroundingsOf(std::vector<Fd> cgroup_files, Ulimits ulimits);
+agent::Resources AgentResources(std::vector<Fd> cgroup_files, Ulimits ulimits);
 
 }  // namespace dsec

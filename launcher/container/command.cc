@@ -90,7 +90,7 @@ pid_t PreparedCommand::Start(int control) {
       executing = true;
       Execute(process_);
     } catch (const Error& error) {
-      Tell(control, Say::kFailure, error.what());
+      Tell(control, InitMessage::kFailure, error.what());
       _exit(executing ? StatusFor(error) : kStatusOurFailure);
     }
   }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "launcher/accounts.h"
-#include "launcher/process_spec.h"
-#include "launcher/ulimits.h"
+#include "launcher/agent/accounts.h"
+#include "launcher/agent/process_spec.h"
+#include "launcher/agent/ulimits.h"
 
 namespace dsec {
 
@@ -19,7 +19,7 @@ class PreparedCommand {
   // a new terminal, so the command holds nothing of the host's, and /dev/stdout opens for anyone.
   PreparedCommand(ProcessSpec process, Ulimits ulimits);
 
-  // The other ends of the streams, in the order of Say::kReady.
+  // The other ends of the streams, in the order of InitMessage::kReady.
   std::vector<int> outer_ends() const;
 
   // Starts it in a session of its own, and leaves the caller with Docker's capabilities. If it

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/mount.h"
-#include "launcher/agent/surroundings.h"
+#include "launcher/agent/resources.h"
 #include "launcher/container/protocol.h"
 
 namespace dsec {

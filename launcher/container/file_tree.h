@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "launcher/system_settings.h"
+#include "launcher/container/system_settings.h"
 
 namespace dsec {
 

@@ -14,7 +14,7 @@
 #include "launcher/container/file_tree.h"
 #include "launcher/container/init_steps.h"
 #include "launcher/container/protocol.h"
-#include "layerstore/codec.h"
+#include "layerstore/core/codec.h"
 
 namespace dsec {
 namespace {
@@ -40,7 +40,7 @@ int AwaitCommand(int control, pid_t command) {
     Check(TEMP_FAILURE_RETRY(poll(watched, 2, -1)), "cannot watch the command");
     if (watched[0].revents == 0) continue;
     const std::string order = Hear(control).bytes;
-    const bool to_group = order.at(0) == static_cast<char>(Say::kSignalGroup);
+    const bool to_group = order.at(0) == static_cast<char>(InitMessage::kSignalGroup);
     // Just after its start, the command has no group of its own yet.
     if (!to_group || kill(-command, order.at(1)) != 0) kill(command, order.at(1));
   }
@@ -69,12 +69,12 @@ void RunInit(int control) noexcept {
     std::optional<PreparedCommand> command;
     SetUpOrReport(control, [&] { command = Build(control); });
     try {
-      Tell(control, Say::kReady, {}, command->outer_ends());
+      Tell(control, InitMessage::kReady, {}, command->outer_ends());
       Hear(control);  // kStart
       status = AwaitCommand(control, command->Start(control));
       command->AwaitLateOutput();
     } catch (const std::exception& error) {
-      Tell(control, Say::kFailure, error.what());
+      Tell(control, InitMessage::kFailure, error.what());
     }
   });
   _exit(status);

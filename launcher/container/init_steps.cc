@@ -17,8 +17,8 @@
 #include <sys/personality.h>
 #include "base/error.h"
 #include "base/files.h"
+#include "launcher/agent/process_spec.h"
 #include "launcher/container/protocol.h"
-#include "launcher/process_spec.h"
 
 namespace dsec {
 namespace {
@@ -106,7 +106,7 @@ void SetUpOrReport(int control, const std::function<void()>& steps) {
   try {
     steps();
   } catch (const std::exception& error) {
-    Tell(control, Say::kFailure, error.what());
+    Tell(control, InitMessage::kFailure, error.what());
     // Our parent may still be mapping ids or mounting, and would fail obscurely without us.
     while (true) Hear(control);
   }

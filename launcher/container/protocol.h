@@ -21,7 +21,7 @@ constexpr id_t kIdCount = static_cast<id_t>(-1) - kFirstHostId;
 // In the order of their use. An init that becomes an agent also says kReady before kPrepare, which
 // then holds its SystemSettings and CpuClass, and comes with its listener and
 // Cgroup::OpenForAgent(). It ends with the second kReady.
-enum class Say : char {
+enum class InitMessage : char {
   kMapped = 'm',       // To init: the ids are mapped.
   kPrepare = 'p',      // To init: the tree is staged. Holds SystemSettings and a ProcessSpec.
   kReady = 'r',        // From init, with the output, then any errors, then any input.
@@ -32,10 +32,10 @@ enum class Say : char {
 };
 
 // Returns false if the other side has gone.
-bool Tell(int socket, Say kind, std::string_view content = {},
+bool Tell(int socket, InitMessage kind, std::string_view content = {},
           const std::vector<int>& descriptors = {});
 
-bool Is(const std::optional<Message>& message, Say kind);
+bool Is(const std::optional<Message>& message, InitMessage kind);
 
 // Throws what init says instead.
 Message AwaitReady(int socket);

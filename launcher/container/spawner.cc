@@ -31,8 +31,8 @@ void LeaveHostsMounts() {
 }
 
 void SpawnOne() {
-  auto [bare, init] = StartBareContainer(RunAgentInit, kCgroup, SIGCHLD);
-  Tell(kRequests, Say::kReady, fmt::format("{} {}", init.Release(), bare.root_uid),
+  auto [bare, init] = StartContainerInit(RunAgentInit, kCgroup, SIGCHLD);
+  Tell(kRequests, InitMessage::kReady, fmt::format("{} {}", init.Release(), bare.root_uid),
        {bare.control.get(), bare.process.get(), bare.user_namespace.get(),
         bare.staging_namespace.get()});
 }
@@ -41,7 +41,7 @@ void SpawnOne() {
 
 Spawner::Spawned Spawner::Spawn() {
   const std::scoped_lock lock(mutex_);
-  if (!requests_ || !Tell(requests_.get(), Say::kStart)) {
+  if (!requests_ || !Tell(requests_.get(), InitMessage::kStart)) {
     auto [ours, theirs] = MakeSocketPair();
     const Fd null = Open("/dev/null", O_RDWR);
     process_ = Process::Spawn({program_, "spawn"}, {.descriptors = {{STDIN_FILENO, null.get()},
@@ -51,11 +51,12 @@ Spawner::Spawned Spawner::Spawn() {
                                                     .directory = "/",
                                                     .new_session = true});
     requests_ = std::move(ours);
-    Tell(requests_.get(), Say::kStart);
+    Tell(requests_.get(), InitMessage::kStart);
   }
   std::optional<Message> reply = ReceiveMessage(requests_.get());
-  if (Is(reply, Say::kFailure)) Fail("{}", reply->bytes.substr(1));
-  if (!Is(reply, Say::kReady)) Fail(ErrorKind::kUnavailable, "{} has ended", program_.native());
+  if (Is(reply, InitMessage::kFailure)) Fail("{}", reply->bytes.substr(1));
+  if (!Is(reply, InitMessage::kReady))
+    Fail(ErrorKind::kUnavailable, "{} has ended", program_.native());
   std::vector<Fd>& fds = reply->descriptors;
   const auto root_uid = static_cast<uid_t>(std::stoul(reply->bytes.substr(reply->bytes.find(' '))));
   return {{std::move(fds.at(0)), std::move(fds.at(1)), std::move(fds.at(2)), std::move(fds.at(3)),
@@ -70,7 +71,7 @@ void RunSpawner() {
       if (first) LeaveHostsMounts();
       SpawnOne();
     } catch (const Error& error) {
-      Tell(kRequests, Say::kFailure, error.what());
+      Tell(kRequests, InitMessage::kFailure, error.what());
       if (first) return;
     }
   }

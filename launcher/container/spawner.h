@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "launcher/container/bare_container.h"
+#include "launcher/container/container_init.h"
 
 namespace dsec {
 
@@ -15,7 +15,7 @@ class Spawner {
   Spawner(Path program, int cgroup) : program_(std::move(program)), cgroup_(cgroup) {}
 
   struct Spawned {
-    BareContainer bare;
+    ContainerInit bare;
     pid_t pid = 0;
   };
   // Its init becomes an agent. Until it is told to stay, it ends when `control` closes.

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "launcher/fleet/options.h"
-#include "launcher/server/json.h"
+#include "launcher/runtime/json.h"
 
 namespace dsec {
 

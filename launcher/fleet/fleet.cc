@@ -11,7 +11,7 @@
 #include "launcher/fleet/own_url.h"
 #include "launcher/fleet/placement.h"
 #include "launcher/fleet/quota_arbiter.h"
-#include "layerstore/sha256.h"
+#include "layerstore/format/sha256.h"
 
 namespace dsec {
 namespace {
@@ -34,9 +34,9 @@ class FleetMember : public Fleet {
       : options_(std::move(options)),
         context_(context),
         identity_(IdentityOf(directory)),
-        roster_(
+        view_(
             options_, placer_, [this] { return OwnReport(); }, directory / "fleet.json"),
-        moves_(context, roster_, placer_, keys_, guests_, directory / "moves") {
+        moves_(context, view_, placer_, keys_, moved_in_, directory / "moves") {
     context.sandboxes.SetKeyGuard([this](const std::string& key) { keys_.Claim(key); });
     context.services.quotas.SetArbiter(
         [this](const Quotas::Usage& usage, NodeLoad quota) { return arbiter_.Ask(usage, quota); });
@@ -54,7 +54,7 @@ class FleetMember : public Fleet {
   void Handle(Request& request) override {
     const std::vector<std::string>& path = request.exchange().path();
     const bool is_from_node = RequireProtocol(request);
-    if (is_from_node) roster_.NoteCall(request.exchange().Header(kCallerHeader).value_or(""));
+    if (is_from_node) view_.NoteCall(request.exchange().Header(kCallerHeader).value_or(""));
     if (is_from_node && Matches("/fleet/report", path)) {
       return request.Reply(OwnReport().ToJson(options_.token));
     }
@@ -69,14 +69,14 @@ class FleetMember : public Fleet {
  private:
   NodeReport OwnReport() const {
     Quotas::Usage usage = context_.services.quotas.usage();
-    return {DescribeNode(context_),      identity_,        incarnation_, usage.sequence,
-            std::move(usage.by_project), guests_.origins()};
+    return {DescribeNode(context_),      identity_,          incarnation_, usage.sequence,
+            std::move(usage.by_project), moved_in_.origins()};
   }
 
   void RequireOwnUrl() {
     const std::string& url = context_.identity.url;
     try {
-      if (roster_.Find(roster_.self())->Probe().at("incarnation") != incarnation_)
+      if (view_.Find(view_.self())->Probe().at("incarnation") != incarnation_)
         Fail("another node answers there");
     } catch (const Error& error) {
       Fail(
@@ -102,7 +102,7 @@ class FleetMember : public Fleet {
     if (route == "renew-keys") return book_.Renew(call);
     if (route == "holds") return keys_.Holds(call);
     if (route == "charge") return arbiter_.Decide(call);
-    if (route == "locate") return whereabouts_.Locate(call);
+    if (route == "locate") return locator_.Locate(call);
     if (route == "receive") return moves_.Receive(call);
     if (route == "settle") return moves_.Settle(call);
     Fail(ErrorKind::kNotFound, "nodes have no call {}", Excerpt(route));
@@ -115,7 +115,7 @@ class FleetMember : public Fleet {
     };
     if (path.size() > 2 && path[0] == "v1" && path[1] == "sandboxes") {
       const auto owner =
-          HopsOf(request) < kMaxHops ? whereabouts_.Find(path[2], is_from_node) : nullptr;
+          HopsOf(request) < kMaxHops ? locator_.Find(path[2], is_from_node) : nullptr;
       if (owner) return Forward(request, *owner, placer_);
       return is("POST", "/v1/sandboxes/*/move") ? moves_.Send(request) : Dispatch(request);
     }
@@ -124,22 +124,22 @@ class FleetMember : public Fleet {
     }
     if (Matches("/v1/nodes/*/drain", path)) return Drain(request, is_from_node);
     if (is_from_node) return Dispatch(request);
-    if (is("GET", "/v1/sandboxes")) return ListEverywhere(request, roster_, keys_);
+    if (is("GET", "/v1/sandboxes")) return ListEverywhere(request, view_, keys_);
     for (const char* route : {"/v1/jobs/pause", "/v1/jobs/resume", "/v1/jobs/remove"}) {
-      if (is("POST", route)) return ActOnJobEverywhere(request, roster_);
+      if (is("POST", route)) return ActOnJobEverywhere(request, view_);
     }
-    if (is("GET", "/v1/uses")) return SumUses(request, roster_);
-    if (is("GET", "/v1/nodes")) return ListNodes(request, roster_);
+    if (is("GET", "/v1/uses")) return SumUses(request, view_);
+    if (is("GET", "/v1/nodes")) return ListNodes(request, view_);
     Dispatch(request);
   }
 
   void Drain(Request& request, bool is_from_node) {
     request.RequireOperator();
-    const std::shared_ptr<Peer> node = roster_.Find(request.exchange().path()[2]);
+    const std::shared_ptr<Peer> node = view_.Find(request.exchange().path()[2]);
     if (!node) return Dispatch(request);
     is_from_node ? Dispatch(request) : Forward(request, *node, placer_);
     // So that a create which follows at once is placed by the new state.
-    roster_.Probe(*node);
+    view_.Probe(*node);
   }
 
   const FleetOptions options_;
@@ -147,15 +147,15 @@ class FleetMember : public Fleet {
   const std::string identity_;
   const std::string incarnation_ = RandomHex(8);
   std::atomic<bool> joined_ = false;
-  Guests guests_{context_.services};
+  MovedInOrigins moved_in_{context_.services};
   Placer placer_{options_.placement};
-  Roster roster_;
-  Membership membership_{options_, context_.services, roster_, placer_};
-  KeyBook book_{roster_, options_.lease};
-  KeyRegistry keys_{roster_, context_.sandboxes};
-  QuotaArbiter arbiter_{roster_};
-  Whereabouts whereabouts_{context_, roster_};
-  Placement placement_{context_, roster_, placer_, keys_};
+  FleetView view_;
+  Membership membership_{options_, context_.services, view_, placer_};
+  KeyBook book_{view_, options_.lease};
+  KeyRegistry keys_{view_, context_.sandboxes};
+  QuotaArbiter arbiter_{view_};
+  SandboxLocator locator_{context_, view_};
+  Placement placement_{context_, view_, placer_, keys_};
   Moves moves_;
 };
 

@@ -1,8 +1,8 @@
 // Many nodes as one. docs/cluster.md is the manual, and docs/architecture.md has the reasons.
 #pragma once
 
+#include "launcher/api/server.h"
 #include "launcher/fleet/options.h"
-#include "launcher/server/server.h"
 
 namespace dsec {
 

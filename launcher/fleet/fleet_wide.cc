@@ -12,13 +12,13 @@ constexpr size_t kAskedAtOnce = 256;
 const char* NameOf(Health health) { return health == Health::kLost ? "lost" : "unreachable"; }
 
 // Without those that left with no sandbox, since nobody misses them.
-Peers WorthAsking(const Roster& roster) {
+Peers WorthAsking(const FleetView& view) {
   std::set<std::string> gone;
-  roster.ForEachReport([&](const NodeReport& report, Health health) {
+  view.ForEachReport([&](const NodeReport& report, Health health) {
     if (health == Health::kLost && report.is_drained() && report.load().sandboxes == 0)
       gone.insert(report.name());
   });
-  Peers peers = roster.All();
+  Peers peers = view.All();
   std::erase_if(peers, [&](const auto& peer) { return gone.contains(peer->name()); });
   return peers;
 }
@@ -58,10 +58,10 @@ void Append(Json& list, Json& more) {
 
 }  // namespace
 
-void ListEverywhere(Request& request, Roster& roster, KeyRegistry& keys) {
-  Peers peers = WorthAsking(roster);
+void ListEverywhere(Request& request, FleetView& view, KeyRegistry& keys) {
+  Peers peers = WorthAsking(view);
   std::optional<std::string> only = request.Query("node");
-  if (only && !roster.Find(*only)) {
+  if (only && !view.Find(*only)) {
     Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(*only));
   }
   if (const auto key = request.Query("key"); key && !only) {
@@ -86,31 +86,31 @@ void ListEverywhere(Request& request, Roster& roster, KeyRegistry& keys) {
   request.Reply(reply);
 }
 
-void ActOnJobEverywhere(Request& request, Roster& roster) {
+void ActOnJobEverywhere(Request& request, FleetView& view) {
   Json reply = {{"done", Json::array()}, {"failed", Json::array()}};
-  Json unanswered = AskAll(request, WorthAsking(roster), [&](Json& answer) {
+  Json unanswered = AskAll(request, WorthAsking(view), [&](Json& answer) {
     for (const char* list : {"done", "failed"}) Append(reply[list], answer.at(list));
   });
   reply["unanswered"] = std::move(unanswered);
   request.Reply(reply);
 }
 
-void SumUses(Request& request, Roster& roster) {
+void SumUses(Request& request, FleetView& view) {
   request.RequireOperator();
   std::map<std::string, uint64_t> uses;
-  const Json unanswered = AskAll(request, WorthAsking(roster), [&](Json& answer) {
+  const Json unanswered = AskAll(request, WorthAsking(view), [&](Json& answer) {
     for (const auto& [environment, count] : answer.at("uses").items())
       uses[environment] += count.get<uint64_t>();
   });
   request.Reply({{"uses", uses}, {"unanswered", unanswered}});
 }
 
-void ListNodes(Request& request, Roster& roster) {
+void ListNodes(Request& request, FleetView& view) {
   request.RequireOperator();
-  const Peers living = roster.Living();
-  ParallelFor(living.size(), kAskedAtOnce, [&](size_t i) { roster.Probe(*living[i]); });
+  const Peers living = view.Living();
+  ParallelFor(living.size(), kAskedAtOnce, [&](size_t i) { view.Probe(*living[i]); });
   Json nodes = Json::array();
-  roster.ForEachReport([&](const NodeReport& report, Health health) {
+  view.ForEachReport([&](const NodeReport& report, Health health) {
     nodes.push_back(report.node);
     if (health != Health::kAnswers) nodes.back()["state"] = NameOf(health);
   });

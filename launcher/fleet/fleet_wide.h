@@ -1,14 +1,14 @@
 // The routes that ask every node, and join the answers.
 #pragma once
 
+#include "launcher/api/request.h"
 #include "launcher/fleet/key_registry.h"
-#include "launcher/server/request.h"
 
 namespace dsec {
 
-void ListEverywhere(Request& request, Roster& roster, KeyRegistry& keys);
-void ActOnJobEverywhere(Request& request, Roster& roster);
-void SumUses(Request& request, Roster& roster);
-void ListNodes(Request& request, Roster& roster);
+void ListEverywhere(Request& request, FleetView& view, KeyRegistry& keys);
+void ActOnJobEverywhere(Request& request, FleetView& view);
+void SumUses(Request& request, FleetView& view);
+void ListNodes(Request& request, FleetView& view);
 
 }  // namespace dsec

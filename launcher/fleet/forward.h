@@ -1,8 +1,8 @@
 // Passing a client's request on to another node, and the answer back.
 #pragma once
 
+#include "launcher/api/request.h"
 #include "launcher/fleet/peer.h"
-#include "launcher/server/request.h"
 
 namespace dsec {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/server/quotas.h"
+#include "launcher/runtime/quotas.h"
 
 namespace dsec {
 
@@ -18,7 +18,7 @@ const KeyBook::Entry& KeyBook::Write(const std::string& key, const std::string& 
 // A book starts empty, so it cannot vouch that a key is free until every node has told it its own.
 bool KeyBook::IsComplete() {
   complete_ = complete_ || Clock::now() - began_ > 2 * lease_ ||
-              std::ranges::all_of(roster_.Living(), [this](const auto& peer) {
+              std::ranges::all_of(view_.Living(), [this](const auto& peer) {
                 return heard_from_.contains(peer->name());
               });
   return complete_;

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "launcher/fleet/roster.h"
+#include "launcher/fleet/fleet_view.h"
 
 namespace dsec {
 
@@ -15,7 +15,7 @@ class KeyBook {
   // How often holders renew their keys.
   static constexpr Duration kRenewal = std::chrono::minutes(1);
 
-  KeyBook(const Roster& roster, Duration lease) : roster_(roster), lease_(lease) {}
+  KeyBook(const FleetView& view, Duration lease) : view_(view), lease_(lease) {}
 
   // A route. It answers with the entry of "key", and whether the book is "complete". With "holder"
   // it first writes the entry, if that is free, is that holder's, or has "version".
@@ -33,7 +33,7 @@ class KeyBook {
   const Entry& Write(const std::string& key, const std::string& holder, uint64_t version);
   bool IsComplete();
 
-  const Roster& roster_;
+  const FleetView& view_;
   const Duration lease_;
   const Clock::time_point began_ = Clock::now();
 

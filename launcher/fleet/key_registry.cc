@@ -40,7 +40,7 @@ std::optional<Json> KeyRegistry::AskHolder(const std::string& node, const std::s
   if (node.empty()) return {};
   Json answer;
   try {
-    const std::shared_ptr<Peer> holder = roster_.Await(node);
+    const std::shared_ptr<Peer> holder = view_.Await(node);
     if (!holder || holder->health == Health::kLost) return {};
     const bool is_decided = Persist([&] {
       answer = holder->Call("holds", {{"key", key}});
@@ -57,7 +57,7 @@ std::optional<Json> KeyRegistry::AskHolder(const std::string& node, const std::s
 bool KeyRegistry::TryToConsult(const Json& call, const std::function<void(Peer&, Json)>& take) {
   size_t complete = 0;
   std::optional<std::string> skipped;
-  for (const auto& book : Roster::Rank(roster_.Living(), call.at("key"))) {
+  for (const auto& book : FleetView::Rank(view_.Living(), call.at("key"))) {
     Json entry;
     try {
       entry = book->Call("enter-key", call);
@@ -90,11 +90,11 @@ Json KeyRegistry::Overwrite(Peer& book, const Json& entry, const std::string& ke
 
 void KeyRegistry::Claim(const std::string& key) {
   // The others may have given us up, and enter their keys elsewhere.
-  if (roster_.IsCutOff()) FailUndecided("this node reaches neither etcd nor most of the fleet");
-  Consult({{"key", key}, {"holder", roster_.self()}}, [&](Peer& book, Json entry) {
-    while (entry.at("holder") != roster_.self()) {
+  if (view_.IsCutOff()) FailUndecided("this node reaches neither etcd nor most of the fleet");
+  Consult({{"key", key}, {"holder", view_.self()}}, [&](Peer& book, Json entry) {
+    while (entry.at("holder") != view_.self()) {
       if (const auto sandbox = AskHolder(entry["holder"], key)) throw KeyHeldElsewhere(*sandbox);
-      entry = Overwrite(book, entry, key, roster_.self());
+      entry = Overwrite(book, entry, key, view_.self());
     }
   });
 }
@@ -124,7 +124,7 @@ void KeyRegistry::Settle(Peer& book, const Json& conflict) {
   const SandboxSpec& spec = ours->spec();
   using Age = std::pair<std::string, std::string>;
   if (!theirs || Age(theirs->at("created_at"), theirs->at("id")) <= Age(spec.created_at, spec.id)) {
-    Overwrite(book, conflict, key, roster_.self());
+    Overwrite(book, conflict, key, view_.self());
     return;
   }
   const std::string reason = fmt::format("its key went to sandbox {} while its node was lost",
@@ -136,11 +136,11 @@ void KeyRegistry::Settle(Peer& book, const Json& conflict) {
 }
 
 void KeyRegistry::RenewWith(const Peers& books, std::set<std::string>& done) {
-  const Peers living = roster_.Living();
+  const Peers living = view_.Living();
   std::map<std::string, Json> keys;
   for (const auto& book : books) keys[book->name()] = Json::array();
   for (const std::string& key : sandboxes_.Keys()) {
-    for (const auto& book : Roster::Rank(living, key, kBooksForEach)) {
+    for (const auto& book : FleetView::Rank(living, key, kBooksForEach)) {
       if (keys.contains(book->name())) keys[book->name()].push_back(key);
     }
   }
@@ -149,7 +149,7 @@ void KeyRegistry::RenewWith(const Peers& books, std::set<std::string>& done) {
     BestEffort([&] {
       Peer& book = *books[i];
       const Json answer =
-          book.Call("renew-keys", {{"holder", roster_.self()}, {"keys", keys.at(book.name())}});
+          book.Call("renew-keys", {{"holder", view_.self()}, {"keys", keys.at(book.name())}});
       for (const Json& conflict : answer.at("conflicts")) Settle(book, conflict);
       const std::scoped_lock lock(mutex);
       done.insert(book.name());
@@ -163,12 +163,12 @@ void KeyRegistry::Start() {
     Clock::time_point next_round;
     std::set<std::string> done;
     for (; !stop.stop_requested(); SleepUnlessStopped(kKeyTick, stop)) {
-      const uint64_t before = std::exchange(version, roster_.version());
+      const uint64_t before = std::exchange(version, view_.version());
       if (version != before || Clock::now() >= next_round) {
         done.clear();
         next_round = Clock::now() + KeyBook::kRenewal;
       }
-      Peers books = roster_.Living();
+      Peers books = view_.Living();
       std::erase_if(books, [&](const auto& book) {
         return done.contains(book->name()) || book->health != Health::kAnswers;
       });

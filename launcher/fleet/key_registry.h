@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher/fleet/roster.h"
-#include "launcher/server/sandbox_table.h"
+#include "launcher/fleet/fleet_view.h"
+#include "launcher/runtime/sandbox_table.h"
 
 namespace dsec {
 
@@ -10,7 +10,7 @@ namespace dsec {
 // ScopedKey() gives them. What cannot be decided now is 503. Safe for concurrent use.
 class KeyRegistry {
  public:
-  KeyRegistry(Roster& roster, SandboxTable& sandboxes) : roster_(roster), sandboxes_(sandboxes) {}
+  KeyRegistry(FleetView& view, SandboxTable& sandboxes) : view_(view), sandboxes_(sandboxes) {}
 
   // Starts renewing this node's keys.
   void Start();
@@ -35,7 +35,7 @@ class KeyRegistry {
   void RenewWith(const Peers& books, std::set<std::string>& done);
   void Settle(Peer& book, const Json& conflict);
 
-  Roster& roster_;
+  FleetView& view_;
   SandboxTable& sandboxes_;
   std::jthread renewer_;
 };

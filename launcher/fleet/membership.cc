@@ -20,17 +20,17 @@ Json ValueOf(const Etcd::Entry& entry) {
 
 }  // namespace
 
-Membership::Membership(const FleetOptions& options, Services& services, Roster& roster,
+Membership::Membership(const FleetOptions& options, NodeServices& services, FleetView& view,
                        Placer& placer)
     : options_(options),
       services_(services),
-      roster_(roster),
+      view_(view),
       placer_(placer),
       prefix_(fmt::format("/dsec/{}/", options.name)),
       etcd_(options.etcd) {}
 
 void Membership::Join() {
-  const bool was_member = roster_.Restore();
+  const bool was_member = view_.Restore();
   try {
     const Etcd::Listing listing = etcd_.List(prefix_);
     RequireKin(listing);
@@ -47,7 +47,7 @@ void Membership::Join() {
 void Membership::RequireKin(const Etcd::Listing& listing) const {
   std::optional<std::string> objection;
   for (const Etcd::Entry& entry : listing.entries) {
-    if (!entry.key.starts_with(prefix_ + kReports) || NameIn(entry) == roster_.self()) continue;
+    if (!entry.key.starts_with(prefix_ + kReports) || NameIn(entry) == view_.self()) continue;
     try {
       NodeReport::Parse(ValueOf(entry), options_.token);
       return;
@@ -59,7 +59,7 @@ void Membership::RequireKin(const Etcd::Listing& listing) const {
 }
 
 void Membership::Register(const Etcd::Listing& listing) {
-  const NodeReport own = roster_.OwnReport();
+  const NodeReport own = view_.OwnReport();
   std::string revision = "0";
   bool is_free = true;
   std::string holder = "another node";
@@ -79,7 +79,7 @@ void Membership::Register(const Etcd::Listing& listing) {
     Fail(
         "the name {} belongs to {}; choose another --node-name, or if that node has died, wait "
         "for its lease to end",
-        roster_.self(), holder);
+        view_.self(), holder);
   }
   lease_ = lease;
   published_state_.clear();
@@ -97,7 +97,7 @@ void Membership::Publish() {
   if (now >= next_load_) {
     // Others may have seen a state that came and went, so that counts as a change too.
     const uint64_t changes = services_.admission.changes();
-    const NodeReport own = roster_.OwnReport();
+    const NodeReport own = view_.OwnReport();
     Json fields = own.ToJson(options_.token);
     const std::string report = ToText(fields);
     fields["sequence"] = changes;
@@ -105,7 +105,7 @@ void Membership::Publish() {
     if (state != published_state_) {
       etcd_.Put(KeyOf(kReports), report, *lease_);
       published_state_ = std::move(state);
-      next_load_ = now + LoadInterval(roster_.Living().size());
+      next_load_ = now + LoadInterval(view_.Living().size());
     }
   }
   if (now >= next_layers_) {
@@ -115,7 +115,7 @@ void Membership::Publish() {
                 *lease_);
       published_layers_ = std::move(layers);
     }
-    next_layers_ = now + LayersInterval(roster_.Living().size());
+    next_layers_ = now + LayersInterval(view_.Living().size());
   }
 }
 
@@ -157,15 +157,15 @@ void Membership::TakeListing(const Etcd::Listing& listing) {
     if (!entry.key.starts_with(prefix_ + kReports)) continue;
     if (auto report = ReadReport(entry)) reports.push_back(std::move(*report));
   }
-  roster_.SetLeased(reports);
+  view_.SetLeased(reports);
   for (const Etcd::Entry& entry : listing.entries) TakeLayers(entry);
 }
 
 void Membership::Watch(const std::stop_token& stop) {
   const auto take = [this](const Etcd::Entry& entry) {
     if (!entry.key.starts_with(prefix_ + kReports)) return TakeLayers(entry);
-    if (!entry.value) return roster_.NoteLeaseEnded(NameIn(entry));
-    if (const auto report = ReadReport(entry)) roster_.NoteReport(*report);
+    if (!entry.value) return view_.NoteLeaseEnded(NameIn(entry));
+    if (const auto report = ReadReport(entry)) view_.NoteReport(*report);
   };
   for (; !stop.stop_requested(); SleepUnlessStopped(kRetryPause, stop)) {
     BestEffort([&] {
@@ -176,7 +176,7 @@ void Membership::Watch(const std::stop_token& stop) {
         if (stop.stop_requested() || failures != failures_) Fail("the watch may be stale");
       });
     });
-    roster_.NoteEtcdAway();
+    view_.NoteEtcdAway();
   }
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launcher/fleet/etcd.h"
-#include "launcher/fleet/roster.h"
-#include "launcher/server/services.h"
+#include "launcher/fleet/fleet_view.h"
+#include "launcher/runtime/services.h"
 
 namespace dsec {
 
@@ -11,13 +11,13 @@ namespace dsec {
 // it loses nothing.
 class Membership {
  public:
-  Membership(const FleetOptions& options, Services& services, Roster& roster, Placer& placer);
+  Membership(const FleetOptions& options, NodeServices& services, FleetView& view, Placer& placer);
 
   // A node that was in this fleet before goes on from its last view if etcd is away.
   void Join();
 
  private:
-  std::string KeyOf(const char* kind) const { return prefix_ + kind + roster_.self(); }
+  std::string KeyOf(const char* kind) const { return prefix_ + kind + view_.self(); }
   std::optional<NodeReport> ReadReport(const Etcd::Entry& entry);
   void TakeLayers(const Etcd::Entry& entry);
   void TakeListing(const Etcd::Listing& listing);
@@ -28,8 +28,8 @@ class Membership {
   void Watch(const std::stop_token& stop);
 
   const FleetOptions& options_;
-  Services& services_;
-  Roster& roster_;
+  NodeServices& services_;
+  FleetView& view_;
   Placer& placer_;
   const std::string prefix_;
   Etcd etcd_;

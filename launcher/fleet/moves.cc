@@ -1,7 +1,7 @@
 #include "launcher/fleet/moves.h"
 
 #include "base/files.h"
-#include "launcher/server/layer_tool.h"
+#include "launcher/runtime/layer_tool.h"
 
 namespace dsec {
 namespace {
@@ -19,13 +19,13 @@ bool IsOpen(const Sandbox& sandbox, const Move& move) {
 
 }  // namespace
 
-Moves::Moves(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys, Guests& guests,
-             Path directory)
+Moves::Moves(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys,
+             MovedInOrigins& moved_in, Path directory)
     : context_(context),
-      roster_(roster),
+      view_(view),
       placer_(placer),
       keys_(keys),
-      guests_(guests),
+      moved_in_(moved_in),
       directory_(std::move(directory)) {
   RemoveTree(directory_);
   MakeDirectories(directory_, 0700);
@@ -47,7 +47,7 @@ void Moves::Send(Request& request) {
   Fields body = request.Body();
   const std::optional<std::string> named = body.Text("node");
   body.ExpectNoMore();
-  if (named == roster_.self()) {
+  if (named == view_.self()) {
     TakeBack(*sandbox);
     return request.Reply(sandbox->Describe());
   }
@@ -55,29 +55,29 @@ void Moves::Send(Request& request) {
   const SandboxSpec& spec = sandbox->spec();
   const bool is_cloud = context_.identity.tier == "cloud";
   // Only nodes of one tier are sure to share a store.
-  Placer::Wish wish{.backend = spec.backend,
-                    .size = LoadOf(spec, *context_.sandboxes.backends().at(spec.backend)),
-                    .may_be_local = !is_cloud,
-                    .may_be_cloud = is_cloud,
-                    .passed_over = {roster_.self()}};
+  Placer::Demand demand{.backend = spec.backend,
+                        .size = LoadOf(spec, *context_.sandboxes.backends().at(spec.backend)),
+                        .may_be_local = !is_cloud,
+                        .may_be_cloud = is_cloud,
+                        .passed_over = {view_.self()}};
   std::shared_ptr<Peer> target;
   while (true) {
-    const std::optional<Placer::Pick> pick = named ? std::nullopt : placer_.Choose(wish);
+    const std::optional<Placer::Pick> pick = named ? std::nullopt : placer_.Choose(demand);
     if (!named && !pick) {
       Fail(ErrorKind::kUnavailable, "no other {} node has room for sandbox {}",
            context_.identity.tier, spec.id);
     }
     const std::string& name = named ? *named : pick->node;
-    target = roster_.Find(name);
+    target = view_.Find(name);
     if (!target)
       Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(name));
     try {
       SendTo(*sandbox, *target);
       break;
     } catch (const Error& error) {
-      wish.passed_over.push_back(name);
+      demand.passed_over.push_back(name);
       if (named || error.kind() != ErrorKind::kUnavailable || sandbox->move() ||
-          wish.passed_over.size() > kMaxTargets) {
+          demand.passed_over.size() > kMaxTargets) {
         throw;
       }
     }
@@ -89,7 +89,7 @@ void Moves::Send(Request& request) {
 
 void Moves::SendTo(Sandbox& sandbox, Peer& target) {
   // Packing a disk is much work to be refused for.
-  roster_.ForEachReport([&](const NodeReport& report, Health /*health*/) {
+  view_.ForEachReport([&](const NodeReport& report, Health /*health*/) {
     if (report.name() != target.name() || !report.is_drained()) return;
     Fail(ErrorKind::kUnavailable, "node {} is drained; choose another", target.name());
   });
@@ -105,7 +105,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
     target.Call("receive",
                 {{"id", sandbox.spec().id},
                  {"move", move.id},
-                 {"from", roster_.self()},
+                 {"from", view_.self()},
                  {"layer", layer.ToString()},
                  {"files", ListDirectory(parcel.path())}},
                 Health::kLost);
@@ -135,7 +135,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
 void Moves::TakeBack(Sandbox& sandbox) {
   const std::optional<Move> move = sandbox.move();
   if (!move) return;
-  const std::shared_ptr<Peer> target = roster_.Await(move->node);
+  const std::shared_ptr<Peer> target = view_.Await(move->node);
   if (target && target->health != Health::kLost) {
     FailConflict("sandbox {} is moving to node {}, which is not lost", sandbox.spec().id,
                  move->node);
@@ -148,7 +148,7 @@ std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
   const Move move = *sandbox.move();
   std::optional<bool> arrived;
   BestEffort([&] {
-    const std::shared_ptr<Peer> target = roster_.Find(move.node);
+    const std::shared_ptr<Peer> target = view_.Find(move.node);
     if (!target) return;
     const Json answer = target->Call("settle", {{"id", sandbox.spec().id}, {"move", move.id}});
     arrived = answer.at("arrived").get<bool>();
@@ -159,7 +159,7 @@ std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
 void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) {
   const Move move = *sandbox.move();
   if (arrived) {
-    keys_.HandOver(sandbox, roster_.self(), move.node);
+    keys_.HandOver(sandbox, view_.self(), move.node);
     context_.sandboxes.Leave(sandbox);
   } else {
     sandbox.CancelMove(reason);
@@ -180,10 +180,10 @@ Json Moves::Receive(const Json& call) {
     WriteFile(file, "", 0600);
     RunLayerTool(context_.layers.usual(), {"cat", layer, name, "--output=" + file.native()});
   }
-  guests_.Add(id);
+  moved_in_.Add(id);
   const std::shared_ptr<Sandbox> sandbox = context_.sandboxes.Receive(id, parcel.path());
   // The source does this too, unless it has died.
-  BestEffort([&] { keys_.HandOver(*sandbox, call.at("from"), roster_.self()); });
+  BestEffort([&] { keys_.HandOver(*sandbox, call.at("from"), view_.self()); });
   return Json::object();
 }
 

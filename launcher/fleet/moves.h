@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launcher/fleet/key_registry.h"
-#include "launcher/fleet/whereabouts.h"
+#include "launcher/fleet/sandbox_locator.h"
 
 namespace dsec {
 
@@ -11,8 +11,8 @@ namespace dsec {
 class Moves {
  public:
   // `directory` is for its own use.
-  Moves(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys, Guests& guests,
-        Path directory);
+  Moves(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys,
+        MovedInOrigins& moved_in, Path directory);
 
   // Starts settling the moves that a crash or a cut has left open.
   void Start();
@@ -33,10 +33,10 @@ class Moves {
   void SettleOpenMoves();
 
   ApiContext& context_;
-  Roster& roster_;
+  FleetView& view_;
   Placer& placer_;
   KeyRegistry& keys_;
-  Guests& guests_;
+  MovedInOrigins& moved_in_;
   const Path directory_;
 
   std::mutex mutex_;  // Guards the two below.

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/fleet/placer.h"
+#include "launcher/fleet/placer/placer.h"
 #include "launcher/http/client.h"
 
 namespace dsec {

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "launcher/fleet/options.h"
-#include "launcher/server/json.h"
+#include "launcher/runtime/json.h"
 
 namespace dsec {
 

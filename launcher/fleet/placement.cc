@@ -46,33 +46,34 @@ std::string MessageOf(http::Response& response) {
 
 }  // namespace
 
-Placement::Placement(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys)
-    : context_(context), roster_(roster), placer_(placer), keys_(keys) {
-  if (context.identity.tier == "cloud") cloud_stock_.emplace(context.layers.usual().stores.front());
+Placement::Placement(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys)
+    : context_(context), view_(view), placer_(placer), keys_(keys) {
+  if (context.identity.tier == "cloud")
+    cloud_layers_.emplace(context.layers.usual().stores.front());
 }
 
 void Placement::Place(Request& request) {
   const SandboxSpec spec = ReadSpec(request);
-  Placer::Wish wish{spec.backend, {1, spec.machine.limits.memory_bytes}};
+  Placer::Demand demand{spec.backend, {1, spec.machine.limits.memory_bytes}};
   const Backends& backends = context_.sandboxes.backends();
   if (backends.contains(spec.backend) && !IsCall(request))
-    wish.size = LoadOf(spec, *backends.at(spec.backend));
+    demand.size = LoadOf(spec, *backends.at(spec.backend));
   std::string layers_digest;
   // The node that gets it may have another store, and will say what is wrong with the name.
   BestEffort([&] {
     const std::vector<LayerRef> layers = context_.layers.Pin(spec.environment).layers;
-    std::ranges::transform(layers, std::back_inserter(wish.layers), LayerMark);
+    std::ranges::transform(layers, std::back_inserter(demand.layers), LayerMark);
     layers_digest = DigestOfLayers(layers);
   });
   const uint64_t sequence = NextSequence();
-  placer_.NoteLoad(roster_.self(), sequence, context_.services.admission.promised());
+  placer_.NoteLoad(view_.self(), sequence, context_.services.admission.promised());
 
   std::string reason = "every node is full, drained or out of reach";
-  while (const std::optional<Placer::Pick> pick = placer_.Choose(wish)) {
-    const auto refusal = Offer(request, spec, *pick, layers_digest, wish);
+  while (const std::optional<Placer::Pick> pick = placer_.Choose(demand)) {
+    const auto refusal = Offer(request, spec, *pick, layers_digest, demand);
     if (!refusal) return;
     reason = fmt::format("the last to refuse was {}: {}", pick->node, *refusal);
-    wish.NoteRefusal(*pick);
+    demand.NoteRefusal(*pick);
   }
   if (spec.key) {
     if (const auto earlier = keys_.Find(ScopedKey(request.caller().project, *spec.key)))
@@ -83,8 +84,9 @@ void Placement::Place(Request& request) {
 
 std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec& spec,
                                             const Placer::Pick& pick,
-                                            const std::string& layers_digest, Placer::Wish& wish) {
-  const std::shared_ptr<Peer> peer = roster_.Find(pick.node);
+                                            const std::string& layers_digest,
+                                            Placer::Demand& demand) {
+  const std::shared_ptr<Peer> peer = view_.Find(pick.node);
   if (!peer) return "it has left";
   http::Request offer = Reissue(request);
   offer.body = request.BodyText();
@@ -105,7 +107,7 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
     return error.what();
   }
   NoteAttachedLoad(*response, *peer, placer_);
-  if (response->status() == kNotInTheCloud) wish.may_be_cloud = false;
+  if (response->status() == kNotInTheCloud) demand.may_be_cloud = false;
   if (response->status() == kNotInTheCloud || response->status() == kTryAnotherNode) {
     return MessageOf(*response);
   }
@@ -126,8 +128,8 @@ void Placement::Take(Request& request) {
                      static_cast<double>(ParseCount(Excerpt(*ceiling), 0, INT64_MAX))) {
     throw http::StatusError(kTryAnotherNode, "it is fuller than the others");
   }
-  if (cloud_stock_) {
-    const std::optional<std::string> layers = cloud_stock_->Find(spec.environment);
+  if (cloud_layers_) {
+    const std::optional<std::string> layers = cloud_layers_->Find(spec.environment);
     if (!layers || layers != exchange.Header(kLayersHeader).value_or(*layers)) {
       throw http::StatusError(kNotInTheCloud,
                               fmt::format("the cloud's store lacks {}; `dsec-sync` copies it there",

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "launcher/fleet/cloud_stock.h"
+#include "launcher/api/request.h"
+#include "launcher/fleet/cloud_layers.h"
 #include "launcher/fleet/key_registry.h"
-#include "launcher/server/request.h"
 
 namespace dsec {
 
 // Both ends of a create or a call in a fleet. Safe for concurrent use.
 class Placement {
  public:
-  Placement(ApiContext& context, Roster& roster, Placer& placer, KeyRegistry& keys);
+  Placement(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys);
 
   // From a client: offers it to one node after another.
   void Place(Request& request);
@@ -20,13 +20,13 @@ class Placement {
   // Returns why it was refused, or nothing once the client has its answer.
   std::optional<std::string> Offer(Request& request, const SandboxSpec& spec,
                                    const Placer::Pick& pick, const std::string& layers_digest,
-                                   Placer::Wish& wish);
+                                   Placer::Demand& demand);
 
   ApiContext& context_;
-  Roster& roster_;
+  FleetView& view_;
   Placer& placer_;
   KeyRegistry& keys_;
-  std::optional<CloudStock> cloud_stock_;
+  std::optional<CloudLayers> cloud_layers_;
 };
 
 }  // namespace dsec

@@ -5,12 +5,12 @@ namespace dsec {
 NodeLoad QuotaArbiter::Ask(const Quotas::Usage& usage, NodeLoad quota) {
   const auto& [project, used] = *usage.by_project.begin();
   const Json call = {{"project", project},
-                     {"node", roster_.self()},
+                     {"node", view_.self()},
                      {"sequence", usage.sequence},
                      {"used", LoadToJson(used)},
                      {"quota", LoadToJson(quota)}};
-  for (const auto& arbiter : Roster::Rank(roster_.Living(), project)) {
-    if (arbiter->name() == roster_.self()) break;
+  for (const auto& arbiter : FleetView::Rank(view_.Living(), project)) {
+    if (arbiter->name() == view_.self()) break;
     Json answer;
     if (BestEffort([&] { answer = arbiter->Call("charge", call); }))
       return LoadFromJson(answer.at("elsewhere"));
@@ -24,7 +24,7 @@ Json QuotaArbiter::Decide(const Json& call) {
   const Noted asked{call.at("sequence"), LoadFromJson(call.at("used"))};
   NodeLoad elsewhere;
   const std::scoped_lock lock(mutex_);
-  roster_.ForEachReport([&](const NodeReport& report, Health health) {
+  view_.ForEachReport([&](const NodeReport& report, Health health) {
     const std::string node = report.name();
     if (node == asker || health == Health::kLost) return;
     const auto noted = noted_.find({project, node});

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher/fleet/roster.h"
-#include "launcher/server/quotas.h"
+#include "launcher/fleet/fleet_view.h"
+#include "launcher/runtime/quotas.h"
 
 namespace dsec {
 
@@ -9,7 +9,7 @@ namespace dsec {
 // is also put to the node that ranks first for the project. Safe for concurrent use.
 class QuotaArbiter {
  public:
-  explicit QuotaArbiter(Roster& roster) : roster_(roster) {}
+  explicit QuotaArbiter(FleetView& view) : view_(view) {}
 
   // As a Quotas::Arbiter.
   NodeLoad Ask(const Quotas::Usage& usage, NodeLoad quota);
@@ -22,7 +22,7 @@ class QuotaArbiter {
     NodeLoad used;
   };
 
-  Roster& roster_;
+  FleetView& view_;
   std::mutex mutex_;  // Guards the one below.
   // By project and node, until that node's report is newer.
   std::map<std::pair<std::string, std::string>, Noted> noted_;

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "launcher/server/projects.h"
+#include "launcher/runtime/projects.h"
 
 namespace dsec {
 namespace {
@@ -40,7 +40,7 @@ NodeReport NodeReport::Parse(const Json& fields, const std::string& token) {
     }
     for (const auto& [name, load] : fields.at("projects").items())
       report.projects[name] = LoadFromJson(load);
-    report.guests_from = fields.at("guests_from");
+    report.moved_in_from = fields.at("guests_from");
     // Whatever is missing shows here, and not where it is used.
     CheckName(report.name(), "a node");
     std::ignore =
@@ -62,7 +62,7 @@ Json NodeReport::ToJson(const std::string& token) const {
   fields["proof"] = Proof(*this, token);
   fields["projects"] = Json::object();
   for (const auto& [name, used] : projects) fields["projects"][name] = LoadToJson(used);
-  fields["guests_from"] = guests_from;
+  fields["guests_from"] = moved_in_from;
   return fields;
 }
 

@@ -1,8 +1,8 @@
 // What a node publishes about itself. docs/format.md describes it.
 #pragma once
 
-#include "launcher/server/json.h"
-#include "launcher/server/load.h"
+#include "launcher/limits/load.h"
+#include "launcher/runtime/json.h"
 
 namespace dsec {
 
@@ -31,7 +31,7 @@ struct NodeReport {
   uint64_t sequence = 0;
   std::map<std::string, NodeLoad> projects;
   // The other names that ids of its sandboxes end in.
-  std::set<std::string> guests_from;
+  std::set<std::string> moved_in_from;
 };
 
 Json LoadToJson(NodeLoad load);

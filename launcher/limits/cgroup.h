@@ -26,7 +26,7 @@ class Cgroup {
   // Writes only what differs from the last call.
   void SetLimits(const Limits& limits, CpuClass cpu_class);
 
-  // In the order of the members of agent::Surroundings, with the `tasks` files last.
+  // In the order of the members of agent::Resources, with the `tasks` files last.
   std::vector<Fd> OpenForAgent() const;
   // A v2 cgroup beside it for its network, made if it is missing.
   Path ForNetwork() const;

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
-#include "fs/environment_mount.h"
+#include "fs/client/environment_mount.h"
 
 namespace dsec {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "launcher/agent/protocol.h"
 
 namespace dsec {
 namespace {
@@ -18,7 +17,7 @@ void CheckSize(const char* name, uint64_t bytes, uint64_t least, uint64_t most) 
 void CheckLimits(const Limits& limits) {
   CheckSize("memory", limits.memory_bytes, 4 * kMiB, 65536 * kGiB);
   CheckSize("disk", limits.disk_bytes, 4 * kMiB, 1024 * kGiB);
-  CheckSize("output", limits.output_bytes, 0, agent::kMaxOutputLimit);
+  CheckSize("output", limits.output_bytes, 0, kMaxOutputLimit);
   // The kernel's own bounds: a quota of 1 ms in each 100, and PID_MAX_LIMIT.
   if (!(limits.cpus >= 0.01 && limits.cpus <= 4096)) {
     Fail(ErrorKind::kUsage, "the CPU limit cannot be {}; choose one from 0.01 to 4096",

@@ -4,6 +4,9 @@
 
 namespace dsec {
 
+// The most that is kept of one output stream of a command.
+constexpr uint64_t kMaxOutputLimit = 32 << 20;
+
 enum class CpuClass {
   kBestEffort,  // Runs only where no other sandbox wants to.
   kLatency,

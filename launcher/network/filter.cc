@@ -20,7 +20,7 @@ Fd Own(int result, std::string_view action) {
   return Fd(Check(result, "cannot {} the network's eBPF filter", action));
 }
 
-Fd MakeTrie(const Reach& reach) {
+Fd MakeTrie(const AddressRules& reach) {
   const bpf_map_create_opts options{.sz = sizeof options, .map_flags = BPF_F_NO_PREALLOC};
   const auto most = static_cast<uint32_t>(reach.closed.size() + (2 * reach.open.size()));
   Fd trie = Own(bpf_map_create(BPF_MAP_TYPE_LPM_TRIE, "dsec_rules", sizeof(TrieKey),
@@ -92,7 +92,7 @@ Fd Attach(int cgroup, const Fd& model) {
 
 }  // namespace
 
-void SetFilter(const Path& cgroup, const Reach& reach) {
+void SetFilter(const Path& cgroup, const AddressRules& reach) {
   const Fd directory = Open(cgroup, O_RDONLY | O_DIRECTORY);
   Fd policy = FindPolicyMap(directory.get());
   const Fd trie = MakeTrie(reach);

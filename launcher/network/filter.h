@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/fd.h"
-#include "launcher/network/reach.h"
+#include "launcher/network/address_rules.h"
 
 namespace dsec::network {
 
 // Attaches the filter if `cgroup` lacks it, and replaces all its rules in one step. If this
 // throws, they are as they were.
-void SetFilter(const Path& cgroup, const Reach& reach);
+void SetFilter(const Path& cgroup, const AddressRules& reach);
 
 }  // namespace dsec::network

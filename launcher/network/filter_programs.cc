@@ -8,8 +8,8 @@
 
 #include <utility>
 
+#include "launcher/network/address_rules.h"
 #include "launcher/network/bpf_code.h"
-#include "launcher/network/reach.h"
 
 namespace dsec::network {
 namespace {
@@ -207,7 +207,7 @@ class Writer : BpfCode {
     Load(BPF_W, kR0, kR0, 0);
   }
 
-  // Goes on only if the policy allows the peer. See Reach.
+  // Goes on only if the policy allows the peer. See AddressRules.
   void Judge() {
     Label this_port;
     Label any_port;

@@ -61,7 +61,7 @@ Entry ParseEntry(const std::string& text, const std::string& service) {
 // A policy as addresses for the filter, and names for the sandbox.
 class Plan {
  public:
-  explicit Plan(const std::vector<Address>& own_addresses) : reach_(own_addresses) {}
+  explicit Plan(const std::vector<Address>& own_addresses) : rules_(own_addresses) {}
 
   void Allow(const Entry& entry) {
     const std::string& host = entry.rule.host;
@@ -83,8 +83,8 @@ class Plan {
 
   void AllowPublic(const network::Resolvers& resolvers) {
     for (const char* everywhere : {"0.0.0.0/0", "::/0"}) {
-      reach_.open.push_back({.range = Range::Parse(everywhere)});
-      reach_.open.push_back({.range = Range::Parse(everywhere), .port = network::kDnsPort});
+      rules_.open.push_back({.range = Range::Parse(everywhere)});
+      rules_.open.push_back({.range = Range::Parse(everywhere), .port = network::kDnsPort});
     }
     size_t count = 0;
     bool had_v4 = false;
@@ -93,20 +93,20 @@ class Plan {
       const bool is_first_v4 = address.IsV4() && !std::exchange(had_v4, true);
       if (address.IsLoopback() ? !is_first_v4 : address.IsLinkLocal() && !address.IsV4()) continue;
       if (++count > kMostResolvers) break;
-      reach_.open.push_back({.range = {address}, .port = network::kDnsPort});
+      rules_.open.push_back({.range = {address}, .port = network::kDnsPort});
       names_.resolv_conf += fmt::format(
           "nameserver {}\n", address.IsLoopback() ? network::kResolverAlias : address.Text());
     }
     names_.resolv_conf += resolvers.other_lines;
   }
 
-  const network::Reach& reach() const { return reach_; }
+  const network::AddressRules& reach() const { return rules_; }
   const NameFiles& names() const { return names_; }
 
  private:
   void Open(const Entry& entry, const Range& range) {
     const Rule& rule = entry.rule;
-    reach_.open.push_back({.tcp = rule.tcp, .udp = rule.udp, .range = range, .port = rule.port});
+    rules_.open.push_back({.tcp = rule.tcp, .udp = rule.udp, .range = range, .port = rule.port});
     if (range.bits != network::kAddressBits) return;
     for (const std::string& name : {rule.host, entry.service}) {
       if (name.empty() || name == "localhost") continue;
@@ -116,7 +116,7 @@ class Plan {
     }
   }
 
-  network::Reach reach_;
+  network::AddressRules rules_;
   NameFiles names_;
   std::set<std::string> host_lines_;
   std::map<std::string, std::vector<Address>> resolved_;

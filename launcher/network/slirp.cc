@@ -24,7 +24,7 @@ int SocketOption(const Fd& socket, int name) {
   return value;
 }
 
-void CutUnlessAllowed(const Fd& socket, const Reach& reach) {
+void CutUnlessAllowed(const Fd& socket, const AddressRules& reach) {
   if (SocketOption(socket, SO_PROTOCOL) != IPPROTO_TCP) return;
   sockaddr_in6 peer{};  // The port is in the same place for IPv4.
   socklen_t size = SocketOption(socket, SO_DOMAIN) == AF_INET ? sizeof(sockaddr_in) : sizeof peer;
@@ -64,7 +64,7 @@ std::optional<Slirp> Slirp::FindIn(const Path& cgroup) {
        cgroup.native());
 }
 
-void Slirp::CutConnections(const Reach& reach) const {
+void Slirp::CutConnections(const AddressRules& reach) const {
   const Path descriptors = fmt::format("/proc/{}/fd", pid_);
   for (const std::string& name : ListDirectory(descriptors)) {
     std::error_code closed_meanwhile;

@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "launcher/network/address_rules.h"
 #include "launcher/network/network.h"
-#include "launcher/network/reach.h"
 
 namespace dsec::network {
 
@@ -32,7 +32,7 @@ class Slirp {
   static std::optional<Slirp> FindIn(const Path& cgroup);
 
   // Resets both ends of each TCP connection that `reach` does not allow.
-  void CutConnections(const Reach& reach) const;
+  void CutConnections(const AddressRules& reach) const;
 
   // The sandbox's interface goes with it.
   void Stop() const;

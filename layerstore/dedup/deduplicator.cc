@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "layerstore/keys.h"
-#include "layerstore/layer_objects.h"
-#include "layerstore/refs.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/read/layer_objects.h"
+#include "layerstore/read/refs.h"
 
 namespace dsec {
 namespace {

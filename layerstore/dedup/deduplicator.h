@@ -6,10 +6,10 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "layerstore/chunk_checker.h"
 #include "layerstore/dedup/index_copy.h"
-#include "layerstore/garbage.h"
-#include "layerstore/locations.h"
+#include "layerstore/format/locations.h"
+#include "layerstore/read/chunk_checker.h"
+#include "layerstore/records/gc_protocol.h"
 
 namespace dsec {
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "layerstore/sha256.h"
+#include "layerstore/format/sha256.h"
 
 namespace dsec {
 namespace {

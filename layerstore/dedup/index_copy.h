@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/files.h"
-#include "layerstore/dedup/index_log.h"
+#include "layerstore/publish/index_log.h"
 
 namespace rocksdb {
 class DB;

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/units.h"
-#include "layerstore/locations.h"
+#include "layerstore/format/locations.h"
 
 namespace dsec {
 

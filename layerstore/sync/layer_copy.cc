@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/dedup/scatter_limit.h"
-#include "layerstore/layer_objects.h"
-#include "layerstore/mend.h"
-#include "layerstore/publish.h"
-#include "layerstore/relocate.h"
+#include "layerstore/publish/mend.h"
+#include "layerstore/publish/publish.h"
+#include "layerstore/publish/relocate.h"
+#include "layerstore/read/layer_objects.h"
 #include "layerstore/sync/profile_copy.h"
 
 namespace dsec {

@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "layerstore/keys.h"
-#include "layerstore/profile_transfer.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/publish/profile_transfer.h"
+#include "layerstore/read/profile_store.h"
 
 namespace dsec {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "layerstore/garbage.h"
+#include "layerstore/records/gc_protocol.h"
 #include "layerstore/sync/work.h"
 
 namespace dsec {

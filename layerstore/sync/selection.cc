@@ -6,13 +6,14 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
-#include "layerstore/keys.h"
-#include "layerstore/layer_objects.h"
-#include "layerstore/profile_transfer.h"
-#include "layerstore/resolve.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/gc/name_patterns.h"
+#include "layerstore/gc/pack_usage.h"
+#include "layerstore/publish/profile_transfer.h"
+#include "layerstore/read/layer_objects.h"
+#include "layerstore/read/profile_store.h"
+#include "layerstore/read/resolve.h"
 #include "layerstore/sync/budget.h"
-#include "layerstore/upkeep/name_patterns.h"
-#include "layerstore/upkeep/pack_usage.h"
 
 namespace dsec {
 namespace {

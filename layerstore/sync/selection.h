@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "layerstore/object_store.h"
-#include "layerstore/refs.h"
+#include "layerstore/backends/object_store.h"
+#include "layerstore/read/refs.h"
 
 namespace dsec {
 

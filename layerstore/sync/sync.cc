@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "layerstore/keys.h"
-#include "layerstore/layer_objects.h"
-#include "layerstore/publish.h"
-#include "layerstore/resolve.h"
-#include "layerstore/upkeep/pins.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/gc/pins.h"
+#include "layerstore/publish/publish.h"
+#include "layerstore/read/layer_objects.h"
+#include "layerstore/read/resolve.h"
 
 namespace dsec {
 namespace {

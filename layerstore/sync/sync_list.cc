@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "layerstore/gc/name_patterns.h"
 #include "layerstore/sync/selection.h"
-#include "layerstore/upkeep/name_patterns.h"
 
 namespace dsec {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "layerstore/manifest.h"
+#include "layerstore/format/manifest.h"
 
 namespace dsec {
 

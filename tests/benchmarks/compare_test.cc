@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 #include "tests/support/test_node.h"
 
 namespace dsec {

@@ -1,10 +1,10 @@
-#include "benchmarks/plan.h"
+#include "benchmarks/harness/plan.h"
 
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "benchmarks/measure.h"
-#include "benchmarks/session.h"
+#include "benchmarks/harness/measure.h"
+#include "benchmarks/harness/session.h"
 
 namespace dsec {
 namespace {

@@ -1,4 +1,4 @@
-#include "benchmarks/report.h"
+#include "benchmarks/harness/report.h"
 
 #include <gmock/gmock.h>
 

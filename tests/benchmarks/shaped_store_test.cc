@@ -1,4 +1,4 @@
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 
 #include <gmock/gmock.h>
 #include <netinet/in.h>

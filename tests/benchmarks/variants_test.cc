@@ -1,4 +1,4 @@
-#include "benchmarks/variants.h"
+#include "benchmarks/harness/variants.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "base/files.h"
-#include "benchmarks/archives.h"
+#include "benchmarks/baselines/archives.h"
 
 namespace dsec {
 namespace {

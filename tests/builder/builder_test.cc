@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "builder/recipe.h"
-#include "layerstore/garbage.h"
-#include "layerstore/keys.h"
-#include "layerstore/refs.h"
+#include "builder/tree/recipe.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/read/refs.h"
+#include "layerstore/records/gc_protocol.h"
 #include "tests/builder/test_store.h"
 #include "tests/support/errors.h"
 #include "tests/support/random_tree.h"

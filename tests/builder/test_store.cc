@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "layerstore/chunk_codec.h"
-#include "layerstore/keys.h"
-#include "layerstore/resolve.h"
+#include "layerstore/format/chunk_codec.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/read/resolve.h"
 
 namespace dsec {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "builder/build.h"
-#include "layerstore/stored_layer.h"
+#include "builder/layer/build.h"
+#include "layerstore/read/stored_layer.h"
 #include "tests/support/tar_writer.h"
 
 namespace dsec {

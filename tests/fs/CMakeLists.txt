@@ -1,10 +1,10 @@
 dsec_test(read_path_test LABEL concurrent
-  SOURCES chunk_cache_test.cc held_store.cc read_path_test.cc wait_history_test.cc
-  LINKS dsec_builder dsec_fs_read)
+  SOURCES cache/chunk_cache_test.cc layer/held_store.cc layer/read_path_test.cc fetch/wait_history_test.cc
+  LINKS dsec_builder_layer dsec_builder_export dsec_fs_prefetch)
 
 dsec_test(mount_test LABEL system
-  SOURCES collection_test.cc credentials_test.cc daemon_test.cc fetch_test.cc file_calls_test.cc
-          layer_devices_test.cc mount_fixture.cc mount_test.cc operation_test.cc outage_test.cc
-          profile_test.cc
-  LINKS dsec_fs_client dsec_shaped_store nlohmann_json::nlohmann_json
+  SOURCES daemon/collection_test.cc fetch/credentials_test.cc daemon/daemon_test.cc fetch/fetch_test.cc mount/file_calls_test.cc
+          mount/layer_devices_test.cc mount_fixture.cc mount/mount_test.cc daemon/operation_test.cc fetch/outage_test.cc
+          prefetch/profile_test.cc
+  LINKS dsec_fs_client dsec_benchmarks_stores nlohmann_json::nlohmann_json
   PROGRAMS dsec dsecfsd mkdsec-layer mount.dsec)

@@ -8,7 +8,7 @@
 
 #include "base/mount.h"
 #include "base/units.h"
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/test_node.h"
 

@@ -2,8 +2,8 @@
 #include <deque>
 
 #include "base/error.h"
-#include "builder/erofs_writer.h"
-#include "layerstore/merge.h"
+#include "builder/erofs/erofs_writer.h"
+#include "layerstore/format/merge.h"
 #include "tests/fuzz/target.h"
 
 namespace dsec {

@@ -1,14 +1,14 @@
 // Names and stored objects. A target adds the header or the seal itself, so that mutations reach
 // the fields, and checks that whatever it accepts has one spelling.
 #include "base/error.h"
-#include "layerstore/chunk_codec.h"
-#include "layerstore/garbage.h"
-#include "layerstore/little_endian.h"
-#include "layerstore/locations.h"
-#include "layerstore/manifest.h"
-#include "layerstore/profile.h"
-#include "layerstore/refs.h"
-#include "layerstore/sha256.h"
+#include "layerstore/core/little_endian.h"
+#include "layerstore/format/chunk_codec.h"
+#include "layerstore/format/locations.h"
+#include "layerstore/format/manifest.h"
+#include "layerstore/format/profile.h"
+#include "layerstore/format/sha256.h"
+#include "layerstore/read/refs.h"
+#include "layerstore/records/gc_protocol.h"
 #include "tests/fuzz/target.h"
 
 namespace dsec {

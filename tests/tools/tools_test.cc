@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/mount.h"
 #include "base/text.h"
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/tar_writer.h"
 #include "tests/support/test_node.h"

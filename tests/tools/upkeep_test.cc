@@ -7,7 +7,7 @@
 
 #include "base/mount.h"
 #include "base/units.h"
-#include "benchmarks/shaped_store.h"
+#include "benchmarks/stores/shaped_store.h"
 #include "tests/fs/stored_files.h"
 #include "tests/support/random_tree.h"
 #include "tests/support/tar_writer.h"

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "layerstore/store_address.h"
+#include "layerstore/core/store_address.h"
 #include "tools/common/setting_definitions.h"
 
 namespace dsec {

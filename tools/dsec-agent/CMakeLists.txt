@@ -3,10 +3,18 @@
 if(DSEC_SANITIZE)
   return()
 endif()
-set(ours dsec_guest dsec_jail dsec_agent dsec_launcher dsec_fs_client dsec_format dsec_base)
-list(TRANSFORM ours REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
-dsec_program(dsec-agent
-  SOURCES main.cc ../dsec/fmt_library.cc
-  LINKS -static ${archives} archive acl xxhash Threads::Threads)
-target_compile_definitions(dsec-agent PRIVATE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_COMPILE_DEFINITIONS>)
-add_dependencies(dsec-agent ${ours})
+add_executable(dsec-agent ../dsec/fmt_library.cc)
+dsec_compile_folder(dsec-agent)
+target_compile_definitions(dsec-agent PRIVATE
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_COMPILE_DEFINITIONS>)
+
+# As plain files, since the modules' targets would bring shared libraries along.
+dsec_module_targets(modules launcher/backends/vm/guest launcher/backends/vm/jail launcher/container
+                    launcher/agent launcher/limits fs/client layerstore/core base)
+foreach(module ${modules})
+  add_dependencies(dsec-agent ${module})
+  target_include_directories(dsec-agent PRIVATE
+    $<TARGET_PROPERTY:${module},INTERFACE_INCLUDE_DIRECTORIES>)
+  target_link_libraries(dsec-agent PRIVATE $<TARGET_FILE:${module}>)
+endforeach()
+target_link_libraries(dsec-agent PRIVATE -static archive acl xxhash Threads::Threads)

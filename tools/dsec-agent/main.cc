@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "launcher/backends/vm/guest/supervisor.h"
+#include "launcher/backends/vm/jail/jail.h"
 #include "launcher/container/spawner.h"
-#include "launcher/guest/supervisor.h"
-#include "launcher/vm/qemu/jail.h"
 
 int main(int argc, char** argv) {
   if (getpid() == 1 && std::string_view(argv[0]) == "/init") dsec::guest::RunSupervisor();

@@ -1,6 +1,7 @@
+set(DSEC_PRECOMPILED dsec_json_headers)
 dsec_program(dsec-server
-  SOURCES main.cc
-  LINKS dsec_boot_files dsec_fleet dsec_tools PkgConfig::libsystemd)
-if(TARGET dsec-agent)
+  USES launcher/fleet tools/common
+  LINKS PkgConfig::libsystemd)
+if(NOT DSEC_SANITIZE)
   add_dependencies(dsec-server dsec-agent)
 endif()

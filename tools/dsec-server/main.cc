@@ -8,9 +8,9 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "launcher/backends/vm/boot/boot_files.h"
 #include "launcher/fleet/fleet.h"
-#include "launcher/server/projects.h"
-#include "launcher/vm/boot/boot_files.h"
+#include "launcher/runtime/projects.h"
 #include "tools/common/settings.h"
 
 namespace dsec {

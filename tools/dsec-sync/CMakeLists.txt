@@ -1,1 +1,3 @@
-dsec_program(dsec-sync SOURCES main.cc report.cc LINKS dsec_tools dsec_sync)
+set(DSEC_PRECOMPILED dsec_json_headers)
+dsec_program(dsec-sync
+  USES layerstore/sync tools/common)

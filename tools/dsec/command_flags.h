@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/run.h"
+#include "launcher/run/run.h"
 #include "tools/common/command_line.h"
 #include "tools/common/settings.h"
 

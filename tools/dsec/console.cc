@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "launcher/terminal.h"
+#include "launcher/run/terminal.h"
 #include "tools/dsec/client/api.h"
 #include "tools/dsec/subcommands.h"
 

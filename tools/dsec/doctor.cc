@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "fs/node_checks.h"
-#include "launcher/host_checks.h"
-#include "launcher/vm/boot/boot_checks.h"
+#include "fs/client/node_checks.h"
+#include "launcher/backends/vm/boot/records/boot_checks.h"
+#include "launcher/run/host_checks.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/dsec/subcommands.h"

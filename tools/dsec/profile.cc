@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "launcher/run.h"
+#include "launcher/run/run.h"
 #include "tools/dsec/command_flags.h"
 #include "tools/dsec/subcommands.h"
 

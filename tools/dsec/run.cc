@@ -1,11 +1,11 @@
-#include "launcher/run.h"
+#include "launcher/run/run.h"
 
 #include <nlohmann/json.hpp>
 
 #include <unistd.h>
 #include "base/cleanup.h"
 #include "base/process.h"
-#include "layerstore/names.h"
+#include "layerstore/core/names.h"
 #include "tools/dsec/client/private_server.h"
 #include "tools/dsec/client/remote_command.h"
 #include "tools/dsec/client/sandboxes.h"

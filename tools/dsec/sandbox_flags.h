@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/system_settings.h"
+#include "launcher/container/system_settings.h"
 #include "tools/common/command_line.h"
 #include "tools/common/output.h"
 

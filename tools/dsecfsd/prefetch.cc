@@ -1,8 +1,8 @@
 #include <future>
 
 #include "base/error.h"
-#include "fs/node_client.h"
-#include "layerstore/store_address.h"
+#include "fs/client/node_client.h"
+#include "layerstore/core/store_address.h"
 #include "tools/common/output.h"
 #include "tools/dsecfsd/commands.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "fs/daemon.h"
-#include "fs/node_client.h"
+#include "fs/client/node_client.h"
+#include "fs/daemon/daemon.h"
 #include "tools/dsecfsd/commands.h"
 
 namespace dsec {

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "fs/metrics.h"
-#include "fs/node_client.h"
+#include "fs/client/node_client.h"
+#include "fs/daemon/metrics.h"
 #include "tools/common/output.h"
 #include "tools/dsecfsd/commands.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "fs/node_client.h"
+#include "fs/client/node_client.h"
 #include "tools/dsecfsd/commands.h"
 
 namespace dsec {

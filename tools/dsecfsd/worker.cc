@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "fs/daemon.h"
+#include "fs/daemon/daemon.h"
 #include "tools/dsecfsd/commands.h"
 
 namespace dsec {

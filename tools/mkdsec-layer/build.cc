@@ -1,4 +1,4 @@
-#include "builder/build.h"
+#include "builder/layer/build.h"
 
 #include <unistd.h>
 
@@ -10,8 +10,9 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "layerstore/profile_transfer.h"
-#include "layerstore/resolve.h"
+#include "layerstore/publish/profile_transfer.h"
+#include "layerstore/read/profile_store.h"
+#include "layerstore/read/resolve.h"
 #include "tools/common/interrupt.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "builder/output_file.h"
-#include "layerstore/content_reader.h"
+#include "builder/export/output_file.h"
+#include "layerstore/read/content_reader.h"
 #include "tools/mkdsec-layer/commands.h"
 #include "tools/mkdsec-layer/viewing.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/publish.h"
-#include "layerstore/resolve.h"
-#include "layerstore/stored_layer.h"
+#include "layerstore/publish/publish.h"
+#include "layerstore/read/resolve.h"
+#include "layerstore/read/stored_layer.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
 

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/resolve.h"
-#include "layerstore/tree_diff.h"
+#include "layerstore/read/resolve.h"
+#include "layerstore/read/tree_diff.h"
 #include "tools/mkdsec-layer/commands.h"
 #include "tools/mkdsec-layer/viewing.h"
 

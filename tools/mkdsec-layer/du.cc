@@ -2,9 +2,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "layerstore/resolve.h"
-#include "layerstore/upkeep/disk_usage.h"
-#include "layerstore/upkeep/name_patterns.h"
+#include "layerstore/gc/disk_usage.h"
+#include "layerstore/gc/name_patterns.h"
+#include "layerstore/read/resolve.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"

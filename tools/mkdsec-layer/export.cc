@@ -1,4 +1,4 @@
-#include "builder/export.h"
+#include "builder/export/export.h"
 
 #include <csignal>
 

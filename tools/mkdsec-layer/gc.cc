@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "fs/node_client.h"
-#include "layerstore/upkeep/collector.h"
+#include "fs/client/node_client.h"
+#include "layerstore/gc/collector.h"
 #include "tools/common/interrupt.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"

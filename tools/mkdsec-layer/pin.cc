@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "layerstore/resolve.h"
-#include "layerstore/upkeep/pins.h"
+#include "layerstore/gc/pins.h"
+#include "layerstore/read/resolve.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"

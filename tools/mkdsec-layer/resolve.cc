@@ -1,10 +1,10 @@
-#include "layerstore/resolve.h"
+#include "layerstore/read/resolve.h"
 
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/layer_objects.h"
+#include "layerstore/read/layer_objects.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "layerstore/keys.h"
-#include "layerstore/store_list.h"
-#include "layerstore/upkeep/name_patterns.h"
+#include "layerstore/backends/store_list.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/gc/name_patterns.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"

@@ -1,7 +1,8 @@
 #include "base/error.h"
-#include "layerstore/profile_transfer.h"
-#include "layerstore/publish.h"
-#include "layerstore/resolve.h"
+#include "layerstore/publish/profile_transfer.h"
+#include "layerstore/publish/publish.h"
+#include "layerstore/read/profile_store.h"
+#include "layerstore/read/resolve.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
 

@@ -1,10 +1,10 @@
-#include "layerstore/upkeep/verify.h"
+#include "layerstore/verify/verify.h"
 
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/upkeep/name_patterns.h"
+#include "layerstore/gc/name_patterns.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "layerstore/resolve.h"
+#include "layerstore/read/resolve.h"
 #include "tools/common/output.h"
 
 namespace dsec {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "layerstore/stored_layer.h"
+#include "layerstore/read/stored_layer.h"
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 

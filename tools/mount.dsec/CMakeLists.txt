@@ -1,1 +1,2 @@
-dsec_program(mount.dsec SOURCES main.cc options.cc LINKS dsec_tools dsec_fs_tree_client)
+dsec_program(mount.dsec
+  USES fs/fuse_client tools/common)

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/notice.h"
-#include "fs/tree_mount.h"
-#include "layerstore/names.h"
+#include "fs/fuse_client/tree_mount.h"
+#include "layerstore/core/names.h"
 #include "tools/mount.dsec/options.h"
 
 namespace dsec {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "fs/environment_mount.h"
+#include "fs/client/environment_mount.h"
 #include "tools/common/settings.h"
 
 namespace dsec {

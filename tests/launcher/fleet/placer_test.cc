@@ -1,4 +1,4 @@
-#include "launcher/fleet/placer.h"
+#include "launcher/fleet/placer/placer.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -16,7 +16,7 @@ using testing::ThrowsMessage;
 
 Placer::Traits Usual(bool is_cloud = false) { return {is_cloud, true, {"container"}, {100, kGiB}}; }
 
-Placer::Wish Plain(std::vector<uint32_t> layers = {}) {
+Placer::Demand Plain(std::vector<uint32_t> layers = {}) {
   return {"container", {1, 0}, std::move(layers)};
 }
 
@@ -27,10 +27,10 @@ class PlacerTest : public testing::Test {
     placer_.NoteLoad(name, 1, {sandboxes, 0});
   }
   // They all stay in flight.
-  std::map<std::string, int> Place(int count, const Placer::Wish& wish = Plain()) {
+  std::map<std::string, int> Place(int count, const Placer::Demand& demand = Plain()) {
     std::map<std::string, int> counts;
     for (int i = 0; i < count; ++i) {
-      std::optional<Placer::Pick> pick = placer_.Choose(wish);
+      std::optional<Placer::Pick> pick = placer_.Choose(demand);
       ++counts[pick ? pick->node : "nowhere"];
       if (pick) in_flight_.push_back(std::move(*pick));
     }
@@ -79,11 +79,11 @@ TEST_F(PlacerTest, MemoryCountsWhenItIsScarcer) {
 TEST_F(PlacerTest, ARefusalLeadsToAnotherNodeAndThenToNone) {
   Add("a", 0);
   Add("b", 50);
-  Placer::Wish wish = Plain();
+  Placer::Demand demand = Plain();
   std::vector<std::string> asked;
-  while (const auto pick = placer_.Choose(wish)) {
+  while (const auto pick = placer_.Choose(demand)) {
     asked.push_back(pick->node);
-    wish.NoteRefusal(*pick);
+    demand.NoteRefusal(*pick);
   }
   EXPECT_THAT(asked, ElementsAre("a", "b"));
 }
@@ -112,15 +112,15 @@ TEST_F(PlacerTest, TheCloudTakesWhatPassesTheThreshold) {
   Add("sky", 0, Usual(/*is_cloud=*/true));
   EXPECT_EQ(Place(3).count("sky"), 0);
   EXPECT_THAT(Place(5), ElementsAre(Pair("sky", 5)));
-  Placer::Wish unsynced = Plain();
+  Placer::Demand unsynced = Plain();
   unsynced.may_be_cloud = false;
   EXPECT_EQ(Place(41, unsynced)["nowhere"], 1);
 }
 
 TEST_F(PlacerTest, WhatNoNodeCouldEverTakeIsAnError) {
   Add("a", 0);
-  const auto choosing = [this](const Placer::Wish& wish) {
-    return [=, this] { placer_.Choose(wish); };
+  const auto choosing = [this](const Placer::Demand& demand) {
+    return [=, this] { placer_.Choose(demand); };
   };
   EXPECT_THAT(choosing({"vm", {1, 0}}), ThrowsMessage<Error>(HasSubstr("the backend 'vm'")));
   EXPECT_THAT(choosing({"container", {1, 2 * kGiB}}),

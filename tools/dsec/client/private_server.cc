@@ -1,6 +1,6 @@
 #include "tools/dsec/client/private_server.h"
 
-#include "layerstore/store_address.h"
+#include "layerstore/core/store_address.h"
 
 namespace dsec {
 namespace {

@@ -9,10 +9,10 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "launcher/caught_signals.h"
-#include "launcher/foreground.h"
 #include "launcher/http/socket.h"
-#include "launcher/terminal.h"
+#include "launcher/run/caught_signals.h"
+#include "launcher/run/foreground.h"
+#include "launcher/run/terminal.h"
 #include "tools/dsec/client/event_stream.h"
 
 namespace dsec {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "launcher/run.h"
+#include "launcher/run/run.h"
 #include "tools/dsec/client/api.h"
 
 namespace dsec {

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE workload.h
+  USES benchmarks/baselines)

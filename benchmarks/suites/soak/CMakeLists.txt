@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE soak.h
+  USES benchmarks/harness)

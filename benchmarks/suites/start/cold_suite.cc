@@ -1,0 +1,106 @@
+// Each job on a cold node, against native and against pulling the image.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "benchmarks/baselines/archives.h"
+#include "benchmarks/suites/start/suites.h"
+
+namespace dsec {
+namespace {
+
+using Sides = std::vector<Sample>;
+
+// A short job may take `slack` seconds more than native, where that allows more than `ratio`.
+auto NearNative(double ratio, double slack) {
+  return [=](const Sides& sides) {
+    return AtMost(std::max(ratio, 1 + slack / sides[1].seconds))(sides);
+  };
+}
+
+void AddLazyFigures(Plan& plan, Workload& workload) {
+  const auto sizes = [&] { return workload.SizesOf(workload.Environment()); };
+  const std::string lazy = "py/near/lazy";
+  plan.figures.push_back(
+      {"cold.time", "py with no profile, near / native", {lazy, "py/near/native"}, AtMost(2.5)});
+  plan.figures.push_back(
+      {"cold.bytes", "What that fetches / the stored size", {lazy}, [=](const Sides& sides) {
+         return Verdict{sides[0].fetched_bytes / sizes().stored_bytes, 0.15, Unit::kShare};
+       }});
+  plan.figures.push_back({"cold.writes",
+                          "What that writes to disk / the unpacked size",
+                          {lazy},
+                          [=](const Sides& sides) {
+                            return Verdict{sides[0].written_bytes / sizes().unpacked_bytes, 0.10,
+                                           Unit::kShare};
+                          }});
+}
+
+void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
+  const auto near = [&](const char* way) { return fmt::format("{}/near/{}", job, way); };
+  const auto far = [&](const char* way) { return fmt::format("{}/far/{}", job, way); };
+  // What the job reads is taken from a run with no profile, in which nothing else reads.
+  const auto bytes = [&](const Sides& sides) {
+    const double metadata = workload.SizesOf(workload.Environment()).metadata_bytes;
+    return Verdict{sides[0].fetched_bytes, 1.3 * sides[1].details.at("touched_bytes") + metadata,
+                   Unit::kBytes};
+  };
+  const auto overhead = [](const Sides& sides) {
+    const double native = sides[2].seconds;
+    return Verdict{sides[0].seconds - native, (sides[1].seconds - native) / 15, Unit::kSeconds};
+  };
+  plan.figures.insert(
+      plan.figures.end(),
+      {
+          {"profile.near." + job,
+           "With a profile / native; 1.4x, or 0.15 s more",
+           {near("profile"), near("native")},
+           NearNative(1.4, 0.15)},
+          {"profile.far." + job,
+           "With a profile / native; 2x, or 0.3 s more",
+           {far("profile"), far("native")},
+           NearNative(2, 0.3)},
+          {"overhead.far." + job,
+           "Time above native, with a profile; a fifteenth of tar.gz's",
+           {far("profile"), far(kTarGz), far("native")},
+           overhead},
+          {"bytes.near." + job,
+           "Fetched with a profile; 1.3x the chunks read, plus metadata",
+           {near("profile"), near("lazy")},
+           bytes},
+          {"bytes.far." + job,
+           "Fetched with a profile; 1.3x the chunks read, plus metadata",
+           {far("profile"), near("lazy")},
+           bytes},
+          {"lazy.gz." + job, "No profile, far / tar.gz", {far("lazy"), far(kTarGz)}, AtMost(0.4)},
+          {"lazy.zst." + job, "No profile, far / tar.zst", {far("lazy"), far(kTarZst)}, AtMost(1)},
+      });
+}
+
+}  // namespace
+
+void AddComparison(Plan& plan, const std::string& group, StartMethods& ways, const Shape& shape,
+                   const std::vector<Job>& jobs) {
+  plan.trials.insert(
+      plan.trials.end(),
+      {
+          {group, "native", [=, &ways] { return ways.Native(jobs); }},
+          {group, "cached", [=, &ways] { return ways.Cached(jobs); }},
+          {group, "profile", [=, &ways] { return ways.Profiled(shape, jobs); }},
+          {group, "lazy", [=, &ways] { return ways.Lazy(shape, jobs); }},
+          {group, kTarZst, [=, &ways] { return ways.Pulled(kTarZst, shape, jobs); }, {"zstd"}},
+          {group, kTarGz, [=, &ways] { return ways.Pulled(kTarGz, shape, jobs); }, {"gzip"}},
+      });
+}
+
+void AddColdSuite(Plan& plan, Workload& workload) {
+  for (const Shape& shape : ReferenceShapes()) {
+    for (const Job& job : ReferenceJobs()) {
+      AddComparison(plan, GroupOf(job, shape), workload.ways(), shape, {job});
+    }
+  }
+  AddLazyFigures(plan, workload);
+  for (const Job& job : ReferenceJobs()) AddJobFigures(plan, workload, job.name);
+}
+
+}  // namespace dsec

@@ -1,0 +1,20 @@
+// The suites that measure cold and warm starts. Each adds trials and figures to the plan, and
+// prepares nothing until a trial runs.
+#pragma once
+
+#include "benchmarks/harness/plan.h"
+#include "benchmarks/suites/workload.h"
+
+namespace dsec {
+
+void AddWarmSuite(Plan& plan, Workload& workload);
+void AddColdSuite(Plan& plan, Workload& workload);
+void AddNydusSuite(Plan& plan, Workload& workload);
+void AddVariantSuite(Plan& plan, Workload& workload);
+void AddBurstSuite(Plan& plan, Workload& workload);
+void AddPaperSuite(Plan& plan, Workload& workload);
+// The six ways to run `jobs`, as the trials of `group`.
+void AddComparison(Plan& plan, const std::string& group, StartMethods& ways, const Shape& shape,
+                   const std::vector<Job>& jobs);
+
+}  // namespace dsec

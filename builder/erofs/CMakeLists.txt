@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE erofs_writer.h
+  USES builder/tree)

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE export.h output_file.h
+  USES builder/erofs builder/tar)

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE build.h
+  USES builder/erofs builder/sources)

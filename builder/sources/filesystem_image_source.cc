@@ -1,0 +1,101 @@
+// The kernel reads the image, so every layout and compression that it knows will do. The mount is
+// attached nowhere: no other process sees it, and it ends with this one.
+
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <optional>
+
+#include "builder/sources/disk_reader.h"
+#include "builder/sources/sources.h"
+#include "layerstore/format/erofs_format.h"
+
+namespace dsec {
+namespace {
+
+constexpr int kLoopAttempts = 100;  // Someone else may take the free device first.
+constexpr int kLargestBlockBits = 16;
+
+std::optional<erofs::Superblock> ReadSuperblock(int file) {
+  // In a tar, a file's bytes could stand where the superblock does.
+  char tar_magic[5] = {};
+  erofs::Superblock super{};
+  if (pread(file, tar_magic, sizeof tar_magic, kTarMagicOffset) < 0 ||
+      std::string_view(tar_magic, sizeof tar_magic) == kTarMagic ||
+      pread(file, &super, sizeof super, erofs::kSuperblockOffset) != sizeof super ||
+      super.magic != erofs::kMagic) {
+    return std::nullopt;
+  }
+  return super;
+}
+
+// The kernel would mount both of these, and could then give wrong bytes with no error.
+void CheckIsWhole(const erofs::Superblock& super, uint64_t size) {
+  if ((super.incompatible_features & erofs::kIncompatibleDeviceTable) != 0 &&
+      super.extra_devices > 0) {
+    Fail("this EROFS image keeps its data in other files; make it without --blobdev");
+  }
+  if (super.block_bits > kLargestBlockBits || size < uint64_t{super.block_count}
+                                                         << super.block_bits) {
+    Fail(ErrorKind::kDamaged, "this EROFS image is damaged or cut short; make or copy it again");
+  }
+}
+
+// The device is freed once the descriptor and the mount are gone.
+Fd AttachLoop(int file) {
+  const Fd control = Open("/dev/loop-control", O_RDWR);
+  loop_config config{.fd = static_cast<uint32_t>(file)};
+  config.info.lo_flags = LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR;
+  for (int attempt = 1;; ++attempt) {
+    const int number = Check(ioctl(control.get(), LOOP_CTL_GET_FREE), "cannot get a loop device");
+    Fd loop = Open(fmt::format("/dev/loop{}", number), O_RDONLY);
+    if (ioctl(loop.get(), LOOP_CONFIGURE, &config) == 0) return loop;
+    if (errno != EBUSY || attempt == kLoopAttempts) FailErrno("cannot set up a loop device");
+  }
+}
+
+[[noreturn]] void FailMount() {
+  if (errno == EPERM) {
+    Fail("reading an EROFS image needs root (CAP_SYS_ADMIN); run this with sudo");
+  }
+  if (errno == ENODEV) Fail("this kernel has no EROFS; run `modprobe erofs`");
+  const Error error = SystemError(errno, "cannot mount this EROFS image");
+  Fail("{}; `dmesg` has the kernel's reason", error.what());
+}
+
+// Returns an empty Fd if the kernel wants a block device: before Linux 6.12, or for a file on
+// tmpfs.
+Fd MountImage(int source) {
+  const Fd context(fsopen("erofs", FSOPEN_CLOEXEC));
+  if (!context ||
+      fsconfig(context.get(), FSCONFIG_SET_STRING, "source", PathOfFd(source).c_str(), 0) != 0 ||
+      fsconfig(context.get(), FSCONFIG_SET_FLAG, "ro", nullptr, 0) != 0 ||
+      fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) != 0) {
+    if (errno == ENOTBLK) return {};
+    FailMount();
+  }
+  Fd mount(fsmount(context.get(), FSMOUNT_CLOEXEC,
+                   MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
+  if (!mount) FailMount();
+  return mount;
+}
+
+}  // namespace
+
+bool IsErofsImage(int file) { return ReadSuperblock(file).has_value(); }
+
+void ReadErofsImage(int file, const SourceSink& sink) {
+  struct stat status{};
+  Check(fstat(file, &status), "cannot examine it");
+  CheckIsWhole(ReadSuperblock(file).value_or(erofs::Superblock{}),
+               Check(lseek(file, 0, SEEK_END), "cannot find its size"));
+  Fd mount = MountImage(file);
+  if (!mount) mount = MountImage(AttachLoop(file).get());
+  if (!mount) Fail("the kernel takes this EROFS image neither as a file nor as a loop device");
+  ReadDirectory(PathOfFd(mount.get()), sink);
+  CheckUnchanged(file, status);
+}
+
+}  // namespace dsec

@@ -1,0 +1,78 @@
+#include "fs/daemon/metrics.h"
+
+#include <prometheus/exposer.h>
+#include <prometheus/text_serializer.h>
+
+#include "base/error.h"
+
+namespace dsec {
+namespace {
+
+using prometheus::MetricType;
+using Families = std::vector<prometheus::MetricFamily>;
+
+struct Definition {
+  const char* counter;
+  const char* name;
+  const char* help;
+  double scale = 1;
+};
+
+constexpr Definition kDefinitions[] = {
+    {"reads", "reads_total", "Reads that the kernel asked for"},
+    {"read_errors", "read_errors_total", "Reads that were answered with EIO"},
+    {"waits", "read_waits_total", "Reads that waited for a store"},
+    {"wait_microseconds", "read_wait_seconds_total", "The time that they waited", 1e-6},
+    {"waiting", "reads_waiting", "Reads that are waiting for a store now"},
+    {"fetched_bytes", "fetched_bytes_total", "Bytes read from stores"},
+    {"requests", "store_requests_total", "Requests to stores"},
+    {"failed_requests", "store_failures_total", "Requests that met an outage or a refusal"},
+    {"cache_bytes", "cache_bytes", "What the disk cache holds"},
+    {"cache_capacity", "cache_capacity_bytes", "The bound of the disk cache"},
+    {"started", "start_time_seconds",
+     "When the serving process started, and its counters with it"}};
+
+Families FamiliesOf(protocol::Status::Reply status) {
+  Families families;
+  const auto add = [&](const std::string& name, const char* help, double value) {
+    prometheus::ClientMetric metric;
+    metric.counter.value = metric.gauge.value = value;
+    families.push_back({"dsecfsd_" + name,
+                        help,
+                        name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge,
+                        {metric}});
+  };
+  for (const auto& [counter, name, help, scale] : kDefinitions)
+    add(name, help, static_cast<double>(status.counters[counter]) * scale);
+  add("cache_failing", "1 while chunks cannot be cached, as on a full disk",
+      status.cache_problem.empty() ? 0 : 1);
+  add("layers", "Layers that are mounted", static_cast<double>(status.layers.size()));
+  add("mounts", "Mounts and sandboxes that use them", static_cast<double>(status.users.size()));
+  return families;
+}
+
+struct Source final : prometheus::Collectable {
+  Families Collect() const override { return FamiliesOf(status()); }
+
+  std::function<protocol::Status::Reply()> status;
+  std::optional<prometheus::Exposer> exposer;
+};
+
+}  // namespace
+
+std::string FormatMetrics(const protocol::Status::Reply& status) {
+  return prometheus::TextSerializer().Serialize(FamiliesOf(status));
+}
+
+std::shared_ptr<void> ExposeMetrics(const std::string& address,
+                                    std::function<protocol::Status::Reply()> status) {
+  const auto source = std::make_shared<Source>();
+  source->status = std::move(status);
+  if (!BestEffort([&] { source->exposer.emplace(address); })) {
+    Fail("cannot listen on {} for metrics; check that it is this machine's, and free", address);
+  }
+  source->exposer->RegisterCollectable(source);
+  return source;
+}
+
+}  // namespace dsec

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "base/process.h"
+#include "fs/daemon/daemon.h"
+#include "fs/daemon/name_cache.h"
+#include "fs/daemon/store_leases.h"
+#include "fs/layer/profile_player.h"
+#include "fs/mount/lease_table.h"
+#include "fs/mount/tree_table.h"
+#include "layerstore/core/environment.h"
+
+namespace dsec {
+
+// What a worker can be asked to do. It lives until its process ends. Safe for concurrent use.
+class Node {
+ public:
+  // Takes over from the worker before it, and starts to serve reads.
+  Node(const NodeRoot& root, const WorkerOptions& options);
+
+  // Adds a detached mount of each layer to `mounts`.
+  protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
+  PinnedEnvironment Pin(const protocol::Pin& request);
+  protocol::CheckReads::Reply CheckReads(const protocol::CheckReads& request);
+  // The result holds the layers until ServeTree() does.
+  struct OpenedTree {
+    std::string id;
+    TreeTable::Record record;
+    std::vector<std::shared_ptr<Layer>> layers;
+  };
+  OpenedTree OpenTree(const protocol::OpenTree& request);
+  void ServeTree(const OpenedTree& tree, Fd device);
+  protocol::PublishProfile::Reply PublishProfile(const std::string& lease);
+  protocol::Prefetch::Reply Prefetch(const protocol::Prefetch& request);
+  protocol::Status::Reply Status();
+  protocol::ProbeStore::Reply ProbeStore(const std::string& address);
+  StoreLease RenewLeases(const std::string& address);
+
+  // Releases what is idle, keeps what is in use from collectors, and now and then trims the root.
+  // Call it often.
+  void Tidy();
+
+  // Refuses if anything is in use. Otherwise unmounts all layers and mounts no more.
+  void PrepareToStop();
+
+  const NodeRoot& root() const { return root_; }
+  LayerTable& layers() { return layers_; }
+  LeaseTable& leases() { return leases_; }
+
+ private:
+  using Layers = std::vector<std::shared_ptr<Layer>>;
+
+  struct Recording {
+    uint64_t command = 0;
+    std::shared_ptr<ObjectStore> store;
+    std::vector<std::pair<LayerRef, std::weak_ptr<LayerDevice>>> devices;
+  };
+
+  struct Loaded {
+    Environment environment;
+    std::optional<Environment> lender;
+    Layers layers;
+  };
+
+  // With `job`, the layers' profiles load in the same round trip.
+  Loaded Load(const std::string& environment, const std::optional<std::string>& lender,
+              const std::vector<std::string>& addresses,
+              const std::optional<ProfilePlayer::Job>& job);
+  // Resolves both at once.
+  Loaded Resolve(const std::string& environment, const std::optional<std::string>& lender,
+                 const std::vector<ChunkFetcher*>& stores);
+  void LoadLayers(Loaded& loaded, const std::vector<ChunkFetcher*>& stores,
+                  std::optional<ProfilePlayer::Job> job);
+  // The project that made what `name` stands for, or empty for the operator.
+  std::string MakerOf(const LayerRef& name, const Ref& ref,
+                      const std::vector<ChunkFetcher*>& stores);
+  std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& addresses);
+  std::vector<ContentInUse> InUse();
+  void TrimIfDue();
+  void RescueIfDue();
+  std::shared_ptr<const Composition> Compose(const Environment& environment, const Layers& layers);
+  std::vector<protocol::User> Users();
+  void ExposeMetricsIfAsked();
+
+  const NodeRoot root_;
+  const WorkerOptions options_;
+  const int64_t started_ = UnixMilliseconds();
+  const uint64_t pid_namespace_ = PidNamespaceOf("self");
+  LayerTable layers_;
+  const NameCache names_;
+  DeviceFiles devices_;
+  MountTable mounts_;
+  LeaseTable leases_;
+  TreeTable trees_;
+  StoreLeases store_leases_;
+  std::atomic<uint64_t> read_errors_seen_ = 0;
+
+  std::mutex rescue_mutex_;  // Guards the one below.
+  // Not beside the start for which the daemon was started.
+  Clock::time_point next_rescue_ =
+      Clock::now() + std::min<Duration>(options_.name_ttl / 2, std::chrono::seconds(30));
+
+  std::mutex tidy_mutex_;  // Guards the two below.
+  Clock::time_point next_trim_;
+  std::shared_ptr<void> metrics_;
+
+  std::mutex mutex_;                             // Guards all below.
+  std::map<std::string, Recording> recordings_;  // By lease.
+  // A burst starts one environment many times. By its layers' names and digests.
+  std::map<std::string, std::shared_ptr<const Composition>> compositions_;
+  std::map<Digest, std::string> makers_;
+  std::string metrics_problem_;
+  bool stopping_ = false;
+};
+
+}  // namespace dsec

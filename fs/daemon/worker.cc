@@ -1,0 +1,102 @@
+#include <malloc.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/mount.h"
+#include "fs/daemon/control_server.h"
+#include "fs/daemon/daemon.h"
+#include "fs/handover/systemd_descriptors.h"
+#include "fs/log/log.h"
+
+namespace dsec {
+namespace {
+
+// A client's thread may wait for a store, so there must be room for a whole burst.
+constexpr size_t kMaxClients = 1024;
+constexpr int kTickMilliseconds = 500;
+
+// Must be called before any thread starts, so that all of them inherit the mask.
+Fd TakeSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
+}
+
+// Chunks come and go at a high rate. Giving their memory back each time, only to fault it in
+// again, would cost more than expanding them.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_ARENA_MAX, 4);
+}
+
+// Returns the exit status.
+int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
+  pollfd sources[] = {{signals.get(), POLLIN}, {kControlSocket, POLLIN}, {kLeaseWatches, POLLIN}};
+  for (Clock::time_point next_tick = Clock::now();;) {
+    poll(sources, std::size(sources), kTickMilliseconds);
+    signalfd_siginfo signal{};
+    if (sources[0].revents != 0 && read(signals.get(), &signal, sizeof signal) > 0) {
+      return signal.ssi_signo == SIGINT ? kWorkerStopped : kWorkerRestarts;
+    }
+    if (sources[1].revents != 0) {
+      const auto client =
+          std::make_shared<Fd>(accept4(kControlSocket, nullptr, nullptr, SOCK_CLOEXEC));
+      if (*client) clients.Run([&node, client] { ServeClient(node, *client); });
+    }
+    if (sources[2].revents != 0) node.leases().ReadEvents();
+    if (Clock::now() < next_tick) continue;
+    next_tick = Clock::now() + Duration(kTickMilliseconds);
+    node.layers().background().Run([&node] { BestEffort([&] { node.Tidy(); }); });
+    // With its socket deleted, nobody could ever ask it to stop.
+    if (access(node.root().socket().c_str(), F_OK) != 0 && errno == ENOENT &&
+        BestEffort([&] { node.PrepareToStop(); })) {
+      return kWorkerStopped;
+    }
+  }
+}
+
+}  // namespace
+
+// Nothing is destroyed at the end. Reads in hand go to the next worker, as they would after a kill,
+// so the orderly end and the crash share one path.
+void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
+  Fd ready(kReadyPipe);
+  StartLog();
+  try {
+    const Fd signals = TakeSignals();
+    KeepFreedMemory();
+    // The worker does this, since the holder may be of a release that did not.
+    StoreItem(kStoredHolder, root.path(),
+              {kFuseConnection, kFuseJournal, kControlSocket, kLeaseWatches, kRootLock});
+    Node node(root, options);
+    ThreadPool clients(kMaxClients);
+    WriteAll(ready.get(), kWorkerReady, "the holder's pipe");
+    ready.Reset();
+    Log(Severity::kInfo, "worker_started", {{"root", root.path().native()}});
+
+    int status = 1;
+    BestEffort([&] { status = Serve(node, clients, signals); });
+    node.layers().cache().Drain();
+    node.layers().cache().disk().Flush();
+    if (status == kWorkerStopped) {
+      DropStoredItem(kStoredHolder);
+      unlink(root.socket().c_str());
+      const Mount run(root.run());  // The holder would unmount it too, but may have been killed.
+    }
+    _exit(status);
+  } catch (const std::exception& error) {
+    BestEffort([&] { WriteAll(ready.get(), error.what(), "the holder's pipe"); });
+    _exit(1);
+  }
+}
+
+}  // namespace dsec

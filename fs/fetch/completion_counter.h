@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <optional>
+
+#include "base/error.h"
+
+namespace dsec {
+
+// Gets null if the work succeeded.
+using Completion = std::function<void(const Error*)>;
+
+// Calls `done` when each of several fetches has reported, with the first error among them.
+class CompletionCounter {
+ public:
+  CompletionCounter(size_t count, Completion done) : left_(count), done_(std::move(done)) {}
+
+  void Report(const Error* error) {
+    if (error != nullptr && !failed_.exchange(true)) error_ = *error;
+    if (--left_ == 0) done_(error_ ? &*error_ : nullptr);
+  }
+
+ private:
+  std::atomic<size_t> left_;
+  std::atomic<bool> failed_ = false;
+  std::optional<Error> error_;
+  const Completion done_;
+};
+
+// Runs `start` with a completion, blocks until that is called, and throws its error.
+inline void Await(const std::function<void(Completion)>& start) {
+  const auto finished = std::make_shared<std::promise<std::optional<Error>>>();
+  auto result = finished->get_future();
+  start([finished](const Error* error) {
+    finished->set_value(error != nullptr ? std::optional(*error) : std::nullopt);
+  });
+  if (const std::optional<Error> error = result.get()) throw Error(*error);
+}
+
+}  // namespace dsec

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "layerstore/backends/object_store.h"
+
+namespace dsec {
+
+// Passes every call on to a store, and measures the link to it by the reads that go through.
+class MeteredStore final : public ObjectStore {
+ public:
+  explicit MeteredStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
+
+  struct Link {
+    double latency = 0;    // Seconds to a request's first byte.
+    double bandwidth = 0;  // Bytes a second, over all connections, as fast as we can take them.
+
+    // What could have arrived during one more round trip. Fetching this much on a guess at most
+    // doubles the cost of a miss.
+    uint64_t RoundTripBytes() const { return static_cast<uint64_t>(latency * bandwidth); }
+  };
+
+  Link link() const;
+  uint64_t bytes() const { return bytes_; }
+  uint64_t requests() const { return requests_; }
+  // Those that met an outage or a refusal.
+  uint64_t failures() const { return failures_; }
+
+  // With one that reaches the same store.
+  void Replace(std::shared_ptr<ObjectStore> store);
+
+  std::string Identity() override { return inner()->Identity(); }
+  bool GuardsContent() const override { return inner()->GuardsContent(); }
+  std::string Name() const override { return inner()->Name(); }
+  bool IsLocal() const override { return inner()->IsLocal(); }
+  bool IsWritable() const override { return inner()->IsWritable(); }
+  void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override;
+  std::optional<uint64_t> Size(const std::string& key) override { return inner()->Size(key); }
+  bool Create(const std::string& key, std::string_view bytes) override {
+    return inner()->Create(key, bytes);
+  }
+  void Put(const std::string& key, std::string_view bytes) override { inner()->Put(key, bytes); }
+  void Delete(const std::string& key) override { inner()->Delete(key); }
+  void Scan(const std::string& folder, const ObjectVisitor& visit) override {
+    inner()->Scan(folder, visit);
+  }
+
+ private:
+  std::shared_ptr<ObjectStore> inner() const;
+  void NotePiece(size_t size, std::optional<double> latency);
+
+  std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> requests_ = 0;
+  std::atomic<uint64_t> failures_ = 0;
+
+  mutable std::mutex mutex_;  // Guards all below.
+  std::shared_ptr<ObjectStore> store_;
+  std::optional<double> latency_;
+  int flowing_ = 0;  // Reads that have had their first byte and not their last.
+  Clock::time_point last_piece_;
+  // Recent bytes, and the time that they took. They start as a small sample of 100 MB/s.
+  double sample_bytes_ = 100e3;
+  double sample_seconds_ = 1e-3;
+};
+
+}  // namespace dsec

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "fs/fetch/chunk_index.h"
+#include "fs/fetch/chunk_source.h"
+#include "fs/fetch/wait_history.h"
+#include "fs/layer/layer_files.h"
+#include "layerstore/format/merge.h"
+
+namespace dsec {
+
+class ProfilePlayer;
+
+// One layer as a node holds it, shared by all of its mounts. Safe for concurrent use.
+class Layer {
+ public:
+  // Touches neither disk nor store. `name` is pinned, and `directory` keeps its LayerFiles.
+  Layer(const ReadContext& context, LayerRef name, Path directory);
+  ~Layer();
+
+  // Makes the layer use its profiles. Call it before the layer is shared.
+  void set_player(std::shared_ptr<ProfilePlayer> player) { player_ = std::move(player); }
+  // Null if it does not.
+  ProfilePlayer* player() const { return player_.get(); }
+
+  const LayerRef& name() const { return name_; }
+  const ReadContext& context() const { return context_; }
+  // Where the node keeps the profile that it last saw.
+  Path profile_path() const { return directory_ / (name_.digest()->Hex() + ".profile"); }
+  ChunkSource& source() const { return *source_; }
+  WaitHistory& waits() { return waits_; }
+
+  // Readies the rest of this class, in one round trip at most. Cheap once it has succeeded.
+  void Load();
+  bool loaded() const { return loaded_; }
+
+  const LayerFiles& files() const { return *files_; }
+  const Manifest& manifest() const { return files_->manifest(); }
+  ChunkIndex& index() const { return *index_; }
+
+  // The chunks in these parts of the device, in the order given. Blocks for their pages, and runs
+  // `meanwhile` once it has asked for them.
+  std::vector<IndexedChunk> AwaitChunksIn(const std::vector<ByteRange>& ranges,
+                                          const std::function<void()>& meanwhile = nullptr) const;
+  // Blocks until the node has all of `chunks`, and passes each to `visit`, on any thread.
+  void AwaitContent(std::span<const IndexedChunk> chunks,
+                    const std::function<void(size_t position, const ChunkPtr&)>& visit) const;
+
+ private:
+  const ReadContext context_;
+  const LayerRef name_;
+  const Path directory_;
+  const std::shared_ptr<ChunkSource> source_;
+  std::shared_ptr<ProfilePlayer> player_;
+  WaitHistory waits_;
+
+  std::mutex load_mutex_;  // Guards all below until loaded_ is set.
+  std::optional<Error> load_error_;
+  Clock::time_point load_failed_;
+  std::vector<ChunkFetcher*> failed_stores_;
+  std::shared_ptr<const LayerFiles> files_;
+  std::shared_ptr<ChunkIndex> index_;
+  std::atomic<bool> loaded_ = false;
+};
+
+}  // namespace dsec

@@ -1,0 +1,256 @@
+#include "fs/layer/layer_device.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/process.h"
+#include "fs/client/layer_devices.h"
+#include "fs/layer/profile_player.h"
+#include "fs/log/log.h"
+
+namespace dsec {
+namespace {
+
+// All in plain bytes.
+constexpr uint64_t kLargestReadAround = 32 * kMiB;
+constexpr uint64_t kSmallestReadAhead = 4 * kMiB;
+constexpr uint64_t kLargestReadAhead = 32 * kMiB;
+constexpr double kCheckedPerCore = 450e6;  // A second, with SHA extensions.
+constexpr double kLargestExpansion = 4;
+// Read-ahead that queues longer than this would come after its reader.
+constexpr int kMaxHelping = 8;
+
+// On pages that have been written. If the kernel has to fault one in for a reply just as the worker
+// is killed, it fails the read, and the next worker cannot answer it.
+const char* Zeros() {
+  static const char* const zeros = [] {
+    char* bytes = new char[LayerDevice::kLargestRead];
+    explicit_bzero(bytes, LayerDevice::kLargestRead);
+    mlock(bytes, LayerDevice::kLargestRead);
+    return bytes;
+  }();
+  return zeros;
+}
+
+// The part of the metadata that lies in a range of the flat form. It is a copy, also for the reason
+// above.
+std::string FlatMetadata(std::string_view metadata, uint64_t begin, uint64_t end) {
+  if (begin >= metadata.size()) return {};
+  std::string part(metadata.substr(begin, end - begin));
+  // With no extra device, EROFS looks for file data on the one that it has.
+  constexpr uint64_t kField = erofs::kSuperblockOffset + offsetof(erofs::Superblock, extra_devices);
+  for (uint64_t at = kField; at < kField + sizeof(erofs::Superblock::extra_devices); ++at) {
+    if (at >= begin && at - begin < part.size()) part[at - begin] = 0;
+  }
+  return part;
+}
+
+}  // namespace
+
+struct LayerDevice::PendingRead {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  Reply reply;
+  pid_t asker = 0;
+  std::optional<Clock::time_point> waiting_since;
+  std::vector<IndexedChunk> chunks;
+  std::vector<ChunkPtr> contents;  // Of `chunks`. Each is set by one thread.
+
+  void NoteWaiting(ReadCounters& counters, Layer& layer) {
+    if (waiting_since) return;
+    waiting_since = Clock::now();
+    ++counters.waiting;
+    layer.waits().Begin(std::chrono::system_clock::now());
+  }
+};
+
+LayerDevice::LayerDevice(std::shared_ptr<Layer> layer, Form form, ThreadPool& helpers,
+                         ReadCounters& counters)
+    : layer_(std::move(layer)), form_(form), helpers_(helpers), counters_(counters) {}
+
+uint64_t LayerDevice::size() const {
+  const uint64_t end = layer_->manifest().device_size;
+  return form_ == Form::kFlat ? std::bit_ceil(std::max(end, kLeastLayerDeviceBytes)) : end;
+}
+
+void LayerDevice::Read(uint64_t offset, uint32_t size, Reply reply, pid_t asker) {
+  const auto read =
+      std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply), asker});
+  if (layer_->loaded()) return Continue(read);
+  // After a restart. Loading may have to wait for a store, and this thread serves every layer.
+  layer_->context().background.Run([self = shared_from_this(), read] { self->Continue(read); });
+}
+
+void LayerDevice::Continue(const ReadPtr& read) {
+  try {
+    layer_->Load();
+    read->end = std::max(read->begin, std::min(read->end, size()));
+    auto chunks = layer_->index().Find(read->begin, read->end);
+    if (!chunks) {
+      read->NoteWaiting(counters_, *layer_);
+      layer_->index().Load({{read->begin, read->end - read->begin}},
+                           MayGuess() ? RoundTripBytes() : 0,
+                           [self = shared_from_this(), read](const Error* error) {
+                             error != nullptr ? self->Finish(*read, error) : self->Continue(read);
+                           });
+      return;
+    }
+    read->chunks = std::move(*chunks);
+  } catch (const Error& error) {
+    Finish(*read, &error);
+    return;
+  }
+
+  std::vector<size_t> missing;
+  for (const IndexedChunk& chunk : read->chunks) {
+    read->contents.push_back(layer_->context().cache.Find(chunk.digest, chunk.size));
+    if (!read->contents.back()) missing.push_back(read->contents.size() - 1);
+  }
+  if (missing.empty()) {
+    Finish(*read, nullptr);
+  } else {
+    read->NoteWaiting(counters_, *layer_);
+    const auto countdown = std::make_shared<CompletionCounter>(
+        missing.size(),
+        [self = shared_from_this(), read](const Error* error) { self->Finish(*read, error); });
+    std::vector<ChunkSource::Need> needs;
+    needs.reserve(missing.size());
+    for (const size_t i : missing) {
+      needs.push_back(read->chunks[i].Need(
+          Urgency::kDemand, [read, i, countdown](const ChunkPtr& chunk, const Error* error) {
+            read->contents[i] = chunk;
+            countdown->Report(error);
+          }));
+    }
+    // A chunk that was foreseen says that the foresight works, and it needs no help.
+    const IndexedChunk& last = read->chunks[missing.back()];
+    const auto placement = layer_->source().placement();
+    const bool foreseen = placement && placement->fetcher->IsOnItsWay(last.digest);
+    layer_->source().Get(std::move(needs));
+    if (!foreseen) BestEffort([&] { GuessAround(last); });
+  }
+  BestEffort([&] { ReadAhead(read->begin, read->end); });
+}
+
+void LayerDevice::Finish(PendingRead& read, const Error* error) {
+  ++counters_.reads;
+  if (read.waiting_since) {
+    ++counters_.waits;
+    --counters_.waiting;
+    layer_->waits().End(std::chrono::system_clock::now());
+    counters_.wait_microseconds += static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
+  }
+  if (error != nullptr) {
+    ++counters_.errors;
+    Log(Severity::kError, "read_failed",
+        {{"layer", layer_->name().ToString()}, {"error", error->what()}});
+    layer_->context().failed_reads.Note(
+        layer_->name(), *error, read.asker,
+        [reply = std::move(read.reply), error = *error] { reply({}, &error); });
+    return;
+  }
+
+  std::vector<std::string_view> pieces;
+  std::string metadata;
+  if (form_ == Form::kFlat)
+    metadata = FlatMetadata(layer_->files().metadata(), read.begin, read.end);
+  if (!metadata.empty()) pieces.emplace_back(metadata);
+  uint64_t position = read.begin + metadata.size();
+  std::unique_lock lock(mutex_);
+  touched_.resize(layer_->manifest().chunk_count);
+  for (size_t i = 0; i < read.chunks.size(); ++i) {
+    const IndexedChunk& chunk = read.chunks[i];
+    if (position < chunk.offset) pieces.emplace_back(Zeros(), chunk.offset - position);
+    position = std::max(position, chunk.offset);
+    pieces.push_back(read.contents[i]->view().substr(position - chunk.offset, read.end - position));
+    position += pieces.back().size();
+    layer_->context().cache.NoteServed(chunk.digest, static_cast<uint32_t>(pieces.back().size()));
+    if (touched_[chunk.index]) continue;
+    touched_[chunk.index] = true;
+    counters_.touched_bytes += read.contents[i]->stored_size;
+    if (recording_) recording_->push_back(chunk);
+  }
+  lock.unlock();
+  if (position < read.end) pieces.emplace_back(Zeros(), read.end - position);
+  read.reply(pieces, nullptr);
+}
+
+void LayerDevice::StartRecording() {
+  const std::scoped_lock lock(mutex_);
+  recording_.emplace();
+}
+
+std::vector<IndexedChunk> LayerDevice::Recording() {
+  const std::scoped_lock lock(mutex_);
+  return recording_.value_or(std::vector<IndexedChunk>());
+}
+
+bool LayerDevice::MayGuess() const {
+  return layer_->player() == nullptr || !layer_->player()->IsLeading();
+}
+
+uint64_t LayerDevice::RoundTripBytes() const {
+  const auto placement = layer_->source().placement();
+  if (!placement || placement->stored_bytes == 0) return 0;
+  const double expansion = static_cast<double>(layer_->manifest().unpacked_bytes) /
+                           static_cast<double>(placement->stored_bytes);
+  const MeteredStore::Link link = placement->fetcher->store()->link();
+  // Whatever is fetched must also be checked, which on a near store is the slower of the two.
+  static const double checked_per_second = kCheckedPerCore * std::max(1U, CoreCount() / 2);
+  const double plain_per_second = link.bandwidth * std::min(expansion, kLargestExpansion);
+  return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
+}
+
+void LayerDevice::GuessAround(const IndexedChunk& missed) {
+  if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
+  if (!MayGuess()) return;
+  std::vector<ChunkSource::Need> needs;
+  // A small cache would lose the guesses before their use, and what is in use with them.
+  const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
+  // A guest's fault reads well around itself, so its misses say less about what it needs.
+  const uint64_t unit = RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1);
+  for (const IndexedChunk& chunk : around_.OnMiss(layer_->index(), missed, unit, limit)) {
+    needs.push_back(chunk.Need(Urgency::kGuess));
+  }
+  layer_->source().Get(std::move(needs));
+}
+
+void LayerDevice::ReadAhead(uint64_t begin, uint64_t end) {
+  const auto range = streams_.OnRead(
+      begin, end, std::clamp(4 * RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
+  if (!range || helping_ >= kMaxHelping) return;
+  // In two parts: a reader and the thread that answers it take turns, and leave a core idle each.
+  const uint64_t half = range->size / 2;
+  for (const ByteRange part :
+       {ByteRange{range->offset, half}, {range->offset + half, range->size - half}}) {
+    ++helping_;
+    helpers_.Run([self = shared_from_this(), part] {
+      BestEffort([&] { self->GetReady(part); });
+      --self->helping_;
+    });
+  }
+}
+
+void LayerDevice::GetReady(const ByteRange& range) {
+  NodeCache& cache = layer_->context().cache;
+  const std::vector<IndexedChunk> chunks =
+      layer_->index().FindKnown(range.offset, range.offset + range.size);
+  std::vector<ChunkSource::Need> needs;
+  // From the far end, so that we meet the reader once instead of expanding each chunk beside it.
+  for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
+    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size, NodeCache::Pace::kSpareTime)) {
+      needs.push_back(chunk->Need(Urgency::kGuess));
+    }
+  }
+  if (MayGuess()) layer_->source().Get(std::move(needs));
+}
+
+bool LayerDevice::WasRead(const IndexedChunk& chunk) {
+  const std::scoped_lock lock(mutex_);
+  return chunk.index < touched_.size() && touched_[chunk.index];
+}
+
+}  // namespace dsec

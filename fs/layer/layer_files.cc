@@ -1,0 +1,74 @@
+#include "fs/layer/layer_files.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "layerstore/format/sha256.h"
+#include "layerstore/read/layer_objects.h"
+
+namespace dsec {
+
+LayerFiles::LayerFiles(const Path& directory, const LayerRef& layer, const StoreList& stores,
+                       const std::function<void()>& meanwhile)
+    : manifest_path_(directory / (layer.digest()->Hex() + ".manifest")),
+      metadata_path_(directory / (layer.digest()->Hex() + ".erofs")) {
+  if (!BestEffort([&] { LoadLocal(*layer.digest()); })) Download(layer, stores, meanwhile);
+  // Checking has touched every page, and a node with a thousand layers needs few of them again.
+  madvise(const_cast<char*>(metadata_->bytes().data()), metadata_->bytes().size(), MADV_DONTNEED);
+  image_.emplace(metadata_->bytes());
+}
+
+LayerFiles::~LayerFiles() { utimensat(AT_FDCWD, manifest_path_.c_str(), nullptr, 0); }
+
+bool LayerFiles::IsIn(const Path& directory, const Digest& layer) {
+  return access((directory / (layer.Hex() + ".manifest")).c_str(), F_OK) == 0;
+}
+
+void LayerFiles::LoadLocal(const Digest& layer) {
+  const std::string object = ReadFile(manifest_path_);
+  if (Sha256(object) != layer) Fail(ErrorKind::kDamaged, "the manifest does not match its digest");
+  manifest_ = Manifest::Decode(object);
+  CheckMetadata(manifest_, Sha256(metadata_.emplace(metadata_path_).bytes()));
+}
+
+void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
+                          const std::function<void()>& meanwhile) {
+  const Digest& digest = *layer.digest();
+  MakeDirectories(metadata_path_.parent_path(), 0700);
+  // One process serves a root, and it loads a layer once at a time, so a fixed name is safe. It
+  // also leaves no more than one file behind a kill.
+  const Path partial = Path(metadata_path_) += ".partial";
+  const Cleanup remove([&] { unlink(partial.c_str()); });
+  const auto stream = [&](ObjectStore& store, const ReadOptions& options) {
+    const Fd file = Open(partial, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    return StreamMetadata(store, digest, options, [&](std::string_view piece) {
+      WriteAll(file.get(), piece, metadata_path_.native());
+    });
+  };
+
+  Digest streamed;
+  const std::function<void()> tasks[] = {
+      [&] {
+        FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
+          manifest_ = ReadManifest(store, digest, options);
+        });
+      },
+      [&] { BestEffort([&] { streamed = stream(*stores.front(), {}); }); }, meanwhile};
+  ParallelFor(std::size(tasks), std::size(tasks), [&](size_t i) { tasks[i](); });
+  // The attempt above could not know the hash. These can, and so can tell when to try elsewhere.
+  if (streamed != manifest_.metadata) {
+    FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
+      CheckMetadata(manifest_, stream(store, options));
+    });
+  }
+  Check(rename(partial.c_str(), metadata_path_.c_str()), "cannot write {}",
+        metadata_path_.native());
+  ReplaceFile(manifest_path_, manifest_.Encode());
+  metadata_.emplace(metadata_path_);
+}
+
+}  // namespace dsec

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "base/files.h"
+#include "layerstore/backends/store_list.h"
+#include "layerstore/format/erofs_reader.h"
+#include "layerstore/format/manifest.h"
+
+namespace dsec {
+
+// A node's own copy of a layer's manifest and metadata, checked against the layer's digest.
+class LayerFiles {
+ public:
+  // Uses the copy in `directory` if it is whole. Otherwise it fetches both objects at once, and
+  // runs `meanwhile` beside them, so that a caller's own objects share that round trip.
+  LayerFiles(const Path& directory, const LayerRef& layer, const StoreList& stores,
+             const std::function<void()>& meanwhile);
+  // Leaves the time of the last use on the copy.
+  ~LayerFiles();
+
+  static bool IsIn(const Path& directory, const Digest& layer);
+
+  const Manifest& manifest() const { return manifest_; }
+  const ErofsReader& image() const { return *image_; }
+  std::string_view metadata() const { return metadata_->bytes(); }
+  const Path& metadata_path() const { return metadata_path_; }
+
+ private:
+  void LoadLocal(const Digest& layer);
+  void Download(const LayerRef& layer, const StoreList& stores,
+                const std::function<void()>& meanwhile);
+
+  const Path manifest_path_;
+  const Path metadata_path_;
+  Manifest manifest_;
+  std::optional<MappedFile> metadata_;
+  std::optional<ErofsReader> image_;
+};
+
+}  // namespace dsec

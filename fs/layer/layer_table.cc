@@ -1,0 +1,102 @@
+#include "fs/layer/layer_table.h"
+
+#include <unistd.h>
+
+#include <bit>
+
+#include "base/process.h"
+#include "fs/layer/profile_player.h"
+#include "layerstore/format/keys.h"
+
+namespace dsec {
+namespace {
+
+// Holds what a few cold starts have fetched and not yet read. The rest is expanded twice.
+constexpr uint64_t kMemoryCacheSize = 128 * kMiB;
+// Each layer whose store is failing takes one of these.
+constexpr size_t kMaxBackgroundThreads = 1024;
+
+}  // namespace
+
+LayerTable::LayerTable(Options options)
+    : options_(std::move(options)),
+      cache_(options_.cache_directory, options_.cache_size, kMemoryCacheSize),
+      stores_(options_.open_store, cache_),
+      helpers_(CoreCount()),
+      background_(kMaxBackgroundThreads) {}
+
+LayerTable::~LayerTable() {
+  // The pools and the fetchers give each other work. After the stop, fetchers give no more.
+  stop_.request_stop();
+  for (ChunkFetcher* fetcher : stores_.All()) fetcher->Stop();
+  background_.AwaitIdle();
+  helpers_.AwaitIdle();
+  for (ChunkFetcher* fetcher : stores_.All()) fetcher->Stop();
+  failed_reads_.AwaitIdle();
+}
+
+std::vector<ChunkFetcher*> LayerTable::RescuedCopy(const Digest& digest) {
+  const Path manifest = options_.rescued / keys::Manifest(digest);
+  if (options_.rescued.empty() || access(manifest.c_str(), F_OK) != 0) return {};
+  return stores_.Open({options_.rescued});
+}
+
+std::shared_ptr<Layer> LayerTable::Find(const Digest& layer) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = layers_.find(layer);
+  return found != layers_.end() ? found->second.lock() : nullptr;
+}
+
+std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
+                                        const std::vector<ChunkFetcher*>& stores) {
+  const std::vector<ChunkFetcher*> rescued = RescuedCopy(*name.digest());
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
+  if (!layer) {
+    const ReadContext context{cache_,        background_, options_.read_deadline, stop_.get_token(),
+                              failed_reads_, &stores_};
+    layers_[*name.digest()] = layer =
+        std::make_shared<Layer>(context, name, options_.layer_directory);
+    if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));
+    // Sweeping only when the table doubles keeps the cost for each layer constant.
+    if (std::has_single_bit(layers_.size())) {
+      std::erase_if(layers_, [](const auto& entry) { return entry.second.expired(); });
+    }
+  }
+  layer->source().UseStores(stores);
+  layer->source().AddStores(rescued);
+  return layer;
+}
+
+std::shared_ptr<LayerDevice> LayerTable::NewDevice(std::shared_ptr<Layer> layer,
+                                                   LayerDevice::Form form) {
+  return std::make_shared<LayerDevice>(std::move(layer), form, helpers_, counters_);
+}
+
+void LayerTable::IfUnused(const Digest& layer, const std::function<void()>& action) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = layers_.find(layer);
+  if (found == layers_.end() || found->second.expired()) action();
+}
+
+std::map<std::string, uint64_t> LayerTable::Counters() {
+  std::map<std::string, uint64_t> counters = {{"cache_bytes", cache_.disk().size()},
+                                              {"cache_capacity", cache_.disk().capacity()},
+                                              {"reads", counters_.reads},
+                                              {"read_errors", counters_.errors},
+                                              {"waits", counters_.waits},
+                                              {"waiting", counters_.waiting},
+                                              {"wait_microseconds", counters_.wait_microseconds},
+                                              {"touched_bytes", counters_.touched_bytes},
+                                              {"fetched_bytes", 0},
+                                              {"requests", 0},
+                                              {"failed_requests", 0}};
+  for (const ChunkFetcher* fetcher : stores_.All()) {
+    counters["fetched_bytes"] += fetcher->store()->bytes();
+    counters["requests"] += fetcher->store()->requests();
+    counters["failed_requests"] += fetcher->store()->failures();
+  }
+  return counters;
+}
+
+}  // namespace dsec

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE lease_table.h mount_table.h tree_table.h
+  USES fs/fuse)

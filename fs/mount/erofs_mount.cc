@@ -1,0 +1,124 @@
+#include "fs/mount/erofs_mount.h"
+
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "fs/layer/child_process.h"
+
+namespace dsec {
+namespace {
+
+constexpr unsigned long kFlags = MS_RDONLY | MS_NODEV | MS_NOSUID;
+
+// What O_DIRECT reads must be a multiple of, as on most disks.
+constexpr uint32_t kSectorSize = 512;
+// A loop device reads megabytes ahead by default, and all of that would have to be fetched.
+constexpr unsigned long kReadAheadSectors = 128 * kKiB / kSectorSize;
+
+struct Job {
+  const char* metadata;
+  const char* device_directory;
+  const char* device_name;
+  const char* target;
+  bool through_loops;
+  bool failed_at_loop = false;
+  int error = EINTR;
+};
+
+using LoopName = char[32];
+
+// The descriptors stay open until the process ends, and after that the mount holds the device.
+bool AttachLoop(const char* path, bool direct, LoopName& name) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC | (direct ? O_DIRECT : 0));
+  const int control = file < 0 ? -1 : open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+  if (control < 0) return false;
+  loop_config config{.fd = static_cast<uint32_t>(file), .block_size = kSectorSize};
+  // Direct reads do not wait for each other.
+  config.info.lo_flags =
+      LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0);
+  // Someone else may take the free device first, or remove it.
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    const int number = ioctl(control, LOOP_CTL_GET_FREE);
+    std::snprintf(name, sizeof name, "/dev/loop%d", number);
+    const int loop = number < 0 ? -1 : open(name, O_RDONLY | O_CLOEXEC);
+    if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
+      if (!direct) ioctl(loop, BLKRASET, kReadAheadSectors);
+      return true;
+    }
+    if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
+  }
+  return false;
+}
+
+// Returns the errno, or 0.
+int TryMount(Job& job) {
+  // The root's path may have a comma, which would end the option.
+  const int directory = open(job.device_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return errno;
+  char device[64];
+  std::snprintf(device, sizeof device, "/proc/self/fd/%d/%s", directory, job.device_name);
+  LoopName metadata_loop;
+  LoopName device_loop;
+  job.failed_at_loop = job.through_loops && !(AttachLoop(job.metadata, false, metadata_loop) &&
+                                              AttachLoop(device, true, device_loop));
+  if (job.failed_at_loop) return errno;
+  char options[128];
+  std::snprintf(options, sizeof options, "device=%s", job.through_loops ? device_loop : device);
+  const char* source = job.through_loops ? metadata_loop : job.metadata;
+  return mount(source, job.target, "erofs", kFlags, options) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
+                       const std::string& driver) {
+  const Path directory = device.parent_path();
+  const Path name = device.filename();
+  const auto attempt = [&](bool through_loops) {
+    Job job{metadata.c_str(), directory.c_str(), name.c_str(), target.c_str(), through_loops};
+    RunInChildProcess([&job] { job.error = TryMount(job); });
+    return job;
+  };
+  // Loop devices come first, since EROFS refuses O_DIRECT on a mount straight from files.
+  Job job = attempt(true);
+  if (job.failed_at_loop && driver != "loop") {
+    if (const Job from_files = attempt(false); from_files.error != ENOTBLK) job = from_files;
+  }
+  if (job.error == 0) return job.through_loops ? "loop" : "file";
+
+  if (job.failed_at_loop) {
+    Fail("{}; run `modprobe loop`", SystemError(job.error, "cannot set up a loop device").what());
+  }
+  if (job.error == ENODEV) {
+    Fail(
+        "this kernel has no EROFS; run `modprobe erofs` (on Ubuntu, from linux-modules-extra), or "
+        "mount with driver=fuse");
+  }
+  Fail("{}; `dmesg` has the kernel's reason", SystemError(job.error, "cannot mount EROFS").what());
+}
+
+void MountFlatFile(const Path& file, const Path& target) {
+  WriteFile(target, "", 0400);
+  int error = EINTR;
+  RunInChildProcess([&] {
+    error = mount(file.c_str(), target.c_str(), nullptr, MS_BIND, nullptr) == 0 ? 0 : errno;
+  });
+  if (error != 0) throw SystemError(error, "cannot mount the flat file");
+}
+
+void UnmountLayer(const Path& target) {
+  const auto unmount = [&target] {
+    umount2(target.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+    std::remove(target.c_str());  // This also unmounts it from namespaces that copied ours.
+  };
+  if (!BestEffort([&] { RunInChildProcess(unmount); })) unmount();
+}
+
+}  // namespace dsec

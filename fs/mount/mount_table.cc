@@ -1,0 +1,159 @@
+#include "fs/mount/mount_table.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "fs/log/log.h"
+#include "fs/mount/erofs_mount.h"
+
+namespace dsec {
+namespace {
+
+constexpr ObjectType kRecordType{"mr", "record of a mount"};
+// A type of its own, since a worker that knows no flat files would serve zeros for their metadata.
+constexpr ObjectType kFlatRecordType{"fl", "record of a flat file"};
+// A new worker does not know how long its predecessor meant to keep an idle mount.
+constexpr Duration kLingerAfterRestart = std::chrono::seconds(30);
+
+// Temporary keys make a new address every hour.
+constexpr size_t kMaxRecordedStores = 16;
+
+// Random, so that no number is ever used twice and no counter has to outlive the worker.
+uint64_t NewInodeNumber() { return std::stoull(RandomHex(7), nullptr, 16) + 2; }
+
+// An earlier user's store may be the only one that has the layer, so the next worker needs it too.
+// Returns whether `stores` changed.
+bool PutFirst(std::vector<std::string> first, std::vector<std::string>& stores) {
+  for (const std::string& store : stores) {
+    if (std::ranges::count(first, store) == 0 && first.size() < kMaxRecordedStores)
+      first.push_back(store);
+  }
+  return std::exchange(stores, first) != first;
+}
+
+}  // namespace
+
+MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
+    : root_(std::move(root)), layers_(layers), fuse_(fuse) {
+  for (const std::string& name : ListDirectory(root_.mounts())) {
+    const uint64_t id = ParseCount(name, 2, UINT64_MAX);
+    const std::optional<std::string> record = ReadFileIfExists(root_.mount_records() / name);
+    if (!record) {
+      // The last worker ended while it was mounting or unmounting this one. That may wait for
+      // reads, which are not being served yet.
+      layers_.background().Run([this, id] { Unmount(id); });
+      continue;
+    }
+    const ObjectType type = HasTag(kFlatRecordType, *record) ? kFlatRecordType : kRecordType;
+    const auto request = DecodeFields<Request>(Unseal(type, *record), type.name);
+    entries_[id] = {request, NewDevice(request, layers_.Open(request.name, request.stores)), 0,
+                    Clock::now() + kLingerAfterRestart};
+    fuse_.Add(id, entries_[id].device);
+  }
+}
+
+MountTable::Use MountTable::Acquire(const Request& request, const std::shared_ptr<Layer>& layer,
+                                    Duration linger) {
+  const std::scoped_lock lock(mutex_);
+  const auto record = [&](uint64_t id, const Request& recorded) {
+    ReplaceFile(root_.mount_records() / std::to_string(id),
+                Seal(recorded.flat() ? kFlatRecordType : kRecordType, EncodeFields(recorded)),
+                0600);
+  };
+  for (auto& [id, entry] : entries_) {
+    if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
+        (request.flat() || request.driver == "loop" ? request.driver == entry.request.driver
+                                                    : !entry.request.flat())) {
+      if (PutFirst(request.stores, entry.request.stores)) record(id, entry.request);
+      return UseOf(id, linger);
+    }
+  }
+
+  const uint64_t id = NewInodeNumber();
+  const Path target = root_.mounts() / std::to_string(id);
+  Entry entry{request, NewDevice(request, layer)};
+  Cleanup undo([&] { Unmount(id); });
+  fuse_.Add(id, entry.device);
+  try {
+    const Path device = root_.devices() / std::to_string(id);
+    if (request.flat()) {
+      MountFlatFile(device, target);
+    } else {
+      MakeDirectories(target);
+      entry.request.driver =
+          MountErofs(layer->files().metadata_path(), device, target, request.driver);
+    }
+  } catch (const Error& error) {
+    throw error.Within(request.name.Label());
+  }
+  record(id, entry.request);
+  undo.Cancel();
+  Log(Severity::kInfo, "layer_mounted",
+      {{"layer", request.name.ToString()}, {"driver", entry.request.driver}});
+  entries_[id] = std::move(entry);
+  return UseOf(id, linger);
+}
+
+MountTable::Use MountTable::Reacquire(uint64_t id, Duration linger) {
+  const std::scoped_lock lock(mutex_);
+  if (!entries_.contains(id)) Fail("the layer's mount {} is gone", id);
+  entries_[id].keep_until = {};  // It was not idle after all, so its users decide.
+  return UseOf(id, linger);
+}
+
+std::shared_ptr<LayerDevice> MountTable::NewDevice(const Request& request,
+                                                   std::shared_ptr<Layer> layer) {
+  return layers_.NewDevice(std::move(layer),
+                           request.flat() ? LayerDevice::Form::kFlat : LayerDevice::Form::kData);
+}
+
+MountTable::Use MountTable::UseOf(uint64_t id, Duration linger) {
+  Entry& entry = entries_.at(id);
+  ++entry.users;
+  return {id, root_.mounts() / std::to_string(id), entry.device, Cleanup([this, &entry, linger] {
+            const std::scoped_lock lock(mutex_);
+            --entry.users;
+            if (entry.request.shared)
+              entry.keep_until = std::max(entry.keep_until, Clock::now() + linger);
+          })};
+}
+
+void MountTable::ReleaseIdle(bool now) {
+  std::vector<std::pair<uint64_t, Entry>> idle;
+  std::unique_lock lock(mutex_);
+  const Clock::time_point time = Clock::now();
+  std::erase_if(entries_, [&](const auto& item) {
+    if (item.second.users > 0 || (!now && item.second.keep_until > time)) return false;
+    idle.emplace_back(item);
+    return true;
+  });
+  lock.unlock();
+  // Dropping a layer's pages takes a while, and others must be able to mount meanwhile.
+  for (const auto& [id, entry] : idle) {
+    Unmount(id);
+    Log(Severity::kInfo, "layer_released", {{"layer", entry.request.name.ToString()}});
+  }
+}
+
+void MountTable::Unmount(uint64_t id) {
+  const Path target = root_.mounts() / std::to_string(id);
+  unlink((root_.mount_records() / target.filename()).c_str());
+  UnmountLayer(target);
+  fuse_.Remove(id);
+}
+
+std::vector<protocol::Status::Layer> MountTable::List() const {
+  std::vector<protocol::Status::Layer> layers;
+  const std::scoped_lock lock(mutex_);
+  layers.reserve(entries_.size());
+  for (const auto& [id, entry] : entries_) {
+    layers.push_back({entry.request.name, entry.request.driver, root_.mounts() / std::to_string(id),
+                      entry.users});
+  }
+  std::ranges::sort(layers, {}, [](const auto& layer) { return layer.name.ToString(); });
+  return layers;
+}
+
+}  // namespace dsec

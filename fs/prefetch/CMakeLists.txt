@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE prefetch.h profile_recorder.h
+  USES fs/layer)

@@ -1,0 +1,107 @@
+// The node's end of protocol.h. It trusts nothing that an agent sends.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "base/error.h"
+#include "launcher/agent/channel.h"
+#include "launcher/agent/protocol.h"
+
+namespace dsec::agent {
+
+class ClientPoller;
+
+// Safe for concurrent use. Callbacks run on the switchboard's thread, and must not block.
+class Client {
+ public:
+  Client(ClientPoller& poller, Fd stream);
+  ~Client();
+
+  // `then` gets a problem if the agent has gone, possibly at once and on this thread.
+  template <typename Message>
+  void Ask(const Message& message, std::function<void(Response)> then) {
+    Post(Header(Message::kType) + EncodeFields(message), std::move(then));
+  }
+
+  // With no reply, and so no error.
+  template <typename Message>
+  void Tell(const Message& message) {
+    Ask(message, nullptr);
+  }
+
+  // Calls `while_waiting` every second, which may throw to give up.
+  template <typename Message>
+  typename Message::Reply Call(const Message& message,
+                               const std::function<void()>& while_waiting = nullptr) {
+    const auto promise = std::make_shared<std::promise<Response>>();
+    std::future<Response> future = promise->get_future();
+    Ask(message, [promise](Response response) { promise->set_value(std::move(response)); });
+    return Decode<Message>(AwaitResponse(future, while_waiting));
+  }
+
+  // Throws the response's problem.
+  template <typename Message>
+  static typename Message::Reply Decode(const Response& response) {
+    if (response.problem) throw ToError(*response.problem);
+    return DecodeFields<typename Message::Reply>(response.reply, "agent's reply");
+  }
+  static Error ToError(const Problem& problem);
+
+  // For a job that is not a command.
+  uint64_t NewTaskId();
+
+  // Called once with the reason when the agent goes, or at once if it has.
+  void OnLost(std::function<void(const std::string&)> then);
+  bool lost();
+  // Fails all that waits, now and later, with `reason`.
+  void Close(const std::string& reason);
+
+ private:
+  friend class ClientPoller;
+
+  static Response AwaitResponse(std::future<Response>& future,
+                                const std::function<void()>& while_waiting);
+  void Post(std::string message, std::function<void(Response)> then);
+  void Flush();
+  void Advance();
+
+  ClientPoller& poller_;
+  uint64_t number_ = 0;
+
+  std::mutex mutex_;  // Guards all below.
+  std::optional<Channel> channel_;
+  bool watching_writes_ = false;
+  uint64_t last_id_ = 0;
+  std::map<uint64_t, std::function<void(Response)>> waiting_;
+  std::function<void(const std::string&)> on_lost_;
+  std::string why_lost_;
+};
+
+// One thread that listens to all agents. It must outlive its links.
+class ClientPoller {
+ public:
+  ClientPoller();
+  ~ClientPoller();
+
+  std::shared_ptr<Client> Connect(Fd stream);
+
+ private:
+  friend class Client;
+
+  void Watch(int operation, int fd, uint64_t number, bool writes) const;
+  void Run();
+
+  Fd epoll_;
+  Fd stop_;
+  std::mutex mutex_;  // Guards the two below.
+  uint64_t last_number_ = 0;
+  std::map<uint64_t, std::weak_ptr<Client>> links_;
+  std::thread thread_;
+};
+
+}  // namespace dsec::agent

@@ -1,0 +1,190 @@
+#include "launcher/backends/container/container.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/statfs.h>
+#include "base/files.h"
+#include "base/text.h"
+#include "launcher/agent/task.h"
+#include "launcher/container/agent_init.h"
+#include "launcher/container/file_tree.h"
+#include "launcher/container/protocol.h"
+
+namespace dsec {
+namespace {
+
+// A process that waits for a layer's read cannot die before that read's deadline.
+constexpr int kKillPatienceMilliseconds = 90000;
+constexpr Duration kNameFilesPatience = std::chrono::seconds(10);
+constexpr size_t kMostHostsBytes = 4 * kMiB;
+constexpr std::string_view kMarkOfPolicy = "\t# allowlist";
+
+struct Record {
+  static constexpr ObjectType kType{"ce", "record of a container"};
+  CgroupPaths cgroup;
+  std::string unused;
+  static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.unused); }
+};
+
+// The sandbox's /etc/hosts without the lines of an earlier policy, if it can be read.
+std::optional<std::string> ReadOwnHosts(const std::shared_ptr<agent::Client>& link,
+                                        const std::function<void()>& while_waiting) {
+  agent::RunningTask read(link,
+                          {.task = agent::kReadFile,
+                           .target = "/etc/hosts",
+                           .timeout_milliseconds = kNameFilesPatience.count()},
+                          while_waiting);
+  std::string text;
+  for (std::string piece; !(piece = read.Read()).empty(); text += piece) {
+    if (text.size() + piece.size() > kMostHostsBytes) return {};
+  }
+  if (read.Finish()) return {};
+  if (text.ends_with('\n')) text.pop_back();
+  std::string own;
+  for (const std::string_view line : Split(text, '\n')) {
+    if (!line.ends_with(kMarkOfPolicy)) own.append(line).push_back('\n');
+  }
+  return own;
+}
+
+}  // namespace
+
+Container::Container(Path directory, const CgroupPaths& cgroup, Spawner& spawner,
+                     const Limits& limits)
+    : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
+  Spawner::Spawned spawned = spawner.Spawn();
+  bare_ = std::move(spawned.bare);
+  pid_ = spawned.pid;
+  bare_.AwaitReady();
+  pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
+  MakeDirectories(directory_, 0700);
+  WriteFile(directory_ / "record", EncodeSealed(Record{cgroup}));
+  listener_ = ListenAt(directory_ / "socket");
+  cgroup_.emplace(cgroup).Make(kFirstHostId);
+  cgroup_->SetLimits(limits, CpuClass::kBestEffort);
+}
+
+Container::Container(Path directory, agent::ClientPoller& poller)
+    : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
+  // After a power cut the record may be anything, and there is no cgroup left.
+  BestEffort(
+      [this] { cgroup_.emplace(DecodeSealed<Record>(ReadFile(directory_ / "record")).cgroup); });
+  Fd connection = ConnectTo(directory_ / "socket");
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool alive = connection && cgroup_ &&
+                     getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+                     peer.gid == kFirstHostId &&
+                     BestEffort([&] { bare_.process = OpenPidFd(pid_ = peer.pid); });
+  if (alive) pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
+  link_ = poller.Connect(alive ? std::move(connection) : MakeSocketPair().first);
+  if (!alive) link_->Close("the sandbox ended while no server was running");
+}
+
+Container::~Container() {
+  BestEffort([this] { Kill(); });
+}
+
+bool Container::ended() const {
+  pollfd process{bare_.process.get(), POLLIN};
+  return !bare_.process || poll(&process, 1, 0) != 0;
+}
+
+void Container::Start(const std::function<void(const Path&)>& attach_root,
+                      const SystemSettings& settings, const Limits& limits, CpuClass cpu_class,
+                      agent::ClientPoller& poller) {
+  bare_.AttachRoot(attach_root, cgroup_->paths().View());
+  PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), settings.Named(),
+               cpu_class);
+
+  // While init mounts.
+  listener_.Reset();
+  bare_.user_namespace.Reset();
+  cgroup_->SetLimits(limits, cpu_class);
+  if (cpu_class == CpuClass::kLatency) {
+    // Nothing else then runs on the other thread of its core. Many kernels and machines lack it.
+    prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, pid_, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0);
+  }
+  bare_.AwaitReady();
+  bare_.staging_namespace.Reset();
+  link_ = poller.Connect(std::move(bare_.control));
+}
+
+Fd Container::OpenRoot() const {
+  Fd root(open(fmt::format("/proc/{}/root", pid_).c_str(), O_PATH | O_CLOEXEC));
+  // Only while it lives is that pid its own.
+  if (!root || ended()) Fail("its container has ended");
+  return root;
+}
+
+NetworkFiles Container::ReadNetworkFiles() const {
+  NetworkFiles files;
+  for (const auto& usual : SystemSettings().Files()) {
+    // It may have made anything of its /etc.
+    BestEffort([&] {
+      const open_how how{.flags = O_PATH | O_CLOEXEC,
+                         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+      const Fd found(static_cast<int>(syscall(SYS_openat2, OpenRoot().get(),
+                                              ("/etc/" + usual.first).c_str(), &how, sizeof how)));
+      struct statfs filesystem{};
+      if (fstatfs(found.get(), &filesystem) != 0 || filesystem.f_type != TMPFS_MAGIC ||
+          !is_regular_file(PathOfFd(found.get()))) {
+        return;
+      }
+      std::string content = ReadFile(PathOfFd(found.get()), kMostHostsBytes);
+      files[usual.first] = std::move(content);
+    });
+  }
+  return files;
+}
+
+NameFiles Container::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
+  NameFiles names = networks.Apply(
+      {bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
+  ExpectNetwork(policy);
+  return names;
+}
+
+void Container::CheckNetwork() const {
+  // In this order, since the network also ends with the container.
+  if (needs_network_ && !cgroup_->HasNetwork() && needs_network_)
+    Fail("the process that carried the sandbox's network, slirp4netns, has ended");
+}
+
+void Container::Kill() {
+  needs_network_ = false;
+  if (link_) link_->Close("the sandbox was removed");
+  bare_.staging_namespace.Reset();
+  const Fd process = std::move(bare_.process);
+  // When pid 1 dies, the kernel kills the rest of its namespace.
+  if (!process || syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) != 0) return;
+  pollfd ended{process.get(), POLLIN};
+  TEMP_FAILURE_RETRY(poll(&ended, 1, kKillPatienceMilliseconds));
+}
+
+void PlaceNameFiles(const std::shared_ptr<agent::Client>& link, const SystemSettings& settings,
+                    const NameFiles& names, const std::function<void()>& while_waiting) {
+  NetworkFiles files = settings.Files();
+  if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
+  std::string hosts = ReadOwnHosts(link, while_waiting).value_or(files["hosts"]);
+  for (const std::string_view line : Split(names.hosts, '\n')) {
+    if (!line.empty()) hosts += fmt::format("{}{}\n", line, kMarkOfPolicy);
+  }
+  agent::RunningTask write(link,
+                           {.task = agent::kPlaceFiles,
+                            .files = {{.path = "/etc/hosts", .data = std::move(hosts)},
+                                      {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
+                            .timeout_milliseconds = kNameFilesPatience.count()},
+                           while_waiting);
+  write.Finish();
+}
+
+}  // namespace dsec

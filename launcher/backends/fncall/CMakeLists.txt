@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE backend.h
+  USES launcher/backends)

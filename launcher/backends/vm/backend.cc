@@ -1,0 +1,100 @@
+#include "launcher/backends/vm/backend.h"
+
+#include <future>
+
+#include "base/files.h"
+#include "base/mount.h"
+#include "base/text.h"
+#include "launcher/backends/vm/machine.h"
+
+namespace dsec {
+namespace {
+
+std::optional<BootFiles> FindOwnKernel(const VmHost& host, const PinnedEnvironment& environment,
+                                       const Path& mount_point) {
+  MountOptions options = host.layers.usual();
+  options.environment = environment.names;
+  options.user = "the search for a VM's kernel";
+  options.read_only = true;
+  EnvironmentMount mount(options);
+  // On a thread whose mounts nobody else sees.
+  return std::async(std::launch::async,
+                    [&] {
+                      EnterPrivateMountNamespace();
+                      mount.AttachAt(mount_point);
+                      const Mount attached(mount_point);
+                      return OwnBootFiles(host.boot_files, Open(mount_point, O_PATH).get(),
+                                          environment.names);
+                    })
+      .get();
+}
+
+VmMachine::Identity ReadIdentity(const std::string& record) {
+  using Identity = VmMachine::Identity;
+  return DecodeFields<Identity>(AfterHeader(Identity::kType, FromHex(record).value_or("")),
+                                Identity::kType.name);
+}
+
+}  // namespace
+
+VmBackends::VmBackends(VmHost host, const Path& directory)
+    : host_(std::move(host)),
+      directory_(directory / "vms"),
+      templates_(host_, directory / "templates") {
+  MakeDirectories(directory_, 0700);
+}
+
+bool VmBackends::kvm() {
+  const std::scoped_lock lock(mutex_);
+  if (!kvm_) kvm_ = UsesKvm(host_);
+  return *kvm_;
+}
+
+bool VmBackends::Kind::is_installed() const {
+  return BestEffort([] { Qemu::Identity(); });
+}
+
+std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
+  const VmHost& host = all_.host_;
+  Qemu::Identity();  // If it is missing, no kernel should be fetched first.
+  Hardware hardware{.kvm = all_.kvm(), .has_agent = !spec.disk_image};
+  std::optional<BootFiles> boot;
+  if (hardware.has_agent) {
+    if (whole_system_) boot = FindOwnKernel(host, spec.environment, all_.directory_);
+    if (!boot) boot = NodesBootFiles(host.boot_files);
+    hardware.dax = host.options.dax && boot->has_pmem;
+    hardware.reclaims = host.options.reclaims;
+  }
+  auto machine = std::make_unique<VmMachine>(
+      host, all_.directory_,
+      VmMachine::Identity{RandomHex(8), hardware, spec.system.Named().hostname}, spec);
+  machine->Start(boot, host.options.templates ? &all_.templates_ : nullptr, whole_system_);
+  return machine;
+}
+
+std::unique_ptr<Machine> VmBackends::Kind::Adopt(const std::string& record,
+                                                 const MachineSpec& spec) {
+  const VmMachine::Identity identity = ReadIdentity(record);
+  if (all_.adopted_) all_.adopted_->insert(identity.name);
+  auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
+  machine->Adopt();
+  return machine;
+}
+
+std::unique_ptr<Machine> VmBackends::Kind::Import(const std::string& record, const Path& directory,
+                                                  const MachineSpec& spec) {
+  VmMachine::Identity identity = ReadIdentity(record);
+  identity.name = RandomHex(8);
+  if (identity.hardware.kvm && !all_.kvm()) Fail("the VM ran on KVM, which this node lacks");
+  auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
+  machine->Import(directory);
+  return machine;
+}
+
+void VmBackends::Kind::RemoveAbandoned() {
+  if (const auto adopted = std::exchange(all_.adopted_, {})) {
+    all_.host_.containers.RemoveAllBut(all_.directory_, *adopted);
+  }
+}
+
+}  // namespace dsec

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE boot_files.h
+  USES builder/tar launcher/backends/vm/boot/records)

@@ -1,0 +1,93 @@
+#include "launcher/backends/vm/boot/boot_files.h"
+
+#include <functional>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "launcher/backends/vm/boot/boot_cache.h"
+#include "launcher/backends/vm/boot/kernel_image.h"
+#include "launcher/backends/vm/boot/kernel_package.h"
+#include "layerstore/format/sha256.h"
+
+namespace dsec {
+namespace {
+
+constexpr const char* kCloudKernel = "linux-image-cloud-amd64";
+
+// The caller holds the lock for making the node's kernel.
+std::string PrepareNodesKernel(const BootCache& cache, const std::string& source) {
+  const Path unpacking = cache.directory() / "unpacking";
+  MakeDirectories(unpacking, 0700);
+  // What a killed process left. Its children may still be writing there.
+  BestEffort([&] { EmptyDirectory(unpacking); });
+  const TemporaryDirectory scratch(unpacking);
+  Kernel kernel = ReadPackagedKernel(source, scratch.path());
+  if (std::optional<std::string> elf = BootableElfOf(kernel.image)) kernel.image = std::move(*elf);
+  std::string release = kernel.release;
+  cache.Save(kNodesKernel, std::move(kernel));
+  return release;
+}
+
+// Calls `make` unless `find` finds the files, and only once among callers that come together.
+BootFiles FindOrMake(const BootCache& cache, const std::string& name,
+                     const std::function<std::optional<BootFiles>()>& find,
+                     const std::function<void()>& make) {
+  if (std::optional<BootFiles> files = find()) return *files;
+  const Cleanup lock = cache.LockForMaking(name);
+  if (std::optional<BootFiles> files = find()) return *files;
+  make();
+  if (std::optional<BootFiles> files = find()) return *files;
+  Fail("{} lost a kernel that was just saved there", cache.directory().native());
+}
+
+}  // namespace
+
+std::string PrepareGuestKernel(const Path& directory, const std::optional<std::string>& source) {
+  const BootCache cache(directory);
+  const Cleanup lock = cache.LockForMaking(kNodesKernel);
+  return PrepareNodesKernel(cache, source.value_or(kCloudKernel));
+}
+
+BootFiles NodesBootFiles(const BootFileOptions& options) {
+  const BootCache cache(options.directory);
+  const MappedFile agent(options.agent_program);
+  const auto find = [&] {
+    try {
+      return cache.Find(kNodesKernel, agent.bytes());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kDamaged) throw;
+      // Not mended here, since the user may have chosen another kernel than the default.
+      Fail(ErrorKind::kDamaged, "{}; run: dsec prepare-vm", error.what());
+    }
+  };
+  return FindOrMake(cache, kNodesKernel, find, [&] { PrepareNodesKernel(cache, kCloudKernel); });
+}
+
+std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
+                                      const std::string& tree_id) {
+  const BootCache cache(options.directory);
+  const MappedFile agent(options.agent_program);
+  const std::string name = fmt::format("tree-{}.json", Sha256(tree_id).Hex());
+  const auto find = [&]() -> std::optional<BootFiles> {
+    try {
+      return cache.Find(name, agent.bytes());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kDamaged) throw;
+      return std::nullopt;
+    }
+  };
+  const auto read = [&] {
+    try {
+      return ReadNewestKernel(tree);
+    } catch (const Error& error) {
+      // Unless the system failed, the fault is the environment's.
+      if (error.kind() != ErrorKind::kFailed || error.error_number() != 0) throw;
+      throw Error(ErrorKind::kUsage, error.what());
+    }
+  };
+  BootFiles files = FindOrMake(cache, name, find, [&] { cache.Save(name, read()); });
+  if (files.release.empty()) return std::nullopt;
+  return files;
+}
+
+}  // namespace dsec

@@ -1,0 +1,68 @@
+#include "launcher/backends/vm/boot/kernel.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "launcher/backends/vm/boot/kernel_image.h"
+
+namespace dsec {
+namespace {
+
+// Each is many times what distributions have.
+constexpr size_t kMostBootEntries = 1000;
+constexpr size_t kLargestImage = 128 * kMiB;
+constexpr size_t kLargestConfig = 2 * kMiB;
+
+Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::string& release) {
+  // No list of modules tells of options that are not modules.
+  const std::string config = tree.Read("/boot/config-" + release, kLargestConfig).value_or("");
+  const auto has_option = [&](const char* option) {
+    return config.find(fmt::format("\nCONFIG_{}=y\n", option)) != std::string::npos;
+  };
+  Kernel kernel{.release = release, .has_damon_reclaim = has_option("DAMON_RECLAIM")};
+
+  DriverSet drivers(tree, release);
+  // EROFS and ext4 ask for it as they run, which no dependency shows. Newer kernels do without.
+  drivers.AddIfPresent({"crc32c_generic"});
+  drivers.Require(
+      {"virtio_pci", "virtio_console", "virtio_blk", "virtio_net", "erofs", "overlay", "ext4"});
+  drivers.AddIfPresent({"virtio_balloon"});
+  kernel.has_pmem = has_option("FS_DAX") && drivers.AddIfPresent({"nd_pmem", "virtio_pmem"});
+  kernel.modules = drivers.TakeModules();
+  kernel.image = tree.Read(image, kLargestImage).value_or("");
+  return kernel;
+}
+
+}  // namespace
+
+std::optional<Kernel> ReadNewestKernel(int directory) {
+  const UntrustedTree tree(directory);
+  std::vector<std::string> names = tree.List("/boot", kMostBootEntries);
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("vmlinuz-"); });
+  if (names.empty()) return std::nullopt;
+  std::ranges::sort(names, [](const std::string& one, const std::string& other) {
+    return strverscmp(one.c_str(), other.c_str()) > 0;
+  });
+
+  for (const std::string& name : names) {
+    const Path path = "/boot/" + name;
+    const Fd file = tree.OpenFile(path);
+    if (!file) continue;
+    std::string start(kBzImageSetupBytes, '\0');
+    start.resize(ReadUpTo(file.get(), start, Printable(path.native())));
+    // Signatures and checksums have such names too.
+    const std::optional<std::string> release = ReleaseOfBzImage(start);
+    if (!release) continue;
+    try {
+      return ReadKernel(tree, path, *release);
+    } catch (const Error& error) {
+      throw error.Within("cannot boot the kernel " + *release);
+    }
+  }
+  Fail("/boot/{} is not a Linux kernel for x86-64", Printable(names.front()));
+}
+
+}  // namespace dsec

@@ -1,0 +1,98 @@
+#include "launcher/backends/vm/boot/kernel_package.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// The version of each package, or "" for the newest.
+using Packages = std::map<std::string, std::string>;
+
+CommandResult RunTool(const std::vector<std::string>& arguments, const Path& directory = {}) {
+  if (!FindOnPath(arguments.front())) {
+    Fail(
+        "there is no {} to get a guest kernel with; install dpkg, and run: dsec prepare-vm "
+        "--kernel FILE.deb",
+        arguments.front());
+  }
+  return RunCommand(arguments, {.variables = {{"LC_ALL", "C"}}, .directory = directory});
+}
+
+// Warnings come first, and the cause last.
+std::string Complaint(const CommandResult& result) {
+  return Printable(Split(Trim(result.err), '\n').back());
+}
+
+// The first such field in what `apt-cache show` prints, which starts with the newest version.
+std::string_view Field(std::string_view shown, const std::string& name) {
+  for (const std::string_view line : Split(shown, '\n')) {
+    if (line.empty()) break;
+    if (line.starts_with(name + ": ")) return line.substr(name.size() + 2);
+  }
+  return {};
+}
+
+// Adds a package, and the parts of a kernel that it depends on.
+void AddPackage(const std::string& name, const std::string& version, Packages& packages) {
+  if (packages.contains(name)) return;
+  const std::string shown =
+      RunTool({"apt-cache", "show", "--", version.empty() ? name : name + "=" + version}).out;
+  // apt takes a name that it does not know for a pattern.
+  if (Field(shown, "Package") != name) {
+    Fail(ErrorKind::kNotFound,
+         "apt knows no package {}; run apt-get update, or choose another kernel with: dsec "
+         "prepare-vm --kernel PACKAGE|FILE.deb",
+         Printable(name));
+  }
+  packages[name] = Field(shown, "Version");
+  for (const std::string_view dependency : Split(Field(shown, "Depends"), ',')) {
+    // Such as "linux-image-6.1.0-9-amd64 (= 6.1.27-1)".
+    const std::vector<std::string_view> words = Split(Trim(dependency), ' ');
+    if (!words[0].starts_with("linux-image-") && !words[0].starts_with("linux-modules-")) continue;
+    const bool is_exact = words.size() > 2 && words[1] == "(=";
+    AddPackage(std::string(words[0]), std::string(is_exact ? Split(words[2], ')')[0] : ""),
+               packages);
+  }
+}
+
+std::vector<Path> Download(const std::string& package, const Path& directory) {
+  Packages packages;
+  AddPackage(package, "", packages);
+  std::vector<std::string> command = {"apt-get", "download", "-qq"};
+  for (const auto& [name, version] : packages)
+    command.push_back(fmt::format("{}={}", name, version));
+  if (const CommandResult result = RunTool(command, directory); result.status != 0) {
+    Fail("cannot download {} ({}); run apt-get update, and then dsec prepare-vm", package,
+         Complaint(result));
+  }
+  std::vector<Path> files;
+  for (const std::string& name : ListDirectory(directory)) files.push_back(directory / name);
+  return files;
+}
+
+}  // namespace
+
+Kernel ReadPackagedKernel(const std::string& source, const Path& scratch) {
+  const bool is_file = source.ends_with(".deb") || source.find('/') != std::string::npos;
+  const Path tree = scratch / "tree";
+  for (const Path& file :
+       is_file ? std::vector{std::filesystem::absolute(source)} : Download(source, scratch)) {
+    Open(file, O_PATH);  // For its error.
+    if (const CommandResult result = RunTool({"dpkg-deb", "-x", file, tree}); result.status != 0) {
+      Fail("cannot unpack {} ({}); get it again with apt-get download", source, Complaint(result));
+    }
+  }
+  std::optional<Kernel> kernel = ReadNewestKernel(Open(tree, O_PATH | O_DIRECTORY).get());
+  if (!kernel) {
+    Fail("{} holds no /boot/vmlinuz-*; for Debian's cloud kernel, run: dsec prepare-vm", source);
+  }
+  return std::move(*kernel);
+}
+
+}  // namespace dsec

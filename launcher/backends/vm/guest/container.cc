@@ -1,0 +1,26 @@
+#include <csignal>
+
+#include "base/mount.h"
+#include "launcher/backends/vm/guest/root.h"
+#include "launcher/backends/vm/guest/workload.h"
+#include "launcher/container/agent_init.h"
+#include "launcher/container/container_init.h"
+
+namespace dsec::guest {
+
+Workload StartContainer(const Start& start, AgentPlace place, int agents) {
+  auto [bare, init] = StartContainerInit(RunAgentInit, agents, SIGCHLD);
+  bare.AwaitReady();
+  const Fd root = MountRoot(start, bare.owners());
+  bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); },
+                  place.cgroup.paths().View());
+  PrepareAgent(bare.control.get(), place.listener.get(), place.cgroup.OpenForAgent(), start.system,
+               start.latency_class ? CpuClass::kLatency : CpuClass::kBestEffort);
+  bare.AwaitReady();
+  init.Release();
+  Workload workload{std::move(bare.control)};
+  workload.processes.push_back(std::move(bare.process));
+  return workload;
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,79 @@
+#include "launcher/backends/vm/guest/packets.h"
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/units.h"
+#include "layerstore/core/little_endian.h"
+
+namespace dsec::guest {
+namespace {
+
+constexpr size_t kFrontBytes = 3;
+// With its front and its end, what Linux writes to a port at once.
+constexpr size_t kMostContentBytes = 32 * kKiB - kFrontBytes - 1;
+constexpr char kEnd = '.';
+// More than a guest can have had on its way to the last server.
+constexpr uint64_t kMostSkippedBytes = 64 * kMiB;
+
+std::string Encode(PacketKind kind, std::string_view content) {
+  std::string packet(1, static_cast<char>(kind));
+  Append(packet, static_cast<uint16_t>(content.size()));
+  return packet.append(content) + kEnd;
+}
+
+}  // namespace
+
+void Packets::Send(PacketKind kind, std::string_view content) {
+  for (; content.size() > kMostContentBytes; content.remove_prefix(kMostContentBytes)) {
+    port_.SendBytes(Encode(kind == PacketKind::kOrder ? PacketKind::kPart : kind,
+                           content.substr(0, kMostContentBytes)));
+  }
+  port_.SendBytes(Encode(kind, content));
+}
+
+void Packets::Greet() {
+  awaited_ = Encode(PacketKind::kGreeting, RandomHex(16));
+  port_.SendBytes(std::string(kFrontBytes + kMostContentBytes + 1, '\0') + awaited_);
+}
+
+bool Packets::SkipToGreeting() {
+  const std::string_view bytes = port_.unread();
+  if (const size_t found = bytes.find(awaited_); found != std::string_view::npos) {
+    port_.Consume(found + std::exchange(awaited_, {}).size());
+    return true;
+  }
+  const size_t stale = bytes.size() - std::min(bytes.size(), awaited_.size());
+  port_.Consume(stale);
+  skipped_ += stale;
+  if (skipped_ > kMostSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
+  return false;
+}
+
+std::optional<Packet> Packets::Next() {
+  if (!awaited_.empty() && !SkipToGreeting()) return {};
+  while (true) {
+    port_.Consume(std::min(port_.unread().find_first_not_of('\0'), port_.unread().size()));
+    const std::string_view bytes = port_.unread();
+    if (bytes.empty()) return {};
+    if (std::string_view("sopg").find(bytes[0]) == std::string_view::npos) {
+      Fail(ErrorKind::kDamaged, "a packet is of no known kind");
+    }
+    if (bytes.size() < kFrontBytes) return {};
+    const size_t size = Load<uint16_t>(&bytes[1]);
+    if (size > kMostContentBytes) Fail(ErrorKind::kDamaged, "a packet is too long");
+    if (bytes.size() <= kFrontBytes + size) return {};
+    Packet packet{static_cast<PacketKind>(bytes[0]), std::string(bytes.substr(kFrontBytes, size))};
+    const char end = bytes[kFrontBytes + size];
+    port_.Consume(kFrontBytes + size + 1);
+    if (end == '\0') continue;
+    if (end != kEnd) Fail(ErrorKind::kDamaged, "a packet has no end");
+
+    if (packet.kind == PacketKind::kGreeting) parts_.clear();
+    if (packet.kind == PacketKind::kOrder) packet.content.insert(0, std::exchange(parts_, {}));
+    if (packet.kind != PacketKind::kPart) return packet;
+    parts_ += packet.content;
+    if (parts_.size() > most_bytes_) Fail(ErrorKind::kDamaged, "an answer is too long");
+  }
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,208 @@
+#include "launcher/backends/vm/guest/supervisor.h"
+
+#include <poll.h>
+#include <sys/reboot.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include <sys/ioctl.h>
+#include "base/error.h"
+#include "base/files.h"
+#include "base/socket.h"
+#include "launcher/backends/vm/guest/boot.h"
+#include "launcher/backends/vm/guest/interface.h"
+#include "launcher/backends/vm/guest/packets.h"
+#include "launcher/backends/vm/guest/reclaim.h"
+#include "launcher/backends/vm/guest/root.h"
+#include "launcher/backends/vm/guest/workload.h"
+#include "launcher/container/protocol.h"
+
+namespace dsec::guest {
+namespace {
+
+const Path kAgentSocket = "/agent";
+// A port that the node has left is always ready, so it is looked at this often.
+constexpr Duration kLookForNode{50};
+// The kernel may tell of a server's end after the next one has spoken.
+constexpr int kLooksBeforeGivingUp = 20;
+
+class Supervisor {
+ public:
+  Supervisor() { commands_.Make(kFirstHostId); }
+
+  [[noreturn]] void Run() {
+    while (true) {
+      Wait();
+      ReadPort();
+      if (agent_ && !frozen_ && packets_.port().unsent() < agent::kPieceBytes) ReadAgent();
+      if (agent_) agent_->Flush();
+      packets_.port().Flush();
+    }
+  }
+
+ private:
+  void Wait() {
+    const agent::Channel& port = packets_.port();
+    std::vector<pollfd> watched = {port.Watch(true)};
+    if (agent_) watched.push_back(agent_->Watch(!frozen_ && port.unsent() < agent::kPieceBytes));
+    const size_t first_process = watched.size();
+    for (const Fd& process : workload_.processes) watched.push_back({process.get(), POLLIN});
+    poll(watched.data(), watched.size(), -1);
+    for (size_t i = first_process; i < watched.size(); ++i) {
+      if (watched[i].revents != 0) Fail("the sandbox's init or agent has ended");
+    }
+  }
+
+  void ReadPort() {
+    if (packets_.port().Fill()) {
+      vain_looks_ = 0;
+    } else {
+      // The agent then stops waiting for readers of its output.
+      if (++vain_looks_ == kLooksBeforeGivingUp && !frozen_) agent_.reset();
+      std::this_thread::sleep_for(kLookForNode);
+    }
+    while (const std::optional<Packet> packet = packets_.Next()) {
+      if (packet->kind == PacketKind::kStream && agent_) agent_->SendBytes(packet->content);
+      if (packet->kind == PacketKind::kOrder) CarryOut(packet->content);
+      if (packet->kind != PacketKind::kGreeting) continue;
+      if (!workload_.processes.empty()) agent_.emplace(ConnectTo(kAgentSocket));
+      packets_.Send(PacketKind::kGreeting, packet->content);
+    }
+  }
+
+  void ReadAgent() {
+    if (!agent_->Fill()) Fail("the agent has ended");
+    if (agent_->unread().empty()) return;
+    packets_.Send(PacketKind::kStream, agent_->unread());
+    agent_->Consume(agent_->unread().size());
+  }
+
+  void CarryOut(std::string_view order) {
+    const auto request = DecodeFields<agent::Request>(order, "order");
+    agent::Response response{request.id};
+    try {
+      if (!TryEach<FindDisks, Wake, Start, ConnectNetwork, Freeze, Thaw, BeginPacking, ReadPacked>(
+              request.message, response.reply)) {
+        Fail("this sandbox is too old for that; create another");
+      }
+    } catch (const Error& error) {
+      response.problem = agent::Problem{static_cast<int>(error.kind()), error.what()};
+    }
+    packets_.Send(PacketKind::kOrder, EncodeFields(response));
+  }
+
+  template <typename Order, typename... Others>
+  bool TryEach(std::string_view bytes, std::string& reply) {
+    if (HasTag(Order::kType, bytes)) {
+      reply = EncodeFields(Handle(DecodeFields<Order>(AfterHeader(Order::kType, bytes), "order")));
+      return true;
+    }
+    if constexpr (sizeof...(Others) > 0) return TryEach<Others...>(bytes, reply);
+    return false;
+  }
+
+  static Nothing Handle(const FindDisks& order) {
+    for (const std::string& address : order.addresses) FindDisk(address);
+    return {};
+  }
+
+  static Nothing Handle(const Wake& order) {
+    SetClock(order.unix_nanoseconds);
+    Reseed(order.seed);
+    return {};
+  }
+
+  Nothing Handle(const Start& start) {
+    commands_.SetLimits(
+        {start.memory_bytes, static_cast<double>(start.millicores) / 1000, start.pids},
+        CpuClass::kLatency);
+    // A kernel may have only part of DAMON.
+    if (start.reclaims) BestEffort(StartReclaiming);
+    AgentPlace place{commands_, ListenAt(kAgentSocket)};
+    if (start.whole_system) {
+      const CgroupPaths system = cgroups_.paths().Child("system");
+      system_.emplace(system).Make(0);
+      workload_ = StartSystem(start, std::move(place), Open(system.unified, O_PATH).get(),
+                              first_mounts_.get());
+    } else {
+      workload_ = StartContainer(start, std::move(place), cgroups_.agents());
+    }
+    agent_.emplace(std::move(workload_.agent));
+    return {};
+  }
+
+  Nothing Handle(const ConnectNetwork& /*order*/) {
+    if (!has_network_) BringInterfaceUp(workload_.processes.at(0).get());
+    has_network_ = true;
+    return {};
+  }
+
+  Nothing Handle(const Freeze& order) {
+    if (agent_) agent_->Flush();  // It has been told to stop its clock.
+    commands_.Freeze();
+    if (system_) system_->Freeze();
+    frozen_ = true;
+    if (order.drop_caches) {
+      SyncDisk();
+      WriteFile("/proc/sys/vm/drop_caches", "1");
+    }
+    return {};
+  }
+
+  Nothing Handle(const Thaw& /*order*/) {
+    packer_.reset();
+    frozen_ = false;
+    if (system_) system_->Thaw();
+    commands_.Thaw();
+    return {};
+  }
+
+  std::vector<std::string> Handle(const BeginPacking& /*order*/) {
+    packer_.emplace();
+    return Packer::OurPaths();
+  }
+
+  std::string Handle(const ReadPacked& /*order*/) {
+    if (!packer_) Fail("nothing is being packed");
+    return packer_->Read();
+  }
+
+  const Fd first_mounts_ = SetUpMachine();
+  const CgroupTree cgroups_{"dsec", std::nullopt, kFirstHostId};
+  Cgroup commands_{cgroups_.paths().Child("commands")};
+  std::optional<Cgroup> system_;
+  Packets packets_{OpenPort(), SIZE_MAX};
+  int vain_looks_ = 0;
+
+  Workload workload_;
+  std::optional<agent::Channel> agent_;
+  bool has_network_ = false;
+  bool frozen_ = false;
+  std::optional<Packer> packer_;
+};
+
+}  // namespace
+
+void RunSupervisor() noexcept {
+  // It is never destroyed, since that would wait for its processes.
+  std::optional<Supervisor> supervisor;
+  try {
+    supervisor.emplace().Run();
+  } catch (const std::exception& error) {
+    // Init may have hung up on our console.
+    const Fd console(open("/dev/console", O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+    const int out = console ? console.get() : STDERR_FILENO;
+    dprintf(out, "dsec-agent: %s\n", error.what());
+    // A getty that takes the console meanwhile would keep tcdrain() waiting.
+    int unsent = 0;
+    for (int look = 0; look < kLooksBeforeGivingUp && ioctl(out, TIOCOUTQ, &unsent) == 0; ++look) {
+      std::this_thread::sleep_for(kLookForNode);
+      if (unsent == 0) break;
+    }
+  }
+  reboot(RB_AUTOBOOT);
+  _exit(1);
+}
+
+}  // namespace dsec::guest

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE jail.h
+  USES launcher/backends/vm/qemu)

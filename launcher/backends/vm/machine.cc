@@ -1,0 +1,471 @@
+#include "launcher/backends/vm/machine.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "launcher/backends/vm/packed_layer.h"
+#include "launcher/limits/disk_image.h"
+
+namespace dsec {
+namespace {
+
+// A little more than the guest itself waits for its processes to freeze.
+constexpr Duration kPatience = std::chrono::minutes(2);
+constexpr size_t kSeedBytes = 32;
+constexpr const char* kSavedFiles[] = {"disk", "state"};
+
+struct Run {
+  static constexpr ObjectType kType{"vr", "record of a running VM"};
+  std::string container;
+  std::string lease;
+  static void Fields(auto& self, auto& visit) { visit(self.container, self.lease); }
+};
+
+// For each slot, which of the layers is in it.
+std::vector<size_t> LayersBySlot(const LayerDevices& devices) {
+  std::vector<size_t> layers(devices.layers.size());
+  std::iota(layers.begin(), layers.end(), 0);
+  std::ranges::stable_sort(layers, std::greater(),
+                           [&](size_t layer) { return devices.layers[layer].bytes; });
+  return layers;
+}
+
+guest::Start PlanStart(const MachineSpec& spec, const LayerDevices& devices) {
+  guest::Start start{.disk = Qemu::AddressOfDisk(),
+                     .layers = std::vector<std::string>(devices.layers.size()),
+                     .directories = devices.directories,
+                     .latency_class = spec.cpu_class == CpuClass::kLatency,
+                     .memory_bytes = spec.limits.memory_bytes,
+                     .millicores = static_cast<uint64_t>(spec.limits.cpus * 1000),
+                     .pids = spec.limits.pids,
+                     .system = spec.system};
+  for (size_t slot = 0; const size_t layer : LayersBySlot(devices)) {
+    start.layers[layer] = Qemu::AddressOfLayer(slot++);
+  }
+  return start;
+}
+
+// It also leaves the node's memory.
+void Sync(const Path& path) {
+  const Fd file = Open(path, O_RDONLY);
+  Check(fsync(file.get()), "cannot write {}", path.native());
+  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+std::function<void()> GiveUpAfter(Duration patience) {
+  return [deadline = Clock::now() + patience] {
+    if (Clock::now() > deadline) Fail("the guest's agent does not answer");
+  };
+}
+
+}  // namespace
+
+VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, MachineSpec spec)
+    : host_(host),
+      identity_(std::move(identity)),
+      directory_(parent / identity_.name),
+      spec_(std::move(spec)),
+      line_(host.poller, host.options.boot_timeout) {
+  MakeDirectories(directory_, 0700);
+  spec_.system.hostname = identity_.hostname;
+  // QEMU's writes take their room on the node at once.
+  guarded_ = host.guard.Watch({directory_ / "disk", [] { return uint64_t{0}; },
+                               [this](const std::string& reason) {
+                                 agent()->Close(reason);
+                                 if (const auto running = qemu())
+                                   running->container().cgroup().KillAll();
+                               }});
+}
+
+VmMachine::~VmMachine() {
+  guarded_ = {};
+  line_.Detach();
+  BestEffort([this] {
+    host_.containers.cleaners().Run([qemu = std::move(qemu_), directory = directory_]() mutable {
+      qemu.reset();
+      BestEffort([&] { RemoveTree(directory); });
+    });
+  });
+}
+
+std::shared_ptr<Qemu> VmMachine::qemu() const {
+  const std::scoped_lock lock(mutex_);
+  return qemu_;
+}
+
+// The last one ends here, and not under the lock.
+void VmMachine::SetRun(std::shared_ptr<Qemu> qemu, std::string lease) {
+  const std::scoped_lock lock(mutex_);
+  if (qemu_) stalled_earlier_ += qemu_->container().cgroup().TimeStalled().value_or(Duration(0));
+  if (qemu) pid_namespace_ = qemu->container().pid_namespace();
+  qemu_.swap(qemu);
+  lease_ = std::move(lease);
+}
+
+MountOptions VmMachine::LayerOptions() const {
+  MountOptions options = host_.layers.usual();
+  options.environment = spec_.environment.names;
+  options.user = "the sandbox in VM " + identity_.name;
+  options.profile_from = spec_.profile_from;
+  options.record = spec_.record_profile;
+  return options;
+}
+
+void VmMachine::Launch(VmParts parts, LayerDevices devices) {
+  parts.hardware = identity_.hardware;
+  parts.limits = spec_.limits;
+  parts.cpu_class = spec_.cpu_class;
+  parts.merges_pages = host_.options.merges_pages;
+  parts.disk = directory_ / "disk";
+  for (const size_t layer : LayersBySlot(devices)) {
+    parts.layers.push_back(std::move(devices.layers[layer].file));
+  }
+  parts.anchor = std::move(devices.anchor);
+
+  std::unique_ptr<Container> container = host_.containers.Take();
+  std::optional<EnvironmentMount> environment;
+  if (spec_.disk_image) {
+    MountOptions options = LayerOptions();
+    options.read_only = true;
+    options.owners = container->owners();
+    parts.image = *spec_.disk_image;
+    parts.attach_environment = [&mount = environment.emplace(options)](const Path& place) {
+      mount.AttachAt(place);
+    };
+  }
+  auto qemu = std::make_shared<Qemu>(std::move(container), parts, host_.boot_files.agent_program,
+                                     host_.poller);
+  const Run run{qemu->container().name(), environment ? environment->Release() : devices.lease};
+  ReplaceFile(directory_ / "run", EncodeSealed(run));
+  if (!spec_.network.IsNone()) names_ = qemu->container().SetNetwork(host_.networks, spec_.network);
+  SetRun(std::move(qemu), run.lease);
+}
+
+void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates,
+                      bool whole_system) {
+  LayerDevices devices = has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices();
+  std::vector<uint64_t> sizes;
+  sizes.reserve(devices.layers.size());
+  for (const LayerDevices::Layer& layer : devices.layers) sizes.push_back(layer.bytes);
+  identity_.hardware.Fit(spec_.limits, std::move(sizes));
+  guest::Start start = PlanStart(spec_, devices);
+  start.dax = identity_.hardware.dax;
+  start.reclaims = identity_.hardware.reclaims;
+  start.whole_system = whole_system;
+  has_agent() ? FormatImage(directory_ / "disk", spec_.limits.disk_bytes)
+              : WriteFile(directory_ / "disk", "");
+
+  const auto guest_survives = [this](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      agent()->Close(fmt::format("the VM did not start: {}", error.what()));
+    }
+    return !agent()->lost();
+  };
+  std::optional<Templates::Template> saved;
+  if (boot && templates != nullptr &&
+      !guest_survives([&] { saved = templates->Get(identity_.hardware, *boot); })) {
+    return;
+  }
+  Launch(saved ? VmParts{.is_restored = true, .ram = saved->ram} : VmParts{.boot = boot},
+         std::move(devices));
+  guest_survives([&] {
+    Fd port = qemu()->Connect();
+    if (saved) qemu()->Load(saved->state);
+    line_.Attach(std::move(port));
+    qemu()->Continue();
+    if (has_agent()) StartGuest(start);
+    TellNames();
+    qemu()->LimitCpu();
+  });
+}
+
+void VmMachine::StartGuest(const guest::Start& start) {
+  AwaitBoot(line_, identity_.hardware, host_.options.boot_timeout);
+  SetClockAndSeed();
+  line_.Call(start, host_.options.boot_timeout);
+  line_.PassStream(true);
+}
+
+void VmMachine::Adopt() {
+  if (exists(directory_ / "state")) return;
+  try {
+    const auto run = DecodeSealed<Run>(ReadFile(directory_ / "run"));
+    std::unique_ptr<Container> container = host_.containers.Adopt(run.container);
+    if (container->ended()) Fail("its container has ended");
+    container->ExpectNetwork(spec_.network);
+    SetRun(std::make_shared<Qemu>(std::move(container)), run.lease);
+    line_.Attach(qemu()->Connect());
+    Continue();
+    Thaw();
+  } catch (const Error& error) {
+    agent()->Close(fmt::format("the VM ended while no server was running: {}", error.what()));
+  }
+}
+
+std::string VmMachine::Record() const {
+  return ToHex(Header(Identity::kType) + EncodeFields(identity_));
+}
+
+ReadReport VmMachine::CheckReads(const ReadPeriod& period) const {
+  std::unique_lock lock(mutex_);
+  const std::string lease = lease_;
+  const uint64_t pid_namespace = pid_namespace_;
+  lock.unlock();
+  ReadReport report =
+      host_.layers.CheckReads(lease, spec_.environment.layers, pid_namespace, period);
+  lock.lock();
+  // A pause may have ended the lease meanwhile.
+  report.has_layers = report.has_layers || lease != lease_;
+  return report;
+}
+
+std::optional<Duration> VmMachine::TimeStalled() const {
+  const std::scoped_lock lock(mutex_);
+  const auto stalled = qemu_ ? qemu_->container().cgroup().TimeStalled() : std::nullopt;
+  return stalled ? std::optional(stalled_earlier_ + *stalled) : std::nullopt;
+}
+
+void VmMachine::CheckParts() const {
+  const std::shared_ptr<Qemu> running = qemu();
+  if (!running) return;
+  running->CheckWrites();
+  running->container().CheckNetwork();
+}
+
+std::string VmMachine::Diagnose() const {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Qemu> ended = killed_ ? nullptr : qemu_;
+  lock.unlock();
+  if (!ended) return "";
+  const bool mapped = identity_.hardware.dax && !ended->container().ended();
+  std::optional<std::string> failed_read;
+  // With KVM, a thread of the kernel's may have been the one that waited.
+  if (mapped)
+    BestEffort([&] {
+      failed_read =
+          host_.layers.CheckReads("", spec_.environment.layers, 0, {began_, began_}).failure;
+    });
+  return (failed_read ? "; " + *failed_read : "") + WithLastWords(*ended);
+}
+
+std::optional<std::string> VmMachine::accelerator() const {
+  return identity_.hardware.kvm ? "kvm" : "tcg";
+}
+
+std::optional<Console> VmMachine::console() const {
+  const std::shared_ptr<Qemu> running = qemu();
+  return running ? std::optional(running->console()) : std::nullopt;
+}
+
+void VmMachine::SetClockAndSeed() {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  line_.Tell(guest::Wake{now.count(), FromHex(RandomHex(kSeedBytes)).value_or("")});
+}
+
+void VmMachine::Continue() {
+  qemu()->Continue();
+  if (has_agent()) SetClockAndSeed();
+}
+
+void VmMachine::Freeze(bool drop_caches) {
+  if (!has_agent()) return;
+  agent()->Call(agent::SetPaused{true}, GiveUpAfter(kPatience));
+  // After the answer, no byte is on its way in either direction.
+  line_.PassStream(false);
+  line_.Call(guest::Freeze{drop_caches}, kPatience);
+}
+
+void VmMachine::Thaw() {
+  if (!has_agent()) return;
+  line_.Tell(guest::Thaw{});
+  line_.PassStream(true);
+  agent()->Tell(agent::SetPaused{false});
+}
+
+// The guest must be frozen. If this throws, it still is, and the VM runs.
+void VmMachine::Suspend() {
+  Cleanup go_on([this] {
+    unlink((directory_ / "part").c_str());
+    unlink((directory_ / "state").c_str());
+    Continue();
+  });
+  qemu()->Save(directory_ / "part", identity_.hardware.ram_bytes);
+  Sync(directory_ / "disk");
+  Sync(directory_ / "part");
+  rename(directory_ / "part", directory_ / "state");
+  Sync(directory_);
+  go_on.Cancel();
+  // The recording ends with the lease.
+  if (spec_.record_profile) BestEffort([this] { PublishProfile(); });
+  line_.Detach();
+  const std::shared_ptr<Qemu> saved = qemu();
+  SetRun(nullptr, "");
+  saved->container().Kill();
+}
+
+// Starts a QEMU whose guest has yet to run, and returns its port.
+Fd VmMachine::LoadState() {
+  Launch({.is_restored = true}, has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices());
+  try {
+    Fd port = qemu()->Connect();
+    qemu()->Load(directory_ / "state");
+    return port;
+  } catch (const std::exception& error) {
+    const std::string words = WithLastWords(*qemu());
+    SetRun(nullptr, "");
+    Fail("cannot resume the VM: {}{}", error.what(), words);
+  }
+}
+
+// The guest stays frozen. If this throws before the guest runs, the VM is still paused.
+void VmMachine::Restore() {
+  Fd port = LoadState();
+  Cleanup stay_paused([this] { SetRun(nullptr, ""); });
+  remove(directory_ / "state");
+  stay_paused.Cancel();
+  line_.Attach(std::move(port));
+  Cleanup give_up([this] { agent()->Close("the VM did not resume"); });
+  Sync(directory_);
+  qemu()->Continue();
+  if (has_agent()) {
+    // A guest is slow to take its first order, and a time that had waited for it would be stale.
+    line_.Call(guest::FindDisks{}, kPatience);
+    SetClockAndSeed();
+  }
+  qemu()->LimitCpu();
+  give_up.Cancel();
+}
+
+void VmMachine::Pause() {
+  Cleanup thaw([this] { Thaw(); });
+  Freeze(/*drop_caches=*/true);
+  Suspend();
+  thaw.Cancel();
+}
+
+void VmMachine::Resume() {
+  if (!qemu()) Restore();
+  Thaw();
+  BestEffort([this] { TellNames(); });
+}
+
+void VmMachine::TellNames() {
+  if (!names_) return;
+  // QEMU answers such a guest's queries, by the files of its own container, which may be new.
+  if (!has_agent()) {
+    return PlaceNameFiles(qemu()->container().agent(), spec_.system, *names_);
+  }
+  if (names_ == told_names_) return;
+  line_.Call(guest::ConnectNetwork{}, kPatience);
+  PlaceNameFiles(agent(), spec_.system, *names_, GiveUpAfter(kPatience));
+  told_names_ = names_;
+}
+
+void VmMachine::SetNetwork(const NetworkPolicy& policy) {
+  if (paused()) {
+    Cleanup undo([this, old = std::exchange(spec_.network, policy)] { spec_.network = old; });
+    names_ = NameFiles();
+    Resume();
+    return undo.Cancel();
+  }
+  names_ = qemu()->container().SetNetwork(host_.networks, policy);
+  spec_.network = policy;
+  // The policy holds whatever the guest does.
+  BestEffort([this] { TellNames(); });
+}
+
+void VmMachine::RequireGuest() const {
+  if (!agent()->lost()) return;
+  Fail(ErrorKind::kUsage, "the VM has failed, and the node never mounts a disk that a guest wrote");
+}
+
+void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)>& use) {
+  RequireGuest();
+  if (!has_agent()) Fail(ErrorKind::kUsage, "a VM that boots a disk image has no layer to commit");
+  const PackedLayer packed = [this] {
+    if (!paused()) {
+      const Cleanup thaw([this] { Thaw(); });
+      Freeze(/*drop_caches=*/false);
+      return FetchWritableLayer(line_, directory_, spec_.limits, kPatience);
+    }
+    // A copy does the packing, so that whatever goes wrong, the saved state is still there.
+    MachineSpec quiet = spec_;
+    quiet.network = {};
+    quiet.record_profile = false;
+    const std::unique_ptr<VmMachine> copy = CopyFrom(directory_, quiet);
+    const Cleanup end([&] { copy->Kill(); });
+    copy->Restore();
+    return FetchWritableLayer(copy->line_, directory_, spec_.limits, kPatience);
+  }();
+  use({packed.tar.get(), "", packed.ours});
+}
+
+// It is paused. `saved` is a directory with a disk and the state that matches it.
+std::unique_ptr<VmMachine> VmMachine::CopyFrom(const Path& saved, const MachineSpec& spec) const {
+  Identity identity = identity_;
+  identity.name = RandomHex(8);
+  auto copy = std::make_unique<VmMachine>(host_, directory_.parent_path(), identity, spec);
+  CopyImage(saved / "disk", copy->directory_ / "disk");
+  create_hard_link(saved / "state", copy->directory_ / "state");
+  copy->told_names_ = told_names_;
+  return copy;
+}
+
+std::vector<std::unique_ptr<Machine>> VmMachine::Fork(const MachineSpec& spec, size_t count) {
+  RequireGuest();
+  const Path moment = directory_ / "fork";
+  const Cleanup discard([&] { RemoveTree(moment); });
+  const Path source = paused() ? directory_ : moment;
+  if (!paused()) {
+    MakeDirectories(moment);
+    const Cleanup thaw([this] { Thaw(); });
+    Freeze(/*drop_caches=*/false);
+    const Cleanup go_on([this] { Continue(); });
+    qemu()->Save(moment / "state", identity_.hardware.ram_bytes);
+    CopyImage(directory_ / "disk", moment / "disk");
+  }
+  std::vector<std::unique_ptr<Machine>> copies(count);
+  ParallelFor(count, CoreCount(), [&](size_t i) {
+    std::unique_ptr<VmMachine> copy = CopyFrom(source, spec);
+    copy->Resume();
+    if (has_agent()) copy->agent()->Call(agent::Disown{}, GiveUpAfter(kPatience));
+    copies[i] = std::move(copy);
+  });
+  return copies;
+}
+
+void VmMachine::Export(const Path& directory) {
+  for (const char* name : kSavedFiles) create_hard_link(directory_ / name, directory / name);
+}
+
+void VmMachine::Import(const Path& directory) {
+  for (const char* name : kSavedFiles) {
+    Sync(directory / name);
+    rename(directory / name, directory_ / name);
+  }
+  Sync(directory_);
+  // Another QEMU or processor may refuse the state. That must show while the original is there.
+  LoadState();
+  SetRun(nullptr, "");
+}
+
+void VmMachine::PublishProfile() {
+  if (qemu()) host_.layers.PublishProfile(lease_);
+}
+
+void VmMachine::Kill() {
+  std::unique_lock lock(mutex_);
+  killed_ = true;
+  lock.unlock();
+  agent()->Close("the sandbox was removed");
+  line_.Detach();
+  if (qemu()) qemu()->container().Kill();
+}
+
+}  // namespace dsec

@@ -1,0 +1,52 @@
+#include "launcher/backends/vm/qemu/monitor.h"
+
+#include "base/error.h"
+#include "base/socket.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+// Room for the statistics of a disk for each layer.
+constexpr size_t kMostLineBytes = kMiB;
+constexpr size_t kMostErrorBytes = 500;
+
+}  // namespace
+
+Monitor::Monitor(Fd socket) : channel_(std::move(socket)) {
+  NextMessage(Clock::now() + kPatience);  // Its greeting.
+  Call("qmp_capabilities");
+}
+
+nlohmann::json Monitor::NextMessage(Clock::time_point deadline) {
+  size_t end = 0;
+  while ((end = channel_.unread().find('\n')) > kMostLineBytes) {
+    if (channel_.unread().size() > kMostLineBytes) Fail("QEMU sent garbage");
+    pollfd socket = channel_.Watch(true);
+    poll(&socket, 1, 1000);
+    if (!channel_.Fill()) Fail("QEMU has ended");
+    if (Clock::now() > deadline) Fail("QEMU does not answer");
+  }
+  auto message = nlohmann::json::parse(channel_.unread().substr(0, end), nullptr, false);
+  channel_.Consume(end + 1);
+  if (!message.is_object()) Fail("QEMU sent garbage");
+  return message;
+}
+
+nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arguments,
+                             int descriptor) {
+  const std::scoped_lock lock(mutex_);
+  const nlohmann::json request = {
+      {"execute", command}, {"arguments", arguments}, {"id", ++last_id_}};
+  SendBytes(channel_.fd(), request.dump() + '\n',
+            descriptor < 0 ? std::vector<int>() : std::vector{descriptor});
+  for (const Clock::time_point deadline = Clock::now() + kPatience;;) {
+    nlohmann::json message = NextMessage(deadline);
+    if (message["id"] != last_id_) continue;  // An event.
+    if (message.contains("return")) return std::move(message["return"]);
+    Fail("QEMU refused {}: {}", command,
+         Printable(message["error"].dump().substr(0, kMostErrorBytes)));
+  }
+}
+
+}  // namespace dsec

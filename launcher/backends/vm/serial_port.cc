@@ -1,0 +1,136 @@
+#include "launcher/backends/vm/serial_port.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "base/socket.h"
+#include "launcher/backends/vm/guest/protocol.h"
+
+namespace dsec {
+namespace {
+
+using guest::PacketKind;
+
+constexpr size_t kMostAnswerBytes = 2 * agent::kPieceBytes;
+// Neither side is read while this much waits for the other.
+constexpr size_t kMostWaitingBytes = agent::kPieceBytes;
+// They are counted, and not timed, so that a node that stood still blames no guest.
+constexpr int kMostMissedPulses = 4;
+constexpr uint64_t kPulseId = 0;
+
+}  // namespace
+
+GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration most_silence)
+    : most_silence_(most_silence),
+      wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
+  auto [ours, links] = MakeSocketPair();
+  stream_.emplace(std::move(ours));
+  link_ = poller.Connect(std::move(links));
+}
+
+void GuestSerialPort::Wake() const { eventfd_write(wake_.get(), 1); }
+
+void GuestSerialPort::Attach(Fd port) {
+  packets_.emplace(std::move(port), kMostAnswerBytes);
+  if (!std::exchange(greeted_, true)) packets_->Greet();
+  stopping_ = false;
+  thread_ = std::thread([this] { Pump(); });
+}
+
+void GuestSerialPort::Detach() noexcept {
+  if (!thread_.joinable()) return;
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  lock.unlock();
+  Wake();
+  thread_.join();
+  packets_.reset();
+}
+
+void GuestSerialPort::PassStream(bool on) {
+  const std::scoped_lock lock(mutex_);
+  passing_ = on;
+  Wake();
+}
+
+uint64_t GuestSerialPort::Post(std::string order) {
+  const std::scoped_lock lock(mutex_);
+  if (!packets_) Fail("the VM is not running");
+  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{++last_id_, std::move(order)}));
+  Wake();
+  return last_id_;
+}
+
+agent::Response GuestSerialPort::Await(uint64_t id, Duration patience) {
+  std::unique_lock lock(mutex_);
+  answered_.wait_for(lock, patience, [&] { return last_answer_.id == id || !problem_.empty(); });
+  if (last_answer_.id == id) return std::exchange(last_answer_, {});
+  if (!problem_.empty()) Fail("{}", problem_);
+  Fail("the guest did not answer within {:g} s", std::chrono::duration<double>(patience).count());
+}
+
+void GuestSerialPort::CheckPulse() {
+  if (!passing_) missed_pulses_ = 0;
+  if (Clock::now() < next_pulse_) return;
+  next_pulse_ = Clock::now() + most_silence_ / kMostMissedPulses;
+  if (!passing_) return;
+  if (missed_pulses_++ == kMostMissedPulses) {
+    Fail("the guest has not answered for {:g} s",
+         std::chrono::duration<double>(most_silence_).count());
+  }
+  const std::string nothing = Header(guest::FindDisks::kType) + EncodeFields(guest::FindDisks());
+  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{kPulseId, nothing}));
+}
+
+void GuestSerialPort::Advance() {
+  agent::Channel& port = packets_->port();
+  const bool open = stream_->unsent() >= kMostWaitingBytes || port.Fill();
+  while (std::optional<guest::Packet> packet = packets_->Next()) {
+    missed_pulses_ = 0;
+    if (packet->kind == PacketKind::kStream) {
+      stream_->SendBytes(packet->content);
+    } else if (auto answer = DecodeFields<agent::Response>(packet->content, "answer");
+               answer.id != kPulseId) {
+      last_answer_ = std::move(answer);
+      answered_.notify_all();
+    }
+  }
+  CheckPulse();
+  if (passing_ && port.unsent() < kMostWaitingBytes) {
+    stream_->Fill();
+    if (!stream_->unread().empty()) packets_->Send(PacketKind::kStream, stream_->unread());
+    stream_->Consume(stream_->unread().size());
+  }
+  stream_->Flush();
+  port.Flush();
+  if (!open) Fail("the VM has ended");
+}
+
+void GuestSerialPort::Pump() noexcept {
+  std::unique_lock lock(mutex_);
+  try {
+    while (!stopping_) {
+      const agent::Channel& port = packets_->port();
+      pollfd watched[] = {{wake_.get(), POLLIN},
+                          stream_->Watch(passing_ && port.unsent() < kMostWaitingBytes),
+                          port.Watch(stream_->unsent() < kMostWaitingBytes)};
+      const int64_t wait = std::chrono::ceil<Duration>(next_pulse_ - Clock::now()).count();
+      lock.unlock();
+      poll(watched, std::size(watched), static_cast<int>(std::clamp<int64_t>(wait, 0, INT32_MAX)));
+      lock.lock();
+      if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_.get(), &count);
+      if ((watched[1].revents & POLLHUP) != 0) Fail("the sandbox has ended");
+      Advance();
+    }
+    return;
+  } catch (const Error& error) {
+    const bool garbage = error.kind() == ErrorKind::kDamaged;
+    problem_ = (garbage ? "the guest sent garbage: " : "") + std::string(error.what());
+  }
+  answered_.notify_all();
+  lock.unlock();
+  link_->Close(problem_);
+}
+
+}  // namespace dsec

@@ -1,0 +1,68 @@
+#include "launcher/backends/vm/templates.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "layerstore/format/sha256.h"
+
+namespace dsec {
+namespace {
+
+// Each takes about 100 MiB of disk.
+constexpr size_t kMostKept = 16;
+
+}  // namespace
+
+Templates::Template Templates::Get(const Hardware& hardware, const BootFiles& boot) {
+  // They are not synced, and hold what this processor and this QEMU have.
+  const std::string name =
+      Sha256(EncodeFields(hardware) + boot.id + Qemu::Identity() + NodesBootId()).Hex();
+  const Path place = directory_ / name;
+  std::shared_ptr<std::mutex> hold;
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+    hold = held_[name].lock();
+    if (!hold) held_[name] = hold = std::make_shared<std::mutex>();
+  }
+  const std::scoped_lock making(*hold);
+  if (!exists(place / "state")) {
+    Make(place, hardware, boot);
+    RemoveOldest();
+  }
+  utimensat(AT_FDCWD, place.c_str(), nullptr, 0);
+  return {place / "ram", place / "state", hold};
+}
+
+void Templates::Make(const Path& place, const Hardware& hardware, const BootFiles& boot) const {
+  // A killed server's QEMU may still write to what is there.
+  RemoveTree(place);
+  MakeDirectories(place, 0700);
+  Cleanup discard([&] { RemoveTree(place); });
+  WriteFile(place / "ram", "");
+  resize_file(place / "ram", hardware.ram_bytes);
+  const VmParts parts{.hardware = hardware,
+                      .limits = {.disk_bytes = hardware.ram_bytes},
+                      .cpu_class = CpuClass::kLatency,
+                      .boot = boot,
+                      .ram = place / "ram"};
+  {
+    BareGuest guest(host_, parts, host_.options.boot_timeout);
+    guest.qemu.Save(place / "part", hardware.ram_bytes);
+  }
+  rename(place / "part", place / "state");
+  discard.Cancel();
+}
+
+void Templates::RemoveOldest() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names = ListDirectory(directory_);
+  std::erase_if(names, [this](const std::string& name) { return held_.contains(name); });
+  std::ranges::sort(names, std::greater(),
+                    [this](const std::string& name) { return last_write_time(directory_ / name); });
+  for (size_t i = kMostKept - 1; i < names.size(); ++i) RemoveTree(directory_ / names[i]);
+}
+
+}  // namespace dsec

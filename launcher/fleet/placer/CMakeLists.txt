@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE placer.h
+  USES launcher/limits)

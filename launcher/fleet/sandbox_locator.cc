@@ -1,0 +1,127 @@
+#include "launcher/fleet/sandbox_locator.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace dsec {
+namespace {
+
+constexpr size_t kRandomDigits = 16;
+constexpr size_t kMaxRemembered = 100'000;
+constexpr size_t kSearchedAtOnce = 32;
+
+// Empty for an id from before the fleet, and nothing for text that is no id.
+std::optional<std::string> OriginOf(const std::string& id) {
+  if (id.size() < kRandomDigits || !FromHex(id.substr(0, kRandomDigits))) return {};
+  if (id.size() == kRandomDigits) return "";
+  std::string name = id.substr(kRandomDigits + 1);
+  if (id[kRandomDigits] != '-' || !BestEffort([&] { CheckName(name, "a node"); })) return {};
+  return name;
+}
+
+Json LastRecord(const Fd& file) {
+  const MappedFile log(PathOfFd(file.get()));
+  const std::string_view whole = log.bytes().substr(0, log.bytes().rfind('\n'));
+  return Json::parse(whole.substr(whole.rfind('\n') + 1), nullptr, false);
+}
+
+}  // namespace
+
+MovedInOrigins::MovedInOrigins(const NodeServices& services) : self_(services.node_in_fleet) {
+  for (const auto& ids : {services.logs.ListLiving(), services.logs.ListRemoved()}) {
+    for (const std::string& id : ids) Add(id);
+  }
+}
+
+void MovedInOrigins::Add(const std::string& id) {
+  const std::string origin = OriginOf(id).value_or(self_);
+  const std::scoped_lock lock(mutex_);
+  if (origin != self_) origins_.insert(origin);
+}
+
+std::set<std::string> MovedInOrigins::origins() const {
+  const std::scoped_lock lock(mutex_);
+  return origins_;
+}
+
+std::optional<std::string> SandboxLocator::KnownHere(const std::string& id) const {
+  if (context_.sandboxes.Find(id)) return view_.self();
+  if (exists(context_.services.logs.LivingPath(id)) && !context_.sandboxes.Find(id)) {
+    return {};  // It is arriving, and until it has, its source answers for it.
+  }
+  Fd log;
+  if (!BestEffort([&] { log = context_.services.logs.OpenLog(id); })) return {};
+  const Json last = LastRecord(log);
+  const bool has_left = last.contains("move") && !last.contains("internal");
+  return has_left ? last.at("node").get<std::string>() : view_.self();
+}
+
+Json SandboxLocator::Locate(const Json& call) const {
+  Json answer = Json::object();
+  if (OriginOf(call.at("id"))) PutIfSet(answer, "node", KnownHere(call["id"]));
+  return answer;
+}
+
+std::shared_ptr<Peer> SandboxLocator::Find(const std::string& id, bool is_from_node) {
+  const std::optional<std::string> origin = OriginOf(id);
+  if (!origin || context_.sandboxes.Find(id)) return nullptr;
+  Peers candidates = view_.HostsOf(*origin);
+  const bool names_other = !origin->empty() && *origin != view_.self();
+  auto named = names_other ? view_.Find(*origin) : nullptr;
+  if (candidates.empty() && named && named->health != Health::kLost) return named;
+
+  std::optional<std::string> lead = KnownHere(id);
+  if (lead == view_.self()) return nullptr;
+  // If the sender's lead was stale, ours may point back at it.
+  if (!lead && !is_from_node) {
+    const std::scoped_lock lock(mutex_);
+    if (last_seen_.contains(id)) lead = last_seen_[id];
+  }
+  if (auto peer = lead ? view_.Find(*lead) : nullptr; peer && peer->health != Health::kLost) {
+    return peer;
+  }
+
+  if (named) candidates.push_back(named);
+  if (auto found = Search(id, candidates)) return found;
+  if (lead) FailLost(*lead, id);
+  if (!names_other || named) return nullptr;
+  if (auto newcomer = view_.Await(*origin)) return newcomer;
+  FailLost(*origin, id);
+}
+
+std::shared_ptr<Peer> SandboxLocator::Search(const std::string& id, const Peers& candidates) {
+  // Empty if it knows nothing, and absent if it did not answer.
+  std::vector<std::optional<std::string>> answers(candidates.size());
+  ParallelFor(candidates.size(), kSearchedAtOnce, [&](size_t i) {
+    BestEffort([&] { answers[i] = candidates[i]->Call("locate", {{"id", id}}).value("node", ""); });
+  });
+  std::shared_ptr<Peer> lead;
+  std::optional<std::string> lost;
+  std::optional<std::string> silent;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const std::string& name = candidates[i]->name();
+    if (answers[i] == name) {
+      const std::scoped_lock lock(mutex_);
+      if (last_seen_.size() >= kMaxRemembered) last_seen_.clear();
+      last_seen_[id] = name;
+      return candidates[i];
+    }
+    if (!answers[i]) {
+      (candidates[i]->health == Health::kLost ? lost : silent) = name;
+    } else if (auto next = view_.Find(*answers[i]); next && next->health != Health::kLost) {
+      // Its report may not have reached us yet.
+      if (std::ranges::count(candidates, next) == 0) lead = next;
+    } else if (!answers[i]->empty()) {
+      lost = answers[i];
+    }
+  }
+  if (lead) return lead;
+  if (silent) {
+    Fail(ErrorKind::kUnavailable, "sandbox {} may be on node {}, which does not answer", id,
+         *silent);
+  }
+  if (lost) FailLost(*lost, id);
+  return nullptr;
+}
+
+}  // namespace dsec

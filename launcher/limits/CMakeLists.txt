@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE cgroup.h cgroup_tree.h disk.h disk_guard.h disk_image.h limits.h load.h
+  USES fs/client)

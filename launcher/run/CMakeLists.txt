@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE caught_signals.h foreground.h host_checks.h run.h terminal.h
+  USES launcher/container)

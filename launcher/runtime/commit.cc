@@ -1,0 +1,116 @@
+#include "launcher/runtime/commit.h"
+
+#include "base/text.h"
+#include "launcher/agent/replace_file.h"
+#include "launcher/runtime/layer_tool.h"
+#include "layerstore/publish/publish.h"
+#include "layerstore/read/resolve.h"
+
+namespace dsec {
+namespace {
+
+constexpr int kSourceDescriptor = 3;
+constexpr size_t kMaxPaths = 1000;
+// They become arguments, for which Linux has 2 MiB by default.
+constexpr size_t kMaxPathBytes = 256 * kKiB;
+
+std::vector<std::string> ReadPaths(Fields& fields, const std::string& name) {
+  std::vector<std::string> paths = fields.Texts(name);
+  if (paths.size() > kMaxPaths) fields.Refuse(name, fmt::format("at most {} paths", kMaxPaths));
+  if (Join(paths, "").size() > kMaxPathBytes)
+    fields.Refuse(name, fmt::format("at most {} in all", FormatSize(kMaxPathBytes)));
+  for (const std::string& path : paths) {
+    if (!path.starts_with('/') || path.size() >= PATH_MAX)
+      fields.Refuse(name, "a list of absolute paths");
+  }
+  return paths;
+}
+
+// `environment`, with commands that start as the sandbox's do.
+Environment WithOptionsOf(const SandboxSpec& sandbox, Environment environment) {
+  const ProcessOptions& own = sandbox.process;
+  // A sandbox's own PATH is the whole of it.
+  if (own.variables.contains("PATH")) environment.defaults.path_additions.clear();
+  environment.defaults.Apply(
+      {.variables = own.variables, .directory = own.directory, .user = own.user});
+  if (environment.architecture.empty()) environment.architecture = HostArchitecture();
+  return environment;
+}
+
+// A layer cannot hold a sandbox's variables, directory and user, so one that has any also gets an
+// environment.
+std::optional<LayerRef> NameOfEnvironment(const LayerRef& name, const ProcessOptions& own) {
+  if (name.kind() == Kind::kEnvironment) return name;
+  if (own.variables.empty() && !own.directory && !own.user) return {};
+  return LayerRef::ParseTag("env/" + name.ToString());
+}
+
+std::vector<std::string> ArgumentsToPack(const WritableLayer& layer, const CommitRequest& request) {
+  std::vector<std::string> arguments = {
+      layer.inner_path.empty() ? "-" : PathOfFd(kSourceDescriptor) / layer.inner_path,
+      "--from-upper", fmt::format("--exclude={}*", agent::kUploadPrefix)};
+  for (const std::string& path : request.only) arguments.push_back("--only=" + path);
+  for (const auto& paths : {request.exclude, layer.ours}) {
+    for (const std::string& path : paths) arguments.push_back("--omit=" + path);
+  }
+  if (request.force) arguments.emplace_back("--force");
+  return arguments;
+}
+
+}  // namespace
+
+CommitRequest ReadCommitRequest(Fields& fields) {
+  CommitRequest request{LayerRef::ParseTag(fields.RequiredText("name")), ReadPaths(fields, "only"),
+                        ReadPaths(fields, "exclude"), fields.Flag("force")};
+  // A list that came out empty must not hand a grader the whole disk.
+  if (request.only.empty() && fields.Any("only") != nullptr) {
+    fields.Refuse("only", "at least one path, or left out to commit everything");
+  }
+  if (request.name.kind() != Kind::kSnapshot && request.name.kind() != Kind::kEnvironment) {
+    fields.Refuse("name", "snapshot/NAME:VERSION or env/NAME:VERSION");
+  }
+  fields.ExpectNoMore();
+  return request;
+}
+
+Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& project,
+            const MountOptions& node) {
+  const std::string& below = sandbox.spec().machine.environment.names;
+  const std::string name = request.name.ToString();
+  LayerRef stored = LayerRef::ParseTag("snapshot" + name.substr(name.find('/')));
+  const std::optional<LayerRef> whole = NameOfEnvironment(request.name, sandbox.spec().process);
+  const StoreList stores = OpenStores(node.stores);
+  RequireOwnTag(stores, stored, project);
+  if (whole) RequireOwnTag(stores, *whole, project);
+  Json reply;
+  sandbox.WithMachine([&](Machine& machine) {
+    sandbox.RequireNoFault(machine);
+    machine.WithWritableLayer([&](const WritableLayer& layer) {
+      std::vector<std::string> arguments = ArgumentsToPack(layer, request);
+      arguments.push_back("--on=" + below);
+      if (!project.empty()) arguments.push_back("--project=" + project);
+      stored = BuildLayer(
+          node, stored, arguments,
+          {.descriptors = {{layer.inner_path.empty() ? 0 : kSourceDescriptor, layer.fd}}});
+    });
+    std::string environment = below + "," + stored.ToString();
+    if (whole) {
+      Environment composed =
+          WithOptionsOf(sandbox.spec(), Resolve(ParseEnvironment(environment), stores));
+      composed.project = project;
+      const LayerRef published =
+          whole->PinnedTo(PublishEnvironment(*stores.front(), *whole, composed, request.force));
+      environment = published.ToString();
+      if (request.name.kind() == Kind::kEnvironment) stored = published;
+    }
+    reply["name"] = name;
+    reply["digest"] = stored.digest()->ToString();
+    reply["environment"] = environment;
+    Json record;
+    record["snapshot"] = reply;
+    sandbox.log().Append("committed", record);
+  });
+  return reply;
+}
+
+}  // namespace dsec

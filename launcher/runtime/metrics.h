@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "launcher/runtime/admission.h"
+
+namespace dsec {
+
+// What the server tells Prometheus. docs/server.md lists it. Safe for concurrent use.
+class ServerMetrics {
+ public:
+  ServerMetrics();
+  ~ServerMetrics();
+
+  void CountResponse(int status);
+  void CountCreation(const std::string& backend, double seconds);
+  void CountFailedSandbox(const std::string& backend);
+  void CountCommand(const std::string& backend, const std::string& outcome, double seconds);
+
+  // Sandboxes, by backend and state.
+  using Census = std::map<std::pair<std::string, std::string>, size_t>;
+  std::string Render(const Census& census, const Admission& admission) const;
+
+ private:
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace dsec

@@ -1,0 +1,42 @@
+// How a sandbox learns of the node's faults between its commands.
+#include "base/notice.h"
+#include "launcher/runtime/sandbox.h"
+
+namespace dsec {
+
+void Sandbox::LookForFaults(const Machine& machine) {
+  const std::optional<std::string> fault = commands_.faults().Look(machine);
+  if (!fault) return;
+  Warn(fmt::format("in sandbox {}, {}", spec_.id, *fault));
+  log_.Append("fault", {{"reason", services_.redactor(*fault)}});
+}
+
+void Sandbox::RequireNoFault(const Machine& machine) {
+  // What is left of one that has failed may still be saved.
+  if (machine.agent()->lost()) return;
+  const ReadReport reads = commands_.faults().Settle(machine, UnixMilliseconds());
+  if (reads.failure)
+    Fail("the sandbox's files may not be what they should, since {}", *reads.failure);
+}
+
+Clock::time_point Sandbox::next_check() const {
+  const std::scoped_lock lock(mutex_);
+  return machine_ && !paused_ && !failure_ ? next_check_ : Clock::time_point::max();
+}
+
+void Sandbox::CheckSoon() {
+  std::unique_lock lock(mutex_);
+  next_check_ = Clock::time_point::max();
+  lock.unlock();
+  services_.workers.Run([self = shared_from_this()] {
+    std::shared_ptr<Machine> machine;
+    // One that is being changed is in no state to judge. A check that hangs must not hold up its
+    // removal, so the turn is not kept.
+    if (const std::unique_lock turn(self->turn_, std::try_to_lock); turn) machine = self->machine_;
+    if (machine) BestEffort([&] { self->LookForFaults(*machine); });
+    const std::scoped_lock relock(self->mutex_);
+    self->next_check_ = Clock::now() + kCheckInterval;
+  });
+}
+
+}  // namespace dsec

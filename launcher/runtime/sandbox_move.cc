@@ -1,0 +1,103 @@
+// The part of a sandbox's life that lies between two nodes.
+
+#include "base/files.h"
+#include "launcher/runtime/sandbox.h"
+
+namespace dsec {
+namespace {
+
+Json RecordOf(const Move& move) { return {{"move", move.id}, {"node", move.node}}; }
+
+}  // namespace
+
+void Sandbox::RequireNoMove() const {
+  if (!move_) return;
+  Fail(ErrorKind::kUnavailable, "sandbox {} is moving to node {}", spec_.id, move_->node);
+}
+
+std::optional<Move> Sandbox::move() const {
+  const std::scoped_lock lock(mutex_);
+  return move_;
+}
+
+void Sandbox::BeginMove(const Move& move, const Path& directory) {
+  const std::scoped_lock turn(turn_);
+  std::unique_lock lock(mutex_);
+  RequireHere();
+  RequireNoMove();
+  if (machine_ && !paused_) FailConflict("only a paused sandbox moves; pause {} first", spec_.id);
+  lock.unlock();
+  commands_.Hold(true);
+  Cleanup release([this] { commands_.Hold(false); });
+  if (machine_) {
+    machine_->Export(directory);
+  } else if (!commands_.idle_since()) {
+    FailConflict("a {} sandbox moves only between commands", spec_.backend);
+  }
+  lock.lock();
+  RequireHere();
+  log_.Append("moving", RecordOf(move));
+  move_ = move;
+  release.Cancel();
+  lock.unlock();
+  log_.CopyTo(directory / kMovingLog);
+}
+
+void Sandbox::CancelMove(const std::string& reason) {
+  const std::scoped_lock turn(turn_);
+  log_.Append("stayed", {{"reason", reason}});
+  commands_.Hold(false);
+  const std::scoped_lock lock(mutex_);
+  move_.reset();
+}
+
+void Sandbox::Leave() {
+  const std::scoped_lock turn(turn_);
+  std::unique_lock lock(mutex_);
+  removed_ = true;
+  const Json record = RecordOf(*move_);
+  lock.unlock();
+  commands_.Leave();
+  if (machine_ && spec_.machine.record_profile) BestEffort([this] { machine_->PublishProfile(); });
+  End("moved", record);
+}
+
+std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends& backends,
+                                          const std::string& id, const Path& directory) {
+  auto sandbox = std::make_shared<Sandbox>(services, id);
+  sandbox->log_.StageAt(directory / kMovingLog);
+  const std::string machine_record = sandbox->ReadLog(backends);
+  if (sandbox->backend_ == nullptr || !sandbox->move_ || sandbox->spec_.id != id) {
+    Fail("what came for sandbox {} is not the log of its move", id);
+  }
+  const SandboxSpec spec = sandbox->CurrentSpec();
+  Backend& backend = *sandbox->backend_;
+  // Its project is charged for it on both nodes for a moment, which must not stop it.
+  const NodeLoad load = LoadOf(spec, backend);
+  sandbox->promise_ = NodeServices::Both(services.admission.Promise(load),
+                                         services.quotas.ChargeAnyway(spec.project, load));
+  if (backend.keeps_state()) {
+    sandbox->machine_ = backend.Import(machine_record, directory, spec.machine);
+    sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
+  }
+  Json record = RecordOf(*std::exchange(sandbox->move_, {}));
+  record["kept_processes"] = backend.moves_processes();
+  record["internal"] = Internals(spec, sandbox->machine_.get());
+  const TrajectoryLog::Place place = sandbox->log_.Append("moved", record);
+  record["type"] = "moved";
+  sandbox->commands_.faults().SkipToNow();
+  sandbox->commands_.Replay(record, place);
+  // A log on the shelf tells the source to drop its copy.
+  Cleanup take_back([&] {
+    RemoveTree(services.logs.LivingPath(id));
+    sandbox->commands_.Leave();
+    if (sandbox->machine_) sandbox->machine_->Kill();
+    sandbox->commands_.Close();
+  });
+  sandbox->log_.Shelve();
+  sandbox->FollowCommands();
+  take_back.Cancel();
+  return sandbox;
+}
+
+}  // namespace dsec

@@ -1,0 +1,244 @@
+// A store in a directory. It uses only what 3FS can give: no locks, no xattrs, no flags to rename,
+// link() to create a name once, and one thread for each file that is written. It keeps no file
+// open, since that would not protect one from deletion.
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/notice.h"
+#include "layerstore/backends/object_store.h"
+#include "layerstore/backends/usrbio.h"
+
+namespace dsec {
+namespace {
+
+// Small enough that the first chunks of a long range are served before the last are read.
+constexpr size_t kPieceSize = 256 * kKiB;
+// The most that its FUSE client moves in one request, and it is slow at small ones.
+constexpr size_t kPieceSizeOn3fs = kMiB;
+
+constexpr const char* kUnfinishedPrefix = ".tmp-";
+
+// Makes the directory's entries durable. Filesystems that need no such call may refuse it.
+void SyncDirectory(const Path& directory) {
+  if (fsync(Open(directory, O_RDONLY | O_DIRECTORY).get()) != 0 && errno != EINVAL &&
+      errno != ENOSYS && errno != ENOTSUP) {
+    FailErrno("cannot sync {}", directory.native());
+  }
+}
+
+void MakeDurableDirectories(const Path& directory) {
+  if (access(directory.c_str(), F_OK) == 0 || !directory.has_relative_path()) return;
+  MakeDurableDirectories(directory.parent_path());
+  MakeDirectories(directory);
+  SyncDirectory(directory.parent_path());
+}
+
+class DirectoryStore final : public ObjectStore {
+ public:
+  explicit DirectoryStore(Path directory) : directory_(std::move(directory)) {}
+
+  std::string Name() const override { return directory_; }
+  bool IsLocal() const override { return true; }
+  bool IsWritable() const override { return true; }
+
+  void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
+    const Fd file = OpenObject(key, options.revalidate);
+    const ByteSink paced = [&](std::string_view piece) {
+      Pace(piece.size());
+      sink(piece);
+    };
+    if (UsrbioReader* usrbio = options.range ? Usrbio() : nullptr) {
+      if (usrbio->Read(file, key, options, paced)) return;
+      std::call_once(refused_, [&] { LogFallback("it will not take " + key); });
+    }
+    const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
+    const size_t buffer_size =
+        std::min<uint64_t>(range.size, On3fs() ? kPieceSizeOn3fs : kPieceSize);
+    const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_size);
+    for (uint64_t done = 0; done < range.size;) {
+      if (options.stop.stop_requested()) Fail("the read of {} was cancelled", key);
+      const ssize_t count = TEMP_FAILURE_RETRY(
+          pread(file.get(), buffer.get(), std::min<uint64_t>(range.size - done, buffer_size),
+                static_cast<off_t>(range.offset + done)));
+      if (count < 0) FailRead(key);
+      if (count == 0 && options.range) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+      if (count == 0) break;
+      paced({buffer.get(), static_cast<size_t>(count)});
+      done += count;
+    }
+  }
+
+  std::optional<uint64_t> Size(const std::string& key) override {
+    struct stat status{};
+    if (StatAfresh(key, status)) return status.st_size;
+    if (errno != ENOENT) FailRead(key);
+    return std::nullopt;
+  }
+
+  bool Create(const std::string& key, std::string_view bytes) override {
+    return Write(key, bytes, link);
+  }
+
+  void Put(const std::string& key, std::string_view bytes) override { Write(key, bytes, rename); }
+
+  void Delete(const std::string& key) override {
+    LookUpAfresh(key);
+    if (unlink((directory_ / key).c_str()) != 0 && errno != ENOENT) {
+      FailErrno("cannot delete {}", key);
+    }
+  }
+
+  void Scan(const std::string& folder, const ObjectVisitor& visit) override {
+    if (Size(folder)) {
+      Walk(folder, /*unfinished=*/false, visit);
+      return;
+    }
+    Path path = directory_;
+    for (const Path& part : Path(folder)) {
+      path /= part;
+      if (is_symlink(path) && !exists(path)) FailDangling(folder);
+    }
+  }
+
+  uint64_t DeleteUnfinished(int64_t time) override {
+    uint64_t deleted = 0;
+    Walk("", /*unfinished=*/true, [&](const ObjectInfo& file) {
+      if (file.written >= time) return true;
+      Delete(file.key);
+      deleted += file.size;
+      return true;
+    });
+    return deleted;
+  }
+
+ private:
+  bool On3fs() {
+    std::call_once(probed_, [this] { BestEffort([this] { on_3fs_ = IsOn3fs(directory_); }); });
+    return on_3fs_;
+  }
+
+  // Null where pread must do.
+  UsrbioReader* Usrbio() {
+    if (!On3fs()) return nullptr;
+    std::call_once(loaded_, [this] {
+      try {
+        usrbio_.emplace(directory_);
+      } catch (const Error& error) {
+        LogFallback(error.what());
+      }
+    });
+    return usrbio_ ? &*usrbio_ : nullptr;
+  }
+
+  void LogFallback(const std::string& reason) const {
+    Warn(fmt::format("reading {} with pread, which is slower on 3FS than USRBIO: {}",
+                     directory_.native(), reason));
+  }
+
+  // A 3FS client remembers attributes for 30 s and missing names for 5 s, so another node's write
+  // may not show. Linux asks again before it creates a name. Linking a directory gets that far, and
+  // then always fails. On a read-only mount this does nothing.
+  void LookUpAfresh(const std::string& key) {
+    if (!On3fs()) return;
+    Path path = directory_.parent_path();
+    for (const Path& part : directory_.filename() / key) {
+      if (!part.empty()) std::ignore = link("/", (path /= part).c_str());
+    }
+  }
+
+  bool StatAfresh(const std::string& key, struct stat& status) {
+    LookUpAfresh(key);
+    return stat((directory_ / key).c_str(), &status) == 0;
+  }
+
+  Fd OpenObject(const std::string& key, bool revalidate) {
+    const bool may_be_stale = On3fs() && !revalidate;
+    if (revalidate) LookUpAfresh(key);
+    Fd file(open((directory_ / key).c_str(), O_RDONLY | O_CLOEXEC));
+    if (file) return file;
+    if (errno == ENOENT && may_be_stale) return OpenObject(key, /*revalidate=*/true);
+    FailRead(key);
+  }
+
+  // A link that leads nowhere may hide refs, which a collector must not overlook.
+  [[noreturn]] static void FailDangling(const std::string& key) {
+    Fail("cannot examine {}; check its permissions, and where it leads", key);
+  }
+
+  [[noreturn]] static void FailRead(const std::string& key) {
+    const int number = errno;
+    const Error error = SystemError(number, "cannot read " + key);
+    // These are how a network filesystem reports a passing outage.
+    const bool passing = number == EIO || number == ETIMEDOUT || number == ENOTCONN ||
+                         number == ESTALE || number == EAGAIN;
+    throw Error(passing ? ErrorKind::kUnavailable : error.kind(), error.what(), number);
+  }
+
+  // Writes a hidden file, and has `publish` give it its name. Returns false if that was taken.
+  bool Write(const std::string& key, std::string_view bytes,
+             int (*publish)(const char*, const char*)) {
+    const Path path = directory_ / key;
+    LookUpAfresh(key);
+    MakeDurableDirectories(path.parent_path());
+    const Path temporary = path.parent_path() / (kUnfinishedPrefix + RandomHex(12));
+    Fd file(Check(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+                  "cannot write {}", key));
+    const Cleanup remove([&] { unlink(temporary.c_str()); });
+    for (size_t done = 0; done < bytes.size(); done += kPieceSizeOn3fs) {
+      const std::string_view piece = bytes.substr(done, kPieceSizeOn3fs);
+      Pace(piece.size());
+      WriteAll(file.get(), piece, key);
+    }
+    // On 3FS, fdatasync would leave the length inexact.
+    Check(fsync(file.get()), "cannot write {}", key);
+    Check(close(file.Release()), "cannot write {}", key);
+    if (publish(temporary.c_str(), path.c_str()) != 0) {
+      if (errno == EEXIST) return false;
+      FailErrno("cannot publish {}", key);
+    }
+    SyncDirectory(path.parent_path());
+    return true;
+  }
+
+  // Visits either the objects or the unfinished writes. Returns false if `visit` did.
+  bool Walk(const std::string& folder, bool unfinished, const ObjectVisitor& visit) {
+    for (const std::string& name : ListDirectory(directory_ / folder)) {
+      const bool is_unfinished = name.starts_with(kUnfinishedPrefix);
+      if (name.starts_with('.') && !is_unfinished) continue;
+      if (folder.empty() && name == "lost+found") continue;
+      const std::string key = folder + name;
+      struct stat status{};
+      if (stat((directory_ / key).c_str(), &status) != 0 && !StatAfresh(key, status)) {
+        if (errno == ENOENT && lstat((directory_ / key).c_str(), &status) != 0) continue;
+        FailDangling(key);
+      }
+      if (S_ISDIR(status.st_mode)) {
+        if (!Walk(key + "/", unfinished, visit)) return false;
+      } else if (is_unfinished == unfinished) {
+        if (!visit({key, static_cast<uint64_t>(status.st_size), status.st_mtime})) return false;
+      }
+    }
+    return true;
+  }
+
+  const Path directory_;
+  std::once_flag probed_;
+  bool on_3fs_ = false;
+  std::once_flag loaded_;
+  std::optional<UsrbioReader> usrbio_;
+  std::once_flag refused_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory) {
+  return std::make_shared<DirectoryStore>(directory);
+}
+
+}  // namespace dsec

@@ -1,0 +1,25 @@
+// A chunk's stored form: a zstd frame, or the plain bytes if that is no shorter. The two sizes
+// therefore tell which. Safe for concurrent use.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "layerstore/core/digest.h"
+
+namespace dsec {
+
+// It changes stored bytes only, never a digest. kHigh saves a tenth, in eight times the time.
+enum class Effort { kUsual = 3, kHigh = 9 };
+
+// Appends the stored form of `plain` to `out`.
+void CompressChunk(std::string_view plain, std::string& out, Effort effort = Effort::kUsual);
+
+// Fills `plain`, which has the chunk's size. Returns false if `stored` is not a chunk of that size.
+bool ExpandChunk(std::string_view stored, std::span<char> plain);
+
+// As ExpandChunk, and also returns false unless the result hashes to `digest`.
+bool ExpandAndVerifyChunk(std::string_view stored, const Digest& digest, std::span<char> plain);
+
+}  // namespace dsec

@@ -1,0 +1,94 @@
+#include "layerstore/gc/leftovers.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/thread_pool.h"
+#include "layerstore/format/conversion_record.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/publish/index_log.h"
+
+namespace dsec {
+namespace {
+
+// Of a key that ends in a digest or an id, or in one of the words after a NAME.
+bool HasOurForm(const std::string& key) {
+  const std::string last = key.substr(key.rfind('/') + 1);
+  return last == "_profile" || last == "_newest" || (last.size() >= 32 && FromHex(last));
+}
+
+std::vector<ObjectInfo> OursBefore(ObjectStore& store, const char* folder, int64_t time) {
+  std::vector<ObjectInfo> objects = store.Inventory(folder);
+  std::erase_if(objects, [&](const ObjectInfo& object) {
+    return object.written >= time || !HasOurForm(object.key);
+  });
+  return objects;
+}
+
+}  // namespace
+
+std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach,
+                                      const LivePacks& live, int64_t time) {
+  std::set<std::string> wanted;
+  for (const auto& [key, layer] : live.profile_keys()) wanted.insert(key);
+  for (const auto& [digest, layer] : reach.layers) {
+    for (const LayerRef& name : layer.names) wanted.insert(keys::Newest(name));
+  }
+  for (const PackId& part : IndexLog(store).ReadHead().parts) wanted.insert(keys::IndexPart(part));
+
+  std::vector<ObjectInfo> leftovers;
+  for (const char* folder :
+       {keys::kLayerProfiles, keys::kNameProfiles, keys::kHints, keys::kIndexParts}) {
+    for (ObjectInfo& object : OursBefore(store, folder, time)) {
+      if (!wanted.contains(object.key)) leftovers.push_back(std::move(object));
+    }
+  }
+  for (ObjectInfo& verdict : OursBefore(store, keys::kVerdicts, time)) {
+    if (!store.Size(keys::ListOf(verdict.key))) leftovers.push_back(std::move(verdict));
+  }
+  for (ObjectInfo& record : OursBefore(store, keys::kDamage, time)) {
+    const auto pack = PackId::FromHex(record.key.substr(std::strlen(keys::kDamage)));
+    if (pack && !live.Has(*pack) && !store.Size(keys::Pack(*pack)))
+      leftovers.push_back(std::move(record));
+  }
+  return leftovers;
+}
+
+void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving) {
+  std::set<std::string> missing;
+  for (const Digest& digest : leaving) missing.insert(keys::Leaving(digest));
+  std::vector<std::string> changes;
+  for (const ObjectInfo& mark : OursBefore(store, keys::kLeaving, INT64_MAX)) {
+    if (missing.erase(mark.key) == 0) changes.push_back(mark.key);
+  }
+  changes.insert(changes.end(), missing.begin(), missing.end());
+  ParallelFor(changes.size(), kObjectsAtOnce, [&](size_t i) {
+    missing.contains(changes[i]) ? store.Put(changes[i], Seal({"lv", "mark"}, ""))
+                                 : store.Delete(changes[i]);
+  });
+}
+
+std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reach,
+                                         const std::set<Digest>& deleted, int64_t time,
+                                         bool dry_run) {
+  std::vector<ObjectInfo> records = OursBefore(store, keys::kImports, time);
+  ParallelFor(records.size(), kObjectsAtOnce, [&](size_t i) {
+    ConversionRecord record;
+    try {
+      record = DecodeSealed<ConversionRecord>(store.Get(records[i].key, {.revalidate = true}));
+    } catch (const Error& error) {
+      if (!error.IsLoss()) throw error.Within(records[i].key);
+    }
+    const size_t dropped =
+        std::erase_if(record.variants, [&](const ConversionRecord::Variant& variant) {
+          return deleted.contains(variant.layer) ||
+                 (!reach.Has(variant.layer) && !store.Size(keys::Manifest(variant.layer)));
+        });
+    if (record.variants.empty()) return;
+    if (dropped > 0 && !dry_run) store.Put(records[i].key, EncodeSealed(record));
+    records[i] = {};
+  });
+  std::erase_if(records, [](const ObjectInfo& record) { return record.key.empty(); });
+  return records;
+}
+
+}  // namespace dsec

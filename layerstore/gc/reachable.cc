@@ -1,0 +1,187 @@
+#include "layerstore/gc/reachable.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "layerstore/core/environment.h"
+#include "layerstore/format/keys.h"
+#include "layerstore/gc/pins.h"
+#include "layerstore/read/layer_objects.h"
+#include "layerstore/records/gc_protocol.h"
+
+namespace dsec {
+namespace {
+
+class Marker {
+ public:
+  explicit Marker(ObjectStore& store) : store_(store) {}
+
+  void MarkRefs() {
+    const std::vector<std::string> found = store_.List(keys::kRefs);
+    std::vector<std::optional<Ref>> refs(found.size());
+    ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
+      const auto tag = keys::TagOfRef(found[i]);
+      if (!tag) Fail("{} is not a ref's key; move it out of the store", found[i]);
+      try {
+        refs[i] = ReadRef(store_, *tag);
+      } catch (const Error& error) {
+        // One that has just been removed has a tombstone.
+        if (error.kind() == ErrorKind::kNotFound) return;
+        if (!error.IsLoss()) throw error.Within(tag->Label());
+        Fail(error.kind(),
+             "{}: {}; mend it with `verify --repair-from`, or drop it with `rm --force`",
+             tag->Label(), error.what());
+      }
+    });
+    for (const bool environments : {false, true}) {
+      for (const auto& ref : refs) {
+        if (ref && ref->environment.has_value() == environments) Mark(*ref, {.required = true});
+      }
+    }
+  }
+
+  void MarkPins() {
+    std::vector<LayerRef> names;
+    for (const Pin& pin : ReadPins(store_)) std::ranges::copy(pin.names, std::back_inserter(names));
+    ParallelFor(names.size(), kObjectsAtOnce,
+                [&](size_t i) { MarkDigest(names[i], {.required = true}); });
+  }
+
+  // After the others, so that it sees what was dropped or renamed while they were read.
+  void MarkLingering(const Lingering& lingering) {
+    const std::vector<ObjectInfo> found = store_.Inventory(keys::kTombstones);
+    reach_.leases = lingering.other_leases;
+    ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
+      if (found[i].key.starts_with(keys::kLeases)) {
+        auto lease = ReadIfRecent<StoreLease>(found[i], lingering.leases_since);
+        const std::scoped_lock lock(mutex_);
+        if (lease) reach_.leases.push_back(std::move(*lease));
+      } else if (const auto tombstone =
+                     ReadIfRecent<Tombstone>(found[i], lingering.tombstones_since)) {
+        for (const auto& target : {tombstone->name.digest(), tombstone->successor}) {
+          if (target) MarkDigest(tombstone->name.PinnedTo(*target), {.name_lost = tombstone->time});
+        }
+      }
+    });
+    std::map<std::string, LayerRef> distinct;
+    for (const StoreLease& lease : reach_.leases) {
+      for (const StoreLease::Use& use : lease.uses) distinct.emplace(use.name.ToString(), use.name);
+    }
+    std::vector<LayerRef> leased;
+    leased.reserve(distinct.size());
+    for (const auto& [text, name] : distinct) {
+      if (name.digest()) leased.push_back(name);
+    }
+    ParallelFor(leased.size(), kObjectsAtOnce,
+                [&](size_t i) { MarkDigest(leased[i], {.leased = true}); });
+  }
+
+  // A snapshot is of no use without the layers that it was made on.
+  Reachable ReadManifests() && {
+    std::set<Digest> done;
+    while (done.size() < reach_.layers.size()) {
+      std::vector<std::pair<Digest, Reachable::Layer>> next;
+      for (const auto& [digest, layer] : reach_.layers) {
+        if (done.insert(digest).second) next.emplace_back(digest, layer);
+      }
+      ParallelFor(next.size(), kObjectsAtOnce, [&](size_t i) {
+        const Digest& digest = next[i].first;
+        const Reachable::Layer& layer = next[i].second;
+        Reading(layer.names.front(), layer.hold, [&] {
+          const Manifest manifest = ReadManifest(store_, digest);
+          for (const LayerRef& base : BasesIn(store_, manifest)) Mark({base}, layer.hold);
+          const std::scoped_lock lock(mutex_);
+          reach_.layers.at(digest).present = true;
+          reach_.layers.at(digest).unpacked_bytes = manifest.unpacked_bytes;
+        });
+      });
+    }
+    return std::move(reach_);
+  }
+
+ private:
+  template <typename Record>
+  std::optional<Record> ReadIfRecent(const ObjectInfo& info, int64_t since) {
+    const auto object = store_.GetIfExists(info.key, {.revalidate = true});
+    if (!object) return std::nullopt;
+    Record record;
+    try {
+      record = DecodeSealed<Record>(*object);
+    } catch (const Error& error) {
+      if (info.written >= since || !error.IsLoss()) throw error.Within(info.key);
+    }
+    // Either clock may be wrong, so the later one counts.
+    record.time = std::max(record.time, info.written);
+    if (record.time >= since) return record;
+    const std::scoped_lock lock(mutex_);
+    reach_.expired_tombstones.push_back(info.key);
+    return std::nullopt;
+  }
+
+  static void Reading(const LayerRef& name, const Reachable::Hold& hold,
+                      const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const Error& error) {
+      if (hold.required || !error.IsLoss()) throw error.Within(name.Label());
+    }
+  }
+
+  void MarkDigest(const LayerRef& name, const Reachable::Hold& hold) {
+    Reading(name, hold, [&] {
+      Ref ref{name};
+      if (name.kind().value_or(Kind::kEnvironment) == Kind::kEnvironment) {
+        std::string object = ReadManifestObject(store_, ref.target());
+        if (HasTag(Environment::kType, object)) ref.environment = std::move(object);
+      }
+      Mark(ref, hold);
+    });
+  }
+
+  void Mark(const Ref& ref, const Reachable::Hold& hold) {
+    const std::vector<LayerRef> layers = ref.Layers();
+    const std::scoped_lock lock(mutex_);
+    if (ref.environment) reach_.environments[ref.target()].Add(hold);
+    for (const LayerRef& name : layers) {
+      Reachable::Layer& layer = reach_.layers[*name.digest()];
+      layer.hold.Add(hold);
+      if (named_.insert(name.ToString()).second) layer.names.push_back(name);
+    }
+  }
+
+  ObjectStore& store_;
+  std::mutex mutex_;
+  Reachable reach_;
+  std::set<std::string> named_;
+};
+
+}  // namespace
+
+void Reachable::Hold::Add(const Hold& more) {
+  required = required || more.required;
+  leased = leased || more.leased;
+  name_lost = std::max(name_lost, more.name_lost);
+}
+
+std::set<Digest> Reachable::Unnamed() const {
+  std::set<Digest> unnamed;
+  for (const auto& [digest, layer] : layers) {
+    if (layer.present && !layer.hold.required) unnamed.insert(digest);
+  }
+  for (const auto& [digest, hold] : environments) {
+    if (!hold.required) unnamed.insert(digest);
+  }
+  return unnamed;
+}
+
+Reachable FindReach(ObjectStore& store, const std::optional<Lingering>& lingering) {
+  Marker marker(store);
+  marker.MarkRefs();
+  marker.MarkPins();
+  if (lingering) marker.MarkLingering(*lingering);
+  return std::move(marker).ReadManifests();
+}
+
+}  // namespace dsec

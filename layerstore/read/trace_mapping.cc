@@ -1,0 +1,130 @@
+#include "layerstore/read/trace_mapping.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "base/error.h"
+
+namespace dsec {
+namespace {
+
+// A changed file's parts have shifted. One that is no larger than this is simply taken whole.
+constexpr uint64_t kSmallFile = 512 * kKiB;
+// Each file of a common name, such as __init__.py, is compared with this many candidates at most.
+constexpr size_t kMaxNamesakes = 4096;
+
+struct Match {
+  std::optional<ErofsReader::InodeNumber> inode;
+  bool same_size = false;  // Of `inode`, or without one, of any file.
+  std::string path;
+};
+
+std::string_view NameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+size_t CommonEnd(std::string_view a, std::string_view b) {
+  return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+}
+
+// One walk of the tree finds them all: the namesake whose path ends most alike, then by size.
+void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>& matches) {
+  std::unordered_map<std::string_view, std::vector<size_t>> by_name;
+  std::unordered_multimap<uint64_t, size_t> by_size;
+  for (size_t i = 0; i < matches.size(); ++i) {
+    if (matches[i].inode) continue;
+    by_name[NameOf(trace.files[i].path)].push_back(i);
+    by_size.emplace(trace.files[i].size, i);
+  }
+  if (by_name.empty()) return;
+
+  std::vector<std::pair<size_t, bool>> best(matches.size());
+  std::unordered_map<std::string_view, size_t> compared;
+  image.Walk([&](const std::string& path, const ErofsReader::Entry& entry) {
+    if (entry.is_directory || !S_ISREG(image.ModeOf(entry.inode))) return;
+    const uint64_t size = image.SizeOf(entry.inode);
+    // A renamed file cannot be placed, but its chunks are found by content once they are here.
+    while (const auto sized = by_size.extract(size)) {
+      if (!matches[sized.mapped()].inode) matches[sized.mapped()].same_size = true;
+    }
+    const auto namesakes = by_name.find(entry.name);
+    if (namesakes == by_name.end() || ++compared[entry.name] > kMaxNamesakes) return;
+    for (const size_t i : namesakes->second) {
+      const std::pair score(CommonEnd(path, trace.files[i].path), size == trace.files[i].size);
+      if (score <= best[i]) continue;
+      best[i] = score;
+      matches[i] = {entry.inode, score.second, path};
+    }
+  });
+}
+
+}  // namespace
+
+MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
+                     const ErofsReader& image) {
+  std::vector<Match> matches(trace.files.size());
+  for (size_t i = 0; i < matches.size(); ++i) {
+    const auto inode = image.FindPath(trace.files[i].path);
+    if (inode && S_ISREG(image.ModeOf(*inode))) {
+      matches[i] = {inode, image.SizeOf(*inode) == trace.files[i].size, trace.files[i].path};
+    }
+  }
+  FindMoved(trace, image, matches);
+
+  MappedTrace mapped{std::vector<bool>(trace.reads.size())};
+  std::vector<std::optional<std::vector<ErofsReader::Extent>>> extents(matches.size());
+  for (size_t i = 0; i < trace.reads.size(); ++i) {
+    const Trace::Read& read = trace.reads[i];
+    const Match& match = matches[read.file];
+    mapped.seems_unchanged[i] = chosen[i] && match.same_size;
+    if (!chosen[i] || !match.inode) continue;
+    const uint64_t size = image.SizeOf(*match.inode);
+    const bool whole = !match.same_size && size <= kSmallFile;
+    if (!extents[read.file]) {
+      extents[read.file] = image.ExtentsOf(*match.inode);
+    } else if (whole) {
+      continue;
+    }
+    // What was the file's end still is: loaders and archives read there.
+    const bool was_end = read.offset + read.chunk.size == trace.files[read.file].size;
+    const uint64_t begin = whole     ? 0
+                           : was_end ? size - std::min<uint64_t>(size, read.chunk.size)
+                                     : read.offset;
+    const uint64_t end = whole ? size : begin + read.chunk.size;
+    for (const ErofsReader::Extent& extent : *extents[read.file]) {
+      const uint64_t from = std::max(begin, extent.file_offset);
+      const uint64_t to = std::min(end, extent.file_offset + extent.size);
+      if (from >= to) continue;
+      mapped.ranges.push_back({extent.device_offset + from - extent.file_offset, to - from});
+      mapped.places.push_back({read.file, from, to == size, i});
+    }
+  }
+  for (Match& match : matches) mapped.paths.push_back(std::move(match.path));
+  return mapped;
+}
+
+Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image) {
+  Trace trace;
+  std::map<uint64_t, size_t> unplaced;  // By device offset.
+  for (const Chunk& chunk : chunks) {
+    unplaced[chunk.offset] = trace.reads.size();
+    trace.reads.push_back({.chunk = {chunk.digest, chunk.size}});
+  }
+  image.Walk([&](const std::string& path, const ErofsReader::Entry& entry) {
+    const auto file = static_cast<uint32_t>(trace.files.size());
+    for (const ErofsReader::Extent& extent : image.ExtentsOf(entry.inode)) {
+      for (auto next = unplaced.lower_bound(extent.device_offset);
+           next != unplaced.end() && next->first < extent.device_offset + extent.size;
+           next = unplaced.erase(next)) {
+        if (trace.files.size() == file) trace.files.push_back({path, image.SizeOf(entry.inode)});
+        trace.reads[next->second].file = file;
+        trace.reads[next->second].offset = extent.file_offset + next->first - extent.device_offset;
+      }
+    }
+  });
+  if (!unplaced.empty()) Fail(ErrorKind::kDamaged, "the layer has a chunk that is in no file");
+  return trace;
+}
+
+}  // namespace dsec

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE damage.h gc_protocol.h
+  USES layerstore/backends)

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE verify.h
+  USES layerstore/gc)

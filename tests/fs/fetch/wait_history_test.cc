@@ -1,0 +1,38 @@
+#include "fs/fetch/wait_history.h"
+
+#include <gtest/gtest.h>
+
+namespace dsec {
+namespace {
+
+WaitHistory::Time At(int64_t milliseconds) { return WaitHistory::Time(Duration(milliseconds)); }
+
+TEST(WaitHistory, CountsOverlappingWaitsOnceAndThoseThatGoOn) {
+  WaitHistory history;
+  history.Begin(At(100));
+  history.Begin(At(150));
+  history.End(At(200));
+  history.End(At(300));
+  history.Begin(At(1000));
+  EXPECT_EQ(history.WaitedSince(At(0), At(1050)), Duration(250));
+  EXPECT_EQ(history.WaitedSince(At(250), At(1050)), Duration(100));
+  EXPECT_EQ(history.WaitedSince(At(1040), At(1050)), Duration(10));
+}
+
+TEST(WaitHistory, NeverKnowsTooLittleOfALongPast) {
+  WaitHistory history;
+  constexpr int64_t kWaits = 100'000;
+  for (int64_t i = 0; i < kWaits; ++i) {
+    history.Begin(At(10 * i));
+    history.End(At(10 * i + 1));
+  }
+  const auto since = [&](int64_t wait) {
+    return history.WaitedSince(At(10 * wait), At(10 * kWaits));
+  };
+  EXPECT_EQ(since(0), Duration(kWaits));
+  EXPECT_GE(since(kWaits / 2), Duration(kWaits / 2));
+  EXPECT_EQ(since(kWaits - 100), Duration(100));
+}
+
+}  // namespace
+}  // namespace dsec
