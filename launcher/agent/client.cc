@@ -158,7 +158,7 @@ void ClientPoller::Run() {
     for (int i = 0; i < count; ++i) {
       if (events[i].data.u64 == 0) return;
       std::unique_lock lock(mutex_);
-      const auto found = links_.find(events[i].data.u64);
+      const auto found = links_.find(uint64_t{events[i].data.u64});
       const std::shared_ptr<Client> link = found != links_.end() ? found->second.lock() : nullptr;
       lock.unlock();
       if (link) link->Advance();
