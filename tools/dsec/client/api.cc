@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <random>
 
+#include "base/backoff.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -34,11 +34,6 @@ std::string ReadServerFile(const Settings& settings, const char* name) {
   // A node that lost touch with the sandbox's own knows no more than we would have.
   if (response.status() == 502) throw Error(ErrorKind::kUnavailable, message);
   throw http::StatusError(response.status(), message);
-}
-
-// Between a half and the whole, so that clients which were refused together do not return so.
-Duration Jitter(Duration pause) {
-  return pause / 2 + Duration(std::random_device()() % (pause.count() / 2));
 }
 
 }  // namespace
@@ -113,7 +108,7 @@ std::unique_ptr<http::Response> Api::SendOnce(http::Request request, const Retry
 void Api::Persist(const Retry& retry, const std::function<void()>& attempt) {
   std::optional<Clock::time_point> first_failure;
   bool told = false;
-  for (Duration pause = kFirstPause;; pause = std::min(pause * 2, kLongestPause)) {
+  for (Backoff backoff(kFirstPause, kLongestPause);;) {
     try {
       attempt();
       return;
@@ -137,7 +132,7 @@ void Api::Persist(const Retry& retry, const std::function<void()>& attempt) {
         Warn(fmt::format("{} (trying again)", error.what()));
       }
     }
-    SleepUnlessStopped(Jitter(pause), retry.stop);
+    SleepUnlessStopped(backoff.Next(), retry.stop);
     BestEffort([this] { Use(find_()); });
   }
 }
