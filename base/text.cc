@@ -1,12 +1,10 @@
 #include "base/text.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cstdint>
 
-#include "base/cleanup.h"
 #include "base/error.h"
+#include "base/files.h"
 
 namespace dsec {
 namespace {
@@ -27,22 +25,6 @@ size_t CharacterLength(std::string_view bytes) {
   constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   return code < kSmallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
-}
-
-std::string FromUtf16(std::string bytes) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  Check(reinterpret_cast<intptr_t>(converter), "cannot convert from UTF-16");
-  const Cleanup close([&] { iconv_close(converter); });
-  std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  if (iconv(converter, &in, &in_left, &out, &out_left) == SIZE_MAX) {
-    Fail("it starts as UTF-16 but is not; save it as UTF-8");
-  }
-  text.resize(text.size() - out_left);
-  return text;
 }
 
 }  // namespace
@@ -117,8 +99,8 @@ std::string Printable(std::string_view bytes) {
 }
 
 std::string DecodeTextFile(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return DecodeTextFile(FromUtf16(std::string(bytes)));
+  if (bytes.find('\0') != std::string_view::npos) {
+    Fail("the file holds a NUL byte, as UTF-16 text does; save it as UTF-8");
   }
   while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   std::string text;
@@ -127,6 +109,15 @@ std::string DecodeTextFile(std::string_view bytes) {
     text += bytes[i] == '\r' ? '\n' : bytes[i];
   }
   return text;
+}
+
+std::string ReadTextFile(const std::filesystem::path& path, size_t limit) {
+  const std::string bytes = ReadFileIfExists(path, limit).value_or("");
+  try {
+    return DecodeTextFile(bytes);
+  } catch (const Error& error) {
+    throw error.Within(path);
+  }
 }
 
 }  // namespace dsec

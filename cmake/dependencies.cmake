@@ -15,3 +15,5 @@ find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 # For programs that must start quickly. The shared libarchive loads a dozen more libraries.
 find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_library(STATIC_LIBACL libacl.a REQUIRED)
+# inih is so small that it is not worth a package on every node and guest.
+find_library(STATIC_LIBINIH libinih.a REQUIRED)

@@ -1,7 +1,10 @@
 #include "layerstore/backends/s3_config.h"
 
+#include <ini.h>
+
 #include <algorithm>
 #include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -30,31 +33,69 @@ Path SharedFile(const StoreVariables& variables, const char* variable, const cha
   return FirstOf({variables[variable], variables["HOME"] + "/.aws/" + name});
 }
 
-// Keys that are nested under `s3 =` count as the section's own.
-std::optional<Section> ReadProfile(const Path& file, const std::string& profile) {
+constexpr int kMaxIniFileSize = kMiB;
+
+// Sets inih's options to read AWS's files. The options are global variables.
+void ConfigureInih() {
+  // A session token is far longer than the default limit of 200 bytes a line.
+  ini_use_stack = false;
+  ini_max_line = ini_initial_alloc = kMaxIniFileSize + 1;
+  // The keys that are indented under `s3 =` then count as keys of the section.
+  ini_allow_multiline = false;
+  // These start a comment only after a blank, so a value may contain them.
+  static char comment_prefixes[] = "#;";
+  ini_inline_comment_prefixes = comment_prefixes;
+}
+
+// Collects the keys of one profile from inih's callbacks.
+struct ProfileParser {
+  std::vector<std::string_view> lines;
+  const std::string& profile;
+  size_t next_line = 0;
+  bool in_profile = false;
   std::optional<Section> section;
-  bool inside = false;
-  const std::string text = DecodeTextFile(ReadFileIfExists(file, kMiB).value_or(""));
-  for (std::string_view line : Split(text, '\n')) {
-    for (const char* comment : {" #", " ;", "\t#", "\t;"})
-      line = line.substr(0, line.find(comment));
-    line = Trim(line);
-    if (line.starts_with('[') && line.ends_with(']')) {
-      std::string_view name = Trim(line.substr(1, line.size() - 2));
+
+  // Section headers are noted here, because inih cuts their names to 49 bytes, which generated
+  // profile names exceed, and does not report a section that has no keys.
+  static char* ReadLine(char* buffer, int size, void* context) {
+    auto& self = *static_cast<ProfileParser*>(context);
+    if (self.next_line == self.lines.size()) return nullptr;
+    const std::string_view line = Trim(self.lines[self.next_line++]);
+    if (line.starts_with('[')) {
+      std::string_view name = Trim(line.substr(1, line.find(']') - 1));
       if (name.starts_with("profile ")) name = Trim(name.substr(name.find(' ')));
-      inside = name == profile;
-      if (inside && !section) section.emplace();
-    } else if (const size_t equals = line.find('='); inside && equals != std::string_view::npos) {
-      std::string key(Trim(line.substr(0, equals)));
-      for (char& letter : key) letter = static_cast<char>(std::tolower(letter & 0x7F));
-      std::string_view value = Trim(line.substr(equals + 1));
-      if (value.size() > 1 && value.starts_with('"') && value.ends_with('"')) {
-        value = value.substr(1, value.size() - 2);
-      }
-      (*section)[key] = value;
+      self.in_profile = name == self.profile;
+      if (self.in_profile && !self.section) self.section.emplace();
     }
+    buffer[line.copy(buffer, size - 1)] = '\0';
+    return buffer;
   }
-  return section;
+
+  static int AddKey(void* context, const char* /*section*/, const char* name, const char* text) {
+    auto& self = *static_cast<ProfileParser*>(context);
+    if (!self.in_profile) return 1;
+    std::string key = name;
+    for (char& letter : key) letter = static_cast<char>(std::tolower(letter & 0x7F));
+    std::string_view value = text;
+    if (value.size() > 1 && value.starts_with('"') && value.ends_with('"')) {
+      value = value.substr(1, value.size() - 2);
+    }
+    (*self.section)[key] = value;
+    return 1;
+  }
+};
+
+// Returns nothing if the file has no such profile. Lines that inih cannot parse are skipped, since
+// they may belong to the settings of other tools.
+std::optional<Section> ReadProfile(const Path& file, const std::string& profile) {
+  static std::once_flag configured;
+  std::call_once(configured, ConfigureInih);
+  const std::string text = ReadTextFile(file, kMaxIniFileSize);
+  ProfileParser parser{Split(text, '\n'), profile};
+  if (ini_parse_stream(ProfileParser::ReadLine, &parser, ProfileParser::AddKey, &parser) < 0) {
+    Fail("there is not enough memory to read {}", file.native());
+  }
+  return std::move(parser.section);
 }
 
 void ParseQuery(std::string_view query, S3Location& location) {
@@ -138,7 +179,8 @@ S3Access S3Access::Load(const S3Location& location, const StoreVariables& variab
   if (!IsRegionName(access.region)) {
     Fail("'{}' is not a region; write one like us-east-1", access.region);
   }
-  // Few private servers have a name for each bucket, and no certificate covers one with a dot.
+  // Path style is the default for a private server, since few have a host name for each bucket. It
+  // is also the default for a bucket whose name has a dot, since no certificate covers such a host.
   const std::string style = FirstOf({location.style, values["addressing_style"]});
   access.path_style = style != "host" && style != "virtual" &&
                       (style == "path" || !access.endpoint.empty() ||

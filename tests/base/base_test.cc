@@ -49,11 +49,16 @@ TEST(Text, BytesBecomeOnePrintableLine) {
 }
 
 TEST(Text, FilesReadAlikeFromAnyEditor) {
-  for (const auto saved :
-       {"x\r\n"sv, "x\r"sv, "\xEF\xBB\xBFx\n"sv, "\xFF\xFEx\0\r\0\n\0"sv, "\xFE\xFF\0x\0\n"sv}) {
+  for (const auto saved : {"x\r\n"sv, "x\r"sv, "\xEF\xBB\xBFx\n"sv}) {
     EXPECT_EQ(DecodeTextFile(saved), "x\n");
   }
-  EXPECT_FAILS(kFailed, "UTF-8", DecodeTextFile("\xFF\xFEx"));
+  const TemporaryDirectory directory;
+  const Path file = directory.path() / "wide";
+  for (const auto utf16 : {"\xFF\xFEx\0\r\0\n\0"sv, "\xFE\xFF\0x\0\n"sv, "x\0\n\0"sv}) {
+    WriteFile(file, utf16);
+    EXPECT_FAILS(kFailed, "save it as UTF-8", ReadTextFile(file));
+    EXPECT_FAILS(kFailed, file.native(), ReadTextFile(file));
+  }
 }
 
 TEST(Files, ErrorsNameTheFileAndTheRemedy) {

@@ -1,5 +1,5 @@
 dsec_test(format_test LABEL unit
-  SOURCES format/format_test.cc
+  SOURCES aws_files_test.cc format/format_test.cc
   LINKS dsec_layerstore_publish)
 
 dsec_test_library(dsec_store_contract SOURCES backends/store_contract.cc LINKS dsec_layerstore_publish dsec_test_support)

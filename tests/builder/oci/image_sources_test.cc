@@ -1,4 +1,4 @@
-// Names, lists and saved images. Nothing here opens a connection.
+// Tests image names, image lists and saved images. These tests open no connection.
 #include "base/files.h"
 #include "builder/oci/credentials.h"
 #include "builder/oci/image_list.h"
@@ -44,7 +44,9 @@ TEST(ImageList, ReadsAnEditorsFileAndNamesBadLines) {
       "docker://h.test/a:1\r\ndocker://other.test/a:1\r\nnonsense\r\ndocker://h.test/c base/c";
   std::string utf16 = "\xFF\xFE";
   for (const char c : text) utf16 += {c, '\0'};
-  for (const std::string& file : {"\xEF\xBB\xBF" + text, utf16}) {
+  EXPECT_THAT([&] { ParseImageList(utf16); },
+              testing::ThrowsMessage<Error>(HasSubstr("save it as UTF-8")));
+  for (const std::string& file : {text, "\xEF\xBB\xBF" + text}) {
     std::vector<std::string> lines;
     for (const ListedImage& image : ParseImageList(file)) {
       lines.push_back(fmt::format("{} {}|{}", image.line, image.source,
