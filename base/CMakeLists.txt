@@ -2,3 +2,4 @@ dsec_module(
   INTERFACE backoff.h cleanup.h error.h fd.h files.h mount.h notice.h pacer.h process.h socket.h
             text.h thread_pool.h units.h
   LINKS fmt::fmt Threads::Threads)
+add_subdirectory(archive)

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/archive/archive.h"
 #include "base/error.h"
 #include "base/files.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 constexpr size_t kPieceSize = 256 * kKiB;
 constexpr size_t kTarBlock = 512;
-// An image takes four entries a layer at most.
+// An image has at most four entries for each layer.
 constexpr size_t kMaxEntries = 1'000'000;
 // `docker save` links a repeated layer straight to its first copy.
 constexpr int kMaxLinks = 8;
@@ -24,14 +25,14 @@ std::string Normal(const Path& name) { return name.lexically_normal().string(); 
 
 struct stat StatusOf(const Fd& file) {
   struct stat status{};
-  Check(fstat(file.get(), &status), "cannot examine it");
+  Check(fstat(file.get(), &status), "cannot examine the file");
   return status;
 }
 
 bool IsPlainTar(const Fd& file) {
   if (!S_ISREG(StatusOf(file).st_mode)) return false;
   std::string header(kTarBlock, '\0');
-  ReadUpToAt(file.get(), header, 0, "it");
+  ReadUpToAt(file.get(), header, 0, "the archive");
   return header.compare(257, 5, "ustar") == 0;
 }
 
@@ -51,12 +52,13 @@ std::shared_ptr<ImageFiles> ImageFiles::InArchive(const Path& path, const Tick& 
 }
 
 std::shared_ptr<ImageFiles> ImageFiles::InStream(ByteStream tar, const Tick& tick) {
-  // The file loses its name at once, so that not even a kill leaves it behind.
+  // The temporary directory is removed at once, so the file is not left behind even if we are
+  // killed.
   Fd copy = dsec::Open(TemporaryDirectory().path() / "image", O_RDWR | O_CREAT | O_EXCL, 0600);
   const ByteStream plain = Decompressed(std::move(tar));
   for (std::string_view piece; !(piece = plain()).empty();) {
     tick();
-    WriteAll(copy.get(), piece, "its temporary copy in $TMPDIR or /var/tmp");
+    WriteAll(copy.get(), piece, "the archive's temporary copy in $TMPDIR or /var/tmp");
   }
   return InTar(std::move(copy), tick);
 }
@@ -64,17 +66,22 @@ std::shared_ptr<ImageFiles> ImageFiles::InStream(ByteStream tar, const Tick& tic
 std::shared_ptr<ImageFiles> ImageFiles::InTar(Fd tar, const Tick& tick) {
   auto files = std::make_shared<ImageFiles>();
   const auto file = std::make_shared<Fd>(std::move(tar));
-  Check(lseek(file->get(), 0, SEEK_SET), "cannot read it");
-  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-  if (!reader) Fail("cannot start libarchive");
+  Check(lseek(file->get(), 0, SEEK_SET), "cannot read the archive");
+  // The reader gets the descriptor itself, so that it can seek past each member's data.
+  const Archive reader(archive_read_new(), [](const Archive::Problem& problem) {
+    if (problem.is_warning) return;
+    Fail(ErrorKind::kDamaged, "the file is not a tar, or is cut short ({}); save or copy it again",
+         problem.reason);
+  });
   archive_read_support_format_tar(reader.get());
-  int status = archive_read_open_fd(reader.get(), file->get(), kTarBlock);
-  for (size_t count = 0; status == ARCHIVE_OK || status == ARCHIVE_WARN; ++count) {
+  reader.Check(archive_read_open_fd(reader.get(), file->get(), kTarBlock));
+  for (size_t count = 0;; ++count) {
     tick();
-    if (count > kMaxEntries) Fail("it has more than the limit of {} entries", kMaxEntries);
+    if (count > kMaxEntries) Fail("the archive has more than the limit of {} entries", kMaxEntries);
     archive_entry* entry = nullptr;
-    status = archive_read_next_header(reader.get(), &entry);
-    if (status != ARCHIVE_OK || archive_entry_pathname(entry) == nullptr) continue;
+    const int status = archive_read_next_header(reader.get(), &entry);
+    if (!reader.Check(status)) break;
+    if (status == ARCHIVE_WARN || archive_entry_pathname(entry) == nullptr) continue;
     const std::string name = Normal(archive_entry_pathname(entry));
     files->links_.erase(name);
     if (const char* first = archive_entry_hardlink(entry)) {
@@ -82,16 +89,11 @@ std::shared_ptr<ImageFiles> ImageFiles::InTar(Fd tar, const Tick& tick) {
     } else if (const char* target = archive_entry_symlink(entry)) {
       files->links_[name] = Normal(Path(name).parent_path() / target);
     } else if (archive_entry_sparse_count(entry) > 0) {
-      Fail("its entry {} is sparse; pack it again without --sparse", name);
+      Fail("the entry {} is sparse; pack the archive again without --sparse", name);
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
       files->members_[name] = {file, static_cast<uint64_t>(archive_filter_bytes(reader.get(), 0)),
                                static_cast<uint64_t>(archive_entry_size(entry))};
     }
-  }
-  if (status != ARCHIVE_EOF) {
-    const char* reason = archive_error_string(reader.get());
-    Fail(ErrorKind::kDamaged, "it is not a tar, or is cut short ({}); save or copy it again",
-         reason != nullptr ? reason : "it ends too early");
   }
   return files;
 }
@@ -110,7 +112,7 @@ std::optional<ImageFiles::Extent> ImageFiles::FindInDirectory(const std::string&
   const long result = syscall(SYS_openat2, directory_.get(), name.c_str(), &how, sizeof how);
   if (result < 0 && errno == ENOENT) return std::nullopt;
   if (result < 0 && errno == EXDEV) {
-    Fail("{} leads out of the image's directory; copy that with `cp -rL`", name);
+    Fail("{} leads out of the image's directory; copy the directory with `cp -rL`", name);
   }
   const auto file = std::make_shared<Fd>(static_cast<int>(Check(result, "cannot open {}", name)));
   const struct stat status = StatusOf(*file);
@@ -120,7 +122,8 @@ std::optional<ImageFiles::Extent> ImageFiles::FindInDirectory(const std::string&
 
 ImageFiles::Extent ImageFiles::Get(const std::string& name) const {
   std::optional<Extent> found = Find(name);
-  if (!found) Fail(ErrorKind::kNotFound, "it holds no file {}; save or copy it again", name);
+  if (!found)
+    Fail(ErrorKind::kNotFound, "the saved image holds no file {}; save or copy it again", name);
   return *std::move(found);
 }
 

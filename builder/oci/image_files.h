@@ -1,4 +1,5 @@
-// The files of a saved image, in a directory or in a tar. No name and no link leads out of either.
+// Gives access by name to the files of a saved image, which is a directory or a tar. No name or
+// link can lead outside the image.
 #pragma once
 
 #include <map>
@@ -8,7 +9,7 @@
 
 namespace dsec {
 
-// Safe for concurrent use. Its streams may outlive it.
+// Safe for concurrent use. Streams may outlive this object.
 class ImageFiles : public BlobSource {
  public:
   static std::shared_ptr<ImageFiles> InDirectory(const Path& path);
@@ -17,7 +18,7 @@ class ImageFiles : public BlobSource {
   static std::shared_ptr<ImageFiles> InStream(ByteStream tar, const Tick& tick);
 
   bool Has(const std::string& name) const { return Find(name).has_value(); }
-  // These throw kNotFound for a name that is absent.
+  // These throw kNotFound if there is no such file.
   uint64_t Size(const std::string& name) const { return Get(name).size; }
   ByteStream Open(const std::string& name, Tick tick) const;
   std::string Read(const std::string& name, const Tick& tick) const;
@@ -37,7 +38,7 @@ class ImageFiles : public BlobSource {
   Extent Get(const std::string& name) const;
 
   Fd directory_;
-  // For a tar. Names are in normal form, and targets are relative to the top.
+  // These two are used for a tar. Names are normalised, and link targets are relative to its root.
   std::map<std::string, Extent> members_;
   std::map<std::string, std::string> links_;
 };

@@ -21,10 +21,11 @@ constexpr size_t kTarBlock = 512;
 constexpr int kTickMilliseconds = 100;
 
 [[noreturn]] void FailGzip(std::string_view reason) {
-  Fail(ErrorKind::kDamaged, "its gzip stream {}; make or copy it again", reason);
+  Fail(ErrorKind::kDamaged, "the gzip stream {}; make or copy it again", reason);
 }
 
-// libarchive never checks gzip's CRC, and ISA-L is also three times as fast as its zlib.
+// Decompresses gzip with ISA-L. libarchive never checks gzip's CRC, and its zlib is three times
+// slower.
 class Gunzip {
  public:
   explicit Gunzip(ByteStream input) : input_(std::move(input)) { StartMember(); }
@@ -56,7 +57,7 @@ class Gunzip {
     return !piece.empty();
   }
 
-  // Tapes and some writers pad with zeros. Returns whether anything else follows.
+  // Skips the zeros that tapes and some writers pad with. Returns whether more data follows.
   bool SkipPadding() {
     for (; state_.avail_in > 0 || Refill(); ++state_.next_in, --state_.avail_in) {
       if (*state_.next_in != 0) return true;
@@ -66,7 +67,8 @@ class Gunzip {
 
   void StartMember() {
     isal_inflate_reset(&state_);
-    // Read apart, since isal_inflate() loses its place in a header that arrives in two pieces.
+    // The header is read separately, because isal_inflate() loses its place in a header that
+    // arrives in two pieces.
     isal_gzip_header header;
     isal_gzip_header_init(&header);
     for (int result = ISAL_END_INPUT; result != ISAL_DECOMP_OK;) {
@@ -82,24 +84,22 @@ class Gunzip {
   std::string out_ = std::string(kStreamPiece, '\0');
 };
 
-ByteStream ThroughLibarchive(ByteStream input) {
+ByteStream DecompressWithLibarchive(ByteStream input) {
   const auto reader = std::make_shared<ArchiveReader>(std::move(input), [](archive* handle) {
     archive_read_support_filter_all(handle);
     archive_read_support_format_raw(handle);
   });
-  archive_entry* entry = nullptr;
-  return [reader, more = reader->Check(archive_read_next_header(reader->get(), &entry))]() mutable {
-    const void* data = nullptr;
-    size_t size = 0;
-    la_int64_t offset = 0;
-    while (more && size == 0) {
-      more = reader->Check(archive_read_data_block(reader->get(), &data, &size, &offset));
-      // libarchive takes a later stream with a damaged start for the end.
+  return [reader, more = reader->NextEntry() != nullptr]() mutable {
+    while (more) {
+      const auto block = reader->NextBlock();
+      if (block && !block->bytes.empty()) return block->bytes;
+      more = block.has_value();
+      // When a later stream has a damaged start, libarchive reports the end of the input.
       if (!more && reader->HasDataAfterEnd()) {
-        Fail(ErrorKind::kDamaged, "its compressed stream is damaged; make or copy it again");
+        Fail(ErrorKind::kDamaged, "the compressed stream is damaged; make or copy it again");
       }
     }
-    return std::string_view(static_cast<const char*>(data), more ? size : 0);
+    return std::string_view();
   };
 }
 
@@ -112,7 +112,7 @@ ByteStream StreamOfFile(int fd, std::function<void()> tick) {
       if (poll(&input, 1, kTickMilliseconds) <= 0) continue;
       const ssize_t size = read(fd, buffer.data(), buffer.size());
       if (size < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-      return std::string_view(buffer.data(), Check(size, "cannot read it"));
+      return std::string_view(buffer.data(), Check(size, "cannot read the input"));
     }
   };
 }
@@ -143,12 +143,13 @@ ByteStream Decompressed(ByteStream input) {
     return std::exchange(given, true) ? input() : std::string_view(*start);
   };
 
-  // A tar starts with a file's name, which could look like anything.
+  // Check for a tar first. A tar starts with a file name, which could look like the magic number of
+  // any compression format.
   if (IsTarHeader(*start) || start->find_first_not_of('\0') >= kTarBlock) return whole;
   if (start->starts_with("\x1F\x8B")) {
     return [gunzip = std::make_shared<Gunzip>(std::move(whole))] { return gunzip->Next(); };
   }
-  return ThroughLibarchive(std::move(whole));
+  return DecompressWithLibarchive(std::move(whole));
 }
 
 }  // namespace dsec

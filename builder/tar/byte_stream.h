@@ -1,28 +1,27 @@
-// Bytes that are read once, from start to end.
+// Streams of a file's bytes, and their decompression.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "base/archive/archive_input.h"
+
 namespace dsec {
 
-// What a tar's first header has, unless it is older than POSIX.
+// The magic string in a tar header. Tars older than POSIX do not have it.
 constexpr std::string_view kTarMagic = "ustar";
 constexpr size_t kTarMagicOffset = 257;
 
-// Returns the next piece, which stays valid until the next call, and an empty one from the end on.
-using ByteStream = std::function<std::string_view()>;
-
-// `fd` must outlive the stream. `tick` is called before each piece and while a pipe is silent, and
-// may throw to stop the wait.
+// Streams the bytes of `fd`, which must outlive the stream. `tick` is called before each piece and
+// while waiting for a pipe. It may throw to stop the wait.
 ByteStream StreamOfFile(int fd, std::function<void()> tick);
 
-// Whether `bytes` start with a tar's header, of any age, whose checksum is right.
+// Whether `bytes` start with a tar header, in any tar format, whose checksum is right.
 bool IsTarHeader(std::string_view bytes);
 
-// Undoes any compression that libarchive knows, and passes anything else through.
-// The stream ends only after every checksum in it has been checked.
+// Decompresses any format that libarchive knows, and passes other input through unchanged. The
+// stream reports its end only after every checksum in the input has been verified.
 ByteStream Decompressed(ByteStream input);
 
 }  // namespace dsec

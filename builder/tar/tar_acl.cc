@@ -31,7 +31,7 @@ uint16_t LinuxTag(int tag) {
   }
 }
 
-// In the order that the kernel demands.
+// Returns the entry's ACL rules of one type, in the order that the kernel requires.
 std::vector<posix_acl_xattr_entry> RulesOf(archive_entry* entry, int type) {
   std::vector<posix_acl_xattr_entry> rules;
   if (archive_entry_acl_reset(entry, type) == 0) return rules;
@@ -46,7 +46,7 @@ std::vector<posix_acl_xattr_entry> RulesOf(archive_entry* entry, int type) {
     if (named && id == -1) {
       // Looking the name up here would make the layer depend on this machine.
       Fail(ErrorKind::kContent,
-           "its ACL names '{}' without a number; make the tar with --numeric-owner or --xattrs",
+           "the ACL names '{}' without a number; make the tar with --numeric-owner or --xattrs",
            name != nullptr ? name : "");
     }
     rules.push_back({LinuxTag(tag), static_cast<uint16_t>(permissions & 7),
@@ -71,7 +71,8 @@ void AddAcls(archive_entry* entry, Attributes& attributes) {
     for (const posix_acl_xattr_entry& rule : rules) Append(value, rule);
   }
 
-  // With an ACL, the mode's group bits are its mask. libarchive leaves the group's own there.
+  // When a file has an ACL, the group bits of its mode must hold the ACL's mask. libarchive puts
+  // the owning group's permissions there instead.
   const auto access = attributes.xattrs.find(kAccess);
   if (access == attributes.xattrs.end()) return;
   const std::string& value = access->second;

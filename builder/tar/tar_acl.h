@@ -1,3 +1,4 @@
+// Converts the POSIX ACLs of a tar entry to their Linux form.
 #pragma once
 
 #include "layerstore/format/attributes.h"
@@ -6,7 +7,7 @@ struct archive_entry;
 
 namespace dsec {
 
-// Turns the POSIX ACLs that a tar holds as text into the xattrs that Linux keeps them in.
+// A tar holds ACLs as text. This adds them to `attributes` as the xattrs that Linux uses.
 void AddAcls(archive_entry* entry, Attributes& attributes);
 
 }  // namespace dsec

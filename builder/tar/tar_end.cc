@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/archive/archive.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -13,9 +14,9 @@ namespace dsec {
 namespace {
 
 constexpr size_t kBlock = 512;
-// Writers fill one buffer of this size again and again.
+// Tar writers produce their output in records of this size, and reuse one buffer for all of them.
 constexpr size_t kRecord = 20 * kBlock;
-// A record, and room for what libarchive has looked at beyond the last entry.
+// How much input is remembered: one record, plus what libarchive may have read past the last entry.
 constexpr size_t kRemembered = kRecord + 4 * kBlock;
 
 bool HasTarHeader(std::string_view bytes) {
@@ -27,7 +28,7 @@ bool HasTarHeader(std::string_view bytes) {
 }
 
 bool StartsAnArchive(std::string_view bytes) {
-  const std::unique_ptr<archive, int (*)(archive*)> probe(archive_read_new(), archive_read_free);
+  const Archive probe(archive_read_new());
   archive_read_support_filter_all(probe.get());
   archive_read_support_format_raw(probe.get());
   archive_read_open_memory(probe.get(), bytes.data(), bytes.size());
@@ -36,7 +37,8 @@ bool StartsAnArchive(std::string_view bytes) {
 
 [[noreturn]] void FailAfterEnd() {
   Fail(ErrorKind::kDamaged,
-       "it has entries after the tar's end, so it is damaged or is two archives; make it again as "
+       "the file has entries after the tar's end, so it is damaged or is two archives; make it "
+       "again as "
        "one");
 }
 
@@ -56,9 +58,9 @@ bool TarEnd::Check(const Positions& positions, const ByteStream& rest) const {
          bytes.find_first_not_of('\0', end - kBlock - offset) >= end - offset) {
     end -= kBlock;
   }
-  // With no end marker, a tar must end between entries.
+  // A tar may lack the end marker, but then it must end between two entries.
   if (end > positions.after_entry && positions.parsed - end < 2 * kBlock) {
-    Fail(ErrorKind::kDamaged, "it is cut short in an entry's header; make or copy it again");
+    Fail(ErrorKind::kDamaged, "the tar is cut short in an entry's header; make or copy it again");
   }
   const size_t start = end - offset;
   const auto read_until = [&](size_t size) {
@@ -66,7 +68,7 @@ bool TarEnd::Check(const Positions& positions, const ByteStream& rest) const {
   };
   read_until(start + kRecord);
 
-  // Java's writers fill the last record up with what the one before it had there.
+  // Java's tar writers pad the last record with stale bytes from the previous record.
   const size_t marker_end = std::min(bytes.find_first_not_of('\0', start), bytes.size());
   const size_t record_end = std::min(bytes.size(), start + RoundUp(end + kBlock, kRecord) - end);
   const size_t count = record_end - std::min(record_end, marker_end);

@@ -1,3 +1,4 @@
+// Checks the bytes that follow the last entry of a tar.
 #pragma once
 
 #include <string>
@@ -6,20 +7,22 @@
 
 namespace dsec {
 
-// Judges what follows a tar's last entry. Stray bytes there are harmless, but more entries are not:
-// they may be a second archive, or follow a header that was wiped to zeros.
+// Stray bytes after the end are harmless, but further entries are an error. They mean that a second
+// archive follows, or that a header was overwritten with zeros, and files would be silently lost.
 class TarEnd {
  public:
-  // Call these around the reading of each piece of the tar.
+  // Call BeforePiece() before reading each piece of the tar, and OnPiece() with the result.
   void BeforePiece();
   void OnPiece(std::string_view piece) { piece_ = piece; }
 
+  // Offsets in the uncompressed tar.
   struct Positions {
     uint64_t after_entry = 0;
-    uint64_t parsed = 0;  // After any long name or PAX header, and then up to two blocks of zeros.
+    // Where libarchive stopped: after any long name or PAX header, and up to two blocks of zeros.
+    uint64_t parsed = 0;
     uint64_t read = 0;
   };
-  // Reads `rest` to its end. Throws kDamaged if entries may follow, and otherwise returns whether
+  // Reads `rest` to its end. Throws kDamaged if more entries may follow. Otherwise returns whether
   // there are stray bytes.
   bool Check(const Positions& positions, const ByteStream& rest) const;
 

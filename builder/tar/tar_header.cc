@@ -35,9 +35,9 @@ std::string Padded(std::string bytes) {
 }
 
 // One ustar block.
-class Block {
+class UstarBlock {
  public:
-  Block(std::string_view name, char type) {
+  UstarBlock(std::string_view name, char type) {
     Put(kName, name);
     Put(kType, {&type, 1});
     Put(kMagic, "ustar");
@@ -45,7 +45,7 @@ class Block {
     for (const Field& field : {kMode, kUid, kGid, kSize, kTime, kMajor, kMinor}) Put(field, 0);
   }
 
-  // Both return whether the value fits.
+  // Each Put() returns whether the value fits in the field.
   bool Put(const Field& field, std::string_view text) {
     return text.copy(&bytes_[field.offset], field.size) == text.size();
   }
@@ -66,8 +66,8 @@ class Block {
   std::string bytes_ = std::string(kTarBlockSize, '\0');
 };
 
-// A record starts with its own length, those digits included.
-std::string Record(std::string_view key, std::string_view value) {
+// Encodes a PAX record. The record starts with its length, which counts the length's own digits.
+std::string PaxRecord(std::string_view key, std::string_view value) {
   const std::string rest = fmt::format(" {}={}\n", key, value);
   size_t size = rest.size();
   while (std::to_string(size).size() + rest.size() != size) ++size;
@@ -98,19 +98,20 @@ char TypeOf(const TarHeader& header) {
   }
 }
 
-// GNU's form 1.0. A last, empty range marks the end of the file.
+// Encodes the data ranges in GNU's sparse format 1.0. A final empty range marks the end of the
+// file.
 std::string SparseMap(const TarHeader& header) {
   std::string map = fmt::format("{}\n", header.data.size() + 1);
   for (const auto& [offset, size] : header.data) map += fmt::format("{}\n{}\n", offset, size);
   return Padded(map + fmt::format("{}\n0\n", header.size));
 }
 
-// The one spelling that GNU tar, libarchive and Go all read.
+// SCHILY.xattr is the only form that GNU tar, libarchive and Go all read.
 std::string XattrRecords(const Xattrs& xattrs) {
   std::string records;
   for (const auto& [name, value] : xattrs) {
     const std::vector<std::string_view> parts = Split(name, '=');
-    records += Record("SCHILY.xattr." + Join({parts.begin(), parts.end()}, "%3D"), value);
+    records += PaxRecord("SCHILY.xattr." + Join({parts.begin(), parts.end()}, "%3D"), value);
   }
   return records;
 }
@@ -127,28 +128,29 @@ std::string TarHeader::Encode() const {
   bool has_raw_name = false;
   const auto record_name = [&](std::string_view key, std::string_view name) {
     has_raw_name = has_raw_name || !IsUtf8(name);
-    records += Record(key, name);
+    records += PaxRecord(key, name);
   };
-  // A reader that knows no sparse files must not take the map for the file's bytes.
-  Block block(sparse ? "./GNUSparseFile.0/data" : path, TypeOf(*this));
+  // A sparse file gets a placeholder name, so that a reader without sparse support does not extract
+  // the map as the file's content.
+  UstarBlock block(sparse ? "./GNUSparseFile.0/data" : path, TypeOf(*this));
   if (sparse) {
-    records += Record("GNU.sparse.major", "1") + Record("GNU.sparse.minor", "0");
+    records += PaxRecord("GNU.sparse.major", "1") + PaxRecord("GNU.sparse.minor", "0");
     record_name("GNU.sparse.name", path);
-    records += Record("GNU.sparse.realsize", std::to_string(size));
+    records += PaxRecord("GNU.sparse.realsize", std::to_string(size));
   } else if (path.size() > kName.size) {
     record_name("path", path);
   }
   if (!block.Put(kTarget, target)) record_name("linkpath", target);
-  if (has_raw_name) records.insert(0, Record("hdrcharset", "BINARY"));
+  if (has_raw_name) records.insert(0, PaxRecord("hdrcharset", "BINARY"));
 
   const auto put_number = [&](const Field& field, std::string_view key, uint64_t number) {
-    if (!block.Put(field, number)) records += Record(key, std::to_string(number));
+    if (!block.Put(field, number)) records += PaxRecord(key, std::to_string(number));
   };
   put_number(kUid, "uid", attributes.uid);
   put_number(kGid, "gid", attributes.gid);
   put_number(kSize, "size", map.size() + data_size);
   if (!block.Put(kTime, attributes.mtime) || attributes.mtime_nanoseconds != 0) {
-    records += Record("mtime", DecimalTime(attributes.mtime, attributes.mtime_nanoseconds));
+    records += PaxRecord("mtime", DecimalTime(attributes.mtime, attributes.mtime_nanoseconds));
   }
   block.Put(kMode, attributes.mode & 07777);
   block.Put(kMajor, attributes.device_major);
@@ -156,7 +158,7 @@ std::string TarHeader::Encode() const {
   if (!is_hard_link) records += XattrRecords(attributes.xattrs);
 
   if (records.empty()) return std::move(block).Finish();
-  Block extension("./PaxHeader", 'x');
+  UstarBlock extension("./PaxHeader", 'x');
   extension.Put(kSize, records.size());
   return std::move(extension).Finish() + Padded(records) + std::move(block).Finish() + map;
 }

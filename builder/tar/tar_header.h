@@ -1,5 +1,5 @@
-// The headers of a PAX tar. libarchive 3.6 cannot write them for us: it puts a sparse file with a
-// long path at a shortened one, and changes the names of some xattrs.
+// Writes the headers of a PAX tar. libarchive 3.6 cannot do this for us, because it shortens the
+// long path of a sparse file and changes the names of some xattrs.
 #pragma once
 
 #include <string>
@@ -14,14 +14,16 @@ constexpr uint64_t kTarBlockSize = 512;
 
 struct TarHeader {
   std::string path;
-  Attributes attributes;  // Of anything but a socket.
+  Attributes attributes;  // Any file type but a socket.
   bool is_hard_link = false;
-  std::string target;  // Of a link of either kind.
+  std::string target;  // The target of a hard or symbolic link.
   uint64_t size = 0;
-  // Where a regular file has data, in order. A hole starts and ends at a block, or with the file.
+  // The ranges of a regular file that hold data, in order. Each hole must start and end at a block
+  // boundary, or at an end of the file.
   std::vector<ByteRange> data;
 
-  // Whole blocks, which the bytes of `data` must follow. A '=' in an xattr's name becomes "%3D".
+  // Returns the header as whole blocks. The caller writes the bytes of the `data` ranges after it.
+  // A '=' in an xattr name becomes "%3D".
   std::string Encode() const;
 };
 

@@ -10,11 +10,12 @@
 namespace dsec {
 namespace {
 
-// libarchive keeps all of an entry's headers in memory. This is room for a map of a million holes.
+// libarchive keeps all headers of an entry in memory, so their size is limited. The limit leaves
+// room for a sparse map with a million holes.
 constexpr uint64_t kLargestHeaders = 32 * kMiB;
 
 uint32_t Narrow(uint64_t number, std::string_view what) {
-  // The last value means "no change" to chown().
+  // UINT32_MAX is excluded because chown() takes it to mean "no change".
   if (number >= UINT32_MAX)
     Fail(ErrorKind::kContent, "Linux has no {} {}", what, static_cast<int64_t>(number));
   return static_cast<uint32_t>(number);
@@ -23,10 +24,9 @@ uint32_t Narrow(uint64_t number, std::string_view what) {
 }  // namespace
 
 TarReader::TarReader(ByteStream input)
-    : reader_(Watched(Decompressed(std::move(input))),
-              [](archive* handle) { archive_read_support_format_tar(handle); }) {}
+    : reader_(TrackInput(Decompressed(std::move(input))), ArchiveInput::PlainTar) {}
 
-ByteStream TarReader::Watched(ByteStream input) {
+ByteStream TarReader::TrackInput(ByteStream input) {
   return [this, input = std::move(input)] {
     end_.BeforePiece();
     const std::string_view piece = input();
@@ -41,18 +41,16 @@ ByteStream TarReader::Watched(ByteStream input) {
 }
 
 bool TarReader::Next() {
-  bool found = false;
   try {
     if (entry_ != nullptr) reader_.Check(archive_read_data_skip(reader_.get()));
     header_bytes_ = 0;
-    const int status = archive_read_next_header(reader_.get(), &entry_);
+    entry_ = reader_.NextEntry();
     header_bytes_.reset();
-    found = reader_.Check(status);
   } catch (const Error& error) {
     if (path_.empty()) throw;
     throw error.Within(fmt::format("after entry '{}'", path_));
   }
-  if (!found) {
+  if (entry_ == nullptr) {
     CheckEnd();
     return false;
   }
@@ -61,7 +59,7 @@ bool TarReader::Next() {
   return true;
 }
 
-// Reading on also checks the compression's trailer.
+// Reading the input to its end also verifies the checksum of a compressed tar.
 void TarReader::CheckEnd() {
   if (path_.empty() && reader_.HasDataAfterEnd())
     Fail(ErrorKind::kDamaged, "it is not a tar; make or copy it again");
@@ -116,21 +114,17 @@ Attributes TarReader::ReadAttributes() const {
 void TarReader::ReadData(const std::function<void(uint64_t, std::string_view)>& take) {
   ForEntry(path_, [&] { CheckFileSize(size()); });
   uint64_t position = 0;
-  const void* data = nullptr;
-  size_t count = 0;
-  la_int64_t offset = 0;
   const auto next_block = [&] {
-    if (!reader_.Check(archive_read_data_block(reader_.get(), &data, &count, &offset)))
-      return false;
-    const auto start = static_cast<uint64_t>(offset);
-    if (start < position || start > size() || count > size() - start) {
-      Fail(ErrorKind::kDamaged, "its map of holes is damaged; make the tar again");
+    const auto block = reader_.NextBlock();
+    if (block && (block->offset < position || block->offset > size() ||
+                  block->bytes.size() > size() - block->offset)) {
+      Fail(ErrorKind::kDamaged, "the file's map of holes is damaged; make the tar again");
     }
-    return true;
+    return block;
   };
-  while (ForEntry(path_, next_block)) {
-    take(offset, {static_cast<const char*>(data), count});
-    position = offset + count;
+  while (const auto block = ForEntry(path_, next_block)) {
+    take(block->offset, block->bytes);
+    position = block->offset + block->bytes.size();
   }
 }
 

@@ -1,4 +1,4 @@
-// The entries of a tar, compressed or not, in the tar's order.
+// Reads the entries of a tar in order, for building a layer. The tar may be compressed.
 #pragma once
 
 #include <functional>
@@ -18,10 +18,11 @@ class TarReader {
  public:
   explicit TarReader(ByteStream input);
 
-  // Moves to the next entry. Before it returns false, it reads the input to its very end.
+  // Moves to the next entry. At the end of the tar it reads and checks the rest of the input, and
+  // returns false.
   bool Next();
 
-  // These describe that entry. Their errors leave naming it to the caller.
+  // These describe the current entry. Their errors do not name the entry, so the caller should.
   const std::string& path() const { return path_; }
   uint64_t size() const;
   bool IsDirectory() const;
@@ -29,14 +30,16 @@ class TarReader {
   std::string_view SymlinkTarget() const;
   Attributes ReadAttributes() const;
 
-  // Gives the entry's bytes in order, each piece with its offset. Between the pieces are holes.
+  // Passes the entry's data to `take` in order, each piece with its offset in the file. Gaps
+  // between the pieces are holes.
   void ReadData(const std::function<void(uint64_t offset, std::string_view bytes)>& take);
 
  private:
-  ByteStream Watched(ByteStream input);
+  ByteStream TrackInput(ByteStream input);
   void CheckEnd();
 
-  std::optional<uint64_t> header_bytes_;  // Set while headers are read.
+  // Counts input while libarchive is reading an entry's headers.
+  std::optional<uint64_t> header_bytes_;
   TarEnd end_;
   ArchiveReader reader_;
   archive_entry* entry_ = nullptr;

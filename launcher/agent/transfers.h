@@ -1,5 +1,7 @@
-// Files in and out, on the standard streams. They run in a job's process, whose root is the
-// sandbox's and which holds nothing of the host's, so no link can lead outside.
+// Copies files and directories into and out of a sandbox, over standard input and output.
+//
+// These functions run in a job's process. That process has the sandbox's root directory and holds
+// none of the host's files open, so no link can lead out of the sandbox.
 #pragma once
 
 #include <optional>
@@ -10,21 +12,24 @@
 namespace dsec::agent {
 
 void SendFile(const Path& path);
-// The old file stays until the new one is whole. SIGTERM, which must be blocked, says it is not.
+// Replaces the file only once the new content is complete. The caller must block SIGTERM: a pending
+// SIGTERM means that the input was cut short.
 void ReceiveFile(const Path& path, std::optional<uint32_t> mode);
 void PlaceFile(const File& file);
 
-// As tars of what is in them.
+// These send and receive the contents of a directory as a tar.
 void SendDirectory(const Path& path);
 void ReceiveDirectory(const Path& path);
-// Keeps all that a layer can hold: also the directory itself, xattrs, ACLs, holes and exact times.
+// Like SendDirectory(), but keeps everything that a layer can hold: the directory's own entry,
+// xattrs, ACLs, holes and exact times.
 void SendLayer(const Path& path);
 
 void RequireRegular(mode_t mode, const Path& path);
-// `what` names whichever end is not ours.
+// `what` names, in errors, the descriptor that is not a standard stream.
 void CopyStream(int from, int to, std::string_view what);
 
-// Refuses the links under /proc that lead to what a process has open, such as our own program.
+// Opens a path, but refuses the magic links under /proc. Those lead to files that a process has
+// open, such as the agent's own program.
 Fd OpenInside(const Path& path, int flags);
 
 }  // namespace dsec::agent

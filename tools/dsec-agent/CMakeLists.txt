@@ -10,7 +10,7 @@ target_compile_definitions(dsec-agent PRIVATE
 
 # As plain files, since the modules' targets would bring shared libraries along.
 dsec_module_targets(modules launcher/backends/vm/guest launcher/backends/vm/jail launcher/container
-                    launcher/agent launcher/limits fs/client layerstore/core base)
+                    launcher/agent launcher/limits fs/client layerstore/core base/archive base)
 foreach(module ${modules})
   add_dependencies(dsec-agent ${module})
   target_include_directories(dsec-agent PRIVATE

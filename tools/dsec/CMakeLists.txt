@@ -1,7 +1,7 @@
 set(DSEC_PRECOMPILED dsec_json_headers)
 dsec_program(dsec
-  USES launcher/backends/vm/boot/records tools/dsec/client
-  LINKS ${STATIC_LIBARCHIVE} ${STATIC_LIBACL})
+  USES launcher/backends/vm/boot/records tools/dsec/client)
+set_target_properties(dsec PROPERTIES DSEC_STATIC_LIBARCHIVE ON)
 
 # Every sandbox starts this program, and loading the C++ libraries would be much of its time.
 if(NOT DSEC_SANITIZE)

@@ -14,16 +14,17 @@
 namespace dsec {
 namespace {
 
-std::vector<std::string_view> NamesIn(std::string_view path) {
+std::vector<std::string_view> PathComponents(std::string_view path) {
   std::vector<std::string_view> names = Split(path, '/');
   std::erase_if(names, [](std::string_view name) { return name.empty() || name == "."; });
   return names;
 }
 
-// A ".." after a name is never safe: that name may be a link to a place higher up.
+// Whether a link `depth` directories below the destination stays inside it. A ".." after a name is
+// never accepted, because that name may itself be a link to a directory higher up.
 bool StaysInside(std::string_view target, size_t depth) {
   if (target.empty() || target.starts_with('/')) return false;
-  const std::vector<std::string_view> names = NamesIn(target);
+  const std::vector<std::string_view> names = PathComponents(target);
   const auto first_down = std::ranges::find_if(names, [](auto name) { return name != ".."; });
   return static_cast<size_t>(first_down - names.begin()) <= depth &&
          std::find(first_down, names.end(), "..") == names.end();
@@ -39,7 +40,7 @@ Fd EnterDirectory(int parent, const std::string& name, mode_t mode) {
   return directory;
 }
 
-// `make` makes something under the name that it is given, which then becomes `name`.
+// Calls `make` to create a file under a temporary name, and then renames the file to `name`.
 void Replace(int directory, const std::string& name, const std::function<void(const char*)>& make) {
   const std::string temporary = ".dsec-" + RandomHex(8);
   const Cleanup remove([&] { unlinkat(directory, temporary.c_str(), 0); });
@@ -65,7 +66,7 @@ Destination::Destination(const Path& path) {
 
 Destination::Place Destination::Find(std::string_view path) const {
   if (path.size() >= PATH_MAX) Fail("the path is too long");
-  const std::vector<std::string_view> names = NamesIn(path);
+  const std::vector<std::string_view> names = PathComponents(path);
   if (path.starts_with('/') || std::ranges::count(names, "..") != 0) {
     Fail("the path {} leads out of the destination", path);
   }
@@ -100,7 +101,7 @@ bool Destination::AddHardLink(std::string_view path, std::string_view target) {
   const Place place = Find(path);
   const Place original = Find(target);
   struct stat status{};
-  // At another depth, a symbolic link would lead somewhere else.
+  // Only regular files may be linked. A symbolic link would lead somewhere else from another depth.
   if (fstatat(original.parent.get(), original.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
       !S_ISREG(status.st_mode)) {
     return false;

@@ -1,4 +1,4 @@
-// Directories as the tars that a server takes and gives.
+// Packs and unpacks the tars in which `dsec cp` exchanges directories with a server.
 #pragma once
 
 #include "launcher/http/client.h"
@@ -6,10 +6,12 @@
 
 namespace dsec {
 
-// What is in `directory`, with modes, times and links. It warns of anything else.
+// Packs the contents of `directory`, with their modes, times and links. Special files are left out
+// with a warning.
 void PackTar(const Path& directory, const http::PartWriter& write);
 
-// The tar may be hostile. It warns of what it leaves out: special files, and links that lead out.
-void UnpackTar(http::Response& tar, Destination& destination);
+// Unpacks a tar that may be hostile. Special files, and links that lead out of the destination, are
+// left out with a warning.
+void UnpackTar(http::Response& response, Destination& destination);
 
 }  // namespace dsec
