@@ -12,7 +12,8 @@ namespace {
 // Tools such as fsck.erofs read a whole span into memory, so spans stay moderate.
 constexpr int kLargestDenseSpanBits = 26;
 constexpr int kLargestSpanBits = 30;
-// A file with holes gets up to 4,096 spans: a small index, and little device room beside its data.
+// A sparse file is divided into at most 4,096 spans. That keeps its index small, and wastes little
+// device space around its data.
 constexpr int kSparseSpanCountBits = 12;
 
 uint8_t FileTypeOf(uint32_t mode) {
@@ -24,7 +25,7 @@ void AppendXattr(std::string& out, std::string_view name, std::string_view value
   uint8_t prefix = 1;
   while (erofs::kXattrPrefixes[prefix].empty() ||
          !name.starts_with(erofs::kXattrPrefixes[prefix])) {
-    ++prefix;  // FileTree keeps only names that have one.
+    ++prefix;  // FileTree keeps only names that have a known prefix.
   }
   name.remove_prefix(erofs::kXattrPrefixes[prefix].size());
   if (out.empty()) out.resize(erofs::kXattrHeaderSize);
@@ -40,7 +41,7 @@ std::string EncodeXattrs(const TreeNode& node) {
   std::string out;
   for (const auto& [name, value] : node.attributes.xattrs) AppendXattr(out, name, value);
   if (node.opaque) AppendXattr(out, kOpaqueXattr, "y");
-  // Without this, overlayfs lists the whiteouts of a directory that it merges with no other.
+  // Without this mark, overlayfs shows the whiteouts of a directory that exists in only one layer.
   const auto is_whiteout = [](const auto& entry) { return entry.second->attributes.IsWhiteout(); };
   if (std::ranges::any_of(node.entries, is_whiteout)) AppendXattr(out, kOriginXattr, "");
   return out;
@@ -50,7 +51,8 @@ std::string EncodeDirectory(const TreeNode& directory, const TreeNode& parent,
                             const std::function<uint64_t(const TreeNode&)>& number_of) {
   using Entry = std::pair<std::string_view, const TreeNode*>;
   std::vector<Entry> entries(directory.entries.begin(), directory.entries.end());
-  // The kernel searches by halving, so these two stand in order too: "!a" comes before them.
+  // The kernel uses binary search, so "." and ".." must be in sorted order too. For example, "!a"
+  // comes before them.
   for (const Entry& dots : {Entry(".", &directory), Entry("..", &parent)}) {
     entries.insert(std::ranges::lower_bound(entries, dots.first, {}, &Entry::first), dots);
   }

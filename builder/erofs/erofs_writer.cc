@@ -1,5 +1,6 @@
-// The metadata is the superblock, the device slot, every inode in depth-first order of names, and
-// then the whole blocks of large directories. File data follows in the same order, on the device.
+// The metadata consists of the superblock, the device slot, every inode in depth-first order by
+// name, and then the whole blocks of large directories. File data lies on the data device, in the
+// same order as the inodes.
 
 #include "builder/erofs/erofs_writer.h"
 
@@ -31,13 +32,14 @@ class Layout {
     }
     layer_.metadata.resize(size);
     layer_.chunk_list = Header(kChunkListType);
-    // The gap lets the metadata and the device be read as one flat image.
+    // File data starts at an offset equal to the metadata's size. This gap lets the metadata and
+    // the device be read as one flat image.
     device_end_ = size;
     layer_.manifest.opaque_root = root.opaque;
   }
 
   NewLayer Finish(const std::vector<PackId>& packs, const std::vector<Digest>& made_on) && {
-    for (const Placed& placed : placed_) WriteInode(placed);
+    for (const PlacedInode& placed : placed_) WriteInode(placed);
     EndPage();
     KeepUsedPacks(packs);
     WriteSuperblock();
@@ -54,14 +56,15 @@ class Layout {
   }
 
  private:
-  struct Placed {
+  struct PlacedInode {
     const TreeNode* node;
     const TreeNode* parent;
     uint64_t number;
     uint32_t links;
   };
 
-  // How much of a directory's or a link's body follows its inode, in the inode's block.
+  // How many bytes of a directory's or link's body are stored inline, in the same block as the
+  // inode.
   static size_t TailSize(size_t xattrs_size, size_t body_size) {
     const size_t tail = body_size % kBlockSize;
     return sizeof(erofs::Inode) + xattrs_size + tail < kBlockSize ? tail : 0;
@@ -111,7 +114,7 @@ class Layout {
     bytes.copy(&layer_.metadata[offset], bytes.size());
   }
 
-  void WriteInode(const Placed& placed) {
+  void WriteInode(const PlacedInode& placed) {
     const TreeNode& node = *placed.node;
     const Attributes& attributes = node.attributes;
     const std::string xattrs = EncodeXattrs(node);
@@ -156,7 +159,7 @@ class Layout {
     if (node.implied) layer_.manifest.implied_directories.push_back(placed.number);
   }
 
-  // Spans with data follow one another on the device, so a chunk may cross their borders.
+  // Spans with data are adjacent on the device, so a chunk may cross from one span into the next.
   void PlaceContent(const FileContent& content, const SpanPlan& spans, uint64_t index_offset) {
     auto piece = content.pieces.begin();
     for (uint64_t span = 0; span < spans.has_data.size(); ++span) {
@@ -224,8 +227,8 @@ class Layout {
             erofs::DeviceSlot{.block_count = static_cast<uint32_t>(device_end_ / kBlockSize)});
   }
 
-  std::vector<Placed> placed_;
-  std::unordered_map<const TreeNode*, size_t> indexes_;  // Into placed_.
+  std::vector<PlacedInode> placed_;
+  std::unordered_map<const TreeNode*, size_t> indexes_;  // Indexes into `placed_`.
   uint64_t inodes_end_ = kDeviceSlotOffset + sizeof(erofs::DeviceSlot);
   uint64_t whole_blocks_ = 0;
   uint64_t next_block_ = 0;

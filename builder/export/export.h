@@ -1,4 +1,4 @@
-// A composed tree as one file, for programs that know nothing of stores.
+// Writes an environment's merged tree as one file, for programs that cannot read a store.
 #pragma once
 
 #include <functional>
@@ -10,16 +10,16 @@
 namespace dsec {
 
 struct ExportSink {
-  OutputFile& file;  // The caller commits it.
-  // Called often. It may throw, which ends the export.
+  OutputFile& file;  // The caller commits the file.
+  // Called often. It may throw to stop the export.
   std::function<void()> tick;
-  // Told of whatever the format cannot hold.
+  // Called for each thing that the output format cannot hold.
   std::function<void(const std::string& message)> warn;
 };
 
-// A PAX tar, with sparse files in GNU's form.
+// Writes a PAX tar, with sparse files in GNU's format.
 void ExportTar(const StoredTree& tree, const ExportSink& sink);
-// The flat form of one layer that has the whole tree.
+// Writes a self-contained EROFS image, with the file data after the metadata.
 void ExportErofs(const StoredTree& tree, const ExportSink& sink);
 
 }  // namespace dsec

@@ -11,16 +11,16 @@ namespace {
 
 using Node = MergedTree::Node;
 
-// The tree as a mount shows it. No overlayfs will stand over the image, so unlike a layer's, its
-// xattrs are not escaped.
-class ShownTree {
+// A copy of the tree as a mount would show it. The image will not be mounted under overlayfs, so
+// its xattrs are not escaped as a layer's are.
+class FlattenedTree {
  public:
   struct Source {
     const StoredLayer* layer;
     FilePiece piece;
   };
 
-  ShownTree(const StoredTree& tree, const std::function<void()>& tick) : tree_(tree) {
+  FlattenedTree(const StoredTree& tree, const std::function<void()>& tick) : tree_(tree) {
     const Node root = tree.merged().Root();
     std::map<std::string, TreeNode*> directories = {{"", NodeFor(root)}};
     tree.merged().Walk(root, [&](const std::string& path, const Node& node) {
@@ -33,7 +33,8 @@ class ShownTree {
   }
 
   const TreeNode& root() const { return nodes_.front(); }
-  // The image has no packs, so a location only carries the number of its source through the layout.
+  // The image has no packs. A chunk's location is used only to carry an index into `sources_`
+  // through the layout.
   const Source& SourceOf(const ChunkLocation& location) const { return sources_[location.offset]; }
 
  private:
@@ -61,7 +62,7 @@ class ShownTree {
 
 void ExportErofs(const StoredTree& tree, const ExportSink& sink) {
   tree.LoadChunkLists();
-  const ShownTree shown(tree, sink.tick);
+  const FlattenedTree shown(tree, sink.tick);
   NewLayer image = LayOutLayer(shown.root(), {PackId()});
   image.metadata[erofs::kSuperblockOffset + offsetof(erofs::Superblock, extra_devices)] = 0;
   sink.file.Write(image.metadata);

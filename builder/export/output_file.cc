@@ -20,7 +20,8 @@ OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "standard 
     file_ = Open(path, O_WRONLY | O_NOCTTY);
     return;
   }
-  // A link stays a link, and a private file stays private.
+  // Replace the target of a link rather than the link, and keep the permissions of an existing
+  // file.
   target_ = exists ? std::filesystem::canonical(path) : Path(path);
   if (!target_.has_filename()) Fail(ErrorKind::kUsage, "'{}' names no file; give one, or -", path);
   temporary_ = target_.parent_path() / (".dsec-" + RandomHex(8));

@@ -1,3 +1,4 @@
+// The file or stream to which a command writes a large result.
 #pragma once
 
 #include <string>
@@ -8,8 +9,8 @@
 
 namespace dsec {
 
-// Where a command writes one long result. A regular file appears whole at Commit(), or not at all.
-// Standard output, which is "-", a pipe or a device gets the bytes as they come.
+// A regular file appears complete at Commit(), or not at all. Standard output (the path "-"), a
+// pipe or a device receives the bytes as they are written.
 class OutputFile {
  public:
   explicit OutputFile(const std::string& path);
@@ -18,13 +19,13 @@ class OutputFile {
   uint64_t size() const { return size_; }
 
   void Write(std::string_view bytes);
-  // Adds zeros up to `size`. In a regular file they are a hole.
+  // Pads the output with zeros up to `size`. In a regular file the padding is a hole.
   void ExtendTo(uint64_t size);
   void Commit();
 
  private:
   const std::string name_;
-  // Both are empty for a stream.
+  // Both paths are empty if the output is not a regular file.
   Path target_;
   Path temporary_;
   Cleanup remove_temporary_;

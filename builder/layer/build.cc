@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-// Opened before the store is touched, so that a wrong path changes nothing.
+// The source is opened before the store is touched, so that a wrong path changes nothing.
 Fd OpenSource(const std::string& source) {
   if (source == "-") {
     if (isatty(STDIN_FILENO) != 0) Fail(ErrorKind::kUsage, "pipe a tar to standard input for '-'");
@@ -33,7 +33,8 @@ void CheckUsage(const BuildOptions& options) {
          options.tag.Label());
   }
   if (options.from_upper && options.on.empty()) {
-    Fail(ErrorKind::kUsage, "--from-upper needs --on, with the environment that was mounted");
+    Fail(ErrorKind::kUsage,
+         "--from-upper needs --on, with the environment that was mounted below the writable layer");
   }
   if (options.from_upper && !options.prefix.empty()) {
     Fail(ErrorKind::kUsage, "a writable layer stays where it was mounted; leave out --prefix");
@@ -43,12 +44,13 @@ void CheckUsage(const BuildOptions& options) {
   }
 }
 
-// The directory of the prefix, in a tree that holds nothing else yet.
+// Returns the directory that the prefix names. The tree must not hold anything else yet.
 const TreeNode& TopOfSource(const TreeNode& root) {
   return root.entries.empty() ? root : TopOfSource(*root.entries.begin()->second);
 }
 
-// A tar need not list its directories, and `git archive` lists no root.
+// Gives `owner` to the source's directories that had no entry of their own. A tar need not list its
+// directories, and `git archive` does not list the root.
 void OwnImpliedDirectories(const TreeNode& directory, const TreeNode& top, bool in_source,
                            const Owner& owner) {
   for (const auto& [name, node] : directory.entries) {
@@ -61,13 +63,13 @@ void OwnImpliedDirectories(const TreeNode& directory, const TreeNode& top, bool 
   }
 }
 
-// `mounted_on` is given for a writable layer.
+// `mounted_on` is null unless the source is a writable layer.
 void ReadSource(const BuildOptions& options, const Fd& file, const MergedTree* mounted_on,
                 const SourceSink& sink) {
   const std::string name = options.source == "-" ? "standard input" : options.source;
   try {
     struct stat status{};
-    Check(fstat(file.get(), &status), "cannot examine it");
+    Check(fstat(file.get(), &status), "cannot examine the source");
     if (mounted_on != nullptr && S_ISDIR(status.st_mode)) {
       ReadWritableLayer(PathOfFd(file.get()), *mounted_on, options.selection, sink);
     } else if (mounted_on != nullptr) {
@@ -98,8 +100,8 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   ObjectStore& store = *stores.front();
   PrepareStore(store);
   ChunkChecker checker(store);
-  Deduplicator known(checker, options.index_copies, options.fresh);
-  PackWriter packs(known.log());
+  Deduplicator deduplicator(checker, options.index_copies, options.fresh);
+  PackWriter packs(deduplicator.log());
   std::optional<LowerTree> below;
   std::set<PackId> borrowed;
   if (lower)
@@ -108,9 +110,9 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   FileTree tree({options.prefix, below ? &*below : nullptr, options.from_upper});
   const TreeNode& top = TopOfSource(tree.root());
 
-  known.AddPredecessorOf(options.tag);
+  deduplicator.AddPredecessorOf(options.tag);
   {
-    ContentWriter content(known, packs, options.threads);
+    ContentWriter content(deduplicator, packs, options.threads);
     const auto tick = [&] {
       if (!options.on_progress) return;
       options.on_progress({tree.entry_count(), content.bytes_read(), packs.written_bytes()});
@@ -118,7 +120,8 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
     ReadSource(options, source, options.from_upper ? &lower->merged() : nullptr,
                {tree, content, tick, options.rules});
     content.Finish();
-    // Ctrl-C also ends the writer of a pipe, whose tar may then look whole.
+    // Check for an interrupt once more. Ctrl-C also kills the program that writes to our pipe, and
+    // its truncated tar may look complete.
     tick();
   }
   if (options.rules.owner) OwnImpliedDirectories(tree.root(), top, false, *options.rules.owner);
@@ -132,12 +135,13 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   }
   try {
     CheckTagIsFree(store, options.tag, layer.digest, options.force);
-    known.condemned().CheckWithin(kLongestBuild);
-    if (options.fresh || !HasWholeLayer(checker, layer.digest, known.condemned())) {
-      if (lower) SecureBorrowedChunks(layer, *lower, borrowed, checker, packs);
+    deduplicator.condemned().CheckWithin(kLongestBuild);
+    if (options.fresh || !HasWholeLayer(checker, layer.digest, deduplicator.condemned())) {
+      if (lower) CopyMissingLowerChunks(layer, *lower, borrowed, checker, packs);
       WriteLayer(store, layer, [&] { packs.Keep(); });
     }
-    // Publish() would take one that has been collected meanwhile for one in another store.
+    // Check a snapshot's lower layers here. If one has been garbage collected during the build,
+    // Publish() would assume that it is in another store.
     for (size_t i = 0; is_snapshot && lower && i < lower->layer_count(); ++i) {
       if (&lower->layer(i).store() == &store) SecureTarget(store, {lower->layer(i).name()});
     }
@@ -145,7 +149,7 @@ Digest BuildLayer(const StoreList& stores, const BuildOptions& options) {
   } catch (const Error& error) {
     throw error.Within("store " + store.Name());
   }
-  MendOthers(checker, {layer.digest});
+  RepairOtherLayers(checker, {layer.digest});
   return layer.digest;
 }
 

@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-// Real images take two or three, but indexes can nest and fan out without end.
+// Real images need two or three. The limit exists because indexes can nest and branch without end.
 constexpr int kMaxManifestsRead = 32;
 constexpr size_t kMaxChoicesShown = 20;
 
@@ -25,7 +25,7 @@ ImageConfig ReadConfig(BlobSource& source, const Descriptor& config, const Tick&
                             what);
 }
 
-// Looks through an index, and those nested in it, for one platform's manifest.
+// Searches an index, and the indexes nested in it, for the manifest of one platform.
 struct PlatformSearch {
   BlobSource& source;
   const Platform wanted;
@@ -39,7 +39,8 @@ struct PlatformSearch {
     for (const Descriptor& entry : entries) {
       if (entry.platform && !Accepts(*entry.platform)) continue;
       if (++manifests_read > kMaxManifestsRead) {
-        Fail("its indexes lead to more than {} manifests; name one by digest", kMaxManifestsRead);
+        Fail("the image's indexes lead to more than {} manifests; name one by digest",
+             kMaxManifestsRead);
       }
       ImageManifest manifest = ReadManifest(source, entry, tick);
       if (!manifest.config) {
@@ -99,7 +100,7 @@ Image ReadImage(const std::shared_ptr<BlobSource>& source, const ImageManifest& 
   PlatformSearch search{*source, platform.value_or(Platform::OfHost()), tick};
   const std::optional<ImageManifest> manifest = top.config ? top : search.In(top.entries);
   if (!manifest) {
-    if (search.others.empty()) Fail(ErrorKind::kNotFound, "its index lists no image");
+    if (search.others.empty()) Fail(ErrorKind::kNotFound, "the index lists no image");
     Fail(ErrorKind::kNotFound, "it has no image for {}; choose with --platform from: {}",
          search.wanted.ToString(), ListChoices(search.others));
   }
@@ -122,13 +123,13 @@ Image ReadImage(const std::shared_ptr<BlobSource>& source, const Descriptor& top
 Image ImageOf(const ImageConfig& config, size_t layer_count,
               const std::optional<Platform>& platform) {
   if (config.platform.os != "linux" || (platform && !config.platform.Fits(*platform))) {
-    Fail("it is an image for {}, not for {}", config.platform.ToString(),
+    Fail("this is an image for {}, not for {}", config.platform.ToString(),
          platform ? platform->ToString() : "linux");
   }
   if (config.diff_ids.size() != layer_count) {
     Fail(ErrorKind::kDamaged,
-         "its manifest lists {} layers and its configuration {}; build it again", layer_count,
-         config.diff_ids.size());
+         "the manifest lists {} layers and the configuration {}; build the image again",
+         layer_count, config.diff_ids.size());
   }
   Image image{.architecture = config.platform.architecture,
               .defaults = config.defaults,

@@ -1,4 +1,4 @@
-// From documents and blobs that are found by digest to an Image, with every digest checked.
+// Reads an image from content-addressed manifests and blobs, and verifies every digest.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@ namespace dsec {
 // Called while waiting. It may throw to stop the wait.
 using Tick = std::function<void()>;
 
-// A registry's repository, or a layout. The caller checks what it hands out.
+// A source of blobs: a registry's repository, or an OCI layout. The caller verifies the bytes.
 class BlobSource {
  public:
   virtual ~BlobSource() = default;
@@ -21,24 +21,25 @@ class BlobSource {
   }
 };
 
-// Throws kDamaged instead of giving the last piece, unless the bytes are those of `expected`.
+// Passes `input` through. If its size or digest differs from `expected`, the stream throws kDamaged
+// before it returns the last piece.
 ByteStream Verified(ByteStream input, const Descriptor& expected, std::string what);
 
-// All of a stream, up to kMaxDocumentSize.
+// Reads a whole stream. Throws if it is larger than kMaxDocumentSize.
 std::string ReadWhole(const ByteStream& input, const std::string& what);
 
-// `platform` is the one that the user asked for, if any. An index otherwise gives this machine's,
-// and a lone image is taken whatever it is for.
+// `platform` is the platform that the user asked for, if any. Without one, this machine's platform
+// is chosen from an index, and a single image is accepted for any architecture.
 Image ReadImage(const std::shared_ptr<BlobSource>& source, const ImageManifest& top,
                 const std::optional<Platform>& platform, const Tick& tick);
 Image ReadImage(const std::shared_ptr<BlobSource>& source, const Descriptor& top,
                 const std::optional<Platform>& platform, const Tick& tick);
 
-// An image of `layer_count` layers, whose `open` is left to the caller.
+// Returns an image with `layer_count` layers. The caller must set each layer's `open`.
 Image ImageOf(const ImageConfig& config, size_t layer_count,
               const std::optional<Platform>& platform);
 
-// The first few of `choices`, each once, for a message.
+// Formats the first few distinct `choices` for an error message.
 std::string ListChoices(std::vector<std::string> choices);
 
 }  // namespace dsec

@@ -9,8 +9,8 @@
 namespace dsec {
 namespace {
 
-// Below these, a mount of its own costs every start more than a copy of its metadata and of its
-// pages costs the images that share it. Their chunks are shared either way.
+// Layers below both limits are merged. Mounting such a layer separately would slow every start by
+// more than sharing its metadata and page cache between images saves. Chunks are shared either way.
 constexpr uint64_t kSmallLayerBytes = 8 * kMiB;
 constexpr uint64_t kSmallLayerEntries = 2000;
 
@@ -25,10 +25,12 @@ bool ChangesNothing(const StoredLayer* layer) {
          !manifest.opaque_root;
 }
 
-// Stores the tree that `make` derives from `layers`, if it gives one.
+// Calls `make` to derive a tree from `layers`, and stores that tree as a layer. Returns nothing if
+// `make` returns null.
 template <typename Make>
-std::optional<Digest> Derive(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
-                             bool fresh, const Make& make) {
+std::optional<Digest> StoreDerivedLayer(ChunkChecker& checker,
+                                        std::vector<const StoredLayer*> layers, bool fresh,
+                                        const Make& make) {
   ObjectStore& store = checker.store();
   IndexLog log(store);
   PackWriter packs(log);
@@ -42,8 +44,8 @@ std::optional<Digest> Derive(ChunkChecker& checker, std::vector<const StoredLaye
   return layer.digest;
 }
 
-// Overlayfs shows a file's link count as its own layer has it, even after upper layers have deleted
-// some of its names. A layer on top that has such files again puts that right.
+// Overlayfs shows the link count from a file's own layer, even after upper layers have deleted some
+// of the file's names. This builds a top layer that repeats such files with the right count.
 const TreeNode* RecountLinks(LowerTree& lower, FileTree& tree) {
   const std::vector<std::string> files = lower.FilesWithHiddenNames();
   for (const std::string& file : files) {
@@ -54,11 +56,11 @@ const TreeNode* RecountLinks(LowerTree& lower, FileTree& tree) {
 
 const TreeNode* MergeAll(LowerTree& lower, FileTree& /*tree*/) { return &lower.CopyAsLayer(); }
 
-const TreeNode* Nothing(LowerTree& /*lower*/, FileTree& tree) { return &tree.root(); }
+const TreeNode* EmptyTree(LowerTree& /*lower*/, FileTree& tree) { return &tree.root(); }
 
-// As Docker makes the mount point of a volume: root's, and through any link on the way.
-const TreeNode* AddMissing(const std::vector<std::string>& directories, LowerTree& lower,
-                           FileTree& tree) {
+// Adds the mount points of volumes as Docker does: owned by root, and following links on the way.
+const TreeNode* AddMissingDirectories(const std::vector<std::string>& directories, LowerTree& lower,
+                                      FileTree& tree) {
   bool added = false;
   for (const std::string& directory : directories) {
     if (!lower.HasRoomFor(directory)) continue;
@@ -71,18 +73,19 @@ const TreeNode* AddMissing(const std::vector<std::string>& directories, LowerTre
 std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
                                bool fresh) {
   std::erase_if(layers, ChangesNothing);
-  if (layers.empty()) return {*Derive(checker, {}, fresh, Nothing)};
+  if (layers.empty()) return {*StoreDerivedLayer(checker, {}, fresh, EmptyTree)};
   std::optional<StoredLayer> recounted;
   if (layers.size() > 1) {
-    if (const auto digest = Derive(checker, layers, fresh, RecountLinks)) {
+    if (const auto digest = StoreDerivedLayer(checker, layers, fresh, RecountLinks)) {
       layers.push_back(&recounted.emplace(Alone(checker.store()), LayerRef(*digest)));
     }
   }
   std::vector<Digest> collapsed = {layers.front()->digest()};
   for (auto first = layers.begin() + 1; first != layers.end();) {
     const auto last = std::max(std::find_if_not(first, layers.end(), IsSmall), first + 1);
-    collapsed.push_back(last == first + 1 ? (*first)->digest()
-                                          : *Derive(checker, {first, last}, fresh, MergeAll));
+    collapsed.push_back(last == first + 1
+                            ? (*first)->digest()
+                            : *StoreDerivedLayer(checker, {first, last}, fresh, MergeAll));
     first = last;
   }
   return collapsed;
@@ -93,9 +96,9 @@ std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLa
 std::vector<Digest> Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
                              const std::vector<std::string>& directories, bool fresh) {
   std::vector<Digest> collapsed = MergeSmall(checker, layers, fresh);
-  const auto add_missing = std::bind_front(AddMissing, directories);
+  const auto add_missing = std::bind_front(AddMissingDirectories, directories);
   if (directories.empty()) return collapsed;
-  if (const auto top = Derive(checker, std::move(layers), fresh, add_missing))
+  if (const auto top = StoreDerivedLayer(checker, std::move(layers), fresh, add_missing))
     collapsed.push_back(*top);
   return collapsed;
 }

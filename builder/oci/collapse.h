@@ -1,4 +1,5 @@
-// Turning an image's converted layers into the few that a node mounts. It rewrites only metadata.
+// Merges the converted layers of an image, so that a node has fewer to mount. Only metadata is
+// rewritten.
 #pragma once
 
 #include <vector>
@@ -8,10 +9,12 @@
 
 namespace dsec {
 
-// Returns layers in the checker's store that show the tree that unpacking `layers` in turn would
-// give. Each run of small layers becomes one. The bottom layer and large ones stay as they are, so
-// that other images share their mounts. `fresh` writes merged layers again even if the store has
-// them. Last comes a layer with those of `directories` that the tree lacks, if there are any.
+// Returns layers, in the checker's store, that show the same tree as unpacking `layers` in order.
+// Each run of small layers is merged into one. The bottom layer and large layers stay as they are,
+// so that other images can share their mounts.
+//
+// If the tree lacks any of `directories`, a last layer adds them. With `fresh`, merged layers are
+// written again even if the store has them.
 std::vector<Digest> Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
                              const std::vector<std::string>& directories, bool fresh);
 

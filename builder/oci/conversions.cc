@@ -9,10 +9,10 @@
 namespace dsec {
 namespace {
 
-// Nearly every tar converts alike on all bases, and has one.
+// A tar can convert differently on different lower layers. Nearly all tars have just one variant.
 constexpr size_t kMaxVariants = 16;
 
-ConversionRecord Read(ObjectStore& store, const Digest& diff_id) {
+ConversionRecord ReadConversionRecord(ObjectStore& store, const Digest& diff_id) {
   ConversionRecord found;
   BestEffort([&] {
     found =
@@ -25,7 +25,8 @@ ConversionRecord Read(ObjectStore& store, const Digest& diff_id) {
 
 std::optional<Digest> FindConversion(ChunkChecker& checker, const Digest& diff_id, LowerTree& lower,
                                      const Condemned& condemned) {
-  for (const ConversionRecord::Variant& variant : Read(checker.store(), diff_id).variants) {
+  for (const ConversionRecord::Variant& variant :
+       ReadConversionRecord(checker.store(), diff_id).variants) {
     if (variant.recipe == recipe::kVersion && lower.WouldAnswer(variant.answers) &&
         HasWholeLayer(checker, variant.layer, condemned)) {
       return variant.layer;
@@ -36,7 +37,7 @@ std::optional<Digest> FindConversion(ChunkChecker& checker, const Digest& diff_i
 
 void RecordConversion(ObjectStore& store, const Digest& diff_id, const LowerTree::Answers& answers,
                       const Digest& layer) {
-  ConversionRecord record = Read(store, diff_id);
+  ConversionRecord record = ReadConversionRecord(store, diff_id);
   std::erase_if(record.variants, [&](const ConversionRecord::Variant& old) {
     return old.recipe == recipe::kVersion && old.answers == answers;
   });

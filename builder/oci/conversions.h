@@ -1,4 +1,4 @@
-// The store's memory of image layers that were converted, so that none is downloaded twice.
+// Records in the store which image layers have been converted, so that none is downloaded twice.
 #pragma once
 
 #include <optional>
@@ -9,11 +9,12 @@
 
 namespace dsec {
 
-// A layer, whole in the store, that the tar with `diff_id` would become on `lower`.
+// Returns the layer that the tar with `diff_id` would become on top of `lower`, if the store has
+// all of that layer.
 std::optional<Digest> FindConversion(ChunkChecker& checker, const Digest& diff_id, LowerTree& lower,
                                      const Condemned& condemned);
 
-// The tar must have been checked against `diff_id`.
+// The caller must have verified the tar against `diff_id`.
 void RecordConversion(ObjectStore& store, const Digest& diff_id, const LowerTree::Answers& answers,
                       const Digest& layer);
 

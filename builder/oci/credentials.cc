@@ -17,7 +17,7 @@ namespace {
 
 using nlohmann::json;
 
-std::string Basic(const std::string& user, const std::string& password) {
+std::string EncodeBasicAuth(const std::string& user, const std::string& password) {
   const std::string plain = user + ":" + password;
   std::string encoded(DivideUp(plain.size(), 3) * 4 + 1, '\0');
   encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
@@ -35,7 +35,8 @@ std::optional<Path> ConfigPath() {
   return std::nullopt;
 }
 
-// Keys are hosts, or URLs as older versions of Docker wrote them.
+// Finds the registry's key in a table of config.json. Keys are host names, or URLs if an older
+// Docker wrote them.
 std::string KeyFor(const json& table, const std::string& registry) {
   if (table.contains(LoginName(registry))) return LoginName(registry);
   for (const auto& entry : table.items()) {
@@ -56,7 +57,7 @@ Credentials FromEntry(const json& entry) {
   found.basic = TextAt(entry, "auth");
   std::erase_if(found.basic, [](char c) { return c == '\n' || c == '\r'; });
   if (const std::string user = TextAt(entry, "username"); found.basic.empty() && !user.empty()) {
-    found.basic = Basic(user, TextAt(entry, "password"));
+    found.basic = EncodeBasicAuth(user, TextAt(entry, "password"));
   }
   return found;
 }
@@ -68,14 +69,14 @@ Credentials FromHelper(const std::string& helper, const std::string& registry) {
     const CommandResult result = RunCommand({program, "get"}, {}, LoginName(registry));
     if (result.status != 0) {
       if (result.out.find("credentials not found") != std::string::npos) return {};
-      Fail("it exited with status {}", result.status);
+      Fail("the helper exited with status {}", result.status);
     }
     const json answer = ParseJson(result.out);
     const std::string user = TextAt(answer, "Username");
     const std::string secret = TextAt(answer, "Secret");
     if (secret.empty()) return {};
     if (user == "<token>") return {.identity_token = secret};
-    return {.basic = Basic(user, secret)};
+    return {.basic = EncodeBasicAuth(user, secret)};
   } catch (const Error& error) {
     return {.problem = error.Within(program).what()};
   }
@@ -133,7 +134,7 @@ std::string ParseToken(std::string_view body) {
   for (const char* key : {"token", "access_token"}) {
     if (std::string token = TextAt(answer, key); !token.empty()) return token;
   }
-  Fail(ErrorKind::kDamaged, "its answer holds no token");
+  Fail(ErrorKind::kDamaged, "the response holds no token");
 }
 
 }  // namespace dsec

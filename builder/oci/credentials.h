@@ -1,4 +1,4 @@
-// What logging in to a registry takes: Docker's stored credentials, and the words of the exchange.
+// Finds Docker's stored credentials for a registry, and parses the registry's login messages.
 #pragma once
 
 #include <map>
@@ -8,13 +8,13 @@
 namespace dsec {
 
 struct Credentials {
-  // Reads Docker's config.json afresh, and runs the credential helper that it names, if any.
+  // Reads Docker's config.json on each call, and runs the credential helper that it names, if any.
   static Credentials Find(const std::string& registry);
 
   std::string basic;           // USER:PASSWORD, in base64.
-  std::string identity_token;  // To trade for a bearer token.
+  std::string identity_token;  // Exchanged for a bearer token.
   std::string bearer_token;
-  // Why the search failed. It is no error yet, since a public image needs no credentials.
+  // Why no credentials could be read. This is not an error yet, since a public image needs none.
   std::string problem;
 
   bool empty() const { return basic.empty() && identity_token.empty() && bearer_token.empty(); }
@@ -28,7 +28,7 @@ struct Challenge {
   std::map<std::string, std::string> parameters;
 };
 
-// The token in a token server's answer.
+// Extracts the token from a token server's response.
 std::string ParseToken(std::string_view body);
 
 }  // namespace dsec

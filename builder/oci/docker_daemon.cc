@@ -14,7 +14,7 @@ namespace dsec {
 namespace {
 
 // The daemon may write the whole image to its own disk before it sends a byte.
-constexpr Duration kPatience = std::chrono::minutes(30);
+constexpr Duration kDaemonTimeout = std::chrono::minutes(30);
 constexpr size_t kMaxRefusalSize = 64 * kKiB;
 
 std::string DaemonSocket() {
@@ -28,12 +28,12 @@ std::string DaemonSocket() {
   return std::string(host.substr(kScheme.size()));
 }
 
-ByteStream Ask(const std::string& socket, const std::string& path, const Tick& tick) {
+ByteStream GetFromDaemon(const std::string& socket, const std::string& path, const Tick& tick) {
   const auto produce = [socket, path](const PieceWriter& write, const std::stop_token& stop) {
-    // libcurl would blame port 80 of localhost.
+    // Check the socket first, because libcurl's error would name port 80 of localhost instead.
     Check(access(socket.c_str(), W_OK), "cannot reach the Docker daemon at {}", socket);
     const HttpRequest request{.url = "http://localhost" + path,
-                              .patience = kPatience,
+                              .patience = kDaemonTimeout,
                               .stop = stop,
                               .unix_socket = socket};
     std::string refusal;
@@ -55,18 +55,18 @@ ByteStream Ask(const std::string& socket, const std::string& path, const Tick& t
   return ThreadedStream(produce, tick);
 }
 
-// What the layers of one image share.
-class Export {
+// Exports an image from the daemon once, on first use, for all of its layers.
+class DaemonExport {
  public:
-  Export(std::string socket, ImageConfig config)
+  DaemonExport(std::string socket, ImageConfig config)
       : socket_(std::move(socket)), config_(std::move(config)) {}
 
   ByteStream OpenLayer(const Digest& diff_id, const Tick& tick) {
     const std::scoped_lock lock(mutex_);
     if (!image_) {
-      // By id, since the name may have moved meanwhile.
-      const auto files =
-          ImageFiles::InStream(Ask(socket_, "/images/" + config_.id + "/get", tick), tick);
+      // Ask by id, because the name may have been moved to another image since it was inspected.
+      const auto files = ImageFiles::InStream(
+          GetFromDaemon(socket_, "/images/" + config_.id + "/get", tick), tick);
       image_ = ReadDockerArchive(files, "", config_.platform, tick).image;
     }
     const auto found = std::ranges::find(image_->layers, diff_id, &ImageLayer::diff_id);
@@ -91,9 +91,9 @@ Image ReadFromDaemon(const std::string& name, const std::optional<Platform>& pla
   const std::string socket = DaemonSocket();
   const std::string what = "the Docker daemon's description";
   const ImageConfig config = ImageConfig::ParseInspection(
-      ReadWhole(Ask(socket, "/images/" + name + "/json", tick), what), what);
+      ReadWhole(GetFromDaemon(socket, "/images/" + name + "/json", tick), what), what);
   Image image = ImageOf(config, config.diff_ids.size(), platform);
-  const auto exported = std::make_shared<Export>(socket, config);
+  const auto exported = std::make_shared<DaemonExport>(socket, config);
   for (ImageLayer& layer : image.layers) {
     layer.open = [exported, diff_id = layer.diff_id](const Tick& layer_tick) {
       return exported->OpenLayer(diff_id, layer_tick);

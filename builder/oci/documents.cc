@@ -40,7 +40,7 @@ Platform ToPlatform(const json& object, const char* os, const char* architecture
 Descriptor ToDescriptor(const json& object) {
   Descriptor descriptor{.digest = ToDigest(TextAt(object, "digest"))};
   if (!object.contains("size") || !object["size"].is_number_unsigned()) {
-    Fail(ErrorKind::kDamaged, "it gives no size for {}", descriptor.digest.ToString());
+    Fail(ErrorKind::kDamaged, "the document gives no size for {}", descriptor.digest.ToString());
   }
   descriptor.size = object["size"].get<uint64_t>();
   if (const json& platform = ObjectAt(object, "platform"); !platform.empty()) {
@@ -55,7 +55,7 @@ Descriptor ToDescriptor(const json& object) {
 bool IsImageConfigType(const std::string& type) {
   return type.empty() || type == "application/vnd.oci.image.config.v1+json" ||
          type == "application/vnd.docker.container.image.v1+json" ||
-         type == "application/octet-stream";  // Some early pushes to registries.
+         type == "application/octet-stream";  // Some early registry pushes have this type.
 }
 
 bool IsArtifact(const json& entry) {
@@ -68,11 +68,11 @@ ImageManifest ToManifest(const json& document) {
   ImageManifest manifest;
   const json& config = ObjectAt(document, "config");
   if (document.contains("fsLayers")) {
-    Fail("it has Docker's schema 1, which is obsolete; convert it with `skopeo copy`");
+    Fail("the image has Docker's schema 1, which is obsolete; convert it with `skopeo copy`");
   }
-  // One that is both would be a different image for different tools.
+  // A document that is both an index and a manifest would be a different image to different tools.
   if (document.contains("manifests") != config.is_null()) {
-    Fail(ErrorKind::kDamaged, "it must have either 'manifests' or 'config'");
+    Fail(ErrorKind::kDamaged, "the document must have either 'manifests' or 'config'");
   }
   for (const json& entry : ArrayAt(document, "manifests")) {
     if (!IsArtifact(entry)) manifest.entries.push_back(ToDescriptor(entry));
@@ -80,13 +80,14 @@ ImageManifest ToManifest(const json& document) {
   if (config.is_null()) return manifest;
 
   if (const std::string type = TextAt(config, "mediaType"); !IsImageConfigType(type)) {
-    Fail("it is not a container image, but a {}", type.substr(0, kMaxQuoted));
+    Fail("this is not a container image, but a {}", type.substr(0, kMaxQuoted));
   }
   manifest.config = ToDescriptor(config);
   for (const json& layer : ArrayAt(document, "layers")) {
     const std::string type = TextAt(layer, "mediaType");
     if (!type.empty() && (type.find(".tar") == std::string::npos || type.ends_with("encrypted"))) {
-      Fail("it has a layer of type {}, which is not a readable tar", type.substr(0, kMaxQuoted));
+      Fail("the image has a layer of type {}, which is not a readable tar",
+           type.substr(0, kMaxQuoted));
     }
     manifest.layers.push_back(ToDescriptor(layer));
   }
@@ -105,7 +106,8 @@ ProcessDefaults ToDefaults(const json& config) {
   std::vector<std::string> entrypoint = TextsAt(config, "Entrypoint");
   std::vector<std::string> command = TextsAt(config, "Cmd");
   if (entrypoint.size() == 1 && entrypoint[0].empty()) entrypoint.clear();
-  // The two are one argument vector, so neither may pair up with that of an environment below.
+  // Set both or neither. They form one argument vector, so neither may be combined with the other
+  // half from a lower environment.
   if (!entrypoint.empty() || !command.empty()) {
     defaults.entrypoint = std::move(entrypoint);
     defaults.command = std::move(command);
@@ -120,13 +122,15 @@ std::vector<Digest> ToDigests(const std::vector<std::string>& texts) {
   return digests;
 }
 
-// What describes the image and not its layers, as a daemon calls it and as a configuration does.
+// The fields that describe the image rather than its layers. Each has its name in a daemon's
+// response, and then its name in an image configuration.
 constexpr std::pair<const char*, const char*> kDescriptions[] = {
     {"Architecture", "architecture"}, {"Author", "author"},  {"Created", "created"}, {"Os", "os"},
     {"OsVersion", "os.version"},      {"Variant", "variant"}};
 
-// Tools differ in whether they write what is not set, and an image has one digest from all.
-std::string WithOneSpelling(const json& document) {
+// Drops unset fields. Tools differ in whether they write those, and an image must get the same
+// digest whichever tool it came from.
+std::string ToCanonicalJson(const json& document) {
   json kept = {{"config", json::object()}};
   for (const auto& [unused, name] : kDescriptions) {
     if (std::string text = TextAt(document, name); !text.empty()) kept[name] = text;
@@ -146,11 +150,11 @@ ImageConfig ToConfig(const json& document) {
                    .diff_ids = ToDigests(TextsAt(ObjectAt(document, "rootfs"), "diff_ids"))};
   for (const auto& volume : ObjectAt(config, "Volumes").items())
     read.volumes.push_back(volume.key());
-  read.whole = WithOneSpelling(document);
+  read.whole = ToCanonicalJson(document);
   return read;
 }
 
-// A daemon tells the configuration under other names.
+// A daemon reports the same configuration under different field names.
 ImageConfig InspectionToConfig(const json& inspection) {
   json document = {{"config", ObjectAt(inspection, "Config")},
                    {"rootfs", {{"diff_ids", TextsAt(ObjectAt(inspection, "RootFS"), "Layers")}}}};
@@ -176,7 +180,7 @@ ImageConfig ImageConfig::ParseInspection(std::string_view text, const std::strin
 
 std::vector<SavedImage> SavedImage::ParseAll(std::string_view text, const std::string& what) {
   return ReadDocument(text, what, [](const json& document) {
-    if (!document.is_array()) Fail(ErrorKind::kDamaged, "it is not a list of images");
+    if (!document.is_array()) Fail(ErrorKind::kDamaged, "the document is not a list of images");
     std::vector<SavedImage> images;
     for (const json& entry : document) {
       images.push_back(

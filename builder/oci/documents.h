@@ -1,5 +1,5 @@
-// The JSON documents that describe an image, in OCI's and Docker's spellings. The parsers throw
-// kDamaged on a malformed one, and name it by `what`.
+// Parses the JSON documents that describe an image, in OCI's and Docker's formats. If a document is
+// malformed, its parser throws kDamaged and names the document by `what`.
 #pragma once
 
 #include <optional>
@@ -13,18 +13,18 @@
 
 namespace dsec {
 
-// Registries accept manifests of 4 MiB. The index of a layout with 100,000 images has about 25.
+// Registries accept manifests of 4 MiB. The index of a layout with 100,000 images is about 25 MiB.
 constexpr uint64_t kMaxDocumentSize = 32 * kMiB;
 
 struct Descriptor {
   Digest digest;
   uint64_t size = 0;
   std::optional<Platform> platform;
-  std::string tag;        // In a layout. Some tools put a whole reference here.
-  std::string reference;  // In a layout that Docker or containerd wrote.
+  std::string tag;        // Set in a layout. Some tools put a whole reference here.
+  std::string reference;  // Set in a layout that Docker or containerd wrote.
 };
 
-// An index of images, or else the manifest of one.
+// Either an index of images, or the manifest of one image.
 struct ImageManifest {
   static ImageManifest Parse(std::string_view text, const std::string& what);
 
@@ -35,15 +35,15 @@ struct ImageManifest {
 
 struct ImageConfig {
   static ImageConfig Parse(std::string_view text, const std::string& what);
-  // From a Docker daemon's answer to "inspect".
+  // Parses a Docker daemon's response to "inspect".
   static ImageConfig ParseInspection(std::string_view text, const std::string& what);
 
-  std::string id;  // From a daemon alone.
+  std::string id;  // Set only by ParseInspection().
   Platform platform;
   ProcessDefaults defaults;
   std::vector<Digest> diff_ids;
   std::vector<std::string> volumes;
-  std::string whole;  // As JSON with one spelling, without the list and history of its layers.
+  std::string whole;  // Canonical JSON, without the list of layers and their history.
 };
 
 // One image in the manifest.json of `docker save`.
@@ -51,12 +51,13 @@ struct SavedImage {
   static std::vector<SavedImage> ParseAll(std::string_view text, const std::string& what);
 
   std::vector<std::string> references;
-  // Names in the archive.
+  // These are file names in the archive.
   std::string config;
   std::vector<std::string> layers;
 };
 
-// The message in the body of a registry's or a daemon's refusal, as " (MESSAGE)", or else nothing.
+// Extracts the message from the body of a registry's or daemon's error response. Returns "
+// (MESSAGE)", or an empty string if there is none.
 std::string ServerMessage(std::string_view body);
 
 }  // namespace dsec

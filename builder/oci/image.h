@@ -1,4 +1,4 @@
-// A container image, wherever it comes from.
+// A container image as the importer sees it, whatever its source.
 #pragma once
 
 #include <functional>
@@ -12,11 +12,11 @@
 namespace dsec {
 
 struct ImageLayer {
-  // What the image's configuration says that the uncompressed tar hashes to.
+  // The digest of the uncompressed tar, according to the image's configuration.
   Digest diff_id;
-  // Starts to read the layer's blob, compressed or not. Nothing is downloaded before this. The
-  // stream throws, instead of ending, if the blob is cut short or does not match its own digest.
-  // `tick` is called while it waits, and may throw to stop it.
+  // Starts reading the layer's blob, which may be compressed. Nothing is downloaded before this
+  // call. If the blob is cut short or does not match its own digest, the stream throws instead of
+  // ending. `tick` is called while waiting, and may throw to stop the wait.
   std::function<ByteStream(std::function<void()> tick)> open;
 };
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr const char* kBlanks = " \t";
 
-// A comment starts a line or follows a blank, so a path may hold a '#'.
+// A '#' starts a comment only at the start of a line or after a blank, so a path may contain one.
 std::string_view WithoutComment(std::string_view line) {
   for (size_t i = 0; i < line.size(); ++i) {
     if (line[i] == '#' && (i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t')) {
@@ -18,7 +18,8 @@ std::string_view WithoutComment(std::string_view line) {
   return line;
 }
 
-// A path may hold blanks too, so after one the last word is a name only if it looks like one.
+// A path may contain blanks too. After a path, the last word counts as NAME only if it starts with
+// "env/".
 void ParseLine(std::string_view line, ListedImage& image) {
   image.source = line;
   if (const size_t blank = line.find_last_of(kBlanks); blank != std::string_view::npos) {

@@ -1,4 +1,4 @@
-// A file of images to import, with lines of "SOURCE [NAME]".
+// Parses the list for `mkdsec-layer import --from-file`, whose lines are "SOURCE [NAME]".
 #pragma once
 
 #include "builder/oci/image_source.h"
@@ -8,17 +8,17 @@ namespace dsec {
 struct ListedImage {
   size_t line = 0;
   std::string source;
-  std::optional<LayerRef> name;  // Absent if the image's own files will give it.
+  std::optional<LayerRef> name;  // Absent if the name will come from the image's files.
   std::string error;             // What is wrong with the line, if anything.
 };
 
-// Skips blank lines, comments and lines that repeat an earlier one.
+// Skips blank lines, comments and repeated lines. Throws if the file is not UTF-8 text.
 std::vector<ListedImage> ParseImageList(std::string_view file);
 
 // Keeps two images of one list from taking the same name.
 class NameClaims {
  public:
-  // Returns false if the same source has the name already, and throws if another has.
+  // Returns false if the same source already has the name. Throws if a different source has it.
   bool Claim(const ListedImage& image);
 
  private:

@@ -26,7 +26,7 @@ ImageSource ImageSource::Parse(std::string_view text) {
       {"oci:", Transport::kLayout},
       {"oci-archive:", Transport::kLayoutArchive}};
   if (text.find('\0') != std::string_view::npos) {
-    Fail(ErrorKind::kUsage, "it holds a NUL; give text in UTF-8, or in UTF-16 with its mark");
+    Fail(ErrorKind::kUsage, "the source holds a NUL byte; give it as UTF-8 text");
   }
   for (const auto& [prefix, transport] : kPrefixes) {
     if (!text.starts_with(prefix)) continue;

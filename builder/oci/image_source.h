@@ -1,4 +1,4 @@
-// Where an image is, as the user writes it.
+// Parses the SOURCE argument of `mkdsec-layer import`, and opens the image that it names.
 #pragma once
 
 #include "builder/oci/registry.h"
@@ -13,13 +13,13 @@ class ImageSource {
   // oci-archive:FILE[:TAG]. Anything else is a usage error.
   static ImageSource Parse(std::string_view text);
 
-  // Reads the image's description, and none of its layers.
+  // Reads the image's manifest and configuration, but none of its layers.
   NamedImage Open(const Registries& registries, const std::optional<Platform>& platform,
                   const Tick& tick) const;
 
   // Whether DefaultName() needs the name that Open() finds.
   bool IsNamedByFiles() const { return choice_.empty(); }
-  // env/REPOSITORY:TAG. Where files name no repository, their own name stands in.
+  // Returns env/REPOSITORY:TAG. If a saved image names no repository, its file name is used.
   LayerRef DefaultName(const std::string& found = "") const;
 
  private:
@@ -30,7 +30,7 @@ class ImageSource {
   std::string choice_;  // REF or TAG.
 };
 
-// A name for an imported image. Anything but env/NAME[:VERSION] is a usage error.
+// Parses the name for an imported image. Anything but env/NAME[:VERSION] is a usage error.
 LayerRef ParseImportName(std::string_view text);
 
 }  // namespace dsec

@@ -14,12 +14,13 @@
 namespace dsec {
 namespace {
 
-// Docker makes at most 127. Each conversion looks at all the layers below it.
+// Docker makes at most 127 layers. There is a limit because each conversion looks at all the layers
+// below it.
 constexpr size_t kMaxImageLayers = 1000;
 constexpr Duration kTickWhileWaiting(100);
 
-// Each place in the image has a name of its own, since chunks are reused and profiles carry over
-// from the last layer of the same name.
+// Each position in the image gets its own layer name, because a new layer reuses chunks and
+// profiles from the previous layer of the same name.
 LayerRef NameOfLayer(const LayerRef& environment, size_t position) {
   constexpr size_t kRoomForName = 240;
   std::string name = environment.family().substr(std::string_view("env/").size(), kRoomForName);
@@ -31,26 +32,27 @@ LayerRef Pinned(const LayerRef& name, const Digest& digest) {
   return LayerRef::Parse(name.family() + "@" + digest.ToString());
 }
 
-// One image layer on its way into the store.
-class Conversion {
+// Converts one image layer and writes it to the store.
+class LayerConversion {
  public:
-  Conversion(ChunkChecker& checker, ChunkExchange& exchange, std::vector<const StoredLayer*> below,
-             const ImportOptions& options)
+  LayerConversion(ChunkChecker& checker, ChunkExchange& exchange,
+                  std::vector<const StoredLayer*> below, const ImportOptions& options)
       : store_(checker.store()),
-        known_(checker, options.index_copies, options.fresh),
-        packs_(known_.log(), PackWriter::Keeping::kOnRequest, &exchange),
+        deduplicator_(checker, options.index_copies, options.fresh),
+        packs_(deduplicator_.log(), PackWriter::Keeping::kOnRequest, &exchange),
         lower_(std::move(below), [this](const PackId& pack) { return packs_.IndexOf(pack); }) {}
 
   std::optional<Digest> FindEarlier(const ImageLayer& source) {
-    return FindConversion(known_.checker(), source.diff_id, lower_, known_.condemned());
+    return FindConversion(deduplicator_.checker(), source.diff_id, lower_,
+                          deduplicator_.condemned());
   }
 
-  // `total` counts all of the image's layers.
+  // `total` is the progress of the whole image, to which this layer's progress is added.
   Digest Run(const ImageLayer& source, const LayerRef& name, const ImportOptions& options,
              BuildProgress& total) {
-    known_.AddPredecessorOf(name);
+    deduplicator_.AddPredecessorOf(name);
     FileTree tree({.lower = &lower_, .directories_replace_links = true});
-    ContentWriter content(known_, packs_, options.threads);
+    ContentWriter content(deduplicator_, packs_, options.threads);
     const auto tick = [&, before = total] {
       total = {before.entries + tree.entry_count(), before.read_bytes + content.bytes_read(),
                before.written_bytes + packs_.written_bytes()};
@@ -61,8 +63,9 @@ class Conversion {
     tick();
 
     const NewLayer layer = LayOutLayer(tree.root(), packs_.packs());
-    known_.condemned().CheckWithin(kLongestBuild);
-    if (options.fresh || !HasWholeLayer(known_.checker(), layer.digest, known_.condemned())) {
+    deduplicator_.condemned().CheckWithin(kLongestBuild);
+    if (options.fresh ||
+        !HasWholeLayer(deduplicator_.checker(), layer.digest, deduplicator_.condemned())) {
       WriteLayer(store_, layer, [this] { packs_.Keep(); });
     }
     RecordConversion(store_, source.diff_id, lower_.answers(), layer.digest);
@@ -71,7 +74,8 @@ class Conversion {
   }
 
  private:
-  // Other images will trust the record by this hash, so an image must not be able to lie about it.
+  // Reads the tar and verifies its diff_id. Imports of other images will reuse the conversion by
+  // that digest, so an image must not be able to claim a false one.
   static void ReadChecked(const ImageLayer& source, const SourceSink& sink) {
     Sha256Stream hash;
     ByteStream tar = Decompressed(source.open(sink.tick));
@@ -84,19 +88,20 @@ class Conversion {
     if (source.diff_id != Sha256("")) ReadTar(hashed, sink);
     while (!hashed().empty()) sink.tick();
     if (const Digest actual = hash.Finish(); actual != source.diff_id) {
-      Fail(ErrorKind::kDamaged, "its content has the digest {}; make or push the image again",
+      Fail(ErrorKind::kDamaged,
+           "the layer's content has the digest {}; make or push the image again",
            actual.ToString());
     }
   }
 
   ObjectStore& store_;
-  Deduplicator known_;
+  Deduplicator deduplicator_;
   PackWriter packs_;
   LowerTree lower_;
 };
 
-// Whether `tag` stands for this very image without its configuration, as format 1 stored it. The
-// name may then move.
+// Whether `tag` already points at this image as format version 1 stored it, which is without the
+// image configuration. Such a name may be replaced without --force.
 bool IsSameImage(ObjectStore& store, const LayerRef& tag, const Environment& imported,
                  bool has_volumes) {
   Environment there;
@@ -145,7 +150,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
   std::vector<const StoredLayer*> stack;
   for (const ImageLayer& source : image.layers) {
     try {
-      Conversion conversion(checker_, exchange_, stack, options);
+      LayerConversion conversion(checker_, exchange_, stack, options);
       const auto find = [&] {
         return options.fresh ? std::nullopt : conversion.FindEarlier(source);
       };
@@ -176,7 +181,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
     const bool may_move =
         options.force || IsSameImage(*store_, options.tag, environment, !image.volumes.empty());
     result.digest = PublishEnvironment(*store_, options.tag, environment, may_move);
-    MendOthers(checker_, environment.LayerDigests());
+    RepairOtherLayers(checker_, environment.LayerDigests());
   } catch (const Error& error) {
     throw error.Within("store " + store_->Name());
   }

@@ -1,3 +1,4 @@
+// Converts container images to layers, and publishes each image as an environment.
 #pragma once
 
 #include <condition_variable>
@@ -14,7 +15,7 @@
 namespace dsec {
 
 struct ImportOptions {
-  LayerRef tag;  // An env/ name. Its layers are called base/ and the same NAME.
+  LayerRef tag;  // An env/NAME. The image's layers are named under base/NAME.
   bool force = false;
   bool fresh = false;  // Converts every layer again.
   Path index_copies;   // As in BuildOptions.
@@ -24,21 +25,20 @@ struct ImportOptions {
 };
 
 struct ImportResult {
-  Digest digest;  // The environment's.
+  Digest digest;  // The digest of the environment.
   size_t image_layers = 0;
-  size_t converted = 0;  // Of those. The store had the others, which were not opened.
-  size_t layers = 0;     // In the environment, after small ones were merged.
+  size_t converted = 0;  // The rest were already in the store, and were not read.
+  size_t layers = 0;     // The layers left after small ones were merged.
 };
 
-// Converts images and publishes them as environments. Safe for concurrent use: of several images
-// with a layer in common, one converts it while the others wait, and layers that are converted
-// side by side share their chunks.
+// Safe for concurrent use. If several images have a layer in common, one import converts it while
+// the others wait. Layers that are converted at the same time share their chunks.
 class Importer {
  public:
   explicit Importer(std::shared_ptr<ObjectStore> store)
       : store_(std::move(store)), checker_(*store_) {}
 
-  // If it throws, no name has changed. The layers that it had finished stay, for the next attempt.
+  // If this throws, no name has changed. Finished layers stay in the store for the next attempt.
   ImportResult Import(const Image& image, const ImportOptions& options);
 
  private:

@@ -9,10 +9,10 @@ namespace {
 
 using nlohmann::json;
 
-// Images nest 5 or 6 deep.
+// Real image documents nest 5 or 6 levels deep.
 constexpr int kMaxDepth = 32;
 
-// The parser's own callback could count too, but makes long arrays take quadratic time.
+// The JSON parser's callback could check the depth too, but makes long arrays take quadratic time.
 void CheckDepth(std::string_view text) {
   int depth = 0;
   bool quoted = false;
@@ -23,7 +23,7 @@ void CheckDepth(std::string_view text) {
     if (quoted) continue;
     if (c == ']' || c == '}') --depth;
     if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
-      Fail(ErrorKind::kDamaged, "its JSON nests deeper than the limit of {}", kMaxDepth);
+      Fail(ErrorKind::kDamaged, "the JSON nests deeper than the limit of {}", kMaxDepth);
     }
   }
 }
@@ -31,7 +31,7 @@ void CheckDepth(std::string_view text) {
 const json& Member(const json& object, const std::string& key, json::value_t type) {
   static const json absent;
   if (!object.is_object() && !object.is_null()) {
-    Fail(ErrorKind::kDamaged, "its JSON has no object where '{}' should be", key);
+    Fail(ErrorKind::kDamaged, "the JSON has no object where '{}' should be", key);
   }
   const auto found = object.find(key);
   if (found == object.end() || found->is_null()) return absent;
@@ -46,7 +46,7 @@ const json& Member(const json& object, const std::string& key, json::value_t typ
 json ParseJson(std::string_view text) {
   CheckDepth(text);
   json value = json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (value.is_discarded()) Fail(ErrorKind::kDamaged, "it is not valid JSON");
+  if (value.is_discarded()) Fail(ErrorKind::kDamaged, "the text is not valid JSON");
   return value;
 }
 

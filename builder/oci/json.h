@@ -1,5 +1,5 @@
-// Reading JSON that others wrote. Whatever is malformed throws kDamaged, in words that never quote
-// the text, which may hold a secret.
+// Reads untrusted JSON. Malformed input throws kDamaged. The messages never quote the input,
+// because it may hold a secret.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -11,7 +11,7 @@ namespace dsec {
 
 nlohmann::json ParseJson(std::string_view text);
 
-// In these, a member that is absent or null counts as empty.
+// These accessors treat an absent or null member as empty.
 const nlohmann::json& ObjectAt(const nlohmann::json& object, const std::string& key);
 const nlohmann::json& ArrayAt(const nlohmann::json& object, const std::string& key);
 std::string TextAt(const nlohmann::json& object, const std::string& key);

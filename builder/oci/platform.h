@@ -1,3 +1,4 @@
+// The operating system and processor that an image runs on.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace dsec {
 
-// What an image runs on, in one spelling: "aarch64" is "arm64", and a usual variant is empty.
+// Names are normalised: "aarch64" becomes "arm64", and the default variant becomes empty.
 struct Platform {
   static Platform Of(std::string os, std::string architecture, std::string variant);
   // "ARCH" or "linux/ARCH[/VARIANT]". Anything else is a usage error.
@@ -16,7 +17,7 @@ struct Platform {
   std::string architecture;
   std::string variant;
 
-  // Whether the two agree, as far as both name a variant.
+  // Whether the platforms match. Variants are compared only if both platforms name one.
   bool Fits(const Platform& other) const;
   std::string ToString() const;
 

@@ -26,7 +26,7 @@ bool IsTag(std::string_view text) {
          text[0] != '-';
 }
 
-// Docker's rule for the part before the first slash.
+// Docker's rule for whether the part before the first slash is a registry host.
 bool MeansHost(std::string_view part) {
   return part.find_first_of(".:") != std::string_view::npos || part == "localhost";
 }

@@ -1,4 +1,4 @@
-// An image's name, as Docker spells it.
+// Parses image names in Docker's syntax.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace dsec {
 
-// Where a name with no host points.
+// The registry of a name that has no host.
 constexpr std::string_view kDefaultRegistry = "docker.io";
 
 struct ImageReference {
@@ -22,13 +22,13 @@ struct ImageReference {
   std::string tag;         // Empty only if there is a digest.
   std::optional<Digest> digest;
 
-  // Without an implied "library/".
+  // The repository without an implied "library/".
   std::string ShortRepository() const;
 
   bool operator==(const ImageReference&) const = default;
 };
 
-// In lower case, with the default registry's other names turned into kDefaultRegistry.
+// Returns `host` in lower case. The default registry's aliases become kDefaultRegistry.
 std::string CanonicalRegistry(std::string_view host);
 // The host that serves `registry`'s API.
 std::string ApiHost(const std::string& registry);

@@ -28,7 +28,7 @@ RegistryAddress ParseMirror(std::string_view text, bool plain_http) {
   return {plain_http, CanonicalRegistry(host), prefix.empty() ? "" : prefix + "/"};
 }
 
-// One repository: on the mirrors, and last on its own registry.
+// One repository. Each request tries the mirrors in order, and then the registry itself.
 class Repository : public BlobSource, public std::enable_shared_from_this<Repository> {
  public:
   void Add(const std::shared_ptr<RegistryConnections>& connections, RegistryAddress address) {
@@ -41,7 +41,8 @@ class Repository : public BlobSource, public std::enable_shared_from_this<Reposi
                                                   const std::stop_token& stop) {
           self->TryEach("manifest " + name, [&](RegistryEndpoint& endpoint) {
             const std::string manifest = endpoint.GetManifest(name, digest, stop);
-            // A mirror that answers with a web page must not end the search.
+            // Parse the manifest here, so that a mirror that returns a web page does not end the
+            // search.
             ImageManifest::Parse(manifest, "the answer");
             write(manifest);
           });
@@ -99,7 +100,8 @@ Image Registries::Open(const ImageReference& reference, const std::optional<Plat
     mirror.mirrored = reference.registry;
     repository->Add(connections_, std::move(mirror));
   }
-  // A list may mix a local registry with the default one, whose password must not travel bare.
+  // --plain-http never applies to the default registry. A list may mix it with a local registry,
+  // and its password must not be sent unencrypted.
   repository->Add(connections_, {plain_http_ && reference.registry != kDefaultRegistry,
                                  reference.registry, reference.repository});
   const std::string name = reference.digest ? reference.digest->ToString() : reference.tag;

@@ -1,4 +1,4 @@
-// Images in registries.
+// Reads images from registries and their mirrors.
 #pragma once
 
 #include "builder/oci/blobs.h"
@@ -9,7 +9,7 @@ namespace dsec {
 class RegistryConnections;
 struct RegistryAddress;
 
-// Safe for concurrent use. Its images may outlive it.
+// Safe for concurrent use. The images that it opens may outlive it.
 class Registries {
  public:
   // Each mirror is [http[s]://]HOST[:PORT][/PREFIX]. Anything else is a usage error.
@@ -22,7 +22,7 @@ class Registries {
  private:
   const bool plain_http_;
   const std::shared_ptr<RegistryConnections> connections_;
-  std::vector<RegistryAddress> mirrors_;  // `repository` holds the prefix.
+  std::vector<RegistryAddress> mirrors_;  // Each `repository` holds the mirror's prefix.
 };
 
 }  // namespace dsec

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include "base/backoff.h"
 #include "base/error.h"
 #include "builder/oci/documents.h"
 #include "builder/oci/reference.h"
@@ -11,13 +12,15 @@
 namespace dsec {
 namespace {
 
-// Pauses double, so a dead registry costs 8 s. A mirror has the registry to fall back on.
+// Pauses double, so a dead registry costs at most 8 s. A mirror gets fewer attempts, because the
+// registry is tried after it.
 constexpr int kAttempts = 6;
 constexpr int kMirrorAttempts = 2;
 constexpr Duration kFirstPause{250};
-// A quota may ask for hours, which nobody could tell from a hang.
+constexpr Duration kLongestPause{4000};
+// A rate limit may ask us to wait for hours, which the user could not tell from a hang.
 constexpr Duration kMaxRetryAfter = std::chrono::minutes(2);
-// For tokens and error messages.
+// The size limit for token responses and error messages.
 constexpr size_t kMaxAnswerSize = kMiB;
 
 constexpr const char* kAcceptManifests =
@@ -33,24 +36,24 @@ bool IsRefusal(const HttpResponse& response) {
   return response.status == 401 || response.status == 403;
 }
 
-std::string Answer(const HttpResponse& response, const std::string& body) {
+std::string DescribeResponse(const HttpResponse& response, const std::string& body) {
   return fmt::format("HTTP {}{}", response.status, ServerMessage(body));
 }
 
-bool KeepAnswer(std::string& body, std::string_view piece) {
+bool AppendToBody(std::string& body, std::string_view piece) {
   body += piece;
   return body.size() < kMaxAnswerSize;
 }
 
 }  // namespace
 
-void RegistryConnections::HoldOff(const std::string& host, Duration time) {
+void RegistryConnections::DelayRequests(const std::string& host, Duration time) {
   const std::scoped_lock lock(mutex_);
   not_before_[host] = std::max(not_before_[host], Clock::now() + time);
 }
 
-void RegistryConnections::AwaitTurn(const std::string& host, Duration least,
-                                    const std::stop_token& stop) {
+void RegistryConnections::WaitUntilAllowed(const std::string& host, Duration least,
+                                           const std::stop_token& stop) {
   const Clock::time_point earliest = Clock::now() + least;
   std::condition_variable_any stopped;
   for (std::unique_lock lock(mutex_); !stop.stop_requested();) {
@@ -72,21 +75,23 @@ std::string RegistryEndpoint::GetManifest(const std::string& name, std::optional
                                           const std::stop_token& stop) {
   std::string bytes;
   HttpResponse response;
-  Persist(0, stop, [&] {
+  Retry(0, stop, [&] {
     bytes.clear();
-    response = Get("manifests/" + name, kAcceptManifests, stop,
-                   [&](const HttpResponse&, std::string_view piece) {
-                     bytes += piece;
-                     if (bytes.size() <= kMaxDocumentSize) return true;
-                     Fail("it is larger than the limit of {}", FormatSize(kMaxDocumentSize));
-                   });
+    response =
+        Get("manifests/" + name, kAcceptManifests, stop,
+            [&](const HttpResponse&, std::string_view piece) {
+              bytes += piece;
+              if (bytes.size() <= kMaxDocumentSize) return true;
+              Fail("the manifest is larger than the limit of {}", FormatSize(kMaxDocumentSize));
+            });
   });
-  // Schema 1 is hashed without its signature. The parser refuses it by name.
+  // The digest of a schema 1 manifest excludes its signature, so it would not match. Skip the
+  // check, and let the parser refuse schema 1 with a clear message.
   if (!digest && !response.Header("content-type").ends_with("prettyjws")) {
     BestEffort([&] { digest = Digest::Parse(response.Header("docker-content-digest")); });
   }
   if (digest && Sha256(bytes) != *digest) {
-    Fail(ErrorKind::kDamaged, "it does not match its digest {}; push the image again",
+    Fail(ErrorKind::kDamaged, "the manifest does not match its digest {}; push the image again",
          digest->ToString());
   }
   return bytes;
@@ -94,7 +99,7 @@ std::string RegistryEndpoint::GetManifest(const std::string& name, std::optional
 
 void RegistryEndpoint::GetBlob(const Digest& digest, uint64_t size, uint64_t& offset,
                                const PieceWriter& write, const std::stop_token& stop) {
-  Persist(offset, stop, [&] {
+  Retry(offset, stop, [&] {
     if (offset >= size) return;
     const uint64_t start = offset;
     std::optional<uint64_t> to_skip;
@@ -121,18 +126,21 @@ void RegistryEndpoint::GetBlob(const Digest& digest, uint64_t size, uint64_t& of
   });
 }
 
-// An attempt that advances `progress` does not count as failed.
-void RegistryEndpoint::Persist(const uint64_t& progress, const std::stop_token& stop,
-                               const std::function<void()>& attempt) {
+// Calls `attempt` until it succeeds, fails for good, or has failed too often in a row. An attempt
+// that advances `progress` does not count as a failure.
+void RegistryEndpoint::Retry(const uint64_t& progress, const std::stop_token& stop,
+                             const std::function<void()>& attempt) {
   const int limit = address_.mirrored.empty() ? kAttempts : kMirrorAttempts;
+  Backoff backoff(kFirstPause, kLongestPause);
   for (int failures = 0;;) {
-    connections_->AwaitTurn(registry(), kFirstPause * ((1 << failures) / 2), stop);
+    if (failures == 0) backoff.Reset();
+    connections_->WaitUntilAllowed(registry(), failures == 0 ? Duration(0) : backoff.Next(), stop);
     const uint64_t before = progress;
     try {
       return attempt();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnavailable) throw;
-      // OpenSSL's words for an answer that is not TLS.
+      // This is OpenSSL's message for a response that is not TLS.
       if (std::string_view(error.what()).find("wrong version number") != std::string_view::npos) {
         Fail("the server does not speak HTTPS; if that is intended, add --plain-http");
       }
@@ -156,14 +164,15 @@ HttpResponse RegistryEndpoint::Get(const std::string& path, const std::string& h
     std::string body;
     HttpResponse response =
         connections_->http().Send(request, [&](const HttpResponse& head, std::string_view piece) {
-          return IsSuccess(head) ? sink(head, piece) : KeepAnswer(body, piece);
+          return IsSuccess(head) ? sink(head, piece) : AppendToBody(body, piece);
         });
     if (IsSuccess(response)) return response;
-    ThrowIfPassing(response, body);
-    const std::string answer = Answer(response, body);
+    ThrowIfTransient(response, body);
+    const std::string answer = DescribeResponse(response, body);
     if (response.status == 404) Fail(ErrorKind::kNotFound, "{}; check the image's name", answer);
     if (!IsRefusal(response)) Fail("{}; check that this is a registry", answer);
-    // Another host may not ask for this one's credentials. Its signed address may have expired.
+    // We were redirected to another host, which must not get the registry's credentials. The signed
+    // URL may simply have expired, so the request can be retried.
     if (!response.url.starts_with(origin_)) {
       Fail(ErrorKind::kUnavailable, "{} from where the registry redirects to; try again later",
            answer);
@@ -196,7 +205,7 @@ std::string RegistryEndpoint::FetchToken(Challenge challenge, const Credentials&
   if (!credentials.bearer_token.empty()) return credentials.bearer_token;
   const std::string realm = challenge.parameters["realm"];
   if (!realm.starts_with("https://") && !(address_.plain_http && realm.starts_with("http://"))) {
-    Fail("its token server '{}' does not use HTTPS; mend the registry's settings", realm);
+    Fail("the token server '{}' does not use HTTPS; correct the registry's settings", realm);
   }
   HttpRequest request{.url = realm, .stop = stop};
   std::map<std::string, std::string> fields{
@@ -217,19 +226,19 @@ std::string RegistryEndpoint::FetchToken(Challenge challenge, const Credentials&
   try {
     const HttpResponse response = connections_->http().Send(
         request,
-        [&](const HttpResponse&, std::string_view piece) { return KeepAnswer(body, piece); });
-    ThrowIfPassing(response, body);
-    if (!IsSuccess(response)) FailLogin(Answer(response, body), credentials);
+        [&](const HttpResponse&, std::string_view piece) { return AppendToBody(body, piece); });
+    ThrowIfTransient(response, body);
+    if (!IsSuccess(response)) FailLogin(DescribeResponse(response, body), credentials);
     return ParseToken(body);
   } catch (const Error& error) {
     throw error.Within("token server " + realm);
   }
 }
 
-void RegistryEndpoint::ThrowIfPassing(const HttpResponse& response, const std::string& body) {
+void RegistryEndpoint::ThrowIfTransient(const HttpResponse& response, const std::string& body) {
   if (!response.IsPassingFailure()) return;
-  connections_->HoldOff(registry(), std::min(response.retry_after, kMaxRetryAfter));
-  Fail(ErrorKind::kUnavailable, "{}; try again later", Answer(response, body));
+  connections_->DelayRequests(registry(), std::min(response.retry_after, kMaxRetryAfter));
+  Fail(ErrorKind::kUnavailable, "{}; try again later", DescribeResponse(response, body));
 }
 
 void RegistryEndpoint::FailLogin(const std::string& answer, const Credentials& credentials) const {

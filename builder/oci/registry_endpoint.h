@@ -1,4 +1,4 @@
-// Talking to one repository on one server: logging in, waiting and trying again.
+// Requests to one repository on one server, with logins, retries and rate limits.
 #pragma once
 
 #include <optional>
@@ -10,15 +10,15 @@
 
 namespace dsec {
 
-// What all requests of one import share. Safe for concurrent use.
+// The state that all requests of one import share. Safe for concurrent use.
 class RegistryConnections {
  public:
   HttpClient& http() { return http_; }
 
-  // A server that asks one request to wait is left alone by all.
-  void HoldOff(const std::string& host, Duration time);
-  // Waits for at least `least`, and until `host` may be asked again. Throws if stopped.
-  void AwaitTurn(const std::string& host, Duration least, const std::stop_token& stop);
+  // Delays every request to `host` by `time`, after the server has asked one request to wait.
+  void DelayRequests(const std::string& host, Duration time);
+  // Waits for at least `least`, and until `host` may be asked again. Throws if `stop` is requested.
+  void WaitUntilAllowed(const std::string& host, Duration least, const std::stop_token& stop);
 
  private:
   HttpClient http_;
@@ -29,9 +29,9 @@ class RegistryConnections {
 
 struct RegistryAddress {
   bool plain_http = false;
-  std::string registry;  // HOST[:PORT], whose credentials alone it gets.
+  std::string registry;  // HOST[:PORT]. Only this host's credentials are sent to it.
   std::string repository;
-  std::string mirrored;  // For a mirror, the registry that it stands in for.
+  std::string mirrored;  // For a mirror, the registry that it mirrors.
 };
 
 // Safe for concurrent use.
@@ -41,23 +41,26 @@ class RegistryEndpoint {
 
   const std::string& registry() const { return address_.registry; }
 
-  // `name` is a tag or a digest. The bytes match `digest`, or else the one that the server states.
+  // `name` is a tag or a digest. The manifest is verified against `digest`, or without one, against
+  // the digest that the server states.
   std::string GetManifest(const std::string& name, std::optional<Digest> digest,
                           const std::stop_token& stop);
-  // Writes the blob from `offset` on, unchecked. `offset` keeps count, also if this throws.
+  // Writes the blob from `offset` on, without verifying it. `offset` advances with each piece
+  // written, so the download can resume after an exception.
   void GetBlob(const Digest& digest, uint64_t size, uint64_t& offset, const PieceWriter& write,
                const std::stop_token& stop);
 
  private:
-  void Persist(const uint64_t& progress, const std::stop_token& stop,
-               const std::function<void()>& attempt);
-  // One attempt, with a login if the server asks for one. `sink` sees only a success's body.
+  void Retry(const uint64_t& progress, const std::stop_token& stop,
+             const std::function<void()>& attempt);
+  // Makes one attempt, and logs in if the server asks. `sink` receives the body only of a
+  // successful response.
   HttpResponse Get(const std::string& path, const std::string& header, const std::stop_token& stop,
                    const HttpClient::BodySink& sink);
   std::string LogIn(Challenge challenge, const std::stop_token& stop);
   std::string FetchToken(Challenge challenge, const Credentials& credentials,
                          const std::stop_token& stop);
-  void ThrowIfPassing(const HttpResponse& response, const std::string& body);
+  void ThrowIfTransient(const HttpResponse& response, const std::string& body);
   [[noreturn]] void FailLogin(const std::string& answer, const Credentials& credentials) const;
 
   const std::shared_ptr<RegistryConnections> connections_;
@@ -66,7 +69,7 @@ class RegistryEndpoint {
 
   std::mutex mutex_;
   std::string authorization_;
-  Credentials credentials_;  // Those behind it.
+  Credentials credentials_;  // The credentials that `authorization_` came from.
 };
 
 }  // namespace dsec

@@ -20,13 +20,16 @@ bool SameReference(const std::string& one, const std::string& other) {
 
 [[noreturn]] void FailChoice(const std::string& choice, const std::vector<std::string>& names) {
   if (choice.empty()) {
-    Fail("it holds several images; after the path, add a colon and one of: {}", ListChoices(names));
+    Fail("the source holds several images; after the path, add a colon and one of: {}",
+         ListChoices(names));
   }
-  Fail(ErrorKind::kNotFound, "it holds no image '{}'; it has: {}", choice, ListChoices(names));
+  Fail(ErrorKind::kNotFound, "the source holds no image '{}'; it has: {}", choice,
+       ListChoices(names));
 }
 
-// Most files of an archive are named by their digest: blobs/sha256/HEX, sha256:HEX or HEX.json. In
-// ID/layer.tar the ID is none, and only the configuration's diff_id vouches for the layer.
+// Opens a file of an archive, and verifies it if its name is a digest. Most names are:
+// blobs/sha256/HEX, sha256:HEX or HEX.json. The ID in ID/layer.tar is not a digest, so such a layer
+// is verified only by its diff_id.
 ByteStream OpenMember(const ImageFiles& files, const std::string& name, Tick tick) {
   std::string_view hex = name;
   if (hex.ends_with(".json")) hex.remove_suffix(5);
@@ -58,10 +61,10 @@ NamedImage ReadLayout(const std::shared_ptr<ImageFiles>& files, const std::strin
            (entry.reference.empty() || !SameReference(entry.reference, choice));
   });
   if (index.entries.empty()) {
-    if (choice.empty()) Fail(ErrorKind::kNotFound, "it holds no image");
+    if (choice.empty()) Fail(ErrorKind::kNotFound, "the source holds no image");
     FailChoice(choice, names);
   }
-  // What remains must be one image, or the platforms of one.
+  // The remaining entries must be one image, or several platforms of one image.
   const Descriptor& first = index.entries.front();
   bool one_manifest = true;
   for (const Descriptor& entry : index.entries) {
@@ -85,7 +88,7 @@ NamedImage ReadDockerArchive(const std::shared_ptr<ImageFiles>& files, const std
   }
   std::vector<SavedImage> images =
       SavedImage::ParseAll(files->Read(kDockerIndex, tick), kDockerIndex);
-  if (images.empty()) Fail(ErrorKind::kNotFound, "it holds no image");
+  if (images.empty()) Fail(ErrorKind::kNotFound, "the source holds no image");
   std::vector<std::string> names;
   for (const SavedImage& image : images) {
     names.insert(names.end(), image.references.begin(), image.references.end());

@@ -1,4 +1,4 @@
-// Images in files: OCI layouts, and what `docker save` writes.
+// Reads images that are saved as files: OCI layouts, and the output of `docker save`.
 #pragma once
 
 #include "builder/oci/image_files.h"
@@ -7,7 +7,8 @@ namespace dsec {
 
 struct NamedImage {
   Image image;
-  std::string reference;  // The name that its files give it, if any: a reference or a bare tag.
+  // The name recorded in the files, if any. It is a reference or a bare tag.
+  std::string reference;
 };
 
 // `choice` names one of the images, and may be empty if there is only one.

@@ -14,9 +14,9 @@ namespace {
 constexpr size_t kMaxWaiting = 4 * kMiB;
 constexpr Duration kTickInterval{100};
 
-class Channel {
+class ProducerThread {
  public:
-  explicit Channel(Producer produce)
+  explicit ProducerThread(Producer produce)
       : thread_([this, produce = std::move(produce)](const std::stop_token& stop) {
           std::exception_ptr error;
           try {
@@ -38,10 +38,10 @@ class Channel {
         continue;
       }
       if (error_) std::rethrow_exception(error_);
-      given_.swap(waiting_);
+      current_piece_.swap(waiting_);
       waiting_.clear();
       changed_.notify_all();
-      return given_;
+      return current_piece_;
     }
   }
 
@@ -54,9 +54,9 @@ class Channel {
     changed_.notify_all();
   }
 
-  std::string given_;  // The reader's.
+  std::string current_piece_;  // Used only by the reading thread.
 
-  std::mutex mutex_;  // Guards the four below.
+  std::mutex mutex_;  // Guards the four members below.
   std::condition_variable_any changed_;
   std::string waiting_;
   bool ended_ = false;
@@ -68,7 +68,7 @@ class Channel {
 }  // namespace
 
 ByteStream ThreadedStream(Producer produce, std::function<void()> tick) {
-  return [channel = std::make_shared<Channel>(std::move(produce)), tick = std::move(tick)] {
+  return [channel = std::make_shared<ProducerThread>(std::move(produce)), tick = std::move(tick)] {
     return channel->Read(tick);
   };
 }

@@ -1,3 +1,4 @@
+// Turns code that pushes bytes, such as a download, into a stream that the reader pulls from.
 #pragma once
 
 #include <stop_token>
@@ -6,12 +7,13 @@
 
 namespace dsec {
 
-// Waits while the reader is behind, and throws once the reader has gone.
+// Blocks while the reader is behind, and throws once the stream has been destroyed.
 using PieceWriter = std::function<void(std::string_view)>;
 using Producer = std::function<void(const PieceWriter& write, const std::stop_token& stop)>;
 
-// What `produce` writes on a thread of its own, a few MiB ahead at most. Its error is thrown to the
-// reader, on whose thread `tick` is called. Dropping the stream stops the thread.
+// Runs `produce` on its own thread, at most a few MiB ahead of the reader. An exception from
+// `produce` is rethrown to the reader. `tick` is called on the reader's thread. Destroying the
+// stream stops the producer.
 ByteStream ThreadedStream(Producer produce, std::function<void()> tick);
 
 }  // namespace dsec

@@ -15,14 +15,14 @@ namespace {
 constexpr size_t kFileReadSize = 256 * kKiB;
 
 [[noreturn]] void FailChanged() {
-  Fail("it changed while it was read; stop what writes it, and build again");
+  Fail("it changed while it was read; stop the program that writes it, and build again");
 }
 
 SourceEntry Examine(int parent, std::string name, std::string path) {
   SourceEntry entry{parent, std::move(name), std::move(path)};
   ForEntry(entry.path, [&] {
     Check(fstatat(parent, entry.name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW),
-          "cannot examine it");
+          "cannot examine the file");
   });
   return entry;
 }
@@ -54,7 +54,7 @@ void CheckUnchanged(int file, const struct stat& before) {
                     s.st_ctim.tv_sec, s.st_ctim.tv_nsec);
   };
   struct stat now{};
-  Check(fstat(file, &now), "cannot examine it");
+  Check(fstat(file, &now), "cannot examine the file");
   if (state(before) != state(now)) FailChanged();
 }
 
@@ -69,7 +69,8 @@ void DiskReader::ForEachChild(const SourceEntry& directory,
   const std::string prefix = directory.path == "." ? "" : directory.path + "/";
   for (const std::string& name : ListDirectory(file.get(), directory.path)) {
     sink_.tick();
-    // Asked first, since what is excluded may well come and go meanwhile.
+    // Check exclusions before examining the entry, since excluded files may appear and vanish while
+    // we read.
     if (!sink_.rules.exclude.empty() &&
         sink_.rules.exclude.Cover(prefix + name, IsDirectoryAt(file.get(), name)))
       continue;
@@ -77,8 +78,9 @@ void DiskReader::ForEachChild(const SourceEntry& directory,
   }
 }
 
-// Without the privilege, only a change is refused. Asking for capabilities would not do, since
-// those of a user namespace do not count.
+// Without the privilege, reading a `trusted.` xattr finds nothing, but changing one is refused, so
+// the probe is a change. Checking our capabilities would not work, because those held in a user
+// namespace do not count.
 bool DiskReader::SeesTrustedXattrs() const {
   const Fd file(Check(memfd_create("probe", MFD_CLOEXEC), "cannot make a file in memory"));
   return fremovexattr(file.get(), "trusted.probe") == 0 || errno != EPERM;
@@ -128,7 +130,7 @@ void DiskReader::ReadContent(const SourceEntry& entry, FileContent& content) {
   const bool may_have_holes = static_cast<uint64_t>(entry.status.st_blocks) * 512 < size;
   sink_.content.BeginFile(content);
   for (uint64_t position = 0; position < size; sink_.tick()) {
-    // This only saves time: what counts as a hole is decided by content.
+    // Seeking past holes only saves time. What is stored as a hole is decided by the content alone.
     if (may_have_holes) {
       const off_t data = lseek(file.get(), static_cast<off_t>(position), SEEK_DATA);
       const uint64_t next =
@@ -138,7 +140,7 @@ void DiskReader::ReadContent(const SourceEntry& entry, FileContent& content) {
     }
     const std::span piece(buffer_.data(), std::min<uint64_t>(buffer_.size(), size - position));
     ForEntry(entry.path, [&] {
-      if (ReadUpToAt(file.get(), piece, position, "it") != piece.size()) FailChanged();
+      if (ReadUpToAt(file.get(), piece, position, "the file") != piece.size()) FailChanged();
     });
     sink_.content.Write({piece.data(), piece.size()});
     position += piece.size();

@@ -1,6 +1,7 @@
-// Reads the entries of a tree on disk into a layer. It walks by descriptor and in order of names,
-// which libarchive's disk reader does not: packs then follow the layer's own order, and a link
-// swapped in meanwhile leads nowhere.
+// Reads the entries of a directory tree on disk into a layer.
+//
+// Unlike libarchive's disk reader, this walks by descriptor and in name order. Packs therefore
+// follow the layer's own order, and a link that replaces an entry during the walk is not followed.
 #pragma once
 
 #include <sys/stat.h>
@@ -33,7 +34,7 @@ class DiskReader : public EntryReader {
   std::string buffer_;
 };
 
-// Throws if `file` is not as it was at `before`.
+// Throws if `file` has changed since `before` was taken.
 void CheckUnchanged(int file, const struct stat& before);
 
 }  // namespace dsec

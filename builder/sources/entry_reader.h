@@ -1,4 +1,4 @@
-// A source that can be walked from its root, in order of names.
+// The interface to a source that can be walked from its root, in name order.
 #pragma once
 
 #include <sys/stat.h>
@@ -11,9 +11,9 @@
 namespace dsec {
 
 struct SourceEntry {
-  int parent = -1;  // Its directory, if it is on disk.
+  int parent = -1;  // A descriptor of the parent directory, if the source is on disk.
   std::string name;
-  std::string path;  // In the source. "." for its root.
+  std::string path;  // Relative to the source's root, which is ".".
   struct stat status{};
   Xattrs xattrs;
 
@@ -26,14 +26,14 @@ class EntryReader {
   virtual ~EntryReader() = default;
 
   virtual SourceEntry Root() const = 0;
-  // Leaves out those that are excluded.
+  // Visits the children that are not excluded.
   virtual void ForEachChild(const SourceEntry& directory,
                             const std::function<void(SourceEntry)>& visit) const = 0;
-  // Whether `trusted.` xattrs show. Without the privilege, those on a disk just seem absent.
+  // Whether `trusted.` xattrs are visible. On disk, they seem absent to an unprivileged process.
   virtual bool SeesTrustedXattrs() const = 0;
 
-  // Adds the entry, without a directory's children. A file's bytes are read unless `content` is
-  // given, or another link to it has been added.
+  // Adds the entry to the layer, without a directory's children. A file's bytes are read unless
+  // `content` is given or another hard link to the file has been added.
   virtual TreeNode& Add(const SourceEntry& entry, const FileContent* content) = 0;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kAnyDirectories = "**";
 
-// A space stays if a backslash quotes it.
+// Removes trailing spaces, except one that is escaped with a backslash.
 std::string_view WithoutTrailingBlanks(std::string_view line) {
   line = line.substr(0, line.find_last_not_of("\r\n") + 1);
   const size_t end = line.find_last_not_of(' ') + 1;
@@ -20,7 +20,7 @@ std::string_view WithoutTrailingBlanks(std::string_view line) {
   return line.substr(0, end + backslashes % 2);
 }
 
-// Empty for the root, and for a path that leaves it, which the tree refuses.
+// Returns no parts for the root, or for a path that leaves the root. FileTree refuses the latter.
 std::vector<std::string> NormalParts(std::string_view path) {
   std::vector<std::string> parts;
   for (const std::string_view part : Split(path, '/')) {
@@ -48,12 +48,12 @@ Exclusions::Pattern::Pattern(std::string_view line) : text(WithoutTrailingBlanks
   }
   if (std::ranges::count(parts, "..") > 0) parts.clear();
   if (parts.empty()) return;
-  // "a/**" is all that is in a, and not a itself.
+  // "a/**" matches everything inside a, but not a itself.
   if (parts.back() == kAnyDirectories) parts.emplace_back("*");
   if (body.find('/') == std::string_view::npos) parts.emplace(parts.begin(), kAnyDirectories);
 }
 
-// Unlike backtracking, this stays quick with any number of "**".
+// This uses dynamic programming. Unlike backtracking, it stays fast with any number of "**".
 std::vector<bool> Exclusions::Pattern::Matches(const std::vector<std::string>& path) const {
   std::vector<bool> matches(path.size() + 1);
   matches[0] = true;
@@ -82,7 +82,6 @@ void Exclusions::Add(std::string_view pattern) {
 
 void Exclusions::AddFile(std::string_view bytes) {
   const std::string text = DecodeTextFile(bytes);
-  if (text.find('\0') != std::string::npos) Fail("it holds a NUL; save it as UTF-8");
   for (const std::string_view line : Split(text, '\n')) {
     if (!Trim(line).empty() && !line.starts_with('#')) patterns_.emplace_back(line);
   }
@@ -91,7 +90,7 @@ void Exclusions::AddFile(std::string_view bytes) {
 bool Exclusions::Cover(std::string_view path, bool is_directory) const {
   if (patterns_.empty()) return false;
   const std::vector<std::string> parts = NormalParts(path);
-  std::vector<bool> covered(parts.size() + 1);  // For the first N parts.
+  std::vector<bool> covered(parts.size() + 1);  // Element N is for the first N parts of the path.
   for (const Pattern& pattern : patterns_) {
     const std::vector<bool> matches = pattern.Matches(parts);
     for (size_t n = 1; n <= parts.size(); ++n) {

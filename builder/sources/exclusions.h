@@ -1,3 +1,4 @@
+// Patterns for the files that a build leaves out, by the rules of .gitignore.
 #pragma once
 
 #include <memory>
@@ -7,28 +8,28 @@
 
 namespace dsec {
 
-// Patterns that pick what a build leaves out, by the rules of .gitignore. The last one that matches
-// a path decides, and nothing comes back from beneath a directory that is left out.
+// The last pattern that matches a path decides. A negated pattern cannot bring back a file whose
+// directory is excluded.
 class Exclusions {
  public:
   Exclusions() = default;
   Exclusions(std::initializer_list<std::string_view> patterns);
 
-  // A pattern that could match nothing is a usage error.
+  // Throws a usage error if the pattern can never match.
   void Add(std::string_view pattern);
-  // A whole .gitignore, as an editor saved it.
+  // Adds the patterns of a whole .gitignore file, given its bytes.
   void AddFile(std::string_view bytes);
 
   bool empty() const { return patterns_.empty(); }
-  // `path` is as the source spells it. Its root is never left out.
+  // Whether `path`, as written in the source, is excluded. The source's root never is.
   bool Cover(std::string_view path, bool is_directory) const;
-  // Those that have had no say about any path, in this object or a copy of it.
+  // Returns the patterns that have not affected any path, in this object or in a copy of it.
   std::vector<std::string> Unmatched() const;
 
  private:
   struct Pattern {
     std::string text;
-    std::vector<std::string> parts;  // None if it can match nothing.
+    std::vector<std::string> parts;  // Empty if the pattern can never match.
     bool negated = false;
     bool only_directories = false;
     std::shared_ptr<bool> has_matched = std::make_shared<bool>();

@@ -1,5 +1,5 @@
-// The kernel reads the image, so every layout and compression that it knows will do. The mount is
-// attached nowhere: no other process sees it, and it ends with this one.
+// An EROFS image is read by mounting it, so every layout and compression that the kernel supports
+// works. The mount is detached: no other process sees it, and it disappears when this process ends.
 
 #include <linux/loop.h>
 #include <sys/ioctl.h>
@@ -15,11 +15,12 @@
 namespace dsec {
 namespace {
 
-constexpr int kLoopAttempts = 100;  // Someone else may take the free device first.
+constexpr int kLoopAttempts = 100;  // Another process may take the free device first.
 constexpr int kLargestBlockBits = 16;
 
 std::optional<erofs::Superblock> ReadSuperblock(int file) {
-  // In a tar, a file's bytes could stand where the superblock does.
+  // Rule out a tar first, since a file inside it could put EROFS's magic at the superblock's
+  // offset.
   char tar_magic[5] = {};
   erofs::Superblock super{};
   if (pread(file, tar_magic, sizeof tar_magic, kTarMagicOffset) < 0 ||
@@ -31,7 +32,8 @@ std::optional<erofs::Superblock> ReadSuperblock(int file) {
   return super;
 }
 
-// The kernel would mount both of these, and could then give wrong bytes with no error.
+// Refuses an image that has external data or is truncated. The kernel would mount either, and could
+// then return wrong bytes without an error.
 void CheckIsWhole(const erofs::Superblock& super, uint64_t size) {
   if ((super.incompatible_features & erofs::kIncompatibleDeviceTable) != 0 &&
       super.extra_devices > 0) {
@@ -65,8 +67,8 @@ Fd AttachLoop(int file) {
   Fail("{}; `dmesg` has the kernel's reason", error.what());
 }
 
-// Returns an empty Fd if the kernel wants a block device: before Linux 6.12, or for a file on
-// tmpfs.
+// Returns an empty Fd if the kernel needs a block device. It does before Linux 6.12, and for a file
+// on tmpfs.
 Fd MountImage(int source) {
   const Fd context(fsopen("erofs", FSOPEN_CLOEXEC));
   if (!context ||
@@ -88,9 +90,9 @@ bool IsErofsImage(int file) { return ReadSuperblock(file).has_value(); }
 
 void ReadErofsImage(int file, const SourceSink& sink) {
   struct stat status{};
-  Check(fstat(file, &status), "cannot examine it");
+  Check(fstat(file, &status), "cannot examine the image");
   CheckIsWhole(ReadSuperblock(file).value_or(erofs::Superblock{}),
-               Check(lseek(file, 0, SEEK_END), "cannot find its size"));
+               Check(lseek(file, 0, SEEK_END), "cannot find the image's size"));
   Fd mount = MountImage(file);
   if (!mount) mount = MountImage(AttachLoop(file).get());
   if (!mount) Fail("the kernel takes this EROFS image neither as a file nor as a loop device");

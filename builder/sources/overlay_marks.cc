@@ -22,7 +22,8 @@ void LookForMarks(const EntryReader& layer, SourceEntry entry, size_t depth, Mar
 }  // namespace
 
 std::string_view FindMarkPrefix(const EntryReader& layer) {
-  // From Linux 6.6 on, mounting marks the root. Before that, the first copy-up usually does.
+  // Look at the root first. From Linux 6.6 on, mounting marks the root. On older kernels, the first
+  // copy-up usually does.
   Xattrs root = layer.Root().xattrs;
   if (!TakeMarks(root, kOverlayPrefix).empty()) return kOverlayPrefix;
   const Xattrs user_marks = TakeMarks(root, kUserOverlayPrefix);

@@ -1,4 +1,5 @@
-// The xattrs in which overlayfs keeps its own notes in a writable layer.
+// Reads the marks of a writable layer: the xattrs in which overlayfs records opaque directories,
+// renames and the like.
 #pragma once
 
 #include <string>
@@ -8,12 +9,13 @@
 
 namespace dsec {
 
-// "trusted.overlay.", or "user.overlay." for a layer that was mounted with `userxattr`. Xattrs with
-// the other prefix are the user's data. Throws if the marks may be there but cannot be read.
+// Returns the prefix of the marks. It is "trusted.overlay.", or "user.overlay." if the layer was
+// mounted with `userxattr`. Xattrs with the other prefix are the user's data. Throws if the layer
+// may have marks that this process cannot read.
 std::string_view FindMarkPrefix(const EntryReader& layer);
 
-// Takes the marks out of `xattrs`, which are then as the mount showed them. Returns the marks by
-// their short names, such as "opaque".
+// Removes the marks from `xattrs`, leaving the xattrs as the mount showed them. Returns the marks
+// under their short names, such as "opaque".
 Xattrs TakeMarks(Xattrs& xattrs, std::string_view prefix);
 
 }  // namespace dsec

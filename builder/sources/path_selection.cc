@@ -23,7 +23,7 @@ std::string Relative(std::string_view flag, std::string_view path) {
   return relative;
 }
 
-// It follows no link.
+// Whether `tree` has `path`, without following links.
 bool Has(const MergedTree& tree, std::string_view path) {
   std::optional<MergedTree::Node> node = tree.Root();
   for (const std::string_view part : Split(path, '/')) {
@@ -43,15 +43,15 @@ bool Covers(const std::set<std::string, std::less<>>& paths, std::string_view pa
 
 }  // namespace
 
-// A parent that was deleted or replaced hides more than is selected. So it is made to merge with
-// what is below, and its effect is passed down to the selected paths.
+// A parent directory that was deleted or replaced would hide more of the lower layers than was
+// selected. The trimmer makes such a parent merge with the lower layers again, and applies the
+// deletion to the selected paths only.
 class PathSelection::Trimmer {
  public:
   Trimmer(const PathSelection& selection, FileTree& tree, const MergedTree& lower)
       : selection_(selection), tree_(tree), lower_(lower) {}
 
-  // `below` is what the lower layers have at `path`, and `hidden` says that the mount did not show
-  // it.
+  // `below` is what the lower layers have at `path`. `hidden` is true if the writable layer hid it.
   void TrimParent(const std::string& path, const std::optional<MergedTree::Node>& below,
                   bool hidden) {
     const Names& names = selection_.parents_.at(path);
@@ -67,7 +67,7 @@ class PathSelection::Trimmer {
       const auto child_below = below ? lower_.Find(*below, name) : std::nullopt;
       const Place place = selection_.PlaceOf(child);
       if (place == kParent) TrimParent(child, child_below, hidden);
-      // This deletes it, or makes the layer's own directory opaque.
+      // The whiteout deletes the child, or makes it opaque if this layer has a directory there.
       if (place == kInside && hidden && child_below) tree_.AddWhiteout(child);
     }
 
@@ -85,7 +85,7 @@ class PathSelection::Trimmer {
     }
   }
 
-  // Unlike FileTree::Remove, it follows no link.
+  // Unlike FileTree::Remove(), this follows no link.
   void Erase(std::string_view path) {
     const size_t name_start = path.rfind('/') + 1;
     TreeNode* parent = tree_.FindOwn(path.substr(0, name_start));
@@ -132,7 +132,8 @@ void PathSelection::Trim(FileTree& tree, const MergedTree& lower) const {
          path);
   }
   Trimmer trimmer(*this, tree, lower);
-  // A renamed directory has brought along all that it had below.
+  // Omitted paths can still be in the tree, because a renamed directory is copied with all its
+  // lower entries.
   for (const std::string& path : omit_) trimmer.Erase(path);
   if (!only_.empty()) trimmer.TrimParent("", lower.Root(), /*hidden=*/false);
 }

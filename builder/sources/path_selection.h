@@ -1,4 +1,4 @@
-// Which paths of a writable layer are packed.
+// Selects which paths of a writable layer go into the new layer, for --only and --omit.
 #pragma once
 
 #include <map>
@@ -12,22 +12,23 @@ namespace dsec {
 class FileTree;
 class MergedTree;
 
-// Paths are literal, and no link in them is followed: whoever wrote the layer chose its links.
+// Paths are literal. Links in them are not followed, because whoever wrote the layer chose its
+// links.
 class PathSelection {
  public:
   enum Place { kOutside, kParent, kInside };
 
   PathSelection() = default;
-  // With no `only`, all is kept that is not omitted. A path that is not absolute is a usage error.
+  // If `only` is empty, everything that is not omitted is kept. A relative path is a usage error.
   PathSelection(const std::vector<std::string>& only, const std::vector<std::string>& omit);
 
   bool KeepsAll() const { return parents_.empty() && omit_.empty(); }
   // `path` is relative to the root, with single slashes.
   Place PlaceOf(std::string_view path) const;
 
-  // Takes a tree made of the entries that are not outside, and leaves it with no effect on `lower`
-  // outside the selection, but for the attributes of parents. Throws if that cannot be, or if a
-  // path of `only` exists nowhere.
+  // `tree` must have been built from the entries that are not kOutside. Trims it so that it changes
+  // nothing in `lower` outside the selection, except the attributes of parent directories. Throws
+  // if that is impossible, or if a path in `only` exists in neither tree.
   void Trim(FileTree& tree, const MergedTree& lower) const;
 
  private:
@@ -36,7 +37,8 @@ class PathSelection {
 
   Names only_;
   Names omit_;
-  // The directories above `only_`, each with the names in it that lead there. The root is "".
+  // Maps each ancestor of a path in `only_` to its children that lead to such paths. The root is
+  // "".
   std::map<std::string, Names, std::less<>> parents_;
 };
 

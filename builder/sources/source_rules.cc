@@ -9,7 +9,7 @@ namespace dsec {
 Owner Owner::Parse(std::string_view text) {
   const std::vector<std::string_view> ids = Split(text, ':');
   if (ids.size() != 2) Fail(ErrorKind::kUsage, "'{}' is not UID:GID, such as 1000:1000", text);
-  // The last value means "no change" to chown().
+  // UINT32_MAX is excluded because chown() takes it to mean "no change".
   const auto parse = [](std::string_view id) {
     return static_cast<uint32_t>(ParseCount(id, 0, UINT32_MAX - 1));
   };

@@ -1,4 +1,4 @@
-// What a build leaves out of its source, and what it changes on the way in.
+// The rules by which a build excludes entries of its source and changes their owners and times.
 #pragma once
 
 #include <optional>
@@ -20,9 +20,9 @@ struct Owner {
 struct SourceRules {
   Exclusions exclude;
   std::optional<Owner> owner;
-  // Later times become this one. In seconds since 1970.
+  // Later modification times are clamped to this one, in seconds since 1970.
   std::optional<int64_t> latest_time;
-  // Without `owner`, what this user or group owns becomes root's.
+  // If `owner` is not set, files of this user or group are given to root.
   std::optional<Owner> becomes_root;
 
   Attributes Applied(Attributes attributes) const;

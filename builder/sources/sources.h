@@ -1,5 +1,5 @@
-// What layers are built from. Each source adds its entries to a tree, and streams their bytes to
-// the store as it goes. Errors name the entry.
+// The sources that a layer can be built from. Each function adds a source's entries to a tree, and
+// streams their bytes to the store as it goes. Errors name the entry.
 #pragma once
 
 #include <functional>
@@ -23,21 +23,21 @@ struct SourceSink {
   SourceRules rules = {};
 };
 
-// A tar, compressed or not, in which ".wh." entries are whiteouts. Reads `input` to its very end.
+// Reads a tar, compressed or not, in which ".wh." entries are whiteouts. Consumes all of `input`.
 void ReadTar(ByteStream input, const SourceSink& sink);
 
-// Follows no link below `directory`, and fails on a file that changes while it is read.
+// Reads a directory without following links. Fails if a file changes while it is read.
 void ReadDirectory(const Path& directory, const SourceSink& sink);
 
-// An overlayfs writable layer that was mounted on `lower`. The tree must stand on the same, with no
-// prefix and with `directories_replace_links`.
+// Reads an overlayfs writable layer that was mounted on `lower`. The sink's tree must have the same
+// lower layers, no prefix, and `directories_replace_links` set.
 void ReadWritableLayer(const Path& directory, const MergedTree& lower,
                        const PathSelection& selection, const SourceSink& sink);
-// The same from a tar of that directory, which has its whiteouts and marks as they are on disk.
+// Reads a writable layer from a tar, which must hold its whiteouts and marks as they were on disk.
 void ReadWritableLayer(ByteStream tar, const MergedTree& lower, const PathSelection& selection,
                        const SourceSink& sink);
 
-// An image such as mkfs.erofs makes. Reading it needs root.
+// These are for an image such as mkfs.erofs makes. Reading one needs root.
 bool IsErofsImage(int file);
 void ReadErofsImage(int file, const SourceSink& sink);
 

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kReadSize = 256 * kKiB;
 constexpr const char* kSpoolName = "a temporary file (see TMPDIR)";
 
-std::vector<std::string_view> StepsOf(std::string_view path) {
+std::vector<std::string_view> SplitPath(std::string_view path) {
   std::vector<std::string_view> parts = Split(path, '/');
   std::erase_if(parts, [](std::string_view part) { return part.empty() || part == "."; });
   if (std::ranges::count(parts, "..") > 0)
@@ -26,32 +26,34 @@ std::vector<std::string_view> StepsOf(std::string_view path) {
 
 SpooledTar::SpooledTar(ByteStream input, const SourceSink& sink)
     : sink_(sink),
-      // The file has lost its name by the end of this line, so even a kill leaves nothing.
+      // The temporary directory is removed at once, so the file is not left behind even if we are
+      // killed.
       spool_(Open(TemporaryDirectory().path() / "spool", O_RDWR | O_CREAT | O_EXCL, 0600)),
       buffer_(kReadSize, '\0') {
   TarReader tar(std::move(input));
   for (uint64_t count = 1; tar.Next(); ++count, sink_.tick()) {
     if (count > limits::kEntries)
-      Fail(ErrorKind::kContent, "it has more than {} entries", limits::kEntries);
-    if (Inode* file = ForEntry(tar.path(), [&] { return Enter(tar); })) Spool(tar, *file);
+      Fail(ErrorKind::kContent, "the tar has more than {} entries", limits::kEntries);
+    if (Inode* file = ForEntry(tar.path(), [&] { return RecordEntry(tar); })) Spool(tar, *file);
   }
 }
 
-SpooledTar::Inode* SpooledTar::Enter(const TarReader& tar) {
-  const std::vector<std::string_view> parts = StepsOf(tar.path());
+SpooledTar::Inode* SpooledTar::RecordEntry(const TarReader& tar) {
+  const std::vector<std::string_view> parts = SplitPath(tar.path());
   if (parts.empty()) {
     if (!tar.IsDirectory()) Fail(ErrorKind::kContent, "the root must be a directory");
-    if (std::exchange(has_root_, true)) Fail(ErrorKind::kContent, "it stands twice in the tar");
+    if (std::exchange(has_root_, true))
+      Fail(ErrorKind::kContent, "the path appears twice in the tar");
     inodes_.front().attributes = tar.ReadAttributes();
     return nullptr;
   }
   Inode& parent = inodes_[Find(std::span(parts).first(parts.size() - 1))];
   if (!parent.attributes.IsDirectory()) Fail(ErrorKind::kContent, "its parent is not a directory");
   const auto [entry, is_new] = parent.entries.try_emplace(std::string(parts.back()), 0);
-  if (!is_new) Fail(ErrorKind::kContent, "it stands twice in the tar");
+  if (!is_new) Fail(ErrorKind::kContent, "the path appears twice in the tar");
 
   if (const auto target = tar.HardLinkTarget()) {
-    entry->second = Find(StepsOf(*target));
+    entry->second = Find(SplitPath(*target));
     if (inodes_[entry->second].attributes.IsDirectory() || tar.size() > 0) {
       Fail(ErrorKind::kContent, "a hard link must lead to an earlier file, and carry no bytes");
     }
@@ -113,7 +115,7 @@ void SpooledTar::ForEachChild(const SourceEntry& directory,
 
 TreeNode& SpooledTar::Add(const SourceEntry& entry, const FileContent* content) {
   FileTree& tree = sink_.tree;
-  if (entry.status.st_ino == 0 && !has_root_) return *tree.FindOwn("");  // It stays implied.
+  if (entry.status.st_ino == 0 && !has_root_) return *tree.FindOwn("");  // The root stays implied.
   Inode& inode = inodes_[entry.status.st_ino];
   if (inode.added != nullptr) {
     ForEntry(entry.path, [&] { tree.AddHardLink(entry.path, *inode.added); });

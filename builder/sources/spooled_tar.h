@@ -1,5 +1,7 @@
-// A tar of a directory, walked as that directory would be. A file's bytes come with its first name
-// only, and what becomes of the file may depend on a later one, so they wait in a temporary file.
+// Lets a tar of a directory be walked like the directory itself.
+//
+// A tar holds a file's bytes only under its first name, but how the file is stored may depend on a
+// later name. The bytes therefore wait in a temporary file, the spool.
 #pragma once
 
 #include <deque>
@@ -14,7 +16,7 @@ namespace dsec {
 
 class SpooledTar : public EntryReader {
  public:
-  // Reads all of `input`. Throws unless each path stands once, after its directory.
+  // Reads all of `input`. Throws unless each path appears once, and after its parent directory.
   SpooledTar(ByteStream input, const SourceSink& sink);
 
   SourceEntry Root() const override;
@@ -28,15 +30,17 @@ class SpooledTar : public EntryReader {
     Attributes attributes;
     std::string link_target;
     uint64_t size = 0;
-    // Where the file has data. These ranges follow each other in the spool, from `spool_offset`.
+    // The ranges of the file that hold data. They are adjacent in the spool, from `spool_offset`
+    // on.
     std::vector<ByteRange> data;
     uint64_t spool_offset = 0;
     std::map<std::string, size_t, std::less<>> entries;  // Indexes of `inodes_`.
     TreeNode* added = nullptr;
   };
 
-  // Returns the new file, if the entry's bytes are wanted.
-  Inode* Enter(const TarReader& tar);
+  // Records the tar's current entry. Returns its inode if the entry has bytes to spool, or else
+  // null.
+  Inode* RecordEntry(const TarReader& tar);
   size_t Find(std::span<const std::string_view> parts) const;
   void Spool(TarReader& tar, Inode& file);
   SourceEntry EntryOf(size_t number, std::string name, std::string path) const;

@@ -19,7 +19,7 @@ class TarSource {
   }
 
  private:
-  // Returns where the entry's bytes go, if they are wanted.
+  // Returns where the entry's bytes should go, or null if they are not needed.
   FileContent* AddEntry(std::string_view path) {
     FileTree& tree = sink_.tree;
     const SourceRules& rules = sink_.rules;
@@ -46,7 +46,7 @@ class TarSource {
       }
       TreeNode& node = tree.FindLinkTarget(*target);
       tree.AddHardLink(path, node);
-      // PAX lets a link carry the file's bytes.
+      // In PAX, a hard link may carry the file's bytes.
       return node.attributes.IsRegular() && tar_.size() > 0 ? &node.content : nullptr;
     }
     Attributes attributes = rules.Applied(tar_.ReadAttributes());

@@ -1,6 +1,6 @@
-// A layer has whiteouts and opaque directories, but no redirects: a renamed directory becomes an
-// opaque one with a copy of the metadata that it had below, and so does not depend on how the layer
-// is mounted. Marks are read as the kernel's lookup reads them.
+// A stored layer has whiteouts and opaque directories, but no redirects. A renamed directory
+// becomes an opaque directory with a copy of its lower entries' metadata, so the result does not
+// depend on mount options. Marks are interpreted as the kernel's lookup interprets them.
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -16,16 +16,16 @@
 namespace dsec {
 namespace {
 
-// An entry of the environment.
-struct Below {
-  std::string path;  // From "/", with no link on the way. Empty for the root.
+// An entry of the lower layers.
+struct LowerEntry {
+  std::string path;  // Absolute and free of links. Empty for the root.
   MergedTree::Node node;
 };
 
-// What a directory of the writable layer merges with.
-struct Merge {
-  std::optional<Below> below;
-  // Whether the tree holds a copy of its entries. Otherwise they show through.
+// The lower directory that a directory of the writable layer merges with.
+struct MergeSource {
+  std::optional<LowerEntry> below;
+  // Whether the tree holds a copy of the lower entries. If not, they show through from below.
   bool copied = false;
 };
 
@@ -35,8 +35,9 @@ bool IsWhiteout(const SourceEntry& entry, const Xattrs& marks) {
   return S_ISREG(status.st_mode) && status.st_size == 0 && marks.contains("whiteout");
 }
 
-// With index=on, names of a file that are still below show its changed copy, and only the work
-// directory says which. The mark counts them, less one for the index's own link.
+// With index=on, hard links that are still in a lower layer show the changed copy of a file, and
+// only the work directory records which links those are. The "nlink" mark holds their number, minus
+// one for the index's own link.
 void CheckHasAllItsNames(const Xattrs& marks) {
   const auto links = marks.find("nlink");
   if (links == marks.end() || links->second == "U-1") return;
@@ -45,22 +46,22 @@ void CheckHasAllItsNames(const Xattrs& marks) {
        "layer; touch each of them in the mount, or mount with index=off");
 }
 
-class UpperSource {
+class WritableLayerSource {
  public:
-  UpperSource(EntryReader& reader, const MergedTree& lower, const PathSelection& selection,
-              FileTree& tree)
+  WritableLayerSource(EntryReader& reader, const MergedTree& lower, const PathSelection& selection,
+                      FileTree& tree)
       : lower_(lower), selection_(selection), tree_(tree), reader_(reader) {}
 
   void ReadAll() {
     SourceEntry root = reader_.Root();
     TakeMarks(root.xattrs, prefix_);
     reader_.Add(root, nullptr);
-    AddChildren(root, {Below{"", lower_.Root()}});
+    AddChildren(root, {LowerEntry{"", lower_.Root()}});
     selection_.Trim(tree_, lower_);
   }
 
  private:
-  void AddChildren(const SourceEntry& directory, const Merge& merge) {
+  void AddChildren(const SourceEntry& directory, const MergeSource& merge) {
     reader_.ForEachChild(directory, [&](SourceEntry child) {
       const PathSelection::Place place = selection_.PlaceOf(child.path);
       if (place == PathSelection::kOutside) return;
@@ -70,18 +71,20 @@ class UpperSource {
       } else if (place == PathSelection::kInside && !IsWhiteout(child, marks)) {
         AddFile(child, marks, merge);
       } else if (Find(merge.below, child.name)) {
-        // A file or link in place of a parent has deleted what was under that, as a whiteout has.
+        // This is a whiteout, or a file or link in place of a selected path's parent. Either one
+        // has deleted the lower entry.
         ForEntry(child.path,
                  [&] { merge.copied ? tree_.Remove(child.path) : tree_.AddWhiteout(child.path); });
       }
     });
   }
 
-  void AddDirectory(const SourceEntry& entry, const Xattrs& marks, const Merge& parent) {
-    const std::optional<Below> covered = Find(parent.below, entry.name);
+  void AddDirectory(const SourceEntry& entry, const Xattrs& marks, const MergeSource& parent) {
+    const std::optional<LowerEntry> covered = Find(parent.below, entry.name);
     const auto opaque = marks.find("opaque");
-    Merge merge{.copied = parent.copied};
-    // The value "x" only announces whiteouts.
+    MergeSource merge{.copied = parent.copied};
+    // The value "x" does not make a directory opaque. It only says that the directory has
+    // whiteouts.
     if (opaque == marks.end() || opaque->second != "y") {
       merge.below = Origin(entry, marks, parent);
       if (merge.below && !merge.below->node.IsDirectory()) merge.below.reset();
@@ -99,14 +102,14 @@ class UpperSource {
     AddChildren(entry, merge);
   }
 
-  void AddFile(const SourceEntry& entry, const Xattrs& marks, const Merge& parent) {
+  void AddFile(const SourceEntry& entry, const Xattrs& marks, const MergeSource& parent) {
     ForEntry(entry.path, [&] { CheckHasAllItsNames(marks); });
     if (!S_ISREG(entry.status.st_mode) || !marks.contains("metacopy")) {
       reader_.Add(entry, nullptr);
       return;
     }
-    // Only its attributes were copied up.
-    const std::optional<Below> origin = Origin(entry, marks, parent);
+    // Only the file's attributes were copied up, so its content comes from the lower layers.
+    const std::optional<LowerEntry> origin = Origin(entry, marks, parent);
     if (!origin || !lower_.AttributesOf(origin->node).IsRegular()) FailOtherEnvironment(entry);
     const FileContent content =
         ForEntry(entry.path, [&] { return tree_.AddFromBelow(entry.path, origin->path).content; });
@@ -114,30 +117,32 @@ class UpperSource {
     reader_.Add(entry, &content);
   }
 
-  // Where the entry is below. A redirect is a path from the root, or else a name in the directory
-  // that its parent merges with.
-  std::optional<Below> Origin(const SourceEntry& entry, const Xattrs& marks,
-                              const Merge& parent) const {
+  // Finds the lower entry that `entry` came from. A redirect is either an absolute path, or a name
+  // in the lower directory that the parent merges with.
+  std::optional<LowerEntry> Origin(const SourceEntry& entry, const Xattrs& marks,
+                                   const MergeSource& parent) const {
     const auto redirect = marks.find("redirect");
     if (redirect == marks.end()) return Find(parent.below, entry.name);
     const std::string_view path = redirect->second;
     if (!path.starts_with('/')) return Find(parent.below, path);
-    std::optional<Below> below = Below{"", lower_.Root()};
+    std::optional<LowerEntry> below = LowerEntry{"", lower_.Root()};
     for (const std::string_view part : Split(path.substr(1), '/')) below = Find(below, part);
     return below;
   }
 
-  std::optional<Below> Find(const std::optional<Below>& directory, std::string_view name) const {
+  std::optional<LowerEntry> Find(const std::optional<LowerEntry>& directory,
+                                 std::string_view name) const {
     if (!directory || name.empty() || name == "." || name == "..") return std::nullopt;
     std::optional<MergedTree::Node> node = lower_.Find(directory->node, name);
     if (!node) return std::nullopt;
-    return Below{fmt::format("{}/{}", directory->path, name), std::move(*node)};
+    return LowerEntry{fmt::format("{}/{}", directory->path, name), std::move(*node)};
   }
 
   static void FailOtherEnvironment(const SourceEntry& entry) {
     ForEntry(entry.path, [] {
       Fail(ErrorKind::kContent,
-           "what it was made from is not below it; give --on the environment that was mounted");
+           "what it was made from is not in the lower layers; give --on the "
+           "environment that was mounted");
     });
   }
 
@@ -151,8 +156,8 @@ class UpperSource {
 bool IsMountedOverlay(const Path& directory) {
   struct statfs filesystem{};
   struct statx status{};
-  Check(statfs(directory.c_str(), &filesystem), "cannot examine it");
-  Check(statx(AT_FDCWD, directory.c_str(), 0, 0, &status), "cannot examine it");
+  Check(statfs(directory.c_str(), &filesystem), "cannot examine the directory");
+  Check(statx(AT_FDCWD, directory.c_str(), 0, 0, &status), "cannot examine the directory");
   return filesystem.f_type == OVERLAYFS_SUPER_MAGIC &&
          (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
@@ -162,16 +167,18 @@ bool IsMountedOverlay(const Path& directory) {
 void ReadWritableLayer(const Path& directory, const MergedTree& lower,
                        const PathSelection& selection, const SourceSink& sink) {
   if (IsMountedOverlay(directory)) {
-    Fail("it is a mounted overlay, which shows no deletions; give the mount's upper directory");
+    Fail(
+        "the directory is a mounted overlay, which shows no deletions; give the mount's upper "
+        "directory");
   }
   DiskReader reader(directory, sink);
-  UpperSource(reader, lower, selection, sink.tree).ReadAll();
+  WritableLayerSource(reader, lower, selection, sink.tree).ReadAll();
 }
 
 void ReadWritableLayer(ByteStream tar, const MergedTree& lower, const PathSelection& selection,
                        const SourceSink& sink) {
   SpooledTar reader(std::move(tar), sink);
-  UpperSource(reader, lower, selection, sink.tree).ReadAll();
+  WritableLayerSource(reader, lower, selection, sink.tree).ReadAll();
 }
 
 }  // namespace dsec

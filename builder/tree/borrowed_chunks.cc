@@ -7,9 +7,9 @@
 
 namespace dsec {
 
-void SecureBorrowedChunks(NewLayer& layer, const StoredTree& lower,
-                          const std::set<PackId>& borrowed, ChunkChecker& checker,
-                          PackWriter& packs) {
+void CopyMissingLowerChunks(NewLayer& layer, const StoredTree& lower,
+                            const std::set<PackId>& borrowed, ChunkChecker& checker,
+                            PackWriter& packs) {
   if (borrowed.empty()) return;
   std::set<PackId> usable = borrowed;
   std::erase_if(usable, [&](const PackId& pack) {

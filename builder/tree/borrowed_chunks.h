@@ -1,3 +1,4 @@
+// Makes sure that the chunks which a new layer takes from its lower layers are in its own store.
 #pragma once
 
 #include <set>
@@ -8,11 +9,11 @@
 
 namespace dsec {
 
-// For a layer that has taken files from `lower`, whose chunks lie in the `borrowed` packs. A layer
-// lies whole in one store. So those that are in another, or are damaged in this one, are copied to
-// `packs`.
-void SecureBorrowedChunks(NewLayer& layer, const StoredTree& lower,
-                          const std::set<PackId>& borrowed, ChunkChecker& checker,
-                          PackWriter& packs);
+// `layer` has taken files from `lower`, whose chunks are in the `borrowed` packs. All of a layer's
+// chunks must be in one store, so this copies to `packs` those that are in another store or are
+// damaged in this one, and updates the layer's locations.
+void CopyMissingLowerChunks(NewLayer& layer, const StoredTree& lower,
+                            const std::set<PackId>& borrowed, ChunkChecker& checker,
+                            PackWriter& packs);
 
 }  // namespace dsec

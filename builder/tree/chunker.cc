@@ -24,7 +24,7 @@ constexpr std::array<uint64_t, 256> kGear = [] {
 }  // namespace
 
 size_t NextChunkSize(std::string_view data) {
-  // The top bits are tested because they alone depend on all of the last 64 bytes.
+  // Test the top bits of the hash, because only they depend on all of the last 64 bytes.
   constexpr uint64_t kCutBelow = uint64_t{1} << (64 - recipe::kCutBits);
   const size_t limit = std::min(data.size(), recipe::kLargestChunk);
   uint64_t hash = 0;

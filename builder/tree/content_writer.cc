@@ -15,11 +15,12 @@ namespace {
 
 using recipe::kHoleSize;
 
-// Enough work to make a hand-over cheap.
+// A batch is large enough that handing it to a worker thread costs little in comparison.
 constexpr size_t kBatchSize = kMiB;
-// Beyond this the thread that reads is the limit, and more would only take memory.
+// With more threads, the reading thread is the bottleneck, and the others would only use memory.
 constexpr unsigned kMaxThreads = 16;
-// A batch waits for this many after it, one of whose chunks may lead to a pack that has its own.
+// A batch is committed only after this many later batches have been processed. A chunk in a later
+// batch may lead the deduplicator to a pack that also holds this batch's chunks.
 constexpr size_t kLookAhead = ScatterLimit::kStretch / kBatchSize;
 
 const char kZeros[kHoleSize] = {};
@@ -30,17 +31,17 @@ struct ContentWriter::Batch {
   struct Item {
     FileContent* file = nullptr;
     FileContent::Piece piece;
-    std::optional<ChunkPlace> checked;  // The copy in the store that it may share.
+    std::optional<ChunkPlace> checked;  // A copy in the store that this chunk may reuse.
   };
 
   std::string plain;   // The items' bytes, back to back.
-  std::string stored;  // The stored forms of those that were not known at first.
+  std::string stored;  // The compressed forms of the chunks that were not found in the store.
   std::vector<Item> items;
   std::future<void> processed;
 };
 
-ContentWriter::ContentWriter(Deduplicator& known, PackWriter& packs, unsigned threads)
-    : known_(known),
+ContentWriter::ContentWriter(Deduplicator& deduplicator, PackWriter& packs, unsigned threads)
+    : deduplicator_(deduplicator),
       packs_(packs),
       max_batches_(2 * std::min(threads, kMaxThreads) + 8 + kLookAhead),
       open_(std::make_unique<Batch>()),
@@ -49,7 +50,7 @@ ContentWriter::ContentWriter(Deduplicator& known, PackWriter& packs, unsigned th
 ContentWriter::~ContentWriter() = default;
 
 void ContentWriter::BeginFile(FileContent& content) {
-  // Chunks of its old content may still be on their way.
+  // Chunks of the file's old content may still be in unfinished batches.
   if (content.size > 0) {
     SubmitBatch();
     while (!submitted_.empty()) CommitOldestBatch();
@@ -140,7 +141,7 @@ void ContentWriter::Process(Batch& batch) const {
     const std::string_view plain = rest.substr(0, item.piece.size);
     rest.remove_prefix(plain.size());
     item.piece.digest = Sha256(plain);
-    if (known_.Search(item.piece.digest)) continue;
+    if (deduplicator_.Search(item.piece.digest)) continue;
     const size_t before = batch.stored.size();
     CompressChunk(plain, batch.stored);
     item.piece.location.stored_size = static_cast<uint32_t>(batch.stored.size() - before);
@@ -148,7 +149,8 @@ void ContentWriter::Process(Batch& batch) const {
   CheckShared(batch);
 }
 
-// A copy that fails is never found again, since its pack then counts as damaged.
+// Verifies the stored copies that the batch would reuse. A copy that fails is never offered again,
+// because its pack then counts as damaged.
 void ContentWriter::CheckShared(Batch& batch) const {
   std::vector<ChunkClaim> claims;
   std::string_view rest = batch.plain;
@@ -156,17 +158,17 @@ void ContentWriter::CheckShared(Batch& batch) const {
     const std::string_view plain = rest.substr(0, item.piece.size);
     rest.remove_prefix(plain.size());
     if (item.checked) continue;
-    item.checked = known_.Find(item.piece.digest);
+    item.checked = deduplicator_.Find(item.piece.digest);
     if (item.checked) claims.push_back({item.piece.digest, item.piece.size, *item.checked, plain});
   }
-  if (!claims.empty()) known_.checker().FindFalse(claims, Scrutiny::kUnguarded);
+  if (!claims.empty()) deduplicator_.checker().FindFalse(claims, Scrutiny::kUnguarded);
 }
 
 void ContentWriter::BeginStretch() {
   left_in_stretch_ = std::min(kLookAhead, submitted_.size());
   for (size_t i = 0; i < left_in_stretch_; ++i) {
     for (const Batch::Item& item : submitted_[i]->items) {
-      if (const auto place = known_.Find(item.piece.digest)) scatter_.Count(*place);
+      if (const auto place = deduplicator_.Find(item.piece.digest)) scatter_.Count(*place);
     }
   }
   scatter_.Decide();
@@ -179,7 +181,7 @@ std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
   std::unique_ptr<Batch> batch = std::move(submitted_.front());
   submitted_.pop_front();
   batch->processed.get();
-  CheckShared(*batch);  // Later batches may have led to more.
+  CheckShared(*batch);  // Later batches may have led to more stored copies.
   size_t plain_end = 0;
   std::string_view rest = batch->stored;
   for (Batch::Item& item : batch->items) {
@@ -188,8 +190,8 @@ std::unique_ptr<ContentWriter::Batch> ContentWriter::CommitOldestBatch() {
     rest.remove_prefix(stored.size());
     plain_end += piece.size;
     std::optional<ChunkPlace> place = item.checked;
-    if (place && known_.checker().IsDamaged(place->pack)) {
-      known_.checker().NoteLost(place->pack, piece.digest);
+    if (place && deduplicator_.checker().IsDamaged(place->pack)) {
+      deduplicator_.checker().NoteLost(place->pack, piece.digest);
       place.reset();
     }
     if (!place && !stored.empty()) {

@@ -1,3 +1,4 @@
+// Turns the bytes of files into chunks in the store.
 #pragma once
 
 #include <deque>
@@ -12,17 +13,17 @@
 
 namespace dsec {
 
-// Turns files' bytes into stored chunks. The caller's thread cuts them, others hash and compress
-// them, and they reach the packs in the order given, so the thread count changes no digest.
+// The caller's thread cuts the chunks, and worker threads hash and compress them. Chunks reach the
+// packs in the order in which they were written, so the number of threads changes no digest.
 class ContentWriter {
  public:
-  ContentWriter(Deduplicator& known, PackWriter& packs, unsigned threads);
+  ContentWriter(Deduplicator& deduplicator, PackWriter& packs, unsigned threads);
   ~ContentWriter();
 
-  // Replaces `content`, which must stay where it is, and is complete after Finish().
+  // Starts a file, and clears `content`. `content` must not move, and is complete after Finish().
   void BeginFile(FileContent& content);
   void Write(std::string_view bytes);
-  // As writing that many zeros, but takes no time for a large count.
+  // Equivalent to writing `count` zeros, but takes constant time for a large count.
   void WriteZeros(uint64_t count);
   void EndFile();
 
@@ -43,21 +44,21 @@ class ContentWriter {
   void BeginStretch();
   std::unique_ptr<Batch> CommitOldestBatch();
 
-  Deduplicator& known_;
+  Deduplicator& deduplicator_;
   PackWriter& packs_;
   const size_t max_batches_;
 
   FileContent* file_ = nullptr;
   size_t uncut_ = 0;   // The bytes at the end of the open batch that are in no chunk yet.
-  size_t window_ = 0;  // Those of them that may still turn out to be a hole.
+  size_t window_ = 0;  // How many of the uncut bytes may still turn out to be a hole.
   uint64_t bytes_read_ = 0;
 
   ScatterLimit scatter_;
-  size_t left_in_stretch_ = 0;  // Batches.
+  size_t left_in_stretch_ = 0;  // Counted in batches.
 
   std::unique_ptr<Batch> open_;
   std::deque<std::unique_ptr<Batch>> submitted_;
-  ThreadPool pool_;  // Last, so that it stops before the batches go.
+  ThreadPool pool_;  // Declared last, so that its threads stop before the batches are destroyed.
 };
 
 }  // namespace dsec

@@ -1,3 +1,4 @@
+// The content of a regular file in a layer that is being built.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace dsec {
 
-// A regular file's bytes, as chunks that are already in the store. Between them are zeros.
+// A list of chunks that are already in the store. Gaps between the chunks read as zeros.
 struct FileContent {
   struct Piece {
     uint64_t offset = 0;  // In the file.

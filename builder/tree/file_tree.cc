@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kMaxLinksInPath = 40;  // As in the kernel.
 
-// Whether Linux could put this xattr on such a file. Unpacking drops the others, such as macOS's.
+// Whether Linux allows this xattr on a file of this type. Others, such as macOS's, are dropped, as
+// unpacking would drop them.
 bool CanHold(uint32_t mode, std::string_view name) {
   const auto is_in = [&](std::string_view space) {
     return name.starts_with(space) && name.size() > space.size();
@@ -23,7 +24,7 @@ bool CanHold(uint32_t mode, std::string_view name) {
   return is_in("trusted.") || is_in("security.");
 }
 
-Attributes Storable(Attributes attributes) {
+Attributes ToStoredAttributes(Attributes attributes) {
   if (attributes.IsSymlink()) attributes.mode |= 0777;
   if (!S_ISCHR(attributes.mode) && !S_ISBLK(attributes.mode)) {
     attributes.device_major = attributes.device_minor = 0;
@@ -40,7 +41,7 @@ Attributes Storable(Attributes attributes) {
   size_t total = 0;
   for (auto& [name, value] : attributes.xattrs) {
     if (!CanHold(attributes.mode, name)) continue;
-    // Escaped, overlayfs shows them as data and does not act on them.
+    // Escape overlayfs's own xattrs, so that it shows them as data and does not act on them.
     const std::string stored =
         name.starts_with(kOverlayPrefix)
             ? std::string(kEscapedOverlayPrefix) + &name[kOverlayPrefix.size()]
@@ -80,10 +81,10 @@ TreeNode* EntryOf(const TreeNode* directory, std::string_view name) {
   return found == directory->entries.end() ? nullptr : found->second;
 }
 
-// One step of a path.
+// The state of a lookup after one component of a path.
 struct Step {
   const TreeNode* own = nullptr;
-  bool sees_below = true;  // Whether its entries include those of the layers below.
+  bool sees_below = true;  // Whether the entries of the lower layers show in this directory.
 };
 
 Step StepTo(const Step& parent, std::string_view name) {
@@ -92,7 +93,7 @@ Step StepTo(const Step& parent, std::string_view name) {
           parent.sees_below && (own == nullptr || (own->attributes.IsDirectory() && !own->opaque))};
 }
 
-std::vector<std::string> Owned(const std::vector<std::string_view>& parts) {
+std::vector<std::string> ToStrings(const std::vector<std::string_view>& parts) {
   return {parts.begin(), parts.end()};
 }
 
@@ -109,7 +110,7 @@ FileTree::FileTree(Options options) : options_(std::move(options)) {
 
 TreeNode& FileTree::Add(std::string_view path, Attributes attributes) {
   CountEntry();
-  attributes = Storable(std::move(attributes));
+  attributes = ToStoredAttributes(std::move(attributes));
   if (!attributes.IsDirectory()) {
     TreeNode*& entry = EntryFor(path);
     entry = &nodes_.emplace_back();
@@ -119,20 +120,21 @@ TreeNode& FileTree::Add(std::string_view path, Attributes attributes) {
   const Parts parts = Resolve(path, !options_.directories_replace_links);
   if (!parts.empty()) {
     TreeNode& parent = MakeDirectories(std::span(parts).first(parts.size() - 1));
-    // A file that was here had already replaced whatever is below, as a whiteout does.
+    // If this layer had a file here, that file hid the lower entry. Turn it into a whiteout, so
+    // that the new directory hides the lower entry too.
     const TreeNode* old = EntryOf(&parent, parts.back());
     if (old != nullptr && !old->attributes.IsDirectory()) {
       parent.entries[parts.back()] = NewWhiteout();
     }
   }
   TreeNode& node = MakeDirectories(parts);
-  // A prefix only says where the source goes, and so does a directory that stands for a link
-  // below. Neither should change a directory that is already there.
-  const bool only_a_place = (PartsOf(path).empty() && !parts.empty()) ||
-                            (options_.lower != nullptr && parts != Resolve(path, false));
-  if (node.implied || !only_a_place) {
+  // The source's root under a prefix, and a directory that resolves through a lower link, only say
+  // where entries go. Neither should change the attributes of a directory that already exists.
+  const bool keeps_attributes = (PartsOf(path).empty() && !parts.empty()) ||
+                                (options_.lower != nullptr && parts != Resolve(path, false));
+  if (node.implied || !keeps_attributes) {
     node.attributes = std::move(attributes);
-    node.implied = only_a_place;
+    node.implied = keeps_attributes;
   }
   return node;
 }
@@ -178,7 +180,8 @@ void FileTree::MakeOpaque(std::string_view directory) {
   if (!IsNoPlaceForWhiteout(parts)) MakeDirectories(parts).opaque = true;
 }
 
-// Unpacking an image skips such a whiteout, and makes no parents for it.
+// Unpacking an image skips a whiteout whose directory does not exist, and creates no parents for
+// it.
 bool FileTree::IsNoPlaceForWhiteout(std::span<const std::string> parts) {
   if (options_.lower == nullptr || !options_.directories_replace_links) return false;
   const auto [own, sees_below] = LookUp(parts);
@@ -189,13 +192,14 @@ bool FileTree::IsNoPlaceForWhiteout(std::span<const std::string> parts) {
 TreeNode& FileTree::AddFromBelow(std::string_view path, std::string_view lower_path) {
   CountEntry();
   TreeNode* copy = options_.lower != nullptr
-                       ? options_.lower->Copy(Join(Owned(PartsOf(lower_path)), "/"))
+                       ? options_.lower->Copy(Join(ToStrings(PartsOf(lower_path)), "/"))
                        : nullptr;
   if (copy == nullptr)
-    Fail("the layers below have no {}; give --on the ones that it was made on", lower_path);
+    Fail("the layers below have no {}; give --on the layers that the source was made on",
+         lower_path);
   copy->opaque = copy->attributes.IsDirectory();
   if (!copy->opaque || !Resolve(path, false).empty()) return *(EntryFor(path) = copy);
-  copy->opaque = false;  // The whole tree stands alone, and needs no mark.
+  copy->opaque = false;  // A copy of the whole tree has nothing below it to hide.
   return nodes_.front() = *copy;
 }
 
@@ -206,7 +210,9 @@ void FileTree::Remove(std::string_view path) {
     parent->entries.erase(parts.back());
 }
 
-TreeNode* FileTree::FindOwn(std::string_view path) { return LookUp(Owned(PartsOf(path))).first; }
+TreeNode* FileTree::FindOwn(std::string_view path) {
+  return LookUp(ToStrings(PartsOf(path))).first;
+}
 
 std::pair<TreeNode*, bool> FileTree::LookUp(std::span<const std::string> parts) {
   TreeNode* node = &nodes_.front();
@@ -220,7 +226,7 @@ std::pair<TreeNode*, bool> FileTree::LookUp(std::span<const std::string> parts) 
 
 const TreeNode& FileTree::root() {
   for (const auto& [path, node] : std::exchange(linked_below_, {})) {
-    const Parts parts = Owned(PartsOf(path));
+    const Parts parts = ToStrings(PartsOf(path));
     if (LookUp(parts) != std::pair<TreeNode*, bool>(nullptr, true)) continue;
     MakeDirectories(std::span(parts).first(parts.size() - 1)).entries[parts.back()] = node;
   }
@@ -231,7 +237,7 @@ TreeNode& FileTree::FindLinkTarget(std::string_view path) {
   const Parts parts = Resolve(path, false);
   auto [node, sees_below] = LookUp(parts);
   if (node == nullptr && sees_below && options_.lower != nullptr) {
-    // One inode cannot span layers, so the file comes up into this one with all of its names.
+    // A hard link cannot span layers, so the file is copied into this layer with all of its names.
     const std::string below = Join(parts, "/");
     for (const std::string& name : options_.lower->NamesOfFile(below)) {
       linked_below_[name] = node = options_.lower->Copy(below);
@@ -300,7 +306,7 @@ TreeNode& FileTree::MakeDirectories(std::span<const std::string> parts) {
   for (const std::string& part : parts) {
     TreeNode*& entry = directory->entries[part];
     if (entry == nullptr || entry->attributes.IsWhiteout()) {
-      // After a whiteout it is a new directory, which takes nothing from the old one.
+      // A directory that replaces a whiteout inherits nothing from the deleted one.
       const bool replaces = entry != nullptr;
       CountEntry();
       entry = &nodes_.emplace_back();

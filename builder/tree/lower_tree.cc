@@ -8,7 +8,8 @@
 namespace dsec {
 namespace {
 
-// A question is one of these letters and a path. They are stored; see docs/format.md.
+// A question is one of these letters followed by a path. Questions are stored in conversion
+// records; see docs/format.md.
 constexpr char kLink = 'l';
 constexpr char kDirectory = 'd';
 constexpr char kFile = 'f';
@@ -76,7 +77,8 @@ std::string LowerTree::Answer(const std::string& question) {
   if (question.starts_with(kFile)) return Fingerprint(path);
   const ErofsReader& image = merged_.ImageOf(*node);
   if (!question.starts_with(kLink) || !S_ISLNK(image.ModeOf(node->shown.inode))) return "";
-  // Nothing can be put inside a file, so a link to one is replaced instead.
+  // A path cannot lead through a link to a file, so such a link is reported as absent and is
+  // replaced.
   const std::optional<Node> end = merged_.FindPath(path, true);
   return !end || end->IsDirectory() ? image.TargetOf(node->shown.inode) : "";
 }

@@ -1,3 +1,4 @@
+// A view of the layers that a new layer is built on.
 #pragma once
 
 #include <deque>
@@ -11,40 +12,41 @@
 
 namespace dsec {
 
-// The layers that a new one is built on. Paths are relative to the root, and lead through no link.
+// Paths are relative to the root, and links in them are not followed.
 class LowerTree {
  public:
-  // Gives the number by which the new layer's locations name a pack.
+  // Returns the index under which the new layer's locations refer to a pack.
   using PackIndexer = std::function<uint32_t(const PackId&)>;
 
   // The layers are bottom first, may be none, and must outlive this object.
   LowerTree(std::vector<const StoredLayer*> layers, PackIndexer index_of_pack);
   LowerTree(const StoredTree& tree, PackIndexer index_of_pack);
 
-  // What a build may ask. A source that gets the same answers from other layers builds the same
-  // layer on those, so the answers are kept.
+  // The next three functions are the questions that a build may ask. Their answers are recorded,
+  // because the same source builds the same layer on any other layers that give the same answers.
   using Answers = std::map<std::string, std::string>;
-  // The target of a link that a path could lead through, or empty.
+  // Returns the target of the link at `path`, if a path could lead through it. Otherwise it is
+  // empty.
   std::string LinkAt(const std::string& path);
   bool HasDirectory(const std::string& path);
   // Every name of the file at `path`. Empty for a directory.
   std::vector<std::string> NamesOfFile(const std::string& path);
 
-  // Whether nothing is at `path`, and no file is in its way. It may lead through links. The answer
-  // is not kept.
+  // Whether a directory could be created at `path`: nothing is there, and no file is in the way.
+  // This follows links, and its answer is not recorded.
   bool HasRoomFor(const std::string& path) const;
 
   const Answers& answers() const { return answers_; }
+  // Whether these layers give the answers that another build recorded.
   bool WouldAnswer(const Answers& answers);
 
-  // Copies what is at `path`, with all below it, but none of its bytes. A file is copied once
-  // however often it is met, so hard links stay links. Null if nothing is there. Nodes live as long
-  // as this object does.
+  // Copies the metadata at and below `path`, or returns null if nothing is there. Each file is
+  // copied only once, so hard links are preserved. The nodes live as long as this object.
   TreeNode* Copy(const std::string& path);
-  // Copies everything as one layer, which does to the layers below all that these did.
+  // Copies all the layers as one. The copy has the same effect on further layers below as they had.
   TreeNode& CopyAsLayer();
 
-  // One name of each file whose link count is wrong, since upper layers hide some of its names.
+  // Returns one name of each file whose link count is wrong because upper layers hide some names.
   std::vector<std::string> FilesWithHiddenNames();
 
  private:

@@ -1,4 +1,4 @@
-// What sources become, and what a build leaves in the store.
+// Tests the layers that each kind of source becomes, and what a build leaves in the store.
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,7 +23,7 @@ TarEntry With(TarEntry entry, const std::string& key, const std::string& value) 
   return entry;
 }
 
-// Touches every choice of the recipe.
+// Exercises every parameter of the builder's recipe.
 Entries Sample() {
   Entries entries = {
       TarDirectory("tmp", 01777),
@@ -310,7 +310,7 @@ TEST(Damage, StrayBytesAfterTheEndAreNoEntriesButASecondArchiveIs) {
                store.Build("base/a", entries + std::string(512, '\0') + RandomText(4, 2048)));
 }
 
-// As Maven's old writer: one block of zeros, and then what its buffer had held before.
+// Maven's old writer ends a tar with one block of zeros and then stale bytes from its buffer.
 TEST(Damage, TheRestOfALastRecordMayRepeatTheOneBefore) {
   const TestStore store;
   std::string tar;
@@ -347,7 +347,7 @@ TEST(Damage, NoFlippedBitOrCutInACompressedTarChangesTheLayer) {
     for (size_t at = start.size() % 3; at < whole.size(); at += 3) {
       std::string flipped = whole;
       flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
-      Digest digest = right;  // Some bits, such as gzip's time, mean nothing.
+      Digest digest = right;  // Some bits, such as gzip's time, do not affect the content.
       BestEffort([&] { digest = store.Build("base/a", flipped); });
       EXPECT_EQ(digest, right) << program << ", flipped at " << at;
       if (at == start.size()) continue;

@@ -1,4 +1,4 @@
-// Builds layers in this process, and reads them back with no kernel.
+// Builds layers in this process, and reads them back without mounting them.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ namespace dsec {
 
 class TestStore {
  public:
-  // By default in a temporary directory.
+  // By default the store is in a temporary directory.
   explicit TestStore(const Path& directory = {});
 
   const Path& path() const { return path_; }

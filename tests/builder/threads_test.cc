@@ -12,7 +12,7 @@ namespace dsec {
 namespace {
 
 TEST(BuildThreads, TheirNumberChangesNothing) {
-  // More than one pack, and more batches than may be under way.
+  // Enough data for several packs, and for more batches than can be in flight at once.
   const std::string large = RandomBytes(1, 26 * kMiB);
   const std::string tar = Tar({TarFile("a", RandomText(2, kMiB)), TarFile("b", large)});
   const TestStore one;

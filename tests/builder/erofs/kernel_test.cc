@@ -1,4 +1,4 @@
-// Layers as fsck.erofs and the kernel see them.
+// Tests that fsck.erofs and the kernel accept layers, and see the right files in them.
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,7 +37,7 @@ class Kernel : public NodeTest {
     return mounts_.emplace_back(path).target();
   }
 
-  // Has fsck.erofs judge the layer as two devices and as one flat file, and mounts the latter.
+  // Runs fsck.erofs on the layer as two devices and as one flat file, and mounts the latter.
   Path CheckAndMountFlat(const std::string& name) {
     const StoredTree tree = store_.Load(name);
     const std::string stored = store_.objects().Get(keys::Metadata(tree.layer(0).digest()));
@@ -57,7 +57,7 @@ class Kernel : public NodeTest {
     return mounts_.emplace_back(path).target();
   }
 
-  // Some faults make it print an error and still exit with 0.
+  // Some faults make fsck.erofs print an error and still exit with 0.
   static void Fsck(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"fsck.erofs", "--extract"});
     const CommandResult result = RunCommand(arguments);
@@ -170,7 +170,7 @@ TEST_F(Kernel, TheTarCorpusMountsAsBsdtarUnpacksIt) {
         RunCommand({"bsdtar", "--numeric-owner", "-xpf", *TarCorpus() / name, "-C", unpacked});
     SCOPED_TRACE(result.err);
     TreeSnapshot expected = SnapshotTree(unpacked);
-    // What the archive only implies gets the time of unpacking there, and 0 in a layer.
+    // An implied directory gets the current time when unpacked, but the time 0 in a layer.
     for (auto& [path, properties] : expected) {
       if (std::stoll(properties["time"]) >= start) properties["time"] = "0.000000000";
     }
@@ -182,7 +182,7 @@ TEST_F(Kernel, TheTarCorpusMountsAsBsdtarUnpacksIt) {
   EXPECT_GT(archives, 0);
 }
 
-// Few names, so that layers meet often.
+// Few names, so that the paths of different layers often collide.
 std::vector<TarEntry> RandomLayer(std::mt19937& random) {
   std::vector<TarEntry> entries;
   for (int i = 0; i < 12; ++i) {

@@ -1,4 +1,4 @@
-// Conversion and collapsing, judged by `umoci unpack` and the kernel.
+// Tests converting and merging image layers, by comparing mounts with `umoci unpack`.
 #include "builder/oci/importer.h"
 
 #include <fmt/core.h>
@@ -51,7 +51,7 @@ class ImporterTest : public NodeTest {
     return SnapshotTree(node_.scratch());
   }
 
-  // Nothing if umoci refuses the layers.
+  // Returns nothing if umoci refuses the layers.
   std::optional<TreeSnapshot> Unpacked(const Tars& tars) {
     const TemporaryDirectory work;
     const std::string layout = work.path() / "layout";
@@ -240,7 +240,7 @@ TEST_F(ImporterTest, AnImageOf127LargeLayersMounts) {
   const std::string filler(8 * kMiB, 'x');
   Image image = ImageOf({});
   for (int i = 0; i < 127; ++i) {
-    // Made when opened, so that they are not all in memory.
+    // Each layer is generated when it is opened, so that they are not all in memory.
     const auto make = [&filler, i] {
       return Tar({TarFile("filler", filler), TarFile(fmt::format("f{}", i))});
     };

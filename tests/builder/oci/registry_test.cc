@@ -89,7 +89,7 @@ class Import : public testing::Test {
     EXPECT_NE(node_.Run({"mkdsec-layer", "resolve", "env/a:1", "--store", store_}).status, 0);
   }
 
-  // What a sound registry with the layout's images would send as its body.
+  // The body that a working registry with the layout's images would send.
   std::string Body(const std::string& request) {
     const std::string path(Split(Split(request, ' ')[1], '?')[0]);
     const std::string name = path.substr(path.find_last_of(":/") + 1);

@@ -1,4 +1,4 @@
-// Images from mkfs.erofs as sources, and mounted environments in other programs' hands.
+// Tests building from images made by mkfs.erofs, and using mounts from other programs.
 #include <gmock/gmock.h>
 #include <sys/xattr.h>
 
@@ -56,7 +56,7 @@ TEST_F(Images, BuildAsTheKernelShowsThem) {
       Filter({"mount", "-t", "erofs", "-o", "ro,loop", image, shown});
       const Mount original(shown);
       TreeSnapshot expected = SnapshotTree(shown);
-      expected["."]["links"] = "1";  // Overlayfs counts none for a directory that it merges.
+      expected["."]["links"] = "1";  // Overlayfs counts no links for a directory that it merges.
       EXPECT_EQ(Difference(expected, SnapshotTree(MountEnvironment("base/a").target())), "")
           << option << " " << image;
       std::filesystem::remove(image);

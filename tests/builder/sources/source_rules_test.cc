@@ -1,4 +1,4 @@
-// What is left out of a source or changed, and sources that must do no harm.
+// Tests the rules that exclude or change a source's entries, and hostile sources.
 #include <gmock/gmock.h>
 
 #include "base/text.h"
@@ -80,7 +80,7 @@ TEST(Exclude, AFileLeavesOutWhatGitDoes) {
 TEST(Exclude, NoExcludedByteReachesTheStore) {
   const TemporaryDirectory source;
   MakeDirectories(source.path() / "a/cache/deep");
-  // More than an entry's headers may take, which skipping it must not be counted as.
+  // The file exceeds the limit on headers. Skipping its data must not count towards that limit.
   WriteFile(source.path() / "a/cache/deep/large", RandomBytes(1, 33 * kMiB));
   WriteFile(source.path() / "cache", "1");
   const TestStore store;

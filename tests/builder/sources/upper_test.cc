@@ -1,4 +1,4 @@
-// Packed writable layers, against the live mounts that wrote them.
+// Tests layers built from writable layers, by comparing them with the mounts that wrote them.
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -361,7 +361,7 @@ TEST_F(Upper, LinksAcrossTheBorderBringTheirBytesAndNoOthers) {
   const Mount live = MountLive();
   const uint64_t before = store_.PackBytes();
   WriteFile(live.target() / "secret", RandomText(1, 100'000));
-  // In one pair or the other, the name outside comes first in the tar.
+  // In one pair or the other, the name outside the selection comes first in the tar.
   for (const auto& [outside, inside] : {std::pair("a", "d/x"), std::pair("z", "d/y")}) {
     WriteFile(live.target() / outside, outside);
     fs::create_hard_link(live.target() / outside, live.target() / inside);
