@@ -34,7 +34,7 @@ uint64_t Decoder::GetNumber() {
     number |= static_cast<uint64_t>(byte & 0x7F) << shift;
     if (shift == 63) Require(byte == 1);
     if (byte < 0x80) {
-      if (shift > 0) Require(byte != 0);  // A number has one spelling.
+      if (shift > 0) Require(byte != 0);  // Only the shortest encoding of a number is valid.
       return number;
     }
   }
@@ -82,7 +82,8 @@ std::string Seal(const ObjectType& type, std::string_view payload) {
 }
 
 std::string_view Unseal(const ObjectType& type, std::string_view object) {
-  // The seal is the same in every version, so damage is never taken for a newer format.
+  // The checksum has the same layout in every version and is checked first, so damage is never
+  // mistaken for a newer format.
   const size_t checked = object.size() - sizeof(uint64_t);
   if (object.size() < kSealSize ||
       Load<uint64_t>(&object[kHeaderSize]) != object.size() - kSealSize ||

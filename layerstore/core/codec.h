@@ -1,6 +1,6 @@
 // The encoding that all stored objects share. docs/format.md describes it.
 //
-// A struct takes part by listing its fields once, for both directions:
+// To make a struct encodable and decodable, list its fields once:
 //   static void Fields(auto& self, auto& visit) { visit(self.name, self.size); }
 #pragma once
 
@@ -61,7 +61,7 @@ class Encoder {
 // Throws kDamaged on anything that an Encoder would not have written.
 class Decoder {
  public:
-  // `what` names the object in errors. Both must outlive the decoder.
+  // `what` names the object in errors. `bytes` and `what` must outlive the decoder.
   Decoder(std::string_view bytes, std::string_view what) : rest_(bytes), what_(what) {}
 
   template <typename... Values>
@@ -85,7 +85,7 @@ class Decoder {
     Get(present);
     if (present) Get(value.emplace());
   }
-  // Every item takes at least a byte, so a false count fails before it costs much memory.
+  // Every item takes at least one byte, so a false count fails before it uses much memory.
   template <typename T>
   void Get(std::vector<T>& items) {
     for (uint64_t count = GetNumber(); count > 0; --count) Get(items.emplace_back());
@@ -114,7 +114,7 @@ class Decoder {
   std::string_view what_;
 };
 
-// Each kind of object has a tag, and a version of its own.
+// Each kind of stored object has its own tag and format version.
 struct ObjectType {
   std::string_view tag;  // Two letters.
   std::string_view name;
@@ -125,14 +125,15 @@ constexpr size_t kHeaderSize = 8;
 
 std::string Header(const ObjectType& type);
 bool HasTag(const ObjectType& type, std::string_view object);
-// Returns what follows the header. Refuses a newer version by name.
+// Returns the bytes after the header. A newer format version is refused with a message that says
+// so.
 std::string_view AfterHeader(const ObjectType& type, std::string_view object);
 
-// Adds a header, a length and a checksum: for objects that no digest vouches for.
+// Adds a header, a length and a checksum. This is for objects that are not verified by a digest.
 std::string Seal(const ObjectType& type, std::string_view payload);
 std::string_view Unseal(const ObjectType& type, std::string_view object);
 
-// XXH3. It finds damage, not forgery.
+// XXH3, which detects accidental damage but not forgery.
 uint64_t Checksum(std::string_view bytes, uint64_t seed = 0);
 
 template <typename T>
@@ -151,7 +152,7 @@ T DecodeFields(std::string_view payload, std::string_view what) {
   return value;
 }
 
-// For a struct that also has `static constexpr ObjectType kType`.
+// These two are for a struct that also has `static constexpr ObjectType kType`.
 template <typename T>
 std::string EncodeSealed(const T& value) {
   return Seal(T::kType, EncodeFields(value));

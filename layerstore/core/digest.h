@@ -1,3 +1,4 @@
+// The hash that identifies chunks, layers and environments.
 #pragma once
 
 #include <array>
@@ -15,7 +16,7 @@ class Digest {
   static constexpr size_t kSize = 32;
 
   Digest() = default;
-  // `bytes` must hold kSize of them.
+  // `bytes` must point at kSize bytes.
   explicit Digest(const char* bytes) { std::memcpy(bytes_.data(), bytes, kSize); }
   // "sha256:" and 64 hexadecimal digits. Anything else is a usage error.
   static Digest Parse(std::string_view text);

@@ -14,11 +14,11 @@ constexpr ObjectType kFirstEnvironmentType{Environment::kType.tag, Environment::
 void ProcessDefaults::Apply(const ProcessDefaults& later) {
   for (const auto& [name, value] : later.variables) variables[name] = value;
   for (const std::string& addition : later.path_additions) {
-    // What is put in front again must end up in front.
+    // A directory that is prepended again must move to the front.
     if (addition.ends_with(':')) std::erase(path_additions, addition);
     if (std::ranges::count(path_additions, addition) == 0) path_additions.push_back(addition);
   }
-  // So that one PATH has one spelling.
+  // Keep appended directories before prepended ones, so that equal PATHs encode to equal bytes.
   std::ranges::stable_partition(path_additions, [](auto& added) { return !added.ends_with(':'); });
   if (later.directory) directory = later.directory;
   if (later.user) user = later.user;
@@ -56,7 +56,7 @@ Environment Environment::Decode(std::string_view object) {
   if (!object.starts_with(Header(kFirstEnvironmentType)))
     decoder(environment.image_configuration, environment.project);
   decoder.ExpectEnd();
-  decoder.Require(environment.Encode() == object);  // It has one spelling.
+  decoder.Require(environment.Encode() == object);  // Only the canonical encoding is valid.
   const auto is_pinned_layer = [](const LayerRef& ref) {
     return ref.digest() && ref.kind() != Kind::kEnvironment;
   };
@@ -70,9 +70,10 @@ Environment Environment::Decode(std::string_view object) {
 void Environment::Stack(const Environment& upper) {
   if (architecture.empty()) architecture = upper.architecture;
   if (!upper.architecture.empty() && upper.architecture != architecture) {
-    Fail(ErrorKind::kConflict,
-         "an environment for {} cannot stand on one for {}; choose ones that agree",
-         upper.architecture, architecture);
+    Fail(
+        ErrorKind::kConflict,
+        "an environment for {} cannot stand on one for {}; choose environments of one architecture",
+        upper.architecture, architecture);
   }
   for (const LayerRef& layer : upper.layers) {
     std::erase_if(layers, [&](const LayerRef& lower) { return lower.digest() == layer.digest(); });

@@ -1,4 +1,4 @@
-// Fixed-width numbers in stored bytes.
+// Reads and writes fixed-width numbers in stored objects.
 #pragma once
 
 #include <bit>

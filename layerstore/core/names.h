@@ -1,4 +1,4 @@
-// The names of layers and environments, validated once.
+// The names of layers and environments. A name is validated once, when it is parsed.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,8 @@
 
 namespace dsec {
 
-// One message carries a mount for each layer. OCI images have at most 127.
+// A single message between processes carries one mount for each layer, which limits their number.
+// OCI images have at most 127.
 constexpr size_t kMaxLayers = 250;
 
 enum class Kind { kBase, kWorkspace, kToolkit, kSnapshot, kEnvironment };
@@ -18,16 +19,16 @@ enum class Kind { kBase, kWorkspace, kToolkit, kSnapshot, kEnvironment };
 // KIND/NAME:VERSION, KIND/NAME[:VERSION]@sha256:…, or a bare sha256:….
 class LayerRef {
  public:
-  // Both throw a usage error that says what is wrong.
+  // Both parsers throw a usage error that says what is wrong.
   static LayerRef Parse(std::string_view text);
-  // For a name to publish under, which cannot have a digest.
+  // Parses a name to publish under, which cannot include a digest.
   static LayerRef ParseTag(std::string_view text);
 
-  // Only for a stored object's decoder, which fills it in.
+  // Only for decoding stored objects.
   LayerRef() = default;
   explicit LayerRef(const Digest& digest) : digest_(digest) {}
 
-  // Both are empty for a bare digest.
+  // The kind and the family are empty for a bare digest.
   std::optional<Kind> kind() const { return kind_; }
   const std::string& family() const { return family_; }  // "KIND/NAME"
 
@@ -35,13 +36,13 @@ class LayerRef {
   const std::string& version() const { return version_; }
   const std::optional<Digest>& digest() const { return digest_; }
 
-  // Whether it may come to mean something else without --force.
+  // Whether the name can be pointed at other content without --force.
   bool Moves() const { return !digest_ && version_ == "latest"; }
   LayerRef PinnedTo(const Digest& digest) const;
 
-  // What Parse() reads back.
+  // The full form, which Parse() accepts.
   std::string ToString() const;
-  // For messages: without the digest, if there is a version.
+  // The short form for messages. It omits the digest if there is a version.
   std::string Label() const;
 
   bool operator==(const LayerRef&) const = default;
@@ -53,7 +54,7 @@ class LayerRef {
   std::optional<Digest> digest_;
 };
 
-// An ENV: references with commas between them, bottom first.
+// Parses an ENV argument, which is a comma-separated list of references, bottom first.
 std::vector<LayerRef> ParseEnvironment(std::string_view text);
 
 }  // namespace dsec

@@ -1,3 +1,4 @@
+// An environment's defaults for the commands that run in it.
 #pragma once
 
 #include <map>
@@ -7,22 +8,23 @@
 
 namespace dsec {
 
-// How an environment wants its commands run. What is unset is left to the environments below.
+// Fields that are not set are inherited from the environments below.
 struct ProcessDefaults {
   std::map<std::string, std::string> variables;
-  // Directories for PATH. One that ends in ':' goes in front of it, and any other behind.
+  // Directories to add to PATH. One that ends in ':' is prepended, and any other is appended.
   std::vector<std::string> path_additions;
   std::optional<std::string> directory;
   std::optional<std::string> user;  // NAME, UID, NAME:GROUP or UID:GID.
-  // Without a command of the user's, the two run as one argument vector.
+  // If the user gives no command, these two are joined into one argument vector and run.
   std::optional<std::vector<std::string>> entrypoint;
   std::optional<std::vector<std::string>> command;
 
-  // Lays `later` over these: it wins key by key, and PATH additions accumulate.
+  // Applies `later` on top of these defaults. Its values win, except that PATH additions
+  // accumulate.
   void Apply(const ProcessDefaults& later);
 
-  // Those that go in front of PATH, with no ':', and those that go behind it. Both are in PATH's
-  // order.
+  // The directories to prepend to PATH, without their ':', and those to append. Both lists are in
+  // the order that they have in PATH.
   std::vector<std::string> PathFront() const;
   std::vector<std::string> PathBack() const;
 

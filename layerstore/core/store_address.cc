@@ -22,7 +22,7 @@ constexpr const char* kAwsVariables[] = {"AWS_ACCESS_KEY_ID",   "AWS_CONFIG_FILE
 constexpr const char* kHttpVariables[] = {
     "ALL_PROXY",     "CURL_CA_BUNDLE", "HTTPS_PROXY", "NETRC",       "NO_PROXY",
     "SSL_CERT_FILE", "all_proxy",      "http_proxy",  "https_proxy", "no_proxy"};
-// Those that name a file, with the one in HOME that they stand in for.
+// The variables that name a file, each with the file's default path under HOME.
 constexpr std::pair<const char*, const char*> kFileVariables[] = {
     {"AWS_CONFIG_FILE", "/.aws/config"},
     {"AWS_SHARED_CREDENTIALS_FILE", "/.aws/credentials"},
@@ -30,7 +30,8 @@ constexpr std::pair<const char*, const char*> kFileVariables[] = {
     {"NETRC", "/.netrc"},
     {"SSL_CERT_FILE", nullptr}};
 
-// What is left out comes from the daemon's own variables, which a service's operator has set.
+// Returns this process's variables for an address. For any that are left out, the daemon uses its
+// own, which the service's operator has set.
 VariableMap OwnVariables(bool for_s3) {
   const StoreVariables own;
   VariableMap found;
@@ -44,7 +45,8 @@ VariableMap OwnVariables(bool for_s3) {
       file = own["HOME"] + in_home;
     }
   }
-  // AWS's go together, since one user's key must never be sent to another's server.
+  // The AWS variables are passed all together or not at all, because one user's key must never be
+  // sent to another user's server.
   const bool with_aws = for_s3 && std::ranges::any_of(kAwsVariables, [&](const char* name) {
                           return !found[name].empty();
                         });

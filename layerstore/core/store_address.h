@@ -1,6 +1,6 @@
-// What a store's location means depends on its user's variables, such as AWS_ENDPOINT_URL. So one
-// process names a store to another by an address, which is the location with those variables. An
-// address holds secrets.
+// Lets one process name a store to another. The meaning of a store's location depends on variables
+// such as AWS_ENDPOINT_URL, so an address is a location together with those variables. An address
+// may hold secrets.
 #pragma once
 
 #include <map>
@@ -10,15 +10,15 @@
 
 namespace dsec {
 
-// The variables that say where a store is, and who we are there.
+// The environment variables that select a store's server and credentials.
 class StoreVariables {
  public:
   StoreVariables() = default;
   explicit StoreVariables(std::map<std::string, std::string> given) : given_(std::move(given)) {}
 
-  // As it was given, or else this process's own. Empty if it is not set.
+  // Returns the given value, or else this process's own. Returns an empty string if neither is set.
   std::string operator[](const std::string& name) const;
-  // The first of them that is set.
+  // Returns the value of the first of `names` that is set.
   std::string FirstOf(std::initializer_list<const char*> names) const;
 
  private:
@@ -33,15 +33,15 @@ struct StoreAddress {
   static StoreAddress Parse(std::string_view address);
 };
 
-// What the locations mean to this process, as addresses.
+// These make addresses from locations and this process's variables.
 std::string AddressOf(const std::string& location);
 std::vector<std::string> AddressesOf(const std::vector<std::string>& locations);
 
-// Variables for a child that must learn nothing of this process's servers and keys.
+// Returns variables that hide this process's servers and keys from a child process.
 std::map<std::string, std::string> WithoutStoreVariables();
 
-// A location may hold a password, and every user can read a command line. So a child gets its
-// parent's stores in this variable.
+// A child process gets its parent's stores in this variable. A location may hold a password, and a
+// command line can be read by every user.
 constexpr const char* kParentStoresVariable = "DSEC_PARENT_STORES";
 std::string EncodeParentStores(const std::vector<std::string>& locations);
 std::vector<std::string> DecodeParentStores(std::string_view value);

@@ -9,7 +9,8 @@
 namespace dsec {
 namespace {
 
-// A layer with one chunk from each of many packs must not take memory for all of theirs.
+// These bound how many chunks are remembered. A layer that shares one chunk with each of many packs
+// must not fill memory with all the chunks of those packs.
 constexpr uint64_t kAlwaysKnown = 1 << 20;
 constexpr uint64_t kKnownPerSearch = 4;
 

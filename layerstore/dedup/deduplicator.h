@@ -1,3 +1,4 @@
+// Finds the chunks that a store already has, so that a writer need not store them again.
 #pragma once
 
 #include <map>
@@ -13,30 +14,31 @@
 
 namespace dsec {
 
-// Finds chunks that a store already has, for one writer and for less than kLongestBuild. It offers
-// none in a pack that is condemned, or known to be damaged. Safe for concurrent use.
+// One Deduplicator serves one writer, for less than kLongestBuild. It never offers a chunk in a
+// pack that is condemned or known to be damaged. Safe for concurrent use.
 class Deduplicator {
  public:
-  // `copies` is where the machine keeps its copies of indexes. With `fresh`, it finds nothing.
+  // `copies` is the directory for this machine's copies of indexes. With `fresh`, nothing is found.
   Deduplicator(ChunkChecker& checker, Path copies, bool fresh = false);
 
   IndexLog& log() { return log_; }
-  // Whoever shares a chunk asks this about it first.
+  // A writer must verify a chunk with this checker before reusing it.
   ChunkChecker& checker() const { return checker_; }
   const Condemned& condemned() const { return condemned_; }
 
-  // Learns all the chunks of the last layer of that name, wherever they lie. Call it before
-  // Search(), so that a new version stays in the packs of its predecessor.
+  // Learns all the chunks of the latest layer with this name. Call this before Search(), so that a
+  // new version reuses the packs of its predecessor.
   void AddPredecessorOf(const LayerRef& name);
-  // Learns of a chunk that the caller has stored, in place of any other copy.
+  // Records a chunk that the caller has stored, in place of any other known copy.
   void Replace(const Digest& chunk, const ChunkPlace& place);
-  // Search() does this when it first needs to.
+  // Loads the index now. Otherwise Search() loads it on first use.
   void LoadIndex();
 
-  // Among the chunks that it has learned.
+  // Looks only among the chunks that have been learned so far.
   std::optional<ChunkPlace> Find(const Digest& chunk) const;
-  // Also asks the index. A chunk that is a sample there teaches it the whole of its pack, so the
-  // chunks around one are found by asking again later.
+  // Like Find(), but also consults the index. The index holds only samples, and a hit loads all the
+  // chunks of that pack. A chunk that is not found may therefore be found later, after a search for
+  // one of its neighbours.
   std::optional<ChunkPlace> Search(const Digest& chunk);
 
  private:

@@ -1,5 +1,6 @@
-// RocksDB lets one process write. So a builder takes a lock, applies what is new, and opens the
-// files read-only before it lets go. Later writers then cannot disturb it.
+// RocksDB allows only one writing process. A builder therefore takes a lock, applies the new log
+// entries, and reopens the database read-only before it unlocks. Later writers cannot disturb it
+// after that.
 
 #include "layerstore/dedup/index_copy.h"
 
@@ -15,19 +16,19 @@
 namespace dsec {
 namespace {
 
-// All other keys are samples, which have another length.
+// All other keys are samples, whose length differs from this key's.
 constexpr const char* kProgressKey = "progress-1";
-// Below this many, dead samples are not worth a new copy.
+// Below this number, samples of deleted packs do not justify rebuilding the copy.
 constexpr uint64_t kHarmlessSamples = 1 << 20;
 
 struct Progress {
   IndexCursor cursor;
   uint64_t samples = 0;
-  uint64_t checkpoint = 0;  // The last that was seen.
+  uint64_t checkpoint = 0;  // The last checkpoint that was seen.
   static void Fields(auto& self, auto& visit) { visit(self.cursor, self.samples, self.checkpoint); }
 };
 
-class Silent final : public rocksdb::Logger {
+class SilentLogger final : public rocksdb::Logger {
   using Logger::Logv;
   void Logv(const char* /*format*/, va_list /*arguments*/) override {}
 };
@@ -40,16 +41,18 @@ rocksdb::Options MakeOptions() {
   rocksdb::Options options;
   options.create_if_missing = true;
   options.allow_fallocate = false;
-  options.info_log = std::make_shared<Silent>();
+  options.info_log = std::make_shared<SilentLogger>();
   options.compression = rocksdb::kNoCompression;
   options.write_buffer_size = 32 * kMiB;
-  // Each build adds a tiny file. This style merges those without rewriting the large ones.
+  // Each build adds a tiny file. Universal compaction merges those without rewriting the large
+  // files.
   options.compaction_style = rocksdb::kCompactionStyleUniversal;
   options.level0_file_num_compaction_trigger = 8;
   options.max_file_opening_threads = 1;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
   rocksdb::BlockBasedTableOptions table;
-  // Most lookups miss. In partitions, opening a large copy reads no more than a small one.
+  // Most lookups miss, so there is a Bloom filter. The filter and index are partitioned, so that
+  // opening a large copy reads no more than opening a small one.
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   table.partition_filters = true;
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
@@ -66,10 +69,11 @@ std::unique_ptr<rocksdb::DB> OpenDatabase(const Path& directory, bool to_write) 
   return std::unique_ptr<rocksdb::DB>(database);
 }
 
-// The one writer of a copy. It opens nothing until there is something to write.
-class Update {
+// Writes to a copy while the lock is held. The database is opened only if there is something to
+// write.
+class IndexCopyWriter {
  public:
-  Update(Path directory, Progress& progress)
+  IndexCopyWriter(Path directory, Progress& progress)
       : directory_(std::move(directory)), progress_(progress) {}
 
   void Apply(const IndexSegment& segment) {
@@ -85,13 +89,14 @@ class Update {
     Write(batch);
   }
 
-  // With no log, a kill loses a tail of the writes, and the progress with it.
+  // There is no write-ahead log, so a kill loses the latest writes. The progress is written last,
+  // and is therefore lost with them.
   void Finish() {
     rocksdb::WriteBatch batch;
     CheckStatus(batch.Put(kProgressKey, EncodeFields(progress_)));
     Write(batch);
     CheckStatus(database_->Flush({}));
-    // This waits for compaction. Closing would cancel it, and short builds would never finish one.
+    // Wait for compaction. Closing would cancel it, and short builds would then never finish one.
     CheckStatus(database_->PauseBackgroundWork());
     database_ = nullptr;
   }
@@ -141,7 +146,7 @@ void IndexCopy::Refresh(IndexLog& log, const Path& directory) {
     progress = DecodeFields<Progress>(value, "copy of the index");
   }
   const IndexHead head = log.ReadHead();
-  // Only a new copy drops the samples of packs that are gone.
+  // Samples of deleted packs can be dropped only by rebuilding the copy.
   const bool mostly_dead = std::exchange(progress.checkpoint, head.until) != head.until &&
                            progress.samples > 2 * head.samples + kHarmlessSamples;
   const bool continues = !mostly_dead && log.Continues(progress.cursor);
@@ -150,7 +155,7 @@ void IndexCopy::Refresh(IndexLog& log, const Path& directory) {
     RemoveTree(directory);
     progress = {.checkpoint = head.until};
   }
-  Update update(directory, progress);
+  IndexCopyWriter update(directory, progress);
   const auto apply = [&](const IndexSegment& segment) { update.Apply(segment); };
   const uint64_t before = progress.cursor.next;
   progress.cursor = continues ? log.ReadFrom(progress.cursor, apply) : log.ReadAll(head, apply);

@@ -1,3 +1,4 @@
+// A local copy of one store's deduplication index, kept in RocksDB.
 #pragma once
 
 #include <memory>
@@ -12,16 +13,16 @@ class DB;
 
 namespace dsec {
 
-// A builder's copy of one store's index, in RocksDB, as it was when this was made. Any number of
-// processes may share one. Safe for concurrent use.
+// Shows the index as it was when this object was made. Any number of processes may share the copy
+// on disk. Safe for concurrent use.
 class IndexCopy {
  public:
-  // Brings the copy beneath `copies` up to date, by reading only what the log has gained. A damaged
-  // one is made anew. If `copies` is empty or cannot be written, a temporary one is used.
+  // Brings the copy under `copies` up to date by reading only the new entries of the log. A damaged
+  // copy is rebuilt. If `copies` is empty or cannot be written, a temporary directory is used.
   IndexCopy(IndexLog& log, const Path& copies);
   ~IndexCopy();
 
-  // The newest pack with that chunk among its samples. The result has no samples.
+  // Returns the newest pack that has `chunk` among its samples. The result's `samples` is empty.
   std::optional<IndexedPack> Find(const Digest& chunk) const;
 
  private:

@@ -6,13 +6,13 @@
 namespace dsec {
 namespace {
 
-// Of the bytes that are shared, at most one in this many is stored again.
+// At most one byte is stored again for this many bytes that are reused.
 constexpr uint64_t kSharedPerRepeated = 80;
 
 }  // namespace
 
-// The packs that give least go first. Their chunks then lie together with the new ones, and so
-// make a larger run that later versions leave alone.
+// The packs that contribute least are dropped first. Their chunks are stored again next to the new
+// chunks, where they form a longer run that later versions can keep.
 void ScatterLimit::Decide() {
   std::vector<std::pair<uint64_t, PackId>> by_size;
   for (const auto& [pack, bytes] : counted_) {
@@ -21,11 +21,11 @@ void ScatterLimit::Decide() {
   }
   std::ranges::sort(by_size);
   counted_.clear();
-  left_.clear();
+  dropped_packs_.clear();
   for (const auto& [bytes, pack] : by_size) {
-    if (by_size.size() - left_.size() <= kPacksOfStretch || bytes > allowance_) break;
+    if (by_size.size() - dropped_packs_.size() <= kPacksOfStretch || bytes > allowance_) break;
     allowance_ -= bytes;
-    left_.insert(pack);
+    dropped_packs_.insert(pack);
   }
 }
 

@@ -1,3 +1,4 @@
+// File attributes, and the xattrs to which overlayfs gives a meaning.
 #pragma once
 
 #include <sys/stat.h>
@@ -9,9 +10,9 @@
 
 namespace dsec {
 
-// All that a layer keeps of a file besides its names and its content.
+// Everything that a layer records about a file, besides its names and content.
 struct Attributes {
-  uint32_t mode = S_IFDIR | 0755;  // With the type.
+  uint32_t mode = S_IFDIR | 0755;  // Includes the file type.
   uint32_t uid = 0;
   uint32_t gid = 0;
   uint32_t device_major = 0;
@@ -33,8 +34,8 @@ struct Attributes {
   }
 };
 
-// Overlayfs acts on xattrs with this prefix, and hides them. One that has it twice is plain data,
-// and shows with the prefix once.
+// Overlayfs acts on xattrs with this prefix, and hides them. An xattr with the escaped prefix is
+// plain data, which a mount shows with the unescaped prefix.
 constexpr std::string_view kOverlayPrefix = "trusted.overlay.";
 constexpr std::string_view kEscapedOverlayPrefix = "trusted.overlay.overlay.";
 constexpr const char* kOpaqueXattr = "trusted.overlay.opaque";

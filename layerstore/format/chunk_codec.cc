@@ -14,7 +14,7 @@ void CompressChunk(std::string_view plain, std::string& out, Effort effort) {
                                                                                 ZSTD_freeCCtx);
   thread_local std::vector<char> frame;
   frame.resize(std::max(frame.size(), ZSTD_compressBound(plain.size())));
-  // Small tables stay in the processor's cache, for under 1% in size. 0 is zstd's choice.
+  // Small tables fit in the processor's cache, and cost under 1% in size. 0 lets zstd choose.
   const bool usual = effort == Effort::kUsual;
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, static_cast<int>(effort));
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_hashLog, usual ? 14 : 0);

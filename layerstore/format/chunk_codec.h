@@ -1,5 +1,6 @@
-// A chunk's stored form: a zstd frame, or the plain bytes if that is no shorter. The two sizes
-// therefore tell which. Safe for concurrent use.
+// Compresses and decompresses chunks. A chunk is stored as a zstd frame, or as its plain bytes if
+// the frame would be no shorter, so comparing the two sizes tells which form it has. Safe for
+// concurrent use.
 #pragma once
 
 #include <span>
@@ -10,7 +11,8 @@
 
 namespace dsec {
 
-// It changes stored bytes only, never a digest. kHigh saves a tenth, in eight times the time.
+// The effort changes stored bytes, but never a digest. kHigh saves a tenth of the size and takes
+// eight times as long.
 enum class Effort { kUsual = 3, kHigh = 9 };
 
 // Appends the stored form of `plain` to `out`.

@@ -1,3 +1,4 @@
+// The stored record of which layer an image layer was converted to.
 #pragma once
 
 #include <map>
@@ -8,14 +9,15 @@
 
 namespace dsec {
 
-// What one layer of a container image was converted to. Losing it costs only a download.
+// Losing a record costs only another download.
 struct ConversionRecord {
   static constexpr ObjectType kType{"im", "record of conversions"};
 
   struct Variant {
     uint64_t recipe = 0;
     Digest layer;
-    std::map<std::string, std::string> answers;  // Of the layers below; see LowerTree.
+    // What the conversion saw of the lower layers; see LowerTree.
+    std::map<std::string, std::string> answers;
     static void Fields(auto& self, auto& visit) { visit(self.recipe, self.layer, self.answers); }
   };
 

@@ -54,11 +54,11 @@ struct DeviceSlot {
 
 enum class Layout : uint16_t {
   kPlain = 0,    // Whole blocks from Inode::data on.
-  kInline = 2,   // The same, but a last partial block follows the inode and its xattrs.
+  kInline = 2,   // Like kPlain, but a last partial block follows the inode and its xattrs.
   kChunked = 4,  // ChunkIndexes follow the inode and its xattrs.
 };
 
-// The 64-byte form, the only one that holds a time of its own.
+// The extended, 64-byte inode. It is the only form that has its own modification time.
 struct Inode {
   uint16_t format;       // InodeFormat().
   uint16_t xattr_units;  // See XattrBytes().
@@ -79,7 +79,8 @@ constexpr uint16_t InodeFormat(Layout layout) {
   return static_cast<uint16_t>(static_cast<int>(layout) << 1 | 1);
 }
 
-// The low bits of a chunked inode's `data` hold the chunk's bits less the block's.
+// The low bits of a chunked inode's `data` hold log2 of the chunk size minus log2 of the block
+// size.
 constexpr uint32_t kChunkBitsMask = 0x1F;
 constexpr uint32_t kChunkIndexes = 0x20;
 

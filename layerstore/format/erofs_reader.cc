@@ -56,7 +56,8 @@ class DirectoryBlock {
   size_t count_ = 0;
 };
 
-// How many of the indexes below `count` satisfy `before`, which holds for a first part of them.
+// Binary search. `before` must hold for the first indexes below `count` and for no later ones.
+// Returns for how many it holds.
 template <typename Predicate>
 uint64_t CountBefore(uint64_t count, const Predicate& before) {
   uint64_t low = 0;
@@ -189,7 +190,7 @@ std::vector<std::string_view> ErofsReader::PathOf(InodeNumber directory) const {
     const std::vector<Entry> siblings = List(parent);
     const auto own = std::ranges::find(siblings, directory, &Entry::inode);
     if (own == siblings.end() || names.size() == kMaxDepth)
-      Fail(ErrorKind::kDamaged, "a directory has no way to the root");
+      Fail(ErrorKind::kDamaged, "a directory is not connected to the root");
     names.insert(names.begin(), own->name);
     directory = parent;
   }
@@ -227,7 +228,8 @@ void ErofsReader::Walk(
     size_t next = 0;
   };
   std::unordered_set<InodeNumber> seen = {root_};
-  // Directories that shared their blocks could otherwise multiply the work.
+  // Bound the number of entries visited. Directories that share their blocks could otherwise
+  // multiply the work.
   uint64_t room = image_.size() / sizeof(erofs::DirectoryEntry);
   std::vector<Level> levels = {{List(root_)}};
   std::string path;

@@ -1,3 +1,4 @@
+// Reads the EROFS metadata of a layer without mounting it.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,7 @@ namespace dsec {
 // No real tree is this deep: a path that the kernel accepts has at most 2,048 parts.
 constexpr size_t kMaxDepth = 2048;
 
-// Reads a layer's metadata. Whatever the bytes are, it stays inside them and ends: it throws
+// The metadata may be hostile. The reader never reads out of bounds or loops forever, and throws
 // kDamaged on anything that our writer would not have written. Safe for concurrent use.
 class ErofsReader {
  public:
@@ -54,11 +55,11 @@ class ErofsReader {
   // The names that lead from the root to a directory.
   std::vector<std::string_view> PathOf(InodeNumber directory) const;
 
-  // Visits all below the root, each directory before its entries, with paths like "usr/bin".
+  // Visits everything below the root, each directory before its entries. Paths look like "usr/bin".
   void Walk(const std::function<void(const std::string& path, const Entry& entry)>& visit) const;
 
  private:
-  // "." and ".." too.
+  // Like Find(), but also finds "." and "..".
   std::optional<InodeNumber> FindAny(InodeNumber directory, std::string_view name) const;
   std::string_view Bytes(uint64_t offset, uint64_t size) const;
   erofs::Inode InodeAt(InodeNumber inode) const;

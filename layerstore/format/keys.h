@@ -1,5 +1,6 @@
-// Where each object lies in a store. Every key follows from a name or a digest, so that a reader
-// never lists. No part of a NAME starts with '_', so keys of different names never collide.
+// The key of each object in a store. Every key is derived from a name or a digest, so a reader
+// never has to list the store. No part of a NAME starts with '_', so the keys of different names
+// never collide.
 #pragma once
 
 #include <string>
@@ -32,9 +33,9 @@ constexpr const char* kCondemned = "condemned/";
 constexpr const char* kVerdicts = "verdicts/";
 
 std::string Ref(const LayerRef& tag);
-// The tag that Ref() made `key` from, if any did.
+// The inverse of Ref(). Returns nothing if `key` is not the key of a ref.
 std::optional<LayerRef> TagOfRef(std::string_view key);
-// The layer last published under any version of `name`.
+// A hint that records the layer last published under any version of `name`.
 std::string Newest(const LayerRef& name);
 
 // A layer's manifest, or an environment.
@@ -42,27 +43,27 @@ std::string Manifest(const Digest& digest);
 std::string Metadata(const Digest& layer);
 std::string ChunkList(const Digest& layer);
 std::string Locations(const Digest& layer);
-// The layer or environment that `key` belongs to, if it is one of those four.
+// Returns the digest in `key`, if one of the four functions above made the key.
 std::optional<Digest> OwnerOf(const std::string& key);
 
 std::string Pack(const PackId& id);
 // The inverse of Pack() and ProfilePack().
 std::optional<PackId> PackOf(const std::string& key);
 
-// From a condemned list's key to its verdict's, and back.
+// These convert the key of a condemned list to the key of its verdict, and back.
 std::string VerdictOf(const std::string& list);
 std::string ListOf(const std::string& verdict);
 
-// One part of a pin. `pin` tells it from others of that content, and is empty in format 1.
+// One object of a pin. `pin` distinguishes pins of the same content, and is empty in format 1.
 std::string Pin(const Digest& target, const std::string& pin);
-// Is there while no name leads to that layer or environment.
+// A marker that exists while no name refers to the layer or environment.
 std::string Leaving(const Digest& digest);
 std::string Damage(const PackId& id);
 
 std::string IndexEntry(uint64_t number);
 std::string IndexPart(const PackId& id);
 
-// What the image layer with this uncompressed digest was converted to.
+// The conversion record of the image layer with this uncompressed digest.
 std::string Conversions(const Digest& diff_id);
 
 std::string ProfileOfLayer(const Digest& layer);

@@ -15,8 +15,8 @@ Locations Locations::Of(const Digest& layer, const std::vector<ChunkPlace>& plac
   return locations;
 }
 
-// Most chunks follow the one before them, and then only their size is written: under three bytes
-// a chunk, which is why this object needs no pages.
+// Most chunks directly follow the previous one in its pack, and then only their size is written.
+// That averages under three bytes a chunk, which is why this object needs no pages.
 std::string Locations::Encode() const {
   Encoder encoder;
   encoder(layer, packs, chunks.size());

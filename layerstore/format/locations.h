@@ -1,3 +1,4 @@
+// The list that says in which pack, and where in it, each chunk of a layer is stored.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@ struct ChunkLocation {
   bool operator==(const ChunkLocation&) const = default;
 };
 
-// The same, with the pack by its id.
+// Like ChunkLocation, but names the pack by its id.
 struct ChunkPlace {
   PackId pack;
   uint32_t offset = 0;
@@ -26,7 +27,7 @@ struct ChunkPlace {
   bool operator==(const ChunkPlace&) const = default;
 };
 
-// Where one store keeps a layer's chunks. It can be replaced without changing the layer's digest.
+// Locations are specific to one store, and can be rewritten without changing the layer's digest.
 struct Locations {
   static constexpr ObjectType kType{"lo", "list of chunk locations"};
 

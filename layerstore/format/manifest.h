@@ -1,3 +1,4 @@
+// A layer's manifest: the small object that identifies the layer's metadata and chunk list.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ namespace dsec {
 // 16 million entries, the builder's limit, need about half of this.
 constexpr uint64_t kMaxMetadataSize = uint64_t{4} << 30;
 
-// What a layer is. The layer's digest is the SHA-256 of Encode().
+// The layer's digest is the SHA-256 of Encode().
 struct Manifest {
   static constexpr ObjectType kType{"la", "layer manifest", 2};
 
@@ -22,21 +23,21 @@ struct Manifest {
     static void Fields(auto& self, auto& visit) { visit(self.start, self.digest); }
   };
 
-  uint64_t recipe = 0;  // Readers do not depend on it.
+  uint64_t recipe = 0;  // The builder's recipe version. Readers do not depend on it.
   Digest metadata;
   uint64_t metadata_size = 0;
   uint64_t device_size = 0;
   uint64_t entry_count = 0;     // Inodes.
-  uint64_t unpacked_bytes = 0;  // The plain sizes of the chunks.
+  uint64_t unpacked_bytes = 0;  // The total uncompressed size of the chunks.
   uint64_t chunk_count = 0;
   std::vector<Page> pages;
-  // Nothing below this layer shows through it.
+  // If true, the layer hides all the layers below it.
   bool opaque_root = false;
-  // The inode numbers, rising, of directories that the source only implied.
+  // The sorted inode numbers of the directories that had no entry of their own in the source.
   std::vector<uint64_t> implied_directories;
-  // The layers that a snapshot must stand on, bottom first. Empty for other layers.
+  // The layers that a snapshot must be mounted on, bottom first. Empty for other kinds of layer.
   std::vector<Digest> made_on;
-  // The project that committed it, or empty for the operator. Only version 2 of the object has it.
+  // The project that committed the layer, or empty for the operator. Only format version 2 has it.
   std::string project;
 
   std::string Encode() const;
@@ -49,7 +50,7 @@ struct Manifest {
   uint32_t PageSize(size_t page) const;
   // `bytes` must already have been checked against the page's digest.
   std::vector<Chunk> DecodePage(size_t page, std::string_view bytes) const;
-  // The first page that may have chunks in [begin, end), and the one after the last.
+  // Returns the half-open range of pages that may have chunks in [begin, end).
   std::pair<size_t, size_t> PagesCovering(uint64_t begin, uint64_t end) const;
 
   static void Fields(auto& self, auto& visit) {

@@ -14,7 +14,7 @@ using Place = MergedTree::Place;
 
 constexpr int kMaxLinksInPath = 40;  // As in the kernel.
 
-// Builds a directory's node from its places, top first.
+// Builds the merged node of a directory from its inodes in each layer, top first.
 class DirectoryMerger {
  public:
   // Returns whether a directory further down could still matter.
@@ -25,7 +25,8 @@ class DirectoryMerger {
     node_.opaque = node_.opaque || opaque;
     return node_.implied || !node_.opaque;
   }
-  // A file or a whiteout lies below, so the directory is a new one.
+  // Call this when the next layer down has a file or a whiteout. The directory then inherits
+  // nothing more.
   void End() {
     node_.implied = false;
     node_.opaque = true;
@@ -40,7 +41,7 @@ void CheckDepth(size_t depth) {
   if (depth > kMaxDepth) Fail(ErrorKind::kDamaged, "the tree is deeper than {}", kMaxDepth);
 }
 
-// Following such a tree could take for ever.
+// Walking a tree in which a directory has two names might never end.
 [[noreturn]] void FailTwoNames(const std::string& path) {
   Fail(ErrorKind::kDamaged, "the directory {} has two names", path);
 }
@@ -63,10 +64,11 @@ void CheckSnapshots(const std::vector<TreeLayer>& layers) {
   }
 }
 
-// Walks only where layers overlap, which is a small part of the tree.
-class Planner {
+// Plans a composition. It walks only the directories that several layers have, which are a small
+// part of the tree.
+class CompositionPlanner {
  public:
-  explicit Planner(const MergedTree& tree) : tree_(tree), layers_(tree.layers()) {}
+  explicit CompositionPlanner(const MergedTree& tree) : tree_(tree), layers_(tree.layers()) {}
 
   Composition Plan() && {
     const Node root = tree_.Root();
@@ -102,11 +104,12 @@ class Planner {
     if (!needed && plan_.directories.size() == planned) plan_.directories.pop_back();
   }
 
-  // `lowest` is the bottom one of the directories at `path`.
+  // `lowest` is the directory at `path` in the lowest layer that has one.
   void CheckHidesNoLink(const Node& parent, std::string_view name, const std::string& path,
                         const Place& lowest) const {
     const TreeLayer& upper = layers_[lowest.layer];
-    // Bases and snapshots were made on what is below them, so what they hide, they mean to.
+    // Bases and snapshots were made on the layers below them, so if they hide a link, that is
+    // deliberate.
     if (upper.name.kind() != Kind::kWorkspace && upper.name.kind() != Kind::kToolkit) return;
     Node parent_below = parent;
     std::erase_if(parent_below.directories,
@@ -250,7 +253,7 @@ Attributes MergedTree::AttributesOf(const Node& node) const {
 
 Composition PlanComposition(const MergedTree& tree) {
   CheckSnapshots(tree.layers());
-  return Planner(tree).Plan();
+  return CompositionPlanner(tree).Plan();
 }
 
 }  // namespace dsec

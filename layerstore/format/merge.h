@@ -1,6 +1,6 @@
-// How layers merge into one tree: overlayfs's rules, plus the two that it does not know. An opaque
-// root hides all below it, and a directory that a layer only implies keeps its attributes from
-// below.
+// Merges layers into one tree. The rules are those of overlayfs, plus two that it does not have: an
+// opaque root hides all lower layers, and a directory that a layer only implies keeps its
+// attributes from the layers below.
 #pragma once
 
 #include <functional>
@@ -14,9 +14,9 @@
 
 namespace dsec {
 
-// What the layer points at must outlive everything made from it.
+// The manifest and the image must outlive every object that is made from this layer.
 struct TreeLayer {
-  LayerRef name;  // Pinned.
+  LayerRef name;  // Includes the digest.
   const Manifest* manifest = nullptr;
   const ErofsReader* image = nullptr;
 };
@@ -31,11 +31,11 @@ class MergedTree {
   };
 
   struct Node {
-    // Whose attributes and content show.
+    // The inode whose attributes and content are visible.
     Place shown;
-    // For a directory, those whose entries it merges, top first. Otherwise empty.
+    // For a directory, the directories whose entries are merged, top first. Otherwise empty.
     std::vector<Place> directories;
-    // What a directory would do to more layers below all of these.
+    // How the merged directory would act on further layers, if any were put below these.
     bool implied = false;
     bool opaque = false;
 
@@ -55,16 +55,17 @@ class MergedTree {
 
   Node Root() const;
   std::optional<Node> Find(const Node& directory, std::string_view name) const;
-  // Sorted by name. `with_whiteouts` adds those that would act on more layers below.
+  // Sorted by name. `with_whiteouts` adds the whiteouts that would act on further layers below.
   std::vector<Entry> List(const Node& directory, bool with_whiteouts = false) const;
-  // Follows links on the way as a process in the tree would, and the last one if `follow`.
-  // Returns nothing for a path that is missing or loops.
+  // Follows links as a process inside the tree would. A link at the end of the path is followed
+  // only if `follow` is set. Returns nothing if the path is missing or loops.
   std::optional<Node> FindPath(std::string_view path, bool follow) const;
-  // Visits all below `directory`, each directory before its entries, with relative paths.
+  // Visits everything below `directory`, each directory before its entries, with relative paths.
   void Walk(const Node& directory,
             const std::function<void(const std::string& path, const Node& node)>& visit) const;
 
-  // As a mount shows them: without overlayfs's marks, and with escaped xattrs unescaped.
+  // Returns the attributes as a mount shows them: without overlayfs's marks, and with xattrs
+  // unescaped.
   Attributes AttributesOf(const Node& node) const;
 
  private:
@@ -84,13 +85,14 @@ struct Composition {
 
   // The layers below this one are hidden by an opaque root.
   size_t first_layer = 0;
-  // The root, then every directory that needs attributes from below, each after its parent. They
-  // make a small top layer. Their xattrs are as overlayfs wants them stored.
+  // The directories of a small top layer that the mount adds: the root, and then every directory
+  // that needs attributes from a lower layer, each after its parent. Their xattrs are in the form
+  // that overlayfs stores.
   std::vector<Directory> directories;
 };
 
-// Also checks that the layers belong together: throws if a snapshot stands on other layers than it
-// was made on, or a workspace's or toolkit's directory would hide a link to a directory.
+// Also checks that the layers belong together. Throws if a snapshot is not on the layers that it
+// was made on, or if a directory of a workspace or toolkit would hide a link to a directory.
 Composition PlanComposition(const MergedTree& tree);
 
 }  // namespace dsec

@@ -1,4 +1,4 @@
-// Packs: immutable runs of stored chunks, each with an index at its end.
+// Packs: immutable objects that hold many stored chunks, followed by an index of them.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace dsec {
 
-// Random and never reused, so that a late delete cannot hit a new upload.
+// Ids are random and never reused, so that a delayed delete cannot remove a newer pack.
 struct PackId {
   uint64_t high = 0;
   uint64_t low = 0;

@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// Eight traces of the largest size that a node records take less.
+// This is more than eight traces need, at the largest size that a node records.
 constexpr uint64_t kMaxPlainSize = 64 * kMiB;
 
 struct Compressed {

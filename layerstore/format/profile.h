@@ -1,5 +1,5 @@
-// Profiles: what jobs have read of a layer, so that the next start can fetch it ahead. They are
-// hints. Whatever comes through one is checked like any other chunk, so a bad one costs only time.
+// Profiles record what jobs have read from a layer, so that the next start can prefetch it. They
+// are only hints: prefetched chunks are verified like any others, so a bad profile costs only time.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace dsec {
 
-// Tells commands apart without storing their arguments, which may hold secrets.
+// A hash that identifies a command without storing its arguments, which may hold secrets.
 uint64_t CommandId(const std::vector<std::string>& command);
 
 // What one command read of one layer, in order.
@@ -20,7 +20,8 @@ struct Trace {
     static void Fields(auto& self, auto& visit) { visit(self.path, self.size); }
   };
 
-  // By path, which carries over to other versions, and by content, which carries over a move.
+  // A read is recorded both by path, which still matches in other versions of the layer, and by
+  // chunk digest, which still matches after a file has moved.
   struct Read {
     uint32_t file = 0;
     uint64_t offset = 0;  // In the file.
@@ -29,8 +30,9 @@ struct Trace {
   };
 
   uint64_t command = 0;
-  Digest layer;  // The one that it was recorded on.
-  // A pack with a copy of the chunk of every read, in this order, so that few requests bring all.
+  Digest layer;  // The layer that the trace was recorded on.
+  // A pack that holds a copy of each chunk in the order of `reads`, so that a few requests fetch
+  // them all.
   PackId pack;
   std::vector<File> files;
   std::vector<Read> reads;
@@ -42,12 +44,12 @@ struct Trace {
 
 struct Profile {
   static constexpr ObjectType kType{"pr", "profile"};
-  // Every cold start loads all of them.
+  // The number is limited because every cold start loads all the traces.
   static constexpr size_t kMaxTraces = 8;
 
   std::vector<Trace> traces;  // Newest first.
 
-  // Adds the traces of `older` for commands that this has none for, as far as there is room.
+  // Adds the traces of `older` for commands that this profile lacks, up to kMaxTraces.
   void FillFrom(Profile older);
 
   std::string Encode() const;

@@ -1,3 +1,4 @@
+// Computes SHA-256 digests with OpenSSL.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@ namespace dsec {
 
 Digest Sha256(std::string_view bytes);
 
-// For bytes that arrive in pieces.
+// Hashes bytes that arrive in pieces.
 class Sha256Stream {
  public:
   Sha256Stream();

@@ -20,7 +20,8 @@ namespace {
 using std::chrono::seconds;
 
 constexpr Duration kManifestWait = kLongestCommit + std::chrono::minutes(1);
-// The rest of kManifestHold is for skew, and for a delete that is slow to arrive.
+// Manifests are deleted only in the first half of kManifestHold. The second half allows for clock
+// skew, and for a delete that is slow to arrive.
 constexpr int64_t kManifestDeadline = seconds(kManifestHold).count() / 2;
 
 class Collector {
@@ -28,65 +29,70 @@ class Collector {
   Collector(ObjectStore& store, const CollectOptions& options)
       : store_(store),
         options_(options),
-        alone_(options.grace == Duration(0)),
+        is_only_writer_(options.grace == Duration(0)),
         start_(options.now()) {}
 
   CollectReport Run() && {
-    // Before marking: a list is judged only by a mark that began after its wait.
+    // Read the condemned lists before marking. A list may be acted on only by a mark phase that
+    // began after the list's waiting period ended.
     ReadLists();
     try {
       Mark();
     } catch (const Error& error) {
       throw error.Within("nothing was deleted, because not all that is in use could be read");
     }
-    // Deleting comes before all that writes much, since the store may be full.
+    // Delete before any step that writes much, since the store may be full.
     options_.on_step("deleting");
-    for (const auto& [key, list] : due_) CarryOut(key, list);
-    if (alone_) CondemnPacks();
+    for (const auto& [key, list] : due_) DeleteCondemnedPacks(key, list);
+    if (is_only_writer_) CondemnPacks();
     if (!options_.dry_run) report_.deleted_other.bytes += store_.DeleteUnfinished(SettledBefore());
     const bool refits = !live_->stale_profiles().empty();
-    Optionally("not repacked", [this] { Compact(); });
+    TryOptionalStep("not repacked", [this] { Compact(); });
     if (!options_.dry_run &&
         (refits || report_.repacked_packs.count > 0 || !report_.warnings.empty()))
       ReadLivePacks();
     CondemnPacks();
-    DeleteOthers(FindLeftovers(store_, reach_, *live_, SettledBefore()));
+    DeleteAuxiliaryObjects(FindLeftovers(store_, reachable_, *live_, SettledBefore()));
     if (!options_.dry_run) {
       options_.on_step("tidying the index");
-      Optionally("the index was not tidied",
-                 [this] { report_.indexed_packs = TidyIndex(store_, *live_, dead_, start_); });
+      TryOptionalStep("the index was not tidied", [this] {
+        report_.indexed_packs = UpdateIndex(store_, *live_, dead_, start_);
+      });
     }
     const std::set<Digest> deleted = DeleteManifests();
-    Optionally("the records of imports were not tidied", [&] {
-      DeleteOthers(PruneConversions(store_, reach_, deleted, SettledBefore(), options_.dry_run));
+    TryOptionalStep("the records of imports were not tidied", [&] {
+      DeleteAuxiliaryObjects(
+          PruneConversions(store_, reachable_, deleted, SettledBefore(), options_.dry_run));
     });
-    CountWhatWaits(reach_, *live_, census_, Grace(), start_, report_);
-    // A dry run has repacked nothing, but knows what would be left.
-    if (options_.dry_run && alone_) report_.dead_in_packs = {};
+    CountDeferredGarbage(reachable_, *live_, survey_, Grace(), start_, report_);
+    // A dry run has repacked nothing, but a real run with no grace would have left no dead bytes.
+    if (options_.dry_run && is_only_writer_) report_.dead_in_packs = {};
     return std::move(report_);
   }
 
  private:
   // The objects of each unreachable layer or environment, with its manifest first.
-  using Unreached = std::map<Digest, std::vector<ObjectInfo>>;
+  using UnreachableObjects = std::map<Digest, std::vector<ObjectInfo>>;
 
-  // Writers may have been about to use whatever is newer than this.
-  int64_t SettledBefore() const { return alone_ ? INT64_MAX : start_ - kPackWait; }
+  // Objects written after this time are left alone, because a writer may be about to use them.
+  int64_t SettledBefore() const { return is_only_writer_ ? INT64_MAX : start_ - kPackWait; }
 
-  // Even with a short grace, a tombstone from while we were marking must count.
+  // The grace is at least kClockSkew, so that a tombstone written during marking always counts.
   Duration Grace() const { return std::max<Duration>(options_.grace, kClockSkew); }
 
-  Reachable FindWhatIsKept() const {
-    return FindReach(
+  Reachable FindKeptContent() const {
+    return FindReachable(
         store_,
-        Lingering{.tombstones_since =
-                      alone_ ? INT64_MAX : start_ - std::chrono::ceil<seconds>(Grace()).count(),
-                  .leases_since = start_ - seconds(kLeaseLifetime).count(),
-                  .other_leases = options_.leases});
+        UnnamedContentLimits{
+            .tombstones_since =
+                is_only_writer_ ? INT64_MAX : start_ - std::chrono::ceil<seconds>(Grace()).count(),
+            .leases_since = start_ - seconds(kLeaseLifetime).count(),
+            .other_leases = options_.leases});
   }
 
-  // For steps that need space. On a full store, going on without them is what frees some.
-  void Optionally(const std::string& failure, const std::function<void()>& step) {
+  // Runs a step that needs space, and turns its failure into a warning. On a full store, the
+  // collection must go on in order to free some.
+  void TryOptionalStep(const std::string& failure, const std::function<void()>& step) {
     try {
       step();
     } catch (const Error& error) {
@@ -97,11 +103,11 @@ class Collector {
 
   void Mark() {
     options_.on_step("marking");
-    reach_ = FindWhatIsKept();
+    reachable_ = FindKeptContent();
     ReadLivePacks();
   }
 
-  void ReadLivePacks() { live_ = std::make_unique<LivePacks>(store_, reach_); }
+  void ReadLivePacks() { live_ = std::make_unique<LivePacks>(store_, reachable_); }
 
   void Delete(const std::vector<std::string>& keys) {
     if (options_.dry_run) return;
@@ -121,10 +127,10 @@ class Collector {
 
   void ReadLists() {
     for (const ObjectInfo& object : store_.Inventory(keys::kCondemned)) {
-      auto list = alone_ ? CondemnedList() : ReadCondemnedList(store_, object.key);
+      auto list = is_only_writer_ ? CondemnedList() : ReadCondemnedList(store_, object.key);
       if (!list) continue;
       const int64_t age = start_ - std::max(list->time, object.written);
-      if (alone_ ||
+      if (is_only_writer_ ||
           age > (list->packs.empty() ? seconds(kManifestHold + kClockSkew).count() : kPackWait)) {
         due_.emplace(object.key, std::move(*list));
       } else {
@@ -133,10 +139,11 @@ class Collector {
     }
   }
 
-  // Two collectors may judge a pack differently, and once the list is gone, writers may use those
-  // that were spared. So the first verdict binds all. It is deleted after its list, and thus one
-  // that is seen before the list is seen is the first.
-  void CarryOut(const std::string& key, const CondemnedList& list) {
+  // Deletes the packs of a due list that are still unused. Two collectors may judge a pack
+  // differently, and once the list is gone, writers may reuse the packs that were spared. All
+  // collectors must therefore follow the first verdict. A verdict is deleted after its list, so if
+  // the list still exists after we have seen a verdict, that verdict is the first.
+  void DeleteCondemnedPacks(const std::string& key, const CondemnedList& list) {
     PackVerdict verdict{list.packs};
     std::erase_if(verdict.packs, [this](const PackId& pack) { return live_->Has(pack); });
     const std::string verdict_key = keys::VerdictOf(key);
@@ -144,7 +151,7 @@ class Collector {
       if (!store_.Create(verdict_key, EncodeSealed(verdict))) {
         const auto first = store_.GetIfExists(verdict_key, {.revalidate = true});
         if (!first) return;
-        // A damaged verdict spares all, which is safe. They will be condemned again.
+        // A damaged verdict spares every pack, which is safe. A later run condemns them again.
         verdict = {};
         BestEffort([&] { verdict = DecodeSealed<PackVerdict>(*first); });
       }
@@ -155,25 +162,28 @@ class Collector {
     Delete({verdict_key});
   }
 
-  // Leaves dead bytes in packs that nothing uses, as far as that is due.
+  // Merges duplicates and repacks the packs that are due, so that dead bytes end up in unused
+  // packs, which can be deleted.
   void Compact() {
-    if (!options_.dry_run) RefitProfiles(store_, reach_, *live_);
+    if (!options_.dry_run) RefitProfiles(store_, reachable_, *live_);
     options_.on_step("looking for duplicates");
     const Condemned condemned(store_);
-    census_ = PackSurvey::Take(store_, *live_, condemned, SettledBefore());
-    const Folded folded = FoldDuplicates(store_, *live_, census_, condemned, options_.dry_run);
+    survey_ = PackSurvey::Take(store_, *live_, condemned, SettledBefore());
+    const MergedDuplicates folded =
+        MergeDuplicateChunks(store_, *live_, survey_, condemned, options_.dry_run);
     report_.folded_layers = {folded.layers, folded.bytes};
     if (folded.layers > 0) ReadLivePacks();
 
-    const std::set<PackId> packs = FindPacksToRepack(
-        *live_, census_, SettledBefore(), alone_ ? INT64_MAX : start_ - kRepackAge.count());
+    const std::set<PackId> packs =
+        FindPacksToRepack(*live_, survey_, SettledBefore(),
+                          is_only_writer_ ? INT64_MAX : start_ - kRepackAge.count());
     if (options_.dry_run) {
       for (const PackId& pack : packs) report_.repacked_packs.Add(live_->usage().LiveBytes(pack));
       emptied_ = packs;
     } else if (!packs.empty()) {
       options_.on_step("repacking");
       report_.repacked_packs = {packs.size(),
-                                Repack(store_, *live_, packs, census_.damage, report_.warnings)};
+                                Repack(store_, *live_, packs, survey_.damage, report_.warnings)};
     }
   }
 
@@ -187,16 +197,16 @@ class Collector {
       }
       const auto [due, is_new] = waiting_.try_emplace(pack, list.time + kPackWait);
       if (is_new) list.packs.push_back(pack);
-      if (!alone_) report_.condemned_packs.Add(object.size, due->second);
+      if (!is_only_writer_) report_.condemned_packs.Add(object.size, due->second);
     }
-    if (alone_) {
+    if (is_only_writer_) {
       DeletePacks(list.packs);
     } else if (!list.packs.empty() && !options_.dry_run) {
       store_.Put(keys::kCondemned + RandomHex(16), EncodeSealed(list));
     }
   }
 
-  void DeleteOthers(const std::vector<ObjectInfo>& objects) {
+  void DeleteAuxiliaryObjects(const std::vector<ObjectInfo>& objects) {
     std::vector<std::string> keys;
     for (const ObjectInfo& object : objects) {
       keys.push_back(object.key);
@@ -205,19 +215,21 @@ class Collector {
     Delete(keys);
   }
 
-  void AnnounceLeaving(const Unreached& unreached) {
+  void AnnounceLeaving(const UnreachableObjects& unreached) {
     if (options_.dry_run) return;
-    std::set<Digest> leaving = reach_.Unnamed();
-    for (const auto& [digest, objects] : alone_ ? Unreached() : unreached) leaving.insert(digest);
-    Optionally("nodes without a lease were not warned", [&] { MarkAsLeaving(store_, leaving); });
+    std::set<Digest> leaving = reachable_.Unnamed();
+    for (const auto& [digest, objects] : is_only_writer_ ? UnreachableObjects() : unreached)
+      leaving.insert(digest);
+    TryOptionalStep("nodes without a lease were not warned",
+                    [&] { MarkAsLeaving(store_, leaving); });
   }
 
-  Unreached FindDeadManifests() {
-    Unreached dead;
+  UnreachableObjects FindDeadManifests() {
+    UnreachableObjects dead;
     for (const char* folder : {keys::kManifests, keys::kLayers}) {
       store_.Scan(folder, [&](const ObjectInfo& object) {
         const auto owner = keys::OwnerOf(object.key);
-        if (owner && !reach_.Has(*owner)) dead[*owner].push_back(object);
+        if (owner && !reachable_.Has(*owner)) dead[*owner].push_back(object);
         return true;
       });
     }
@@ -227,15 +239,16 @@ class Collector {
     return dead;
   }
 
-  // A manifest's key comes back whenever someone builds the same content, so a late delete could do
-  // harm. Only the collector that wrote such a list acts on it, and only for a limited time.
+  // A manifest's key is reused whenever someone builds the same content, so a delayed delete could
+  // remove a live layer. A list of manifests is therefore acted on only by the collector that wrote
+  // it, and only for a limited time.
   std::set<Digest> DeleteManifests() {
-    Unreached dead = FindDeadManifests();
+    UnreachableObjects dead = FindDeadManifests();
     AnnounceLeaving(dead);
-    const std::vector<std::string> tombstones = reach_.expired_tombstones;
+    const std::vector<std::string> tombstones = reachable_.expired_tombstones;
     CondemnedList list{options_.now()};
     Cleanup withdraw;
-    if (!dead.empty() && !alone_ && !options_.dry_run) {
+    if (!dead.empty() && !is_only_writer_ && !options_.dry_run) {
       for (const auto& [digest, objects] : dead) list.manifests.push_back(digest);
       const std::string key = keys::kCondemned + RandomHex(16);
       withdraw = Cleanup([this, key] { store_.Delete(key); });
@@ -243,7 +256,7 @@ class Collector {
       options_.on_step("waiting for writers that are publishing");
       options_.wait(kManifestWait);
       options_.on_step("marking again");
-      const Reachable again = FindWhatIsKept();
+      const Reachable again = FindKeptContent();
       std::erase_if(dead, [&](const auto& entry) { return again.Has(entry.first); });
     }
     std::set<Digest> deleted;
@@ -256,17 +269,18 @@ class Collector {
     }
     if (options_.dry_run) return deleted;
     options_.on_step("deleting");
-    // After a failure, a delete may still be on its way, so the list must stay until it expires.
+    // After a failure, a delete request may still be in flight, so the list must stay until it
+    // expires.
     Cleanup keep_list([&] { withdraw.Cancel(); });
     ParallelFor(groups.size(), kObjectsAtOnce, [&](size_t i) {
       for (const ObjectInfo& object : *groups[i]) {
-        if (!alone_ && options_.now() - list.time > kManifestDeadline) {
+        if (!is_only_writer_ && options_.now() - list.time > kManifestDeadline) {
           Fail("deleting layers took over {} minutes; run this again to go on",
                kManifestDeadline / 60);
         }
         store_.Delete(object.key);
       }
-      if (!alone_) store_.Delete(keys::Leaving(*keys::OwnerOf(groups[i]->front().key)));
+      if (!is_only_writer_) store_.Delete(keys::Leaving(*keys::OwnerOf(groups[i]->front().key)));
     });
     keep_list.Cancel();
     Delete(tombstones);
@@ -275,14 +289,14 @@ class Collector {
 
   ObjectStore& store_;
   const CollectOptions& options_;
-  const bool alone_;
+  const bool is_only_writer_;
   const int64_t start_;
 
   std::map<std::string, CondemnedList> due_;
-  std::map<PackId, int64_t> waiting_;  // In the other lists, with when those are due.
-  Reachable reach_;
+  std::map<PackId, int64_t> waiting_;  // Packs in lists that are not due yet, with their due times.
+  Reachable reachable_;
   std::unique_ptr<LivePacks> live_;
-  PackSurvey census_;
+  PackSurvey survey_;
   std::set<PackId> dead_;
   std::set<PackId> emptied_;  // What a dry run would have repacked.
   CollectReport report_;

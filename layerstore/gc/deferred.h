@@ -1,4 +1,5 @@
-// What a collection leaves for later ones, and what it leaves for running nodes.
+// Reports the garbage that a collection leaves for later runs, and the content that it keeps for
+// running nodes.
 #pragma once
 
 #include "layerstore/gc/collector.h"
@@ -7,7 +8,8 @@
 namespace dsec {
 
 // Fills in the report's `graced`, `dead_in_packs`, `spared_bytes` and `spared`.
-void CountWhatWaits(const Reachable& reach, const LivePacks& live, const PackSurvey& census,
-                    Duration grace, int64_t now, CollectReport& report);
+void CountDeferredGarbage(const Reachable& reachable, const LivePacks& live,
+                          const PackSurvey& survey, Duration grace, int64_t now,
+                          CollectReport& report);
 
 }  // namespace dsec

@@ -12,7 +12,7 @@
 namespace dsec {
 
 DiskUsage MeasureDiskUsage(ObjectStore& store) {
-  Reachable reach = FindReach(store, std::nullopt);
+  Reachable reachable = FindReachable(store, std::nullopt);
   DiskUsage usage;
   std::map<Digest, uint64_t> metadata_bytes;
   store.Scan("", [&](const ObjectInfo& object) {
@@ -23,7 +23,7 @@ DiskUsage MeasureDiskUsage(ObjectStore& store) {
     if (const auto layer = keys::OwnerOf(key)) metadata_bytes[*layer] += object.size;
     return true;
   });
-  for (auto& [digest, layer] : reach.layers) {
+  for (auto& [digest, layer] : reachable.layers) {
     const uint64_t own = metadata_bytes[digest];
     usage.layers.push_back({std::move(layer.names), layer.unpacked_bytes, own, own});
     usage.logical_bytes += layer.unpacked_bytes;

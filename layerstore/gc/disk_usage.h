@@ -1,3 +1,4 @@
+// Measures how much space the layers of a store use, for `mkdsec-layer du`.
 #pragma once
 
 #include <vector>
@@ -10,16 +11,16 @@ namespace dsec {
 struct DiskUsage {
   struct Layer {
     std::vector<LayerRef> names;
-    uint64_t logical_bytes = 0;  // Its files, without holes.
+    uint64_t logical_bytes = 0;  // The size of the layer's files, without holes.
     uint64_t stored_bytes = 0;   // Its chunks and metadata, as if it were alone in the store.
-    uint64_t unique_bytes = 0;   // Of those, what no other layer uses.
+    uint64_t unique_bytes = 0;   // The stored bytes that no other layer uses.
   };
 
-  // Those that a name or a pin leads to, sorted by name.
+  // The layers that a name or a pin refers to, sorted by name.
   std::vector<Layer> layers;
-  uint64_t logical_bytes = 0;  // Of all those.
-  uint64_t unique_bytes = 0;   // What they need, with shared chunks counted once.
-  uint64_t stored_bytes = 0;   // Every object: also profiles, indexes and garbage.
+  uint64_t logical_bytes = 0;  // The sum over `layers`.
+  uint64_t unique_bytes = 0;   // What `layers` need, with shared chunks counted once.
+  uint64_t stored_bytes = 0;   // Every object, including profiles, indexes and garbage.
   uint64_t profile_bytes = 0;
   uint64_t index_bytes = 0;
 };

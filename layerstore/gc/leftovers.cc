@@ -10,13 +10,13 @@
 namespace dsec {
 namespace {
 
-// Of a key that ends in a digest or an id, or in one of the words after a NAME.
+// Whether DSec could have written `key`. Ours end in a digest, an id, "_profile" or "_newest".
 bool HasOurForm(const std::string& key) {
   const std::string last = key.substr(key.rfind('/') + 1);
   return last == "_profile" || last == "_newest" || (last.size() >= 32 && FromHex(last));
 }
 
-std::vector<ObjectInfo> OursBefore(ObjectStore& store, const char* folder, int64_t time) {
+std::vector<ObjectInfo> ListOwnObjectsBefore(ObjectStore& store, const char* folder, int64_t time) {
   std::vector<ObjectInfo> objects = store.Inventory(folder);
   std::erase_if(objects, [&](const ObjectInfo& object) {
     return object.written >= time || !HasOurForm(object.key);
@@ -26,11 +26,11 @@ std::vector<ObjectInfo> OursBefore(ObjectStore& store, const char* folder, int64
 
 }  // namespace
 
-std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach,
+std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reachable,
                                       const LivePacks& live, int64_t time) {
   std::set<std::string> wanted;
   for (const auto& [key, layer] : live.profile_keys()) wanted.insert(key);
-  for (const auto& [digest, layer] : reach.layers) {
+  for (const auto& [digest, layer] : reachable.layers) {
     for (const LayerRef& name : layer.names) wanted.insert(keys::Newest(name));
   }
   for (const PackId& part : IndexLog(store).ReadHead().parts) wanted.insert(keys::IndexPart(part));
@@ -38,14 +38,14 @@ std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach
   std::vector<ObjectInfo> leftovers;
   for (const char* folder :
        {keys::kLayerProfiles, keys::kNameProfiles, keys::kHints, keys::kIndexParts}) {
-    for (ObjectInfo& object : OursBefore(store, folder, time)) {
+    for (ObjectInfo& object : ListOwnObjectsBefore(store, folder, time)) {
       if (!wanted.contains(object.key)) leftovers.push_back(std::move(object));
     }
   }
-  for (ObjectInfo& verdict : OursBefore(store, keys::kVerdicts, time)) {
+  for (ObjectInfo& verdict : ListOwnObjectsBefore(store, keys::kVerdicts, time)) {
     if (!store.Size(keys::ListOf(verdict.key))) leftovers.push_back(std::move(verdict));
   }
-  for (ObjectInfo& record : OursBefore(store, keys::kDamage, time)) {
+  for (ObjectInfo& record : ListOwnObjectsBefore(store, keys::kDamage, time)) {
     const auto pack = PackId::FromHex(record.key.substr(std::strlen(keys::kDamage)));
     if (pack && !live.Has(*pack) && !store.Size(keys::Pack(*pack)))
       leftovers.push_back(std::move(record));
@@ -57,7 +57,7 @@ void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving) {
   std::set<std::string> missing;
   for (const Digest& digest : leaving) missing.insert(keys::Leaving(digest));
   std::vector<std::string> changes;
-  for (const ObjectInfo& mark : OursBefore(store, keys::kLeaving, INT64_MAX)) {
+  for (const ObjectInfo& mark : ListOwnObjectsBefore(store, keys::kLeaving, INT64_MAX)) {
     if (missing.erase(mark.key) == 0) changes.push_back(mark.key);
   }
   changes.insert(changes.end(), missing.begin(), missing.end());
@@ -67,10 +67,10 @@ void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving) {
   });
 }
 
-std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reach,
+std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reachable,
                                          const std::set<Digest>& deleted, int64_t time,
                                          bool dry_run) {
-  std::vector<ObjectInfo> records = OursBefore(store, keys::kImports, time);
+  std::vector<ObjectInfo> records = ListOwnObjectsBefore(store, keys::kImports, time);
   ParallelFor(records.size(), kObjectsAtOnce, [&](size_t i) {
     ConversionRecord record;
     try {
@@ -81,7 +81,7 @@ std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& re
     const size_t dropped =
         std::erase_if(record.variants, [&](const ConversionRecord::Variant& variant) {
           return deleted.contains(variant.layer) ||
-                 (!reach.Has(variant.layer) && !store.Size(keys::Manifest(variant.layer)));
+                 (!reachable.Has(variant.layer) && !store.Size(keys::Manifest(variant.layer)));
         });
     if (record.variants.empty()) return;
     if (dropped > 0 && !dry_run) store.Put(records[i].key, EncodeSealed(record));

@@ -1,4 +1,5 @@
-// The small objects that only serve others. Losing one to a race costs time or space, never data.
+// Collects the small auxiliary objects of a store. Losing one of them in a race costs time or
+// space, but never data.
 #pragma once
 
 #include <set>
@@ -8,17 +9,18 @@
 
 namespace dsec {
 
-// Profiles, hints, index parts, verdicts and records of damage that serve nothing any more, and
-// were written before `time`.
-std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach,
+// Returns the profiles, hints, index parts, verdicts and damage records that are no longer needed
+// and were written before `time`.
+std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reachable,
                                       const LivePacks& live, int64_t time);
 
-// Marks exactly these layers and environments as leaving, for the nodes that cannot write a lease.
+// Marks exactly these layers and environments as leaving. The marks warn nodes that cannot write a
+// lease.
 void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving);
 
-// Takes the layers that are gone, or are in `deleted`, out of the records of conversions that were
-// written before `time`. Returns the records that are then empty.
-std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reach,
+// Removes layers that are gone, or are in `deleted`, from the conversion records written before
+// `time`. Returns the records that are then empty.
+std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reachable,
                                          const std::set<Digest>& deleted, int64_t time,
                                          bool dry_run);
 

@@ -11,14 +11,14 @@
 
 namespace dsec {
 
-LivePacks::LivePacks(ObjectStore& store, const Reachable& reach) {
+LivePacks::LivePacks(ObjectStore& store, const Reachable& reachable) {
   for (const char* folder : {keys::kPacks, keys::kProfilePacks}) {
     store.Scan(folder, [this](const ObjectInfo& object) {
       if (const auto id = keys::PackOf(object.key)) stored_.emplace(*id, object);
       return true;
     });
   }
-  for (const auto& [digest, layer] : reach.layers) {
+  for (const auto& [digest, layer] : reachable.layers) {
     layers_.push_back(layer.names.front());
     for (const LayerRef& name : layer.names) {
       for (const std::string& key : ProfileKeys(name)) {
@@ -32,12 +32,12 @@ LivePacks::LivePacks(ObjectStore& store, const Reachable& reach) {
     try {
       usage_.Add(static_cast<uint32_t>(i), ReadLocations(store, digest));
     } catch (const Error& error) {
-      if (reach.layers.at(digest).hold.required || !error.IsLoss())
+      if (reachable.layers.at(digest).hold.required || !error.IsLoss())
         throw error.Within(layers_[i].Label());
     }
   });
 
-  // Most layers have no profile, so one listing costs less than asking for each.
+  // Most layers have no profile, so one listing is cheaper than a request for each layer.
   std::vector<std::string> profiles;
   for (const char* folder : {keys::kLayerProfiles, keys::kNameProfiles}) {
     for (std::string& key : store.List(folder)) {
@@ -49,7 +49,7 @@ LivePacks::LivePacks(ObjectStore& store, const Reachable& reach) {
     const Profile profile = ReadProfileAt(store, profiles[i]);
     const std::scoped_lock lock(mutex);
     for (const Trace& trace : profile.traces) of_profiles_.insert(trace.pack);
-    const auto is_reached = [&](const Trace& trace) { return reach.Has(trace.layer); };
+    const auto is_reached = [&](const Trace& trace) { return reachable.Has(trace.layer); };
     if (!std::ranges::all_of(profile.traces, is_reached)) stale_profiles_.push_back(profiles[i]);
   });
 }

@@ -1,3 +1,4 @@
+// Finds which of a store's packs are used by reachable layers and their profiles.
 #pragma once
 
 #include <map>
@@ -9,22 +10,22 @@
 
 namespace dsec {
 
-// A store's packs, and which of them reachable layers and their profiles use.
+// A view of the store at the time of construction.
 class LivePacks {
  public:
   // Throws unless it could read the locations of every layer that is required.
-  LivePacks(ObjectStore& store, const Reachable& reach);
+  LivePacks(ObjectStore& store, const Reachable& reachable);
 
-  // All that were there before the layers were read, profiles' packs too.
+  // Every pack that existed before the layers were read, including the packs of profiles.
   const std::map<PackId, ObjectInfo>& stored() const { return stored_; }
   bool Has(const PackId& pack) const { return usage_.Has(pack) || of_profiles_.contains(pack); }
-  // Where the reachable layers may have profiles, each with a layer that it serves.
+  // The keys at which reachable layers may have profiles, each with one layer that uses the key.
   const std::map<std::string, LayerRef>& profile_keys() const { return profile_keys_; }
-  // Those of them that have a trace of a layer which is not reachable.
+  // The keys of the profiles that have a trace of an unreachable layer.
   const std::vector<std::string>& stale_profiles() const { return stale_profiles_; }
 
   const PackUsage& usage() const { return usage_; }
-  // By its number in usage().
+  // Returns the layer that has this number in usage().
   const LayerRef& layer(uint32_t number) const { return layers_[number]; }
 
  private:

@@ -1,17 +1,19 @@
+// The step of garbage collection that makes layers share chunks which were stored twice.
 #pragma once
 
 #include "layerstore/gc/pack_survey.h"
 
 namespace dsec {
 
-struct Folded {
+struct MergedDuplicates {
   uint64_t layers = 0;
-  uint64_t bytes = 0;  // Of their chunks that now lie elsewhere.
+  uint64_t bytes = 0;  // The stored size of the chunks that now point at another copy.
 };
 
-// Points the layers at one copy of each chunk that the store has twice, and away from damaged
-// packs. The other copies are then dead. It leaves those that keep a layer in few packs.
-Folded FoldDuplicates(ObjectStore& store, const LivePacks& live, const PackSurvey& census,
-                      const Condemned& condemned, bool dry_run);
+// Points layers at a single copy of each duplicated chunk, and away from damaged packs. The other
+// copies become dead bytes. Duplicates that keep a layer within a few packs are left alone.
+MergedDuplicates MergeDuplicateChunks(ObjectStore& store, const LivePacks& live,
+                                      const PackSurvey& survey, const Condemned& condemned,
+                                      bool dry_run);
 
 }  // namespace dsec

@@ -1,4 +1,4 @@
-// Picking names in a store by what a user wrote.
+// Selects names in a store by shell pattern and by age.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace dsec {
 
-// Has one of the shell's `*`, `?` and `[`.
+// Whether `text` contains `*`, `?` or `[`.
 bool IsPattern(std::string_view text);
 
 // Lists the store at most once for each folder that a pattern starts with.
@@ -20,7 +20,7 @@ class NameMatcher {
 
   // `*` also matches '/', and a pattern with no ':' matches every version.
   std::vector<LayerRef> Match(const std::string& pattern);
-  // An ENV whose parts may be patterns. One that matches nothing is an error.
+  // Expands an ENV whose parts may be patterns. A pattern that matches nothing is an error.
   std::vector<LayerRef> Expand(const std::string& environment);
   std::vector<LayerRef> Expand(const std::vector<std::string>& environments);
 
@@ -33,10 +33,10 @@ class NameMatcher {
 struct Retention {
   // Spares what was published less than this long ago.
   std::optional<Duration> older_than;
-  // Spares the newest so many of each NAME, among those given.
+  // Spares this many of the newest versions of each NAME, among the refs given.
   size_t keep_last = 0;
 
-  // The rest, oldest first within each NAME.
+  // Returns the refs that are not spared, oldest first within each NAME.
   std::vector<Ref> Expired(std::vector<Ref> refs, int64_t now) const;
 };
 

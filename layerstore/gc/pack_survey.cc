@@ -14,16 +14,16 @@
 namespace dsec {
 namespace {
 
-class CensusTaker {
+class PackSurveyor {
  public:
-  CensusTaker(ObjectStore& store, const LivePacks& live, const Condemned& condemned, int64_t time)
+  PackSurveyor(ObjectStore& store, const LivePacks& live, const Condemned& condemned, int64_t time)
       : store_(store), live_(live), condemned_(condemned), time_(time) {}
 
   PackSurvey Run() && {
-    census_.damage = ReadDamage(store_);
-    for (const auto& [pack, lost] : census_.damage) {
+    survey_.damage = ReadDamage(store_);
+    for (const auto& [pack, lost] : survey_.damage) {
       if (!live_.usage().Has(pack)) continue;
-      census_.redundant.insert(pack);
+      survey_.redundant.insert(pack);
       lost_.insert(lost.begin(), lost.end());
     }
     std::vector<PackId> packs;
@@ -33,14 +33,14 @@ class CensusTaker {
     }
     IndexLog log(store_);
     log.ReadAll(log.ReadHead(), [this](const IndexSegment& segment) {
-      for (const IndexedPack& pack : segment.packs) Learn(pack);
+      for (const IndexedPack& pack : segment.packs) AddIndexEntry(pack);
     });
     ParallelFor(packs.size(), kObjectsAtOnce, [&](size_t i) { Examine(packs[i]); });
-    return std::move(census_);
+    return std::move(survey_);
   }
 
  private:
-  struct Known {
+  struct PackInfo {
     std::map<uint32_t, uint32_t> runs;
     std::optional<IndexedPack> indexed;  // Without its samples.
   };
@@ -50,7 +50,7 @@ class CensusTaker {
   };
 
   bool MayShare(const PackId& pack) const {
-    return !census_.damage.contains(pack) && !condemned_.Has(pack);
+    return !survey_.damage.contains(pack) && !condemned_.Has(pack);
   }
   bool IsSettled(const PackId& pack) const { return live_.stored().at(pack).written < time_; }
   // Every collector prefers the same copy, so two never undo each other's work.
@@ -61,7 +61,7 @@ class CensusTaker {
     return rank(one) < rank(other);
   }
 
-  void Learn(const IndexedPack& pack) {
+  void AddIndexEntry(const IndexedPack& pack) {
     if (pack.index_size == 0 || !packs_.contains(pack.id)) return;
     packs_.at(pack.id).indexed = {pack.id, pack.index_offset, pack.index_size};
     if (!IsSettled(pack.id)) return;
@@ -72,9 +72,10 @@ class CensusTaker {
     }
   }
 
-  // A pack with a damaged index counts as all chunks, so that it is written anew some day.
+  // If a pack's index is damaged, the whole pack counts as chunk bytes. It then has dead bytes, and
+  // is eventually repacked.
   Contents ContentsOf(const PackId& pack) const {
-    const Known& known = packs_.at(pack);
+    const PackInfo& known = packs_.at(pack);
     PackIndex index;
     try {
       index = known.indexed ? known.indexed->ReadIndex(store_) : ReadPackIndex(store_, pack);
@@ -98,9 +99,9 @@ class CensusTaker {
     const Contents contents = ContentsOf(pack);
     std::set<PackId> overlapping;
     std::unique_lock lock(mutex_);
-    census_.chunk_bytes[pack] = contents.chunk_bytes;
+    survey_.chunk_bytes[pack] = contents.chunk_bytes;
     for (const auto& [digest, place] : contents.live) {
-      if (lost_.contains(digest)) Consider(digest, place);
+      if (lost_.contains(digest)) ConsiderCopy(digest, place);
     }
     lock.unlock();
     if (!IsSettled(pack)) return;
@@ -115,18 +116,18 @@ class CensusTaker {
       for (const auto& [digest, place] : others.live) {
         const auto own = contents.live.find(digest);
         if (own == contents.live.end()) continue;
-        Consider(digest, place);
-        Consider(digest, own->second);
+        ConsiderCopy(digest, place);
+        ConsiderCopy(digest, own->second);
       }
     }
   }
 
-  // Needs the lock.
-  void Consider(const Digest& chunk, const ChunkPlace& place) {
-    if (!MayShare(place.pack)) return void(census_.redundant.insert(place.pack));
-    ChunkPlace& best = census_.best_copies.try_emplace(chunk, place).first->second;
+  // The caller must hold `mutex_`.
+  void ConsiderCopy(const Digest& chunk, const ChunkPlace& place) {
+    if (!MayShare(place.pack)) return void(survey_.redundant.insert(place.pack));
+    ChunkPlace& best = survey_.best_copies.try_emplace(chunk, place).first->second;
     if (best.pack == place.pack) return;
-    census_.redundant.insert(IsBetter(place.pack, best.pack) ? std::exchange(best, place).pack
+    survey_.redundant.insert(IsBetter(place.pack, best.pack) ? std::exchange(best, place).pack
                                                              : place.pack);
   }
 
@@ -134,19 +135,19 @@ class CensusTaker {
   const LivePacks& live_;
   const Condemned& condemned_;
   const int64_t time_;
-  std::map<PackId, Known> packs_;
-  std::unordered_map<uint64_t, const PackId*> samples_;  // The best pack that has each.
+  std::map<PackId, PackInfo> packs_;
+  std::unordered_map<uint64_t, const PackId*> samples_;  // The best pack that has each sample.
   std::unordered_set<Digest> lost_;
 
-  std::mutex mutex_;  // Guards all of the census but its damage.
-  PackSurvey census_;
+  std::mutex mutex_;  // Guards `survey_`, except for its `damage`.
+  PackSurvey survey_;
 };
 
 }  // namespace
 
 PackSurvey PackSurvey::Take(ObjectStore& store, const LivePacks& live, const Condemned& condemned,
                             int64_t time) {
-  return CensusTaker(store, live, condemned, time).Run();
+  return PackSurveyor(store, live, condemned, time).Run();
 }
 
 uint64_t PackSurvey::DeadBytes(const LivePacks& live, const PackId& pack) const {

@@ -1,3 +1,4 @@
+// Reads the indexes of the live packs, to find dead bytes and duplicate chunks.
 #pragma once
 
 #include <map>
@@ -10,18 +11,18 @@
 
 namespace dsec {
 
-// What the live packs' own indexes show. Its memory follows the deduplication index and the
-// duplicates, not the chunks.
+// Memory use grows with the deduplication index and the number of duplicates, not with the number
+// of chunks.
 struct PackSurvey {
-  // Of each pack that a layer uses: all its chunks, live or not.
+  // The total size of all chunks, live or dead, in each pack that a layer uses.
   std::map<PackId, uint64_t> chunk_bytes;
   PackDamage damage;
-  // The copy to keep of each chunk that is live in several packs, or lost in one.
+  // The copy to keep of each chunk that is live in several packs, or is lost in one.
   std::unordered_map<Digest, ChunkPlace> best_copies;
-  // The packs with the other copies.
+  // The packs that hold the other copies.
   std::set<PackId> redundant;
 
-  // It finds the duplicates that a builder would, in the packs that were written before `time`.
+  // Finds the duplicates that a builder would find, among the packs written before `time`.
   static PackSurvey Take(ObjectStore& store, const LivePacks& live, const Condemned& condemned,
                          int64_t time);
 

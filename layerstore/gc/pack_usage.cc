@@ -51,7 +51,8 @@ void PackUsage::ForEachStretch(const Visitor& visit) const {
   for (const auto& [pack, runs] : runs_) Sweep(runs, visit);
 }
 
-// One layer's runs never touch, so each border either adds that layer or removes it.
+// The runs of one layer never touch each other, so each boundary either adds that layer or removes
+// it.
 void PackUsage::Sweep(const std::vector<Run>& runs, const Visitor& visit) {
   std::vector<std::pair<uint32_t, uint32_t>> borders;
   for (const Run& run : runs) {

@@ -1,3 +1,4 @@
+// Tracks which layers use which bytes of which packs.
 #pragma once
 
 #include <functional>
@@ -10,17 +11,17 @@
 
 namespace dsec {
 
-// Which layers use which bytes of which packs. It keeps runs of chunks, so its memory follows how
-// scattered the layers are, not how large. Layers go by numbers of the caller's choosing.
+// Adjacent chunks are kept as one run, so memory use grows with how scattered the layers are, not
+// with their size. The caller chooses a number for each layer.
 class PackUsage {
  public:
-  // Returns the layer's distinct bytes. This alone is safe for concurrent use.
+  // Returns the size of the layer's distinct chunks. Only this function is safe for concurrent use.
   uint64_t Add(uint32_t layer, const Locations& locations);
 
   bool Has(const PackId& pack) const { return runs_.contains(pack); }
   uint64_t LiveBytes(const PackId& pack) const;
   std::set<uint32_t> LayersOf(const PackId& pack) const;
-  // The end of each run of live bytes, by its start.
+  // Maps the start of each run of live bytes to its end.
   std::map<uint32_t, uint32_t> LiveRuns(const PackId& pack) const;
 
   // Visits every live byte once, in stretches that the same layers use.

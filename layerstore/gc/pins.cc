@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-// Each of a pin's names has an object.
+// A pin is stored as one object for each of its names. This is the object in format 1.
 struct PinPart {
   static constexpr ObjectType kType{"pn", "pin"};
   LayerRef name;
@@ -20,7 +20,7 @@ struct PinPart {
   static void Fields(auto& self, auto& visit) { visit(self.name, self.time); }
 };
 
-// The same, in a pin that has an id.
+// The object of a pin that has an id. It lists all the names of the pin.
 struct ListedPinPart {
   static constexpr ObjectType kType{"pn", "pin", 2};
   std::vector<LayerRef> names;
@@ -32,7 +32,7 @@ std::string IdOf(const std::vector<LayerRef>& names) {
   return Sha256(EncodeFields(names)).Hex().substr(0, 32);
 }
 
-// With no names if it has just been removed.
+// Returns a pin without names if the object has just been removed.
 Pin ReadPart(ObjectStore& store, const std::string& key) {
   const auto object = store.GetIfExists(key, {.revalidate = true});
   if (!object) return {};
@@ -73,7 +73,7 @@ Pin AddPin(ObjectStore& store, const std::vector<Ref>& targets) {
   ListedPinPart part{.time = UnixSeconds()};
   for (const Ref& target : targets) part.names.push_back(target.name);
   const std::string id = IdOf(part.names);
-  // First all, so that a part which is missing leaves no pin.
+  // Check all the targets before writing anything, so that a missing one leaves no partial pin.
   for (const Ref& target : std::span(targets).subspan(1)) SecureTarget(store, target);
   for (const Ref& target : targets) {
     SecureTarget(store, target);
@@ -110,7 +110,7 @@ std::vector<Pin> FindPins(const std::vector<Pin>& pins, const std::vector<LayerR
     return std::ranges::equal(pin.names, names, IsMeantBy);
   });
   const std::string label = LabelOf(names);
-  if (found.empty()) Fail("{} is not pinned; see what is with `mkdsec-layer pin`", label);
+  if (found.empty()) Fail("{} is not pinned; list the pins with `mkdsec-layer pin`", label);
   const auto has_other_label = [&](const Pin& pin) { return LabelOf(pin.names) != label; };
   if (!std::ranges::all_of(found, has_other_label)) std::erase_if(found, has_other_label);
   if (LabelOf(found.front().names) != LabelOf(found.back().names)) {

@@ -1,5 +1,5 @@
-// Pins keep content from garbage collection, whatever becomes of its names. Each pin stands alone:
-// removing one takes nothing from another that has the same content.
+// Pins protect content from garbage collection, even after its names are moved or removed. Pins are
+// independent: removing one does not affect another pin of the same content.
 #pragma once
 
 #include <string>
@@ -10,26 +10,27 @@
 namespace dsec {
 
 struct Pin {
-  std::vector<LayerRef> names;  // Of the ENV that was pinned, each with its digest of that time.
+  std::vector<LayerRef> names;  // The parts of the pinned ENV, with the digests that they had then.
   int64_t time = 0;
-  std::string id;  // In its keys.
+  std::string id;  // Part of the keys of the pin's objects.
 };
 
 // Pinning the same names and content again changes nothing.
 Pin AddPin(ObjectStore& store, const std::vector<Ref>& targets);
 bool HasPin(ObjectStore& store, const LayerRef& name);
 
-// Leaves tombstones.
+// Writes tombstones, so the content's grace period starts now.
 void RemovePin(ObjectStore& store, const Pin& pin);
 
-// A damaged one has lost only its names, since its keys say what it holds.
+// A damaged pin still protects its content, because the digest is in its key. Only its names are
+// lost.
 std::vector<Pin> ReadPins(ObjectStore& store);
 
-// Those that a user means by `names`: the names that a pin was made under, or its digests. Throws
-// if there is none, or if digests alone fit several.
+// Returns the pins that a user means by `names`, which are either the names that were pinned or
+// their digests. Throws if no pin matches, or if digests alone match several.
 std::vector<Pin> FindPins(const std::vector<Pin>& pins, const std::vector<LayerRef>& names);
 
-// As the user wrote it.
+// Formats `names` as the user wrote them.
 std::string LabelOf(const std::vector<LayerRef>& names);
 
 }  // namespace dsec

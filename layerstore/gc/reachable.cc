@@ -27,11 +27,11 @@ class Marker {
       try {
         refs[i] = ReadRef(store_, *tag);
       } catch (const Error& error) {
-        // One that has just been removed has a tombstone.
+        // The ref has just been removed. Its tombstone will be marked later.
         if (error.kind() == ErrorKind::kNotFound) return;
         if (!error.IsLoss()) throw error.Within(tag->Label());
         Fail(error.kind(),
-             "{}: {}; mend it with `verify --repair-from`, or drop it with `rm --force`",
+             "{}: {}; repair it with `verify --repair-from`, or drop it with `rm --force`",
              tag->Label(), error.what());
       }
     });
@@ -49,24 +49,25 @@ class Marker {
                 [&](size_t i) { MarkDigest(names[i], {.required = true}); });
   }
 
-  // After the others, so that it sees what was dropped or renamed while they were read.
-  void MarkLingering(const Lingering& lingering) {
+  // Call this after marking refs and pins, so that it sees the tombstones of names that were
+  // removed or moved in the meantime.
+  void MarkTombstonesAndLeases(const UnnamedContentLimits& limits) {
     const std::vector<ObjectInfo> found = store_.Inventory(keys::kTombstones);
-    reach_.leases = lingering.other_leases;
+    reachable_.leases = limits.other_leases;
     ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
       if (found[i].key.starts_with(keys::kLeases)) {
-        auto lease = ReadIfRecent<StoreLease>(found[i], lingering.leases_since);
+        auto lease = ReadIfRecent<StoreLease>(found[i], limits.leases_since);
         const std::scoped_lock lock(mutex_);
-        if (lease) reach_.leases.push_back(std::move(*lease));
+        if (lease) reachable_.leases.push_back(std::move(*lease));
       } else if (const auto tombstone =
-                     ReadIfRecent<Tombstone>(found[i], lingering.tombstones_since)) {
+                     ReadIfRecent<Tombstone>(found[i], limits.tombstones_since)) {
         for (const auto& target : {tombstone->name.digest(), tombstone->successor}) {
           if (target) MarkDigest(tombstone->name.PinnedTo(*target), {.name_lost = tombstone->time});
         }
       }
     });
     std::map<std::string, LayerRef> distinct;
-    for (const StoreLease& lease : reach_.leases) {
+    for (const StoreLease& lease : reachable_.leases) {
       for (const StoreLease::Use& use : lease.uses) distinct.emplace(use.name.ToString(), use.name);
     }
     std::vector<LayerRef> leased;
@@ -78,27 +79,27 @@ class Marker {
                 [&](size_t i) { MarkDigest(leased[i], {.leased = true}); });
   }
 
-  // A snapshot is of no use without the layers that it was made on.
+  // Also marks the layers that each snapshot was made on, since it is useless without them.
   Reachable ReadManifests() && {
     std::set<Digest> done;
-    while (done.size() < reach_.layers.size()) {
+    while (done.size() < reachable_.layers.size()) {
       std::vector<std::pair<Digest, Reachable::Layer>> next;
-      for (const auto& [digest, layer] : reach_.layers) {
+      for (const auto& [digest, layer] : reachable_.layers) {
         if (done.insert(digest).second) next.emplace_back(digest, layer);
       }
       ParallelFor(next.size(), kObjectsAtOnce, [&](size_t i) {
         const Digest& digest = next[i].first;
         const Reachable::Layer& layer = next[i].second;
-        Reading(layer.names.front(), layer.hold, [&] {
+        ReadToleratingLoss(layer.names.front(), layer.hold, [&] {
           const Manifest manifest = ReadManifest(store_, digest);
           for (const LayerRef& base : BasesIn(store_, manifest)) Mark({base}, layer.hold);
           const std::scoped_lock lock(mutex_);
-          reach_.layers.at(digest).present = true;
-          reach_.layers.at(digest).unpacked_bytes = manifest.unpacked_bytes;
+          reachable_.layers.at(digest).present = true;
+          reachable_.layers.at(digest).unpacked_bytes = manifest.unpacked_bytes;
         });
       });
     }
-    return std::move(reach_);
+    return std::move(reachable_);
   }
 
  private:
@@ -112,16 +113,16 @@ class Marker {
     } catch (const Error& error) {
       if (info.written >= since || !error.IsLoss()) throw error.Within(info.key);
     }
-    // Either clock may be wrong, so the later one counts.
+    // Use the later of the writer's time and the store's, since either clock may be wrong.
     record.time = std::max(record.time, info.written);
     if (record.time >= since) return record;
     const std::scoped_lock lock(mutex_);
-    reach_.expired_tombstones.push_back(info.key);
+    reachable_.expired_tombstones.push_back(info.key);
     return std::nullopt;
   }
 
-  static void Reading(const LayerRef& name, const Reachable::Hold& hold,
-                      const std::function<void()>& read) {
+  static void ReadToleratingLoss(const LayerRef& name, const Reachable::Hold& hold,
+                                 const std::function<void()>& read) {
     try {
       read();
     } catch (const Error& error) {
@@ -130,7 +131,7 @@ class Marker {
   }
 
   void MarkDigest(const LayerRef& name, const Reachable::Hold& hold) {
-    Reading(name, hold, [&] {
+    ReadToleratingLoss(name, hold, [&] {
       Ref ref{name};
       if (name.kind().value_or(Kind::kEnvironment) == Kind::kEnvironment) {
         std::string object = ReadManifestObject(store_, ref.target());
@@ -143,9 +144,9 @@ class Marker {
   void Mark(const Ref& ref, const Reachable::Hold& hold) {
     const std::vector<LayerRef> layers = ref.Layers();
     const std::scoped_lock lock(mutex_);
-    if (ref.environment) reach_.environments[ref.target()].Add(hold);
+    if (ref.environment) reachable_.environments[ref.target()].Add(hold);
     for (const LayerRef& name : layers) {
-      Reachable::Layer& layer = reach_.layers[*name.digest()];
+      Reachable::Layer& layer = reachable_.layers[*name.digest()];
       layer.hold.Add(hold);
       if (named_.insert(name.ToString()).second) layer.names.push_back(name);
     }
@@ -153,7 +154,7 @@ class Marker {
 
   ObjectStore& store_;
   std::mutex mutex_;
-  Reachable reach_;
+  Reachable reachable_;
   std::set<std::string> named_;
 };
 
@@ -176,11 +177,11 @@ std::set<Digest> Reachable::Unnamed() const {
   return unnamed;
 }
 
-Reachable FindReach(ObjectStore& store, const std::optional<Lingering>& lingering) {
+Reachable FindReachable(ObjectStore& store, const std::optional<UnnamedContentLimits>& limits) {
   Marker marker(store);
   marker.MarkRefs();
   marker.MarkPins();
-  if (lingering) marker.MarkLingering(*lingering);
+  if (limits) marker.MarkTombstonesAndLeases(*limits);
   return std::move(marker).ReadManifests();
 }
 

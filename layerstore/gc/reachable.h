@@ -1,4 +1,6 @@
-// What a store's names, pins, leases and recent tombstones lead to.
+// The mark phase of garbage collection.
+//
+// It finds what a store's names, pins, leases and recent tombstones refer to.
 #pragma once
 
 #include <map>
@@ -16,15 +18,16 @@ namespace dsec {
 struct Reachable {
   // Why something is kept.
   struct Hold {
-    // A ref or a pin needs it. Anything else may be gone or damaged, and that is no error.
+    // A ref or a pin needs the content. Content that is not required may be missing or damaged
+    // without causing an error.
     bool required = false;
     bool leased = false;
-    int64_t name_lost = 0;  // When its latest tombstone was written.
+    int64_t name_lost = 0;  // When the content's latest tombstone was written.
 
     void Add(const Hold& more);
   };
   struct Layer {
-    // Pinned, and never empty. One that a ref gives it comes first.
+    // Never empty. Each name includes the digest, and a name from a ref comes first.
     std::vector<LayerRef> names;
     Hold hold;
     bool present = false;
@@ -34,7 +37,7 @@ struct Reachable {
   std::map<Digest, Layer> layers;
   std::map<Digest, Hold> environments;
   std::vector<StoreLease> leases;
-  std::vector<std::string> expired_tombstones;  // And leases.
+  std::vector<std::string> expired_tombstones;  // Keys, including those of expired leases.
 
   bool Has(const Digest& digest) const {
     return layers.contains(digest) || environments.contains(digest);
@@ -43,15 +46,15 @@ struct Reachable {
   std::set<Digest> Unnamed() const;
 };
 
-// What keeps content beyond its names.
-struct Lingering {
+// Says which tombstones and leases still keep content that has no name.
+struct UnnamedContentLimits {
   int64_t tombstones_since = 0;
   int64_t leases_since = 0;
-  std::vector<StoreLease> other_leases;  // That are not in the store.
+  std::vector<StoreLease> other_leases;  // Leases that are not in the store.
 };
 
-// Throws unless it could read every ref, every pin, the manifests that they lead to, and the
-// tombstones and leases that count. Without `lingering`, none does.
-Reachable FindReach(ObjectStore& store, const std::optional<Lingering>& lingering);
+// Throws unless it can read every ref and pin, their manifests, and the tombstones and leases that
+// count. Without `limits`, tombstones and leases are ignored.
+Reachable FindReachable(ObjectStore& store, const std::optional<UnnamedContentLimits>& limits);
 
 }  // namespace dsec

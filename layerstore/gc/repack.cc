@@ -11,11 +11,12 @@
 namespace dsec {
 namespace {
 
-// A copy remembers each chunk that it moves, and must end well within kLongestBuild.
+// One copy pass is limited, because it remembers each chunk that it moves and must finish well
+// within kLongestBuild.
 constexpr uint64_t kBytesInOneCopy = 64 * kGiB;
-// A new builder reads each entry since the checkpoint with a request of its own.
+// A new builder needs one request for each log entry since the last checkpoint.
 constexpr uint64_t kEntriesPerCheckpoint = 256;
-// A builder that has been idle for longer reads the whole index again.
+// A builder that has been idle for longer than this must read the whole index again.
 constexpr std::chrono::seconds kEntryLifetime = std::chrono::days(30);
 
 uint64_t CopyOut(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
@@ -44,23 +45,23 @@ uint64_t CopyOut(ObjectStore& store, const LivePacks& live, const std::set<PackI
 }
 
 // A name's profile should serve its newest version.
-LayerRef LayerServedBy(ObjectStore& store, const Reachable& reach, const std::string& key,
+LayerRef LayerServedBy(ObjectStore& store, const Reachable& reachable, const std::string& key,
                        const LayerRef& any) {
   const auto newest = key.starts_with(keys::kNameProfiles) ? FindNewest(store, any) : std::nullopt;
   const bool is_named =
-      newest && reach.layers.contains(*newest) && reach.layers.at(*newest).hold.required;
+      newest && reachable.layers.contains(*newest) && reachable.layers.at(*newest).hold.required;
   return is_named ? any.PinnedTo(*newest) : any;
 }
 
 }  // namespace
 
-std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackSurvey& census, int64_t settled,
+std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackSurvey& survey, int64_t settled,
                                    int64_t old) {
   std::set<PackId> packs;
   for (const auto& [pack, object] : live.stored()) {
     if (object.written >= settled || !live.usage().Has(pack)) continue;
     const uint64_t tolerated = object.written < old ? 0 : live.usage().LiveBytes(pack);
-    if (census.DeadBytes(live, pack) > tolerated || census.damage.contains(pack))
+    if (survey.DeadBytes(live, pack) > tolerated || survey.damage.contains(pack))
       packs.insert(pack);
   }
   return packs;
@@ -80,11 +81,11 @@ uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId
   return written;
 }
 
-void RefitProfiles(ObjectStore& store, const Reachable& reach, const LivePacks& live) {
-  const auto is_stale = [&](const Trace& trace) { return !reach.Has(trace.layer); };
+void RefitProfiles(ObjectStore& store, const Reachable& reachable, const LivePacks& live) {
+  const auto is_stale = [&](const Trace& trace) { return !reachable.Has(trace.layer); };
   for (const std::string& key : live.stale_profiles()) {
     try {
-      const LayerRef layer = LayerServedBy(store, reach, key, live.profile_keys().at(key));
+      const LayerRef layer = LayerServedBy(store, reachable, key, live.profile_keys().at(key));
       const Profile fitted = FitProfile(store, layer, ReadProfileAt(store, key), is_stale);
       fitted.traces.empty() ? store.Delete(key) : store.Put(key, fitted.Encode());
     } catch (const Error& error) {
@@ -94,8 +95,8 @@ void RefitProfiles(ObjectStore& store, const Reachable& reach, const LivePacks& 
   }
 }
 
-size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,
-                 int64_t now) {
+size_t UpdateIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,
+                   int64_t now) {
   IndexLog log(store);
   const IndexHead head = log.ReadHead();
   std::vector<IndexedPack> packs;
@@ -120,14 +121,15 @@ size_t TidyIndex(ObjectStore& store, const LivePacks& live, const std::set<PackI
   });
   std::erase_if(missing, [](const IndexedPack& pack) { return pack.samples.empty(); });
 
-  // A pack that the scan did not see is either newer than that, or gone.
+  // A pack that the scan did not see was either written after the scan, or has been deleted.
   const size_t dropped = std::erase_if(packs, [&](const IndexedPack& pack) {
     return dead.contains(pack.id) ||
            (!live.stored().contains(pack.id) && !store.Size(keys::Pack(pack.id)));
   });
   if (dropped > 0 || end - head.until >= kEntriesPerCheckpoint)
     log.Compact(head, end, std::move(packs), now - kEntryLifetime.count());
-  // In entries, which builders that go on by difference will read.
+  // Add the missing packs as log entries, because builders with an existing copy read only new
+  // entries.
   constexpr size_t kPacksPerEntry = 4096;
   for (std::span rest(missing); !rest.empty();) {
     const std::span some = rest.first(std::min(kPacksPerEntry, rest.size()));

@@ -1,3 +1,4 @@
+// Lets the pack writers of one process share chunks that are not in the store's index yet.
 #pragma once
 
 #include <atomic>
@@ -12,15 +13,15 @@
 
 namespace dsec {
 
-// Lets the pack writers of one process share chunks that the store's index cannot know yet. Safe
-// for concurrent use.
+// Safe for concurrent use.
 class ChunkExchange {
  public:
   // A pack that is being filled or written.
   struct Pack {
     std::promise<void> written;
     const std::shared_future<void> durable = written.get_future().share();
-    std::atomic<bool> lent = false;  // Final once its writer has withdrawn.
+    // Whether another writer uses the pack. Final after Withdraw().
+    std::atomic<bool> lent = false;
   };
   struct Copy {
     ChunkPlace place;
@@ -31,15 +32,17 @@ class ChunkExchange {
     uint64_t left = UINT64_MAX;
     std::vector<Digest> offered;
   };
-  using Seat = std::list<Member>::iterator;
+  using MemberHandle = std::list<Member>::iterator;
 
-  Seat Join();
-  // Offers the copy that a member is about to add. If another was first, that one is lent instead.
-  std::optional<Copy> Offer(Seat seat, const Digest& chunk, const Copy& copy);
-  // Takes back the offers in packs that are not lent.
-  void Withdraw(Seat seat);
-  // Its offers stand for those who have joined by now. Later ones find them through the index.
-  void Leave(Seat seat);
+  MemberHandle Join();
+  // Offers the copy of a chunk that a member is about to write. If another member offered the chunk
+  // first, returns that member's copy to be used instead.
+  std::optional<Copy> Offer(MemberHandle handle, const Digest& chunk, const Copy& copy);
+  // Takes back the member's offers in packs that no other member uses.
+  void Withdraw(MemberHandle handle);
+  // The member's offers stay available to those who have already joined. Later members find the
+  // chunks through the index.
+  void Leave(MemberHandle handle);
 
  private:
   std::mutex mutex_;  // Guards all below.

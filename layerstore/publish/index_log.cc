@@ -11,13 +11,13 @@
 namespace dsec {
 namespace {
 
-// One chunk in this many is sampled. A small pack has more, up to all of its chunks.
+// One chunk in this many is sampled. A small pack is sampled more densely, up to every chunk.
 constexpr size_t kChunksPerSample = 32;
 constexpr size_t kFewestSamples = 16;
 
 constexpr size_t kPartSize = 8 * kMiB;
 constexpr size_t kPartsAtOnce = 4;
-// Each lost race means that another writer got on, so only a broken store loses this many.
+// Each lost race means that another writer succeeded, so only a broken store loses this many.
 constexpr int kAnnounceAttempts = 200;
 
 void VisitUnlessDamaged(std::string_view object, const IndexLog::Visitor& visit) {
@@ -25,9 +25,9 @@ void VisitUnlessDamaged(std::string_view object, const IndexLog::Visitor& visit)
   if (BestEffort([&] { segment = DecodeSealed<IndexSegment>(object); })) visit(segment);
 }
 
-// The objects under `key_of(0)` and on, all at once.
-std::vector<std::optional<std::string>> GetSome(ObjectStore& store, size_t count,
-                                                const std::function<std::string(size_t)>& key_of) {
+// Fetches the objects `key_of(0)` to `key_of(count - 1)` in parallel.
+std::vector<std::optional<std::string>> GetInParallel(
+    ObjectStore& store, size_t count, const std::function<std::string(size_t)>& key_of) {
   std::vector<std::optional<std::string>> objects(count);
   ParallelFor(count, kObjectsAtOnce, [&](size_t i) { objects[i] = store.GetIfExists(key_of(i)); });
   return objects;
@@ -35,8 +35,8 @@ std::vector<std::optional<std::string>> GetSome(ObjectStore& store, size_t count
 
 }  // namespace
 
-// Only the writer samples: a reader looks up every chunk, so the choice need not follow from a
-// digest. The largest chunk of each window is the one whose loss would cost most.
+// A reader looks up every chunk, so the writer is free to choose any chunks as samples. It takes
+// the largest of each window, because missing that chunk would waste the most space.
 IndexedPack IndexedPack::Of(const PackId& id, const PackIndex& index) {
   IndexedPack pack{id, index.offset(), static_cast<uint32_t>(EncodeSealed(index).size())};
   const size_t window =
@@ -85,7 +85,7 @@ void IndexLog::AnnounceSoon(IndexedPack pack) {
   });
 }
 
-// The log has no gaps, so its end is found in steps that double and then halve.
+// The log has no gaps, so its end can be found by exponential search.
 uint64_t IndexLog::FindEnd(uint64_t from) const {
   const auto exists = [this](uint64_t number) {
     return store_.Size(keys::IndexEntry(number)).has_value();
@@ -115,7 +115,7 @@ IndexCursor IndexLog::ReadAll(const IndexHead& head, const Visitor& visit) {
   for (size_t first = 0; first < head.parts.size(); first += kPartsAtOnce) {
     const auto key_of = [&](size_t i) { return keys::IndexPart(head.parts[first + i]); };
     for (const auto& part :
-         GetSome(store_, std::min(kPartsAtOnce, head.parts.size() - first), key_of)) {
+         GetInParallel(store_, std::min(kPartsAtOnce, head.parts.size() - first), key_of)) {
       if (part) VisitUnlessDamaged(*part, visit);
     }
   }
@@ -129,7 +129,7 @@ IndexCursor IndexLog::ReadAll(const IndexHead& head, const Visitor& visit) {
 IndexCursor IndexLog::ReadFrom(IndexCursor cursor, const Visitor& visit) {
   for (size_t count = 2;; count = std::min(2 * count, 16 * kObjectsAtOnce)) {
     const auto key_of = [first = cursor.next](size_t i) { return keys::IndexEntry(first + i); };
-    for (const auto& entry : GetSome(store_, count, key_of)) {
+    for (const auto& entry : GetInParallel(store_, count, key_of)) {
       if (!entry) {
         const std::scoped_lock lock(mutex_);
         end_ = std::max(end_.value_or(0), cursor.next);
@@ -158,7 +158,8 @@ void IndexLog::Compact(const IndexHead& last, uint64_t until, std::vector<Indexe
   }
   store_.Put(keys::kIndexHead, EncodeSealed(head));
 
-  // Numbers have one width, so keys sort as they do. A cursor needs the entry before it.
+  // Entry numbers have a fixed width, so keys sort in numeric order. One extra entry is kept,
+  // because Continues() checks the entry before a cursor.
   std::string first_kept = keys::IndexEntry(std::max<uint64_t>(last.until, 1) - 1);
   std::vector<std::string> old;
   store_.Scan(keys::kIndexEntries, [&](const ObjectInfo& entry) {

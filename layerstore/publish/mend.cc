@@ -16,7 +16,7 @@ namespace {
 
 using ClaimsByDigest = std::unordered_map<Digest, ChunkClaim>;
 
-// The donors' chunks that lie in packs which anyone may share.
+// Returns the donors' chunks that are in packs which are neither damaged nor condemned.
 ClaimsByDigest OffersOf(ObjectStore& store, const std::vector<Digest>& donors,
                         const PackDamage& damage) {
   const Condemned condemned(store);
@@ -31,7 +31,8 @@ ClaimsByDigest OffersOf(ObjectStore& store, const std::vector<Digest>& donors,
 }
 
 // Returns how many layers it changed.
-size_t MendAll(ChunkChecker& checker, const PackDamage& damage, const ClaimsByDigest& offers) {
+size_t RepairAllLayers(ChunkChecker& checker, const PackDamage& damage,
+                       const ClaimsByDigest& offers) {
   const auto is_damaged = [&](const PackId& pack) { return damage.contains(pack); };
   const auto take_offers = [&](std::vector<ChunkClaim>& chunks) {
     std::vector<ChunkClaim*> takers;
@@ -49,16 +50,16 @@ size_t MendAll(ChunkChecker& checker, const PackDamage& damage, const ClaimsByDi
   ParallelFor(objects.size(), kObjectsAtOnce, [&](size_t i) {
     const std::optional<Digest> layer = keys::OwnerOf(objects[i]);
     if (!layer || objects[i] != keys::Locations(*layer)) return;
-    if (Repoint(checker.store(), *layer, is_damaged, take_offers)) ++mended;
+    if (RepointChunks(checker.store(), *layer, is_damaged, take_offers)) ++mended;
   });
   return mended;
 }
 
 }  // namespace
 
-bool Repoint(ObjectStore& store, const Digest& layer,
-             const std::function<bool(const PackId&)>& matters,
-             const std::function<void(std::vector<ChunkClaim>& chunks)>& change) {
+bool RepointChunks(ObjectStore& store, const Digest& layer,
+                   const std::function<bool(const PackId&)>& matters,
+                   const std::function<void(std::vector<ChunkClaim>& chunks)>& change) {
   Locations before;
   std::vector<ChunkClaim> chunks;
   try {
@@ -81,7 +82,7 @@ bool Repoint(ObjectStore& store, const Digest& layer,
   return changed;
 }
 
-void MendOthers(ChunkChecker& checker, const std::vector<Digest>& donors) {
+void RepairOtherLayers(ChunkChecker& checker, const std::vector<Digest>& donors) {
   const PackDamage damage = checker.damage();
   if (std::ranges::all_of(damage, [](const auto& pack) { return pack.second.empty(); })) return;
   try {
@@ -93,7 +94,7 @@ void MendOthers(ChunkChecker& checker, const std::vector<Digest>& donors) {
       }
     }
     if (mendable.empty()) return;
-    const size_t mended = MendAll(checker, damage, offers);
+    const size_t mended = RepairAllLayers(checker, damage, offers);
     checker.NoteMended(mendable);
     if (mended == 0) return;
     Warn(fmt::format("store {} has a damaged pack; layers that now use our copies instead: {}",

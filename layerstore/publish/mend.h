@@ -1,4 +1,4 @@
-// Pointing layers at other copies of their chunks, which changes no digest.
+// Repairs layers by pointing them at other copies of their chunks. This changes no digest.
 #pragma once
 
 #include <functional>
@@ -8,15 +8,16 @@
 
 namespace dsec {
 
-// If the layer uses a pack that `matters`, lets `change` give its chunks other places in the store.
-// Returns whether any changed. A layer whose lists are gone or damaged is left alone.
-bool Repoint(ObjectStore& store, const Digest& layer,
-             const std::function<bool(const PackId&)>& matters,
-             const std::function<void(std::vector<ChunkClaim>& chunks)>& change);
+// If the layer uses a pack for which `matters` is true, calls `change` to give its chunks other
+// places in the store. Returns whether any place changed. A layer whose chunk list or locations are
+// missing or damaged is left alone.
+bool RepointChunks(ObjectStore& store, const Digest& layer,
+                   const std::function<bool(const PackId&)>& matters,
+                   const std::function<void(std::vector<ChunkClaim>& chunks)>& change);
 
-// Gives the chunks of `donors`, which a writer has just published, to every layer in the store that
-// has them in a damaged pack. It looks at other layers only if a donor has a chunk that is known to
-// be lost. A failure is only a warning.
-void MendOthers(ChunkChecker& checker, const std::vector<Digest>& donors);
+// `donors` are layers that the caller has just published. Every layer that has one of their chunks
+// in a damaged pack is pointed at the donor's copy. Other layers are read only if a donor has a
+// chunk that is known to be lost. A failure is only a warning.
+void RepairOtherLayers(ChunkChecker& checker, const std::vector<Digest>& donors);
 
 }  // namespace dsec

@@ -10,35 +10,38 @@
 namespace dsec {
 namespace {
 
-// Large enough to keep the count of objects low. Small enough that the open pack and those on
-// their way out fit in memory, and that the last upload, which nothing overlaps, is short.
+// Packs are large enough to keep the number of objects low. They are small enough that the open
+// pack and those being uploaded fit in memory, and that the last upload, which overlaps no other
+// work, is short.
 constexpr size_t kPackSize = 24 * kMiB;
-// A link is idle until the first pack is full, so a remote store's packs start small and grow.
+// The network is idle until the first pack is full, so packs for a remote store start small and
+// grow.
 constexpr size_t kFirstRemotePackSize = 3 * kMiB;
 constexpr size_t kLocalUploadsAtOnce = 2;
-// A far link stands idle while the server finishes an upload, unless others are under way.
+// A high-latency link is idle while the server finishes an upload, unless other uploads are
+// running.
 constexpr size_t kRemoteUploadsAtOnce = 4;
 
 }  // namespace
 
 PackWriter::PackWriter(IndexLog& log, Keeping keeping, ChunkExchange* exchange)
     : log_(log), keeping_(keeping), exchange_(exchange) {
-  if (exchange_ != nullptr) seat_ = exchange_->Join();
+  if (exchange_ != nullptr) exchange_handle_ = exchange_->Join();
 }
 
 PackWriter::~PackWriter() {
-  if (exchange_ != nullptr) BestEffort([this] { SettleLoans(); });
-  uploads_.clear();  // Waits for each.
-  // After one failure the rest is left to garbage collection, since each may take long.
+  if (exchange_ != nullptr) BestEffort([this] { LeaveExchange(); });
+  uploads_.clear();  // Waits for each upload.
+  // Stop at the first failure, since each may take long. Garbage collection deletes the rest.
   BestEffort([this] {
     for (const auto& [pack, shared] : unkept_) log_.store().Delete(keys::Pack(pack.id));
   });
 }
 
-void PackWriter::SettleLoans() {
-  const Cleanup leave([this] { exchange_->Leave(seat_); });
+void PackWriter::LeaveExchange() {
+  const Cleanup leave([this] { exchange_->Leave(exchange_handle_); });
   if (!open_pack_ && unkept_.empty()) return;
-  exchange_->Withdraw(seat_);
+  exchange_->Withdraw(exchange_handle_);
   if (open_pack_ && open_shared_->lent) {
     uploads_.clear();
     StartUpload();
@@ -63,7 +66,7 @@ ChunkLocation PackWriter::Add(const Digest& digest, uint32_t size, std::string_v
   const ChunkPlace place{open_id_, static_cast<uint32_t>(open_pack_->size()),
                          static_cast<uint32_t>(stored.size())};
   if (const auto lent = exchange_ != nullptr
-                            ? exchange_->Offer(seat_, digest, {place, open_shared_})
+                            ? exchange_->Offer(exchange_handle_, digest, {place, open_shared_})
                             : std::nullopt) {
     borrowed_.insert(lent->pack);
     return entry->second = {IndexOf(lent->place.pack), lent->place.offset, lent->place.stored_size};
@@ -85,7 +88,8 @@ void PackWriter::Flush() {
   if (open_pack_ && open_pack_->index().entries.empty()) open_pack_.reset();
   if (open_pack_) StartUpload();
   AwaitUploads(0);
-  // Only now, so that two writers never wait for each other.
+  // Wait for borrowed packs only after writing our own, so that two writers never wait for each
+  // other.
   for (const SharedPack& pack : borrowed_) pack->durable.get();
 }
 
@@ -114,7 +118,8 @@ void PackWriter::StartUpload() {
       store.Put(keys::Pack(indexed.id), std::string(std::move(pack)));
       shared->written.set_value();
     } catch (const Error& error) {
-      // Callers take "not found" for a loss in what they read.
+      // Do not report kNotFound or kDamaged, which callers would take to be about the data that
+      // they are reading.
       shared->written.set_exception(std::make_exception_ptr(
           Error(error.IsLoss() ? ErrorKind::kFailed : error.kind(),
                 error.Within("store " + store.Name()).what(), error.error_number())));
@@ -128,7 +133,8 @@ void PackWriter::StartUpload() {
 }
 
 void PackWriter::AwaitUploads(size_t leave) {
-  // One that has failed stays in front, so that nothing can ever lead to its pack.
+  // A failed upload stays at the front of the queue, so every later call throws too, and no layer
+  // can come to refer to its pack.
   for (; uploads_.size() > leave; uploads_.pop_front()) uploads_.front().get();
 }
 

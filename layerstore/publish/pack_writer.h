@@ -1,3 +1,4 @@
+// Collects chunks into new packs and uploads the packs to a store.
 #pragma once
 
 #include <deque>
@@ -14,17 +15,19 @@
 
 namespace dsec {
 
-// Puts chunks in new packs, in the order given. Destroying it deletes those that it has not kept.
+// Chunks are packed in the order given. The destructor deletes the packs that have not been kept.
 class PackWriter {
  public:
   enum class Keeping {
+    // Packs are kept, and added to the index, when Keep() is called.
     kOnRequest,
-    // A writer that is killed then finds its finished packs again, through the index.
+    // Each pack is kept as soon as it is written. If the writer is killed, the next attempt finds
+    // the finished packs through the index.
     kAsWritten,
   };
 
-  // With an `exchange`, it shares chunks with the other writers there. A pack that one of those has
-  // come to need is written and kept whatever becomes of this writer.
+  // With an `exchange`, chunks are shared with the other writers on it. A pack that another writer
+  // has come to need is written and kept even if this writer fails.
   explicit PackWriter(IndexLog& log, Keeping keeping = Keeping::kOnRequest,
                       ChunkExchange* exchange = nullptr);
   PackWriter(const PackWriter&) = delete;
@@ -34,31 +37,32 @@ class PackWriter {
   // Adds a chunk, unless it has been added before.
   ChunkLocation Add(const Digest& digest, uint32_t size, std::string_view stored);
   std::optional<ChunkPlace> Find(const Digest& digest) const;
-  // Frees the memory that those two need to know a chunk again.
+  // Frees the memory in which Add() and Find() remember chunks.
   void ForgetChunks() { added_ = {}; }
 
-  // Returns when all that was added is durable. Once it has thrown, it always does.
+  // Returns when every added chunk is durable. After it has thrown once, it always throws.
   void Flush();
-  // Offers the packs to other writers, who may depend on them from now on. Flush() first.
+  // Adds the packs to the index, after which other writers may depend on them. Call Flush() first.
   void Keep();
 
-  // What a location's `pack` indexes.
+  // The list that ChunkLocation::pack is an index into.
   const std::vector<PackId>& packs() const { return packs_; }
-  // The index of a pack that is already in the store.
+  // Returns the index in packs() of a pack that is already in the store, and adds the pack if
+  // needed.
   uint32_t IndexOf(const PackId& pack);
   uint64_t written_bytes() const { return written_bytes_; }
 
  private:
   using SharedPack = std::shared_ptr<ChunkExchange::Pack>;
 
-  void SettleLoans();
+  void LeaveExchange();
   void StartUpload();
   void AwaitUploads(size_t leave);
 
   IndexLog& log_;
   const Keeping keeping_;
   ChunkExchange* const exchange_;
-  ChunkExchange::Seat seat_;
+  ChunkExchange::MemberHandle exchange_handle_;
   std::set<SharedPack> borrowed_;
   std::vector<PackId> packs_;
   std::map<PackId, uint32_t> pack_indexes_;

@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-// For each read, the layer's chunks that stand for it: by path, or else by content.
+// Returns the layer's chunks that correspond to each read, matched by path or by digest.
 std::vector<std::vector<size_t>> ChunksOfReads(const Trace& trace, const StoredLayer& layer) {
   const std::vector<Chunk>& chunks = layer.chunks();
   const MappedTrace mapped = MapTrace(trace, std::vector(trace.reads.size(), true), layer.image());
@@ -66,7 +66,8 @@ FittedTrace::FittedTrace(const Trace& trace, const StoredLayer& layer) : layer_(
     trace_.reads[i].chunk.stored_size = layer.locations().chunks[chunks_[i]].stored_size;
     content(trace_.reads[i].chunk);
   }
-  // A late delete may hit a pack whose id comes back, but losing this one costs only time.
+  // This id is derived from the content, so it can recur and a delayed delete may remove the pack.
+  // That is acceptable, because losing a profile's pack costs only time.
   trace_.pack = Load<PackId>(&Sha256(content.Take()).bytes().front());
 }
 

@@ -1,5 +1,6 @@
-// A trace holds paths and bytes of the layer that it was recorded on. So wherever it goes without
-// that layer, it is first rewritten for the layer that it will serve.
+// Moves profiles from one layer to another. A trace holds paths and bytes of the layer that it was
+// recorded on. Before it is stored anywhere without that layer, it is therefore rewritten for the
+// layer that will use it.
 #pragma once
 
 #include <optional>
@@ -11,21 +12,23 @@
 
 namespace dsec {
 
-// What a job that left one trace would read of a layer, in that layer's own paths and chunks.
+// A trace rewritten for another layer: what the same job would read, in that layer's paths and
+// chunks.
 class FittedTrace {
  public:
-  // `layer` must outlive it.
+  // `layer` must outlive this object.
   FittedTrace(const Trace& trace, const StoredLayer& layer);
 
-  // The most that its pack takes. Changed files may be larger than they were.
+  // An upper bound on the size of the fitted trace's pack. It allows for changed files having
+  // grown.
   static uint64_t MostBytes(const Trace& original);
 
-  // It has no reads if the two have nothing in common.
+  // The trace has no reads if the original trace and the layer have nothing in common.
   const Trace& trace() const { return trace_; }
   uint64_t bytes() const { return bytes_; }
 
-  // Gives it a pack in `store`. Returns how much that wrote, since layers with the same chunks
-  // share one.
+  // Writes the trace's pack to `store`, and returns the bytes written. That is 0 if a layer with
+  // the same chunks has already written the pack.
   uint64_t WritePack(ObjectStore& store, const Condemned& condemned);
 
  private:
@@ -35,11 +38,11 @@ class FittedTrace {
   uint64_t bytes_ = 0;
 };
 
-// Fits to `layer` each trace of which `must_fit` says so, and drops those that then have no use.
+// Fits to `layer` each trace for which `must_fit` is true, and drops traces that end up empty.
 Profile FitProfile(ObjectStore& store, const LayerRef& layer, Profile profile,
                    const std::function<bool(const Trace&)>& must_fit);
 
-// AddToProfile() for traces that may be those of other layers.
+// Like AddToProfile(), but first fits the traces that were recorded on other layers.
 void LendProfile(ObjectStore& store, const LayerRef& layer, Profile profile);
 
 }  // namespace dsec

@@ -15,7 +15,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kLayersSecuredAtOnce = 4;
-// Each round that moves chunks is followed by one that finds nothing to move.
+// A round that moves chunks must be followed by a round that finds nothing to move.
 constexpr int kRounds = 4;
 
 [[noreturn]] void FailCollected(const LayerRef& name) {
@@ -30,7 +30,7 @@ constexpr int kRounds = 4;
        key);
 }
 
-// Throws if one is missing or cut short.
+// Throws if any of the layer's objects or packs is missing or cut short.
 void RequireObjects(ObjectStore& store, const LayerRef& layer, const Locations& locations) {
   std::vector<std::pair<std::string, uint64_t>> least_sizes;
   least_sizes.reserve(locations.packs.size());
@@ -52,8 +52,9 @@ bool UsesCondemned(const Locations& locations, const Condemned& condemned) {
                              [&](const PackId& pack) { return condemned.Has(pack); });
 }
 
-// Returns false if the layer uses a condemned pack. The lists were read first: a collector deletes
-// its list only after what the list names, so whatever is both unlisted and present now is safe.
+// Returns false if the layer uses a condemned pack. The condemned lists must have been read before
+// this call. A collector deletes a list only after the objects in it, so an object that was not
+// listed then and still exists now is safe.
 bool IsSafe(ObjectStore& store, const Condemned& condemned, const LayerRef& layer) {
   const Digest& digest = *layer.digest();
   if (condemned.Has(digest)) FailCollected(layer);
@@ -80,13 +81,13 @@ void RefuseKnownDamage(ObjectStore& store, const Ref& ref) {
             .empty())
       continue;
     Fail(ErrorKind::kDamaged,
-         "{} has damaged chunks; build it again, or mend it with `verify --repair-from`",
+         "{} has damaged chunks; build it again, or repair it with `verify --repair-from`",
          layer.Label());
   }
 }
 
-// A condemned pack stays for a day, so a writer that comes to need one can still copy from it.
-void LeaveCondemnedPacks(ObjectStore& store, const LayerRef& layer) {
+// A condemned pack is kept for a day, so a writer that needs it can still copy its chunks out.
+void MoveOutOfCondemnedPacks(ObjectStore& store, const LayerRef& layer) {
   try {
     Relocator(store).Move(StoredLayer(Alone(store), layer),
                           [](size_t, const PackId&) { return false; });
@@ -143,7 +144,7 @@ void WriteLayer(ObjectStore& store, const NewLayer& layer,
   try {
     CommitLayer(store, layer.manifest, layer.locations);
   } catch (...) {
-    // A write that failed may still have arrived.
+    // The write may have reached the store even though it failed, and then the packs are needed.
     bool absent = false;
     BestEffort([&] { absent = !store.Size(keys::Locations(layer.digest)); });
     if (!absent) keep_packs();
@@ -165,7 +166,7 @@ void SecureTarget(ObjectStore& store, const Ref& ref) {
     std::atomic<bool> moved = false;
     ParallelFor(layers.size(), kLayersSecuredAtOnce, [&](size_t i) {
       if (IsSafe(store, condemned, layers[i])) return;
-      LeaveCondemnedPacks(store, layers[i]);
+      MoveOutOfCondemnedPacks(store, layers[i]);
       moved = true;
     });
     if (moved) continue;

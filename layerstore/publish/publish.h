@@ -1,5 +1,5 @@
-// Making layers and environments visible. The ref is written last, so a writer that is killed
-// leaves only garbage.
+// Publishes layers and environments under their names. The ref is written last, so a writer that is
+// killed leaves only garbage behind.
 #pragma once
 
 #include <functional>
@@ -20,30 +20,31 @@ class StoredLayer;
 struct NewLayer {
   Manifest manifest;
   Digest digest;
-  std::string metadata;    // Plain.
+  std::string metadata;    // Uncompressed.
   std::string chunk_list;  // As stored.
   Locations locations;
 
   std::vector<Chunk> Chunks() const;
 };
 
-// Whether the store has all of a layer's objects and packs, none is condemned, and the chunks that
-// `scrutiny` picks are right.
+// Whether the store has all of a layer's objects and packs, none of them is condemned, and the
+// chunks that `scrutiny` selects match their digests.
 bool HasWholeLayer(ChunkChecker& checker, const Digest& layer, const Condemned& condemned,
                    Scrutiny scrutiny = Scrutiny::kUnguarded);
 
-// Writes the layer's objects. From the call of `keep_packs` on, anyone may depend on its packs.
+// Writes the layer's objects. `keep_packs` is called once others may depend on the layer's packs.
 void WriteLayer(ObjectStore& store, const NewLayer& layer, const std::function<void()>& keep_packs);
-// Its two steps, for a writer that copies a layer.
+// The two steps of WriteLayer(), for a writer that copies a layer: first the content, then the
+// commit.
 void WriteLayerContent(ObjectStore& store, const Digest& layer, std::string_view metadata,
                        std::string_view chunk_list);
 void CopyLayerContent(const StoredLayer& source, ObjectStore& store);
 void CommitLayer(ObjectStore& store, const Manifest& manifest, const Locations& locations);
 
-// Makes sure that all which `ref` leads to is in the store, and that no collector will remove it if
-// a ref or a pin follows at once. An environment's own object is written here.
+// Makes sure that everything `ref` refers to is in the store, and that no collector will remove it
+// as long as a ref or a pin is written right away. For an environment, this also writes its object.
 void SecureTarget(ObjectStore& store, const Ref& ref);
-// That, and then WriteRef(). It refuses a layer that needs a chunk which is known to be lost.
+// Calls SecureTarget() and then WriteRef(). Refuses a layer that needs a chunk known to be lost.
 void Publish(ObjectStore& store, const Ref& ref, bool force, const std::string& project = "");
 
 // Points `tag` at a layer in the store.

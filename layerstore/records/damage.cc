@@ -15,7 +15,8 @@ struct DamageRecord {
   static void Fields(auto& self, auto& visit) { visit(self.lost); }
 };
 
-// The key alone bans the pack, so a record that cannot be read counts as an empty one.
+// The existence of the key marks the pack as damaged, so an unreadable record counts as an empty
+// one.
 std::set<Digest> ReadLost(ObjectStore& store, const PackId& pack) {
   DamageRecord record;
   BestEffort([&] {
@@ -25,7 +26,8 @@ std::set<Digest> ReadLost(ObjectStore& store, const PackId& pack) {
 }
 
 void ChangeRecords(ObjectStore& store, const PackDamage& changes, bool are_lost) noexcept {
-  // Another process may still overwrite a change. Its chunks are then found again, or mended again.
+  // This lock covers only our own process, so another may overwrite a change. The chunks are then
+  // found or repaired again later.
   static std::mutex mutex;
   BestEffort([&] {
     if (changes.empty() || !store.IsWritable() || !store.Size(keys::kMarker)) return;

@@ -1,5 +1,5 @@
-// A store's records of packs in which someone has found damage. No writer shares from such a pack,
-// and whoever has the lost chunks mends the layers that need them.
+// The store's records of damaged packs. Writers do not reuse chunks from such a pack, and a writer
+// that has the lost chunks repairs the layers that need them.
 #pragma once
 
 #include <map>
@@ -15,10 +15,10 @@ using PackDamage = std::map<PackId, std::set<Digest>>;
 
 PackDamage ReadDamage(ObjectStore& store);
 
-// Adds to the records, where the store can be written. A wrong record costs only space.
+// Adds to the records, if the store is writable. A wrong record costs only space.
 void RecordDamage(ObjectStore& store, const PackDamage& found) noexcept;
 
-// Says that no layer needs these copies any more. Their packs stay on record.
+// Records that no layer needs these lost copies any more. Their packs stay marked as damaged.
 void RecordMended(ObjectStore& store, const PackDamage& mended) noexcept;
 
 }  // namespace dsec

@@ -1,5 +1,5 @@
-// What every writer owes a garbage collector, which may be running beside it with no lock between
-// them. docs/format.md has the rules.
+// The records and time limits that let writers and garbage collectors run at the same time without
+// a lock. docs/format.md has the rules.
 #pragma once
 
 #include <set>
@@ -12,24 +12,26 @@
 
 namespace dsec {
 
-// A collector may take any unreferenced pack older than this for garbage.
+// A collector may treat any unreferenced pack that is older than this as garbage.
 constexpr std::chrono::hours kLongestBuild(24);
 
-// A writer's ref follows its last look at the condemned lists within this long. So a collector need
-// list a manifest only briefly, and does not keep builders of that same layer out for a day.
+// A writer must write its ref within this time of last reading the condemned lists. A collector
+// therefore needs to condemn a manifest only briefly, and does not block builds of the same layer
+// for a day.
 constexpr std::chrono::minutes kLongestCommit(10);
 
-// A list's manifests count for this long, so that a collector that is killed blocks nobody for
-// ever.
+// The manifests in a condemned list expire after this time, so that a collector that is killed does
+// not block writers forever.
 constexpr std::chrono::hours kManifestHold(4);
 
-// Says that a name stopped pointing at something, which mounts may still be reading.
+// Records that a name stopped pointing at some content, which mounts may still be reading.
 struct Tombstone {
   static constexpr ObjectType kType{"ts", "tombstone"};
 
   int64_t time = 0;
   LayerRef name;  // Pinned to the old target.
-  // The new target too: of two writers that move a name at once, one never sees the other's.
+  // The new target is recorded too. When two writers move a name at once, one target is overwritten
+  // without the other writer ever seeing it.
   std::optional<Digest> successor;
 
   static void Fields(auto& self, auto& visit) { visit(self.time, self.name, self.successor); }
@@ -40,20 +42,20 @@ void WriteTombstone(ObjectStore& store, const LayerRef& name, std::optional<Dige
 // How long a lease holds after its node last renewed it.
 constexpr std::chrono::hours kLeaseLifetime = std::chrono::days(7);
 
-// What one node's mounts and sandboxes use. It lies among the tombstones as their second version,
-// so that a collector which knows no leases refuses the store.
+// Records what one node's mounts and sandboxes use. A lease is stored as version 2 of a tombstone,
+// so that a collector which does not know about leases refuses the store.
 struct StoreLease {
   static constexpr ObjectType kType{"ts", "lease", 2};
 
   struct Use {
-    LayerRef name;     // Of a layer or an environment, and pinned.
-    std::string user;  // One of them, such as "the mount at /mnt/app".
+    LayerRef name;     // A layer or an environment, with its digest.
+    std::string user;  // One of its users, such as "the mount at /mnt/app".
     bool operator==(const Use&) const = default;
     static void Fields(auto& self, auto& visit) { visit(self.name, self.user); }
   };
 
   int64_t time = 0;
-  std::string node;  // For people.
+  std::string node;  // The node's name, for reports.
   std::vector<Use> uses;
 
   static void Fields(auto& self, auto& visit) { visit(self.time, self.node, self.uses); }
@@ -78,10 +80,10 @@ struct PackVerdict {
   static void Fields(auto& self, auto& visit) { visit(self.packs); }
 };
 
-// Nothing if its collector has just finished.
+// Returns nothing if a collector has just deleted the list.
 std::optional<CondemnedList> ReadCondemnedList(ObjectStore& store, const std::string& key);
 
-// All of a store's condemned lists, as they were when it was made.
+// The contents of all of a store's condemned lists at the time of construction.
 class Condemned {
  public:
   // Throws if any list cannot be read, since a writer then cannot know what is safe.
@@ -89,11 +91,11 @@ class Condemned {
 
   bool Has(const PackId& pack) const { return packs_.contains(pack); }
   bool Has(const Digest& manifest) const { return manifests_.contains(manifest); }
-  // Throws kUnavailable if it was read longer ago than that.
+  // Throws kUnavailable if the lists were read more than `limit` ago.
   void CheckWithin(std::chrono::minutes limit) const;
 
  private:
-  // By the wall clock, which goes on while a machine sleeps.
+  // This uses the wall clock, which keeps running while the machine is suspended.
   int64_t read_at_ = UnixSeconds();
   std::set<PackId> packs_;
   std::set<Digest> manifests_;

@@ -8,10 +8,10 @@ namespace {
 
 using Order = std::vector<size_t>;
 
-// Each round of peeling drops this part of what is left.
-constexpr size_t kPeelingDivisor = 32;
+// Each round of OrderByDroppingWorst() drops one in this many of the remaining candidates.
+constexpr size_t kDropDivisor = 32;
 constexpr size_t kMaxSearchedCandidates = 64;
-// A second or so.
+// This much work takes about a second.
 constexpr uint64_t kMaxSearchWork = 200'000'000;
 
 // A set of candidates, and its size.
@@ -47,8 +47,9 @@ class Selection {
     }
   }
 
-  // Uses for each byte, with shared bytes split evenly among the chosen candidates that need them.
-  std::vector<double> Yields() const {
+  // Returns each candidate's uses per byte. Shared bytes are split evenly among the chosen
+  // candidates that need them.
+  std::vector<double> UsesPerByte() const {
     std::vector<double> layer_costs(problem_.layer_count);
     for (const auto& [bytes, layers] : problem_.shares) {
       uint64_t users = 0;
@@ -78,20 +79,20 @@ class Selection {
   uint64_t work_ = 0;
 };
 
-Order ByFalling(Order order, const std::vector<double>& keys) {
+Order SortDescending(Order order, const std::vector<double>& keys) {
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return keys[i]; });
   return order;
 }
 
-// Starts from everything and drops the worst, again and again. Unlike adding the best, this sees
-// that a large base is cheap while many candidates share it.
-Order Peel(const BudgetProblem& problem, Order left, uint64_t budget) {
+// Starts with every candidate and repeatedly drops the worst. Unlike greedily adding the best, this
+// notices that a large base layer is cheap while many candidates share it.
+Order OrderByDroppingWorst(const BudgetProblem& problem, Order left, uint64_t budget) {
   Selection selection(problem);
   for (const size_t candidate : left) selection.Set(candidate, true);
   Order dropped;
   while (selection.choice().bytes > budget) {
-    left = ByFalling(std::move(left), selection.Yields());
-    for (size_t count = left.size() / kPeelingDivisor + 1;
+    left = SortDescending(std::move(left), selection.UsesPerByte());
+    for (size_t count = left.size() / kDropDivisor + 1;
          count > 0 && selection.choice().bytes > budget; --count) {
       selection.Set(dropped.emplace_back(left.back()), false);
       left.pop_back();
@@ -131,17 +132,18 @@ bool Search(const BudgetProblem& problem, std::span<const size_t> rest, uint64_t
 }  // namespace
 
 BudgetChoice ChooseWithinBudget(const BudgetProblem& problem, uint64_t budget) {
-  // What does not fit alone would only mislead the rest.
+  // Leave out candidates that exceed the budget on their own, since they would distort the others'
+  // costs.
   Order fitting;
   std::vector<double> uses;
-  std::vector<double> lone_yields;
+  std::vector<double> uses_per_byte_alone;
   uint64_t all_uses = 0;
   Selection selection(problem);
   for (size_t i = 0; i < problem.candidates.size(); ++i) {
     selection.Set(i, true);
     const BudgetChoice& alone = selection.choice();
     uses.push_back(static_cast<double>(alone.uses));
-    lone_yields.push_back(uses.back() / static_cast<double>(alone.bytes + 1));
+    uses_per_byte_alone.push_back(uses.back() / static_cast<double>(alone.bytes + 1));
     if (alone.bytes <= budget && alone.uses > 0) {
       fitting.push_back(i);
       all_uses += alone.uses;
@@ -149,9 +151,9 @@ BudgetChoice ChooseWithinBudget(const BudgetProblem& problem, uint64_t budget) {
     selection.Set(i, false);
   }
   BudgetChoice best = selection.choice();
-  const Order by_uses = ByFalling(fitting, uses);
-  for (const Order& order :
-       {Peel(problem, fitting, budget), ByFalling(fitting, lone_yields), by_uses}) {
+  const Order by_uses = SortDescending(fitting, uses);
+  for (const Order& order : {OrderByDroppingWorst(problem, fitting, budget),
+                             SortDescending(fitting, uses_per_byte_alone), by_uses}) {
     const BudgetChoice choice = Fill(problem, order, budget);
     if (choice.uses > best.uses) best = choice;
   }

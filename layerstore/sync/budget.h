@@ -1,4 +1,4 @@
-// Choosing the environments that cover the most uses within a size, when they share data.
+// Chooses the environments that cover the most uses within a size budget, allowing for shared data.
 #pragma once
 
 #include <cstddef>
@@ -27,8 +27,8 @@ struct BudgetChoice {
   std::vector<bool> chosen;  // For each candidate.
   uint64_t uses = 0;
   uint64_t bytes = 0;
-  // Whether the search showed that no choice is better. The problem is NP-hard, so it does that
-  // only for a few dozen candidates.
+  // Whether the search proved that no choice is better. The problem is NP-hard, so a proof is
+  // attempted only for a few dozen candidates.
   bool is_best = false;
 };
 

@@ -1,3 +1,4 @@
+// Copies a batch of layers, and their profiles, from the store FROM to the store TO.
 #pragma once
 
 #include <functional>
@@ -10,12 +11,12 @@
 
 namespace dsec {
 
-// Copies layers and their profiles, each chunk once and only if TO lacks it. It holds all their
-// chunk lists in memory. Use it once.
+// Each chunk is copied once, and only if TO lacks it. The chunk lists of all the layers are held in
+// memory. Use each object for one Copy().
 class LayerCopier {
  public:
-  // It writes nothing until `writable` is ready. `add` hears of work as it is done, on any thread.
-  // It may throw, which ends the copy.
+  // Nothing is written until `writable` is ready. `add` is called with progress, on any thread, and
+  // may throw to stop the copy.
   LayerCopier(ObjectStore& from, ObjectStore& to, std::shared_future<void> writable,
               const Path& index_copies, bool dry_run,
               std::function<void(const SyncTotals& more)> add)
@@ -23,17 +24,17 @@ class LayerCopier {
         to_(to),
         writable_(std::move(writable)),
         checker_(to),
-        known_(checker_, index_copies),
+        deduplicator_(checker_, index_copies),
         dry_run_(dry_run),
-        add_(std::move(add)) {}
+        report_progress_(std::move(add)) {}
 
-  // Damage in FROM fails that layer alone. Anything else throws.
+  // Damage in FROM sets the `failure` of the affected layer only. Any other error throws.
   void Copy(const std::vector<LayerToCopy*>& layers);
 
  private:
   struct Job {
     LayerToCopy* layer = nullptr;
-    bool is_there = false;
+    bool is_in_target = false;
     std::vector<Chunk> chunks;
     Locations source;
     std::vector<size_t> to_copy;
@@ -49,9 +50,9 @@ class LayerCopier {
   ObjectStore& to_;
   const std::shared_future<void> writable_;
   ChunkChecker checker_;
-  Deduplicator known_;
+  Deduplicator deduplicator_;
   const bool dry_run_;
-  const std::function<void(const SyncTotals&)> add_;
+  const std::function<void(const SyncTotals&)> report_progress_;
 };
 
 }  // namespace dsec

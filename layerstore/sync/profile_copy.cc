@@ -13,7 +13,7 @@
 namespace dsec {
 namespace {
 
-// Each holds a pack in memory.
+// Each profile that is being copied holds a pack in memory.
 constexpr size_t kProfilesAtOnce = 3;
 
 struct ProfileCopier {
@@ -24,7 +24,7 @@ struct ProfileCopier {
   const std::function<void(const SyncTotals&)>& add;
   std::set<Digest> chosen;
 
-  std::mutex mutex;  // Guards the one below. Profiles share packs.
+  std::mutex mutex;  // Guards `packs`, which profiles share.
   std::map<PackId, std::shared_future<bool>> packs;
 
   void Copy(const std::string& key, const LayerRef& layer) {
@@ -42,7 +42,7 @@ struct ProfileCopier {
     to.Put(key, profile.Encode());
   }
 
-  // Returns whether anything is left of it.
+  // Rewrites `trace` for `layer`. Returns whether the result is worth copying.
   bool Fit(Trace& trace, const LayerRef& layer, const Profile& present) {
     const auto is_its = [&](const Trace& other) {
       return other.command == trace.command && other.layer == *layer.digest();
@@ -55,12 +55,13 @@ struct ProfileCopier {
       trace = fitted.trace();
       return !trace.reads.empty();
     } catch (const Error& error) {
-      if (!error.IsLoss()) throw;  // The copy of the layer reports that.
+      if (!error.IsLoss()) throw;  // Copying the layer will report the loss.
       return false;
     }
   }
 
-  // The copy keeps the pack's id, by which the next sync knows it. Returns whether TO has it.
+  // The copy keeps the pack's id, so that the next sync recognises it. Returns whether TO has the
+  // pack.
   bool CopyPack(const Trace& trace) {
     const auto copy = [this, trace] {
       const std::string key = keys::ProfilePack(trace.pack);

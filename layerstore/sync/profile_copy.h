@@ -1,3 +1,4 @@
+// Copies profiles from one store to another, as part of a sync.
 #pragma once
 
 #include <functional>
@@ -8,9 +9,9 @@
 
 namespace dsec {
 
-// Copies the profiles of `layers`. A trace of any other layer is fitted to one of these first, so
-// that nothing of that layer travels. TO keeps its own traces of other commands, as far as there is
-// room.
+// Copies the profiles of `layers`. A trace that was recorded on any other layer is first rewritten
+// for one of `layers`, so that no data of the other layer is copied. TO keeps its own traces of
+// other commands, as far as the profile has room.
 void CopyProfiles(ObjectStore& from, ObjectStore& to, const std::vector<LayerToCopy*>& layers,
                   const Condemned& condemned, bool dry_run,
                   const std::function<void(const SyncTotals&)>& add);

@@ -18,12 +18,13 @@
 namespace dsec {
 namespace {
 
-// What a copy needs beside what can be read off FROM: for each chunk, its entries in a pack's
-// index, the locations and the store's index; for each layer and ref, a few small objects.
+// Estimates of the space that a copy needs beyond what can be measured in FROM. Each chunk has
+// entries in a pack's index, the locations and the store's index. Each layer and ref has a few
+// small objects.
 constexpr uint64_t kBytesPerChunk = 56;
 constexpr uint64_t kBytesPerObject = kKiB;
 
-// Of use only as a whole.
+// An environment that was requested. It is chosen as a whole or not at all.
 struct Candidate {
   std::vector<LayerRef> names;
   uint64_t uses = 0;
@@ -90,16 +91,18 @@ void LookUpAll(ObjectStore& from, std::vector<Candidate>& candidates,
   }
 }
 
-// Chunks that layers share in FROM they will share in the copy, so sizes are read off FROM's packs.
-class Sizer {
+// Estimates sizes from FROM's packs, since chunks that layers share there will be shared in the
+// copy too.
+class SizeEstimator {
  public:
-  explicit Sizer(ObjectStore& from) : from_(from) {}
+  explicit SizeEstimator(ObjectStore& from) : from_(from) {}
 
   void Add(const Candidate& candidate) {
     std::set<uint32_t> layers;
     for (const Ref& ref : candidate.refs) {
       for (const LayerRef& layer : LayersWithBases(from_, ref)) layers.insert(NumberOf(layer));
-      // The ref's own objects count as one more layer, which has nothing to read.
+      // The ref's own objects are modelled as one more layer, for which there is nothing to
+      // measure.
       const auto [own, is_new] = own_numbers_.try_emplace(ref.name.ToString(), layers_.size());
       if (is_new) {
         layers_.emplace_back();
@@ -117,7 +120,7 @@ class Sizer {
       try {
         if (layers_[i].digest()) Measure(static_cast<uint32_t>(i));
       } catch (const Error& error) {
-        // The copy reports it.
+        // A missing or damaged layer is reported later, when it is copied.
         if (!error.IsLoss()) throw error.Within(layers_[i].Label());
       }
     });
@@ -188,9 +191,9 @@ SyncSelection SelectForSync(ObjectStore& from, const std::vector<SyncRequest>& r
   LookUpAll(from, candidates, selection.failures);
   BudgetChoice choice{.chosen = std::vector<bool>(candidates.size(), true), .is_best = true};
   if (budget) {
-    Sizer sizer(from);
-    for (const Candidate& candidate : candidates) sizer.Add(candidate);
-    choice = ChooseWithinBudget(std::move(sizer).Finish(), *budget);
+    SizeEstimator estimator(from);
+    for (const Candidate& candidate : candidates) estimator.Add(candidate);
+    choice = ChooseWithinBudget(std::move(estimator).Finish(), *budget);
   }
   selection.bytes = choice.bytes;
   selection.is_best = choice.is_best;

@@ -1,4 +1,4 @@
-// From what a user asked to sync to the refs that will be copied.
+// Turns the names, patterns and budget that a user gave into the list of refs to copy.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,8 @@ struct SyncRequest {
   uint64_t uses = 1;
 };
 
-// Lines of `ENV [USES]`, as people and spreadsheets write them. `name` is for errors.
+// Parses lines of `ENV [USES]`, typed by hand or exported from a spreadsheet. `name` is the file's
+// name for errors.
 std::vector<SyncRequest> ParseSyncList(std::string_view file, const std::string& name);
 
 struct SyncFailure {
@@ -27,17 +28,17 @@ struct SyncSelection {
   std::vector<Ref> refs;  // Distinct.
   std::vector<SyncFailure> failures;
 
-  // Environments, and their uses: all that were asked for, and those that `refs` cover.
+  // How many environments were asked for and how many `refs` cover, and the uses of each group.
   size_t asked = 0;
   size_t chosen = 0;
   uint64_t asked_uses = 0;
   uint64_t chosen_uses = 0;
-  // With a budget: what the chosen ones take at most, and whether no other choice is better.
+  // With a budget, these give an upper bound on the chosen size, and whether the choice is optimal.
   uint64_t bytes = 0;
   bool is_best = true;
 };
 
-// With no requests, it takes every name in the store.
+// If `requests` is empty, every name in the store is selected.
 SyncSelection SelectForSync(ObjectStore& from, const std::vector<SyncRequest>& requests,
                             std::optional<uint64_t> budget);
 

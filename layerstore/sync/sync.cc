@@ -13,7 +13,8 @@
 namespace dsec {
 namespace {
 
-// Work goes in waves, which bound the memory and how long a writer relies on what it has looked up.
+// The work is done in waves. That bounds memory use, and how long a writer relies on what it has
+// looked up.
 constexpr size_t kRefsPerWave = 512;
 constexpr uint64_t kChunksPerWave = 1'000'000;
 
@@ -41,9 +42,9 @@ class Syncer {
  private:
   struct Item {
     const Ref* ref = nullptr;
-    bool is_there = false;
+    bool is_in_target = false;
     std::vector<LayerRef> names;
-    std::vector<LayerToCopy*> layers;  // Of those.
+    std::vector<LayerToCopy*> layers;  // One for each of `names`.
   };
 
   static bool IsPin(const Ref& ref) { return ref.name.version().empty(); }
@@ -58,7 +59,7 @@ class Syncer {
     Update([&] { report_.failures.push_back({ref.name.Label(), reason}); });
   }
 
-  // Before any copying, so that a name that is taken costs nothing.
+  // This runs before any copying, so that nothing is copied for a name that is already taken in TO.
   Item Examine(const Ref& ref) {
     if (IsPin(ref)) return {&ref, HasPin(to_, ref.name), LayersWithBases(from_, ref)};
     const auto object = to_.GetIfExists(keys::Ref(ref.name), {.revalidate = true});
@@ -83,7 +84,7 @@ class Syncer {
         LayerToCopy& layer = layers_[*name.digest()];
         if (layer.names.empty()) unread.push_back(&layer);
         if (std::ranges::count(layer.names, name) == 0) layer.names.push_back(name);
-        layer.is_published = layer.is_published && item.is_there;
+        layer.is_published = layer.is_published && item.is_in_target;
         item.layers.push_back(&layer);
       }
     }
@@ -101,7 +102,7 @@ class Syncer {
     });
   }
 
-  // Does the first few of `items`, and returns how many.
+  // Syncs the first few of `items`, and returns how many.
   size_t RunWave(std::span<const Item> items) {
     std::vector<LayerToCopy*> layers;
     size_t count = 0;
@@ -116,7 +117,8 @@ class Syncer {
                 [this](const SyncTotals& more) { Update([&] { report_.totals += more; }); })
         .Copy(layers);
 
-    // The versions of one name go in order, so that the newest is the next one's predecessor.
+    // Publish the versions of one name in order, so that the newest becomes the predecessor of the
+    // next.
     std::map<std::string, std::vector<const Item*>> families;
     for (const Item& item : items.first(count)) families[item.ref->name.family()].push_back(&item);
     ParallelFor(families.size(), kObjectsAtOnce, [&](size_t i) {
@@ -131,14 +133,15 @@ class Syncer {
     for (const LayerToCopy* layer : item.layers) {
       if (!layer->failure.empty()) return Reject(ref, layer->failure);
     }
-    if (item.is_there) return Update([&] { ++report_.unchanged; });
+    if (item.is_in_target) return Update([&] { ++report_.unchanged; });
     try {
       if (!options_.dry_run)
         IsPin(ref) ? void(AddPin(to_, {ref})) : Publish(to_, ref, options_.force);
     } catch (const Error& error) {
       return Reject(ref, error.Within("store " + to_.Name()).what());
     }
-    // An environment's layers may have no refs, which would do this.
+    // Publishing a layer's ref records it as the newest, but an environment's layers may have no
+    // refs.
     for (const LayerRef& layer :
          ref.environment && !options_.dry_run ? ref.Layers() : std::vector<LayerRef>()) {
       if (layer.kind()) NoteNewest(to_, layer, *layer.digest());
@@ -161,7 +164,7 @@ class Syncer {
 
 SyncReport Sync(ObjectStore& from, ObjectStore& to, const std::vector<Ref>& refs,
                 const SyncOptions& options) {
-  // Making a store takes several round trips, during which the first wave only reads.
+  // Preparing a store takes several round trips. The first wave starts reading in the meantime.
   const std::shared_future<void> writable = std::async(std::launch::async, [&] {
     if (!options.dry_run) {
       PrepareStore(to);
@@ -174,7 +177,7 @@ SyncReport Sync(ObjectStore& from, ObjectStore& to, const std::vector<Ref>& refs
     writable.get();
     return report;
   } catch (const Error& error) {
-    writable.get();  // Its error is the better one.
+    writable.get();  // If preparing the store failed, report that error instead.
     throw error.Within(fmt::format("syncing {} to {}", from.Name(), to.Name()));
   }
 }

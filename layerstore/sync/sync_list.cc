@@ -18,13 +18,14 @@ bool LooksLikeName(std::string_view word) {
   return word.find_first_of("/:*?[") != std::string_view::npos;
 }
 
-// A comment starts a line or follows a blank. Elsewhere a '#' is a spreadsheet's error.
+// A '#' starts a comment only at the start of a line or after a blank. Elsewhere it is a
+// spreadsheet's error value, such as #N/A.
 std::string_view WithoutComment(std::string_view line) {
   return line.starts_with('#') ? ""
                                : Trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
 }
 
-// Programs write 10 as 10.0 or 1e+01 too. But 1.000 may be a thousand.
+// Accepts 10.0 and 1e+01, as programs write them. Refuses 1.000, which may mean a thousand.
 uint64_t ParseUses(const std::string& word) {
   double value = -1;
   const bool is_number = std::from_chars(word.data(), word.data() + word.size(), value).ptr ==
@@ -35,7 +36,7 @@ uint64_t ParseUses(const std::string& word) {
   return is_count ? static_cast<uint64_t>(value) : ParseCount(word, 0, kMaxUses);
 }
 
-// No name holds a separator, so quotes and columns need no more thought than this.
+// No name contains a separator or a quote, so all of them can simply be treated as blanks.
 std::vector<std::string> WordsOf(std::string_view line) {
   std::string text(line);
   for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;)
@@ -62,13 +63,15 @@ SyncRequest ParseLine(std::string_view line, const std::vector<std::string>& wor
       uses = ParseUses(word);
     }
   }
-  if (names.empty()) Fail(ErrorKind::kUsage, "it names no environment; write lines of ENV [USES]");
+  if (names.empty())
+    Fail(ErrorKind::kUsage, "the line names no environment; write lines of ENV [USES]");
   if (!uses && (line.ends_with(',') || line.ends_with(';')))
-    Fail(ErrorKind::kUsage, "its count is empty; write one, or remove the separator");
+    Fail(ErrorKind::kUsage, "the count is empty; write one, or remove the separator");
   return {Join(names, ","), uses.value_or(1)};
 }
 
-// Such as "environment,uses". A single word is more likely a name that lacks its kind.
+// Whether a line is a heading, such as "environment,uses". A single word is more likely a name
+// whose kind was forgotten.
 bool IsHeading(const std::vector<std::string>& words) {
   return words.size() > 1 && std::ranges::all_of(words, [](const std::string& word) {
            return !LooksLikeName(word) && word.find_first_of("0123456789") == std::string::npos;
@@ -78,7 +81,12 @@ bool IsHeading(const std::vector<std::string>& words) {
 }  // namespace
 
 std::vector<SyncRequest> ParseSyncList(std::string_view file, const std::string& name) {
-  const std::string text = DecodeTextFile(file);
+  std::string text;
+  try {
+    text = DecodeTextFile(file);
+  } catch (const Error& error) {
+    throw error.Within(name);
+  }
   std::vector<SyncRequest> requests;
   size_t number = 0;
   for (const std::string_view whole : Split(text, '\n')) {

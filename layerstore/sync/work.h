@@ -1,4 +1,4 @@
-// What the parts of a sync work on, and what they report.
+// The types that the steps of a sync share.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 namespace dsec {
 
 struct SyncTotals {
-  uint64_t layers = 0;  // That were copied.
+  uint64_t layers = 0;  // The number of layers copied.
   uint64_t chunks = 0;
   uint64_t chunk_bytes = 0;
   uint64_t profile_bytes = 0;
@@ -27,11 +27,11 @@ struct SyncTotals {
 };
 
 struct LayerToCopy {
-  std::vector<LayerRef> names;  // Pinned. Each may have a profile.
+  std::vector<LayerRef> names;  // Each includes the digest, and may have a profile.
   Manifest manifest;
-  // TO has every name that leads to it, so nothing new will rest on it.
+  // True if TO already has every name that refers to the layer, so no new name will depend on it.
   bool is_published = true;
-  std::string failure;  // Why FROM could not give it.
+  std::string failure;  // Why the layer could not be read from FROM.
 
   const Digest& digest() const { return *names.front().digest(); }
 };

@@ -18,8 +18,9 @@ namespace {
 
 constexpr const char* kFsck = "fsck.erofs";
 
-// Returns whether `read` found no loss, and otherwise says what was lost.
-bool Attempt(std::vector<std::string>& losses, const std::function<void()>& read) {
+// Runs `read` and returns true. If the data is missing or damaged, adds the error to `losses` and
+// returns false.
+bool TryRead(std::vector<std::string>& losses, const std::function<void()>& read) {
   try {
     read();
     return true;
@@ -31,7 +32,8 @@ bool Attempt(std::vector<std::string>& losses, const std::function<void()>& read
   }
 }
 
-// File data is stored plain and has its hashes, so an empty device serves.
+// fsck.erofs gets an empty data device. That is enough, because file data is uncompressed on the
+// device and is verified by its own digests.
 void RunFsck(std::string_view metadata, uint64_t device_size) {
   const TemporaryDirectory scratch;
   const Path image = scratch.path() / "metadata";
@@ -75,23 +77,23 @@ LayerHealth LayerChecker::Check(const LayerRef& layer) {
   LayerHealth health;
   std::vector<std::string>& problems = health.problems;
   Manifest manifest;
-  if (!Attempt(problems, [&] { manifest = ReadManifest(store_, digest, fresh); })) {
+  if (!TryRead(problems, [&] { manifest = ReadManifest(store_, digest, fresh); })) {
     health.has_bad_object = true;
     return health;
   }
   std::string metadata;
-  const bool has_metadata = Attempt(problems, [&] {
+  const bool has_metadata = TryRead(problems, [&] {
     CheckMetadata(manifest, StreamMetadata(store_, digest, fresh,
                                            [&](std::string_view piece) { metadata += piece; }));
   });
   std::vector<Chunk> chunks;
   const bool has_chunks =
-      Attempt(problems, [&] { chunks = ReadChunkList(store_, digest, manifest, fresh); });
+      TryRead(problems, [&] { chunks = ReadChunkList(store_, digest, manifest, fresh); });
   health.has_bad_object = !has_metadata || !has_chunks;
   if (has_metadata && with_fsck_)
-    Attempt(problems, [&] { RunFsck(metadata, manifest.device_size); });
+    TryRead(problems, [&] { RunFsck(metadata, manifest.device_size); });
   Locations locations;
-  const bool has_locations = Attempt(problems, [&] {
+  const bool has_locations = TryRead(problems, [&] {
     locations = ReadLocations(store_, digest);
     CheckLocations(manifest, locations);
   });
@@ -109,29 +111,29 @@ LayerHealth LayerChecker::Check(const LayerRef& layer) {
         key + (store_.Size(key) ? " has chunks that do not match their digests" : " is missing"));
   }
   if (has_metadata) {
-    Attempt(problems,
+    TryRead(problems,
             [&] { health.files = FilesWith(health.bad_chunks, chunks, ErofsReader(metadata)); });
   }
   return health;
 }
 
-bool LayerChecker::IsFirstLookAt(const PackId& pack) {
+bool LayerChecker::MarkFirstVisit(const PackId& pack) {
   const std::scoped_lock lock(mutex_);
-  return looked_at_.insert(pack).second;
+  return visited_.insert(pack).second;
 }
 
 void LayerChecker::CheckHints(const LayerRef& layer, const Locations& locations,
                               LayerHealth& health) {
   std::vector<std::string> ignored;
   for (const PackId& pack : locations.packs) {
-    if (health.bad_packs.contains(pack) || !IsFirstLookAt(pack)) continue;
-    if (Attempt(ignored, [&] { ReadPackIndex(store_, pack); })) continue;
+    if (health.bad_packs.contains(pack) || !MarkFirstVisit(pack)) continue;
+    if (TryRead(ignored, [&] { ReadPackIndex(store_, pack); })) continue;
     health.notes.push_back(keys::Pack(pack) +
                            " has a damaged index, so new layers cannot share its chunks");
   }
   for (const Trace& trace : ReadProfile(store_, layer).traces) {
     const std::string key = keys::ProfilePack(trace.pack);
-    if (!IsFirstLookAt(trace.pack) || IsPackOf(trace, store_.GetIfExists(key).value_or("")))
+    if (!MarkFirstVisit(trace.pack) || IsPackOf(trace, store_.GetIfExists(key).value_or("")))
       continue;
     health.notes.push_back(
         key + " is damaged or missing, which slows cold starts; record the profile again");

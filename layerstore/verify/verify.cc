@@ -63,8 +63,8 @@ class Verifier {
       if (options_.repair_from) TryRepair(damage, [&] { Repair(layers[i].name, health[i]); });
       if (damage.repaired) repaired.push_back(*layers[i].name.digest());
     }
-    if (!repaired.empty()) MendOthers(checker_.chunks(), repaired);
-    // Like any ref, a mended one follows its layers.
+    if (!repaired.empty()) RepairOtherLayers(checker_.chunks(), repaired);
+    // Write repaired refs last, because a ref may be written only after its layers.
     for (const Ref& ref : unwritten_) {
       Damage& damage = *std::ranges::find(report_.damage, ref.name.Label(), &Damage::name);
       damage.repaired = false;
@@ -77,7 +77,7 @@ class Verifier {
  private:
   struct Layer {
     LayerRef name;
-    std::vector<std::string> used_by;  // Its other names, and environments.
+    std::vector<std::string> used_by;  // The layer's other names, and the environments that use it.
   };
 
   std::vector<Layer> LayersOf(const std::vector<std::optional<Ref>>& refs) const {
@@ -102,7 +102,7 @@ class Verifier {
       options_.on_progress(layers_done_, report_.layers, report_.checked_bytes);
   }
 
-  // Returns what the name stands for, if that can be known.
+  // Returns the name's ref, if it can be read or repaired.
   std::optional<Ref> CheckName(const LayerRef& name) {
     std::optional<Ref> ref;
     try {
@@ -112,7 +112,8 @@ class Verifier {
     } catch (const Error& error) {
       if (!error.IsLoss()) throw error.Within(name.Label());
       if (!ref && !name.digest() && error.kind() == ErrorKind::kNotFound) {
-        // It was either removed since the listing, or mistyped.
+        // A listed name has been removed since the listing. A name from the user is a mistake, for
+        // which LookUp() throws.
         return options_.names.empty() ? std::nullopt : std::optional(LookUp({store_}, name));
       }
       Damage damage{.name = name.Label(), .problems = {error.what()}};

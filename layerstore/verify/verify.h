@@ -1,4 +1,4 @@
-// Checking all that names lead to, and mending it from another store.
+// Verifies the content of a store, and repairs it from another store.
 #pragma once
 
 #include <functional>
@@ -15,13 +15,13 @@ struct VerifyOptions {
   std::vector<LayerRef> names;  // If empty, every name and pin.
   std::shared_ptr<ObjectStore> repair_from;
   bool with_fsck = true;
-  // Called on any thread, one at a time.
+  // Called on any thread, but never concurrently.
   std::function<void(size_t layers_done, size_t layers, uint64_t bytes)> on_progress;
 };
 
 struct VerifyReport {
   struct Damage {
-    std::string name;  // Of a layer, or of what has a damaged ref.
+    std::string name;  // The name of a damaged layer or ref.
     std::vector<std::string> used_by;
     std::vector<std::string> problems;
     std::vector<std::string> files;
@@ -35,7 +35,8 @@ struct VerifyReport {
   std::vector<std::string> notes;
 };
 
-// Damage goes in the report. It throws if a store cannot be read, or a given name is not there.
+// Damage is returned in the report. Throws if a store cannot be read, or a given name does not
+// exist.
 VerifyReport Verify(const std::shared_ptr<ObjectStore>& store, const VerifyOptions& options);
 
 }  // namespace dsec

@@ -45,9 +45,9 @@ CLI::Option* AddMany(CLI::App& app, const std::string& names, std::vector<std::s
                         help);
 }
 
-const CLI::App* Chosen(const CLI::App& app) {
+const CLI::App* ChosenSubcommand(const CLI::App& app) {
   const std::vector<CLI::App*> below = app.get_subcommands();
-  return below.empty() ? &app : Chosen(*below.front());
+  return below.empty() ? &app : ChosenSubcommand(*below.front());
 }
 
 std::string HelpCommand(const CLI::App* app) {
@@ -84,7 +84,7 @@ int ParseAndRun(CLI::App& app, Command::Shared& shared, std::vector<std::string>
     fmt::print("{}", Describe(Summarise(app, shared), words[1], DSEC_VERSION));
     return 0;
   }
-  // CLI11 would look for subcommands and options among a command's own arguments.
+  // Split off the words after "--" first. CLI11 would look for subcommands and options among them.
   const auto dashes = std::ranges::find(words, "--");
   const CLI::App* first = &app;
   for (const CLI::App* subcommand : app.get_subcommands([](const CLI::App*) { return true; })) {
@@ -100,9 +100,9 @@ int ParseAndRun(CLI::App& app, Command::Shared& shared, std::vector<std::string>
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    Fail(ErrorKind::kUsage, "{}; see `{}`", error.what(), HelpCommand(Chosen(app)));
+    Fail(ErrorKind::kUsage, "{}; see `{}`", error.what(), HelpCommand(ChosenSubcommand(app)));
   }
-  const auto& action = shared.commands[Chosen(app)].action;
+  const auto& action = shared.commands[ChosenSubcommand(app)].action;
   if (!action) Fail(ErrorKind::kUsage, "name a subcommand; see `{}`", HelpCommand(&app));
   const int status = action();
   if (std::fflush(stdout) != 0) FailErrno("cannot write to standard output");
@@ -164,7 +164,7 @@ void Command::Keep(std::shared_ptr<void> state) { shared_->states.push_back(std:
 
 int RunProgram(const char* name, const char* help, int argc, char** argv,
                void (*define)(Command program)) noexcept {
-  // A caller may have left it ignored, and then no child could be waited for.
+  // Our parent may have left SIGCHLD ignored, which would make it impossible to wait for children.
   std::signal(SIGCHLD, SIG_DFL);
   int status = 1;
   BestEffort([&] {
@@ -177,7 +177,7 @@ int RunProgram(const char* name, const char* help, int argc, char** argv,
     } catch (const std::exception& error) {
       const auto* ours = dynamic_cast<const Error*>(&error);
       const bool usage = ours != nullptr && ours->kind() == ErrorKind::kUsage;
-      const Command::Shared::Behaviour& chosen = shared.commands[Chosen(app)];
+      const Command::Shared::Behaviour& chosen = shared.commands[ChosenSubcommand(app)];
       status = usage ? chosen.usage_status : chosen.failure_status;
       if (ours != nullptr && std::getenv(kStatusByKindVariable) != nullptr)
         status = kFirstStatusByKind + static_cast<int>(ours->kind());

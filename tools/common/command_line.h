@@ -1,5 +1,5 @@
-// The programs' command lines. A thin cover over CLI11, whose header is too heavy to include in
-// every subcommand's file.
+// Defines and parses the programs' command lines. This wraps CLI11, whose header is too slow to
+// compile in every subcommand's file.
 #pragma once
 
 #include <functional>
@@ -14,14 +14,15 @@ class App;
 
 namespace dsec {
 
-// A program or one of its subcommands. Variables given to it must live until it has run; State()
-// makes some that do. `names` is like "-w,--workdir", and `value` is the word shown in the help.
+// A program or one of its subcommands. Target variables must live until the command has run, and
+// State() creates an object that does. `names` looks like "-w,--workdir", and `value` is the
+// placeholder shown in the help.
 class Command {
  public:
   struct Shared;
   Command(CLI::App& app, Shared& shared) : app_(&app), shared_(&shared) {}
 
-  // One with no help is for our own use, and is not listed.
+  // A subcommand with empty `help` is internal, and is not listed.
   Command Subcommand(const std::string& name, const std::string& help);
 
   template <typename T>
@@ -32,10 +33,10 @@ class Command {
   }
 
   void Flag(const std::string& names, bool& target, const std::string& help);
-  // The last one wins.
+  // If the option is repeated, the last value wins.
   void Option(const std::string& names, const std::string& value,
               std::optional<std::string>& target, const std::string& help);
-  // May be repeated.
+  // If the option is repeated, all values are collected.
   void Option(const std::string& names, const std::string& value, std::vector<std::string>& target,
               const std::string& help);
 
@@ -45,10 +46,11 @@ class Command {
                 const std::string& help);
   void Argument(const std::string& name, std::vector<std::string>& target, const std::string& help);
 
-  // Takes all that follows "--", untouched.
+  // Collects all the words after "--", without parsing them.
   void Trailing(std::vector<std::string>& target);
 
-  // The exit statuses for a failure and for wrong usage, where they cannot be 1 and 2.
+  // Sets the exit statuses for a failure and for wrong usage, for a command that cannot use 1 and
+  // 2.
   void FailureStatus(int failure, int usage);
 
   // `action` returns the exit status.
@@ -61,9 +63,9 @@ class Command {
   Shared* shared_;
 };
 
-// The whole of a main(): parses, runs the chosen action, and turns an error into one line on
-// standard error and a status of 1, or 2 for wrong usage. The build runs each program with
-// `--describe FORMAT` for its man page and completions.
+// The body of a main(). Parses the command line and runs the chosen action. An error becomes one
+// line on standard error and a status of 1, or 2 for wrong usage. The build runs each program with
+// `--describe FORMAT` to generate its man page and completions.
 int RunProgram(const char* name, const char* help, int argc, char** argv,
                void (*define)(Command program)) noexcept;
 

@@ -13,7 +13,7 @@ constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP};
 
 std::atomic<int> received = 0;
 
-// A signal that we were started to ignore, as under nohup, stays ignored.
+// A signal that was ignored when the program started, as under nohup, stays ignored.
 void SetHandler(void (*handler)(int)) {
   for (const int signal : kSignals) {
     struct sigaction action{};
@@ -29,7 +29,7 @@ void SetHandler(void (*handler)(int)) {
 
 void RunInterruptibly(const std::function<void()>& work) {
   SetHandler([](int signal) { received = signal; });
-  // Dying of the signal, rather than exiting, is what stops a shell's loop too.
+  // Die from the signal rather than exit, because only that also stops a loop in the calling shell.
   const Cleanup pass_on([] {
     SetHandler(SIG_DFL);
     if (received != 0) std::raise(received);

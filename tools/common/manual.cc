@@ -10,7 +10,7 @@ namespace {
 
 using Parameter = CommandSummary::Parameter;
 
-std::string Replacing(std::string_view text, std::string_view specials, const char* escape) {
+std::string EscapeCharacters(std::string_view text, std::string_view specials, const char* escape) {
   std::string escaped;
   for (const char letter : text) {
     if (specials.find(letter) != std::string_view::npos) escaped += escape;
@@ -19,8 +19,8 @@ std::string Replacing(std::string_view text, std::string_view specials, const ch
   return escaped;
 }
 
-// A line that starts with it is text, whatever follows.
-std::string Roff(std::string_view text) { return "\\&" + Replacing(text, "\\-", "\\"); }
+// Escapes text for roff. The leading \& keeps a line from being read as a request.
+std::string Roff(std::string_view text) { return "\\&" + EscapeCharacters(text, "\\-", "\\"); }
 
 std::string Synopsis(const std::string& name, const CommandSummary& command) {
   std::string line = fmt::format("\\fB{}\\fR", Roff(name));
@@ -48,8 +48,8 @@ std::string ManPage(const CommandSummary& program, const std::string& version) {
   const bool for_administrators = program.name == "dsecfsd" || program.name == "mount.dsec";
   std::string page = fmt::format(
       ".TH {0} {1} \"\" \"DSec {2}\"\n.SH NAME\n{0} \\- {3}\n.SH SYNOPSIS\n{4}.SH OPTIONS\n{5}",
-      Replacing(program.name, "-", "\\"), for_administrators ? 8 : 1, version, Roff(program.help),
-      Synopsis(program.name, program), Details(program));
+      EscapeCharacters(program.name, "-", "\\"), for_administrators ? 8 : 1, version,
+      Roff(program.help), Synopsis(program.name, program), Details(program));
   if (!program.subcommands.empty()) page += ".SH COMMANDS\n";
   for (const CommandSummary& command : program.subcommands) {
     page += fmt::format(".SS {}\n{}.PP\n{}.\n{}", Roff(command.name),
@@ -59,7 +59,7 @@ std::string ManPage(const CommandSummary& program, const std::string& version) {
   return page + R"(.SH FILES
 .TP
 .I /etc/dsec/config.json
-Settings that neither a flag nor a variable gives. \fBdsec config\fR shows each, and its source.
+Holds the settings that no flag or variable overrides. \fBdsec config\fR shows each, and its source.
 .SH SEE ALSO
 .BR dsec (1),
 .BR dsec\-bench (1),
@@ -80,7 +80,7 @@ std::string WordsOf(const CommandSummary& command, bool (*wanted)(const Paramete
   return Join(words, " ");
 }
 
-// It offers subcommands and flags. For anything else the shell falls back on file names.
+// Completes subcommands and flags. For anything else the shell falls back on file names.
 std::string BashCompletion(const CommandSummary& program) {
   const auto all_flags = [](const Parameter&) { return true; };
   std::string cases;
@@ -116,8 +116,8 @@ std::string ZshArguments(const CommandSummary& command) {
   for (const auto& [flags, value, help] : command.parameters) {
     for (const std::string& flag : flags) {
       line += " " + ZshQuoted(fmt::format(
-                        "*{}[{}]{}", flag, Replacing(help, "\\[]", "\\"),
-                        value.empty() ? "" : ":" + Replacing(value, ":", "\\") + ":_files"));
+                        "*{}[{}]{}", flag, EscapeCharacters(help, "\\[]", "\\"),
+                        value.empty() ? "" : ":" + EscapeCharacters(value, ":", "\\") + ":_files"));
     }
   }
   return line + " '*:argument:_files'";

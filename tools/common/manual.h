@@ -1,4 +1,4 @@
-// Man pages and shell completion, made from the same definitions as --help.
+// Generates man pages and shell completions from the same definitions as --help.
 #pragma once
 
 #include <string>
@@ -8,14 +8,14 @@ namespace dsec {
 
 struct CommandSummary {
   struct Parameter {
-    std::vector<std::string> flags;  // Empty for a positional one.
+    std::vector<std::string> flags;  // Empty for a positional argument.
     std::string value;               // Empty for a switch.
     std::string help;
   };
 
   std::string name;
   std::string help;
-  bool takes_command = false;  // After "--".
+  bool takes_command = false;  // Whether a command may follow "--".
   int failure_status = 0;
   int usage_status = 0;
   std::vector<Parameter> parameters;

@@ -25,7 +25,7 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    // A row's last cell pads nothing, so a long one does not widen its column.
+    // The last cell of a row needs no padding, so a long one does not widen its column.
     for (size_t i = 0; i + 1 < row.size(); ++i) {
       widths[i] = std::max(widths[i], Printable(row[i]).size());
     }

@@ -1,4 +1,4 @@
-// What programs print: tables and progress for people, and JSON for programs.
+// Helpers for the programs' output: tables and progress for people, and JSON for other programs.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -21,7 +21,7 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows);
 // "1 layer", "2 layers".
 std::string Counted(uint64_t count, std::string_view noun);
 
-// One line on standard error that is rewritten in place. Silent unless that is a terminal.
+// A line on standard error that is rewritten in place. It prints nothing unless that is a terminal.
 class ProgressLine {
  public:
   ProgressLine();

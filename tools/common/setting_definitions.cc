@@ -81,30 +81,32 @@ void SetText(Settings& settings, const Values& values) {
 
 std::vector<SettingDefinition> NodeDefinitions() {
   return {
-      {"root", "DIR", "The node's state", nullptr,
+      {"root", "DIR", "The directory for the node's state", nullptr,
        [](Settings& settings, const Values& values) {
          settings.root = AbsoluteDirectory(values.back());
        }},
       {"store", "STORE", "A directory, or an s3:// or http(s):// URL; repeat it for fallbacks",
        nullptr, SetStores},
-      {"cache_size", "SIZE", "The bound of the node's chunk cache", "20G", SetCacheSize},
+      {"cache_size", "SIZE", "The size limit of the node's chunk cache", "20G", SetCacheSize},
       {"driver", "NAME", "How layers are mounted: auto, file, loop or fuse", "auto", SetDriver},
       {"idle_timeout", "DURATION", "How long layers stay mounted after their last sandbox", "60s",
        SetDuration<&Settings::idle_timeout>},
-      {"name_ttl", "DURATION", "How long a fixed version's name is trusted without asking again",
+      {"name_ttl", "DURATION", "How long a node caches the digest of a version other than latest",
        "10m", SetDuration<&Settings::name_ttl>},
       {"read_deadline", "DURATION", "How long a read waits for a failing store", "60s",
        SetDuration<&Settings::read_deadline>},
-      {"profiles", "on|off", "Whether mounts fetch ahead by profile", "on", SetProfiles},
+      {"profiles", "on|off", "Whether mounts prefetch what profiles have recorded", "on",
+       SetProfiles},
       {"metadata_ttl", "DURATION",
        "How long a node keeps the metadata of a layer that it does not use", "7d",
        SetDuration<&Settings::metadata_ttl>},
-      {"metrics_listen", "[HOST:]PORT", "Where the daemon answers Prometheus", "off",
+      {"metrics_listen", "[HOST:]PORT", "Where the daemon serves Prometheus metrics", "off",
        SetMetricsListen},
-      {"url", "URLS", "The server; several between commas are tried in turn", "",
+      {"url", "URLS", "The server's URL; several, separated by commas, are tried in turn", "",
        SetText<&Settings::url>},
-      {"token", "TOKEN", "What the server demands", "", SetText<&Settings::token>},
-      {"ca_file", "FILE", "The authorities that vouch for an https server, as PEM", "",
+      {"token", "TOKEN", "The token that authenticates to the server", "",
+       SetText<&Settings::token>},
+      {"ca_file", "FILE", "The CA certificates that verify an https server, as PEM", "",
        SetText<&Settings::ca_file>},
   };
 }
@@ -165,43 +167,49 @@ void SetServices(Settings& settings, const Values& values) {
 std::vector<SettingDefinition> ServerDefinitions() {
   using Server = ServerSettings;
   return {
-      {"listen", "HOST:PORT", "Where the server answers", "127.0.0.1:7477",
+      {"listen", "HOST:PORT", "The address that the server listens on", "127.0.0.1:7477",
        SetServerText<&Server::listen>},
       {"tls_certificate", "FILE", "A PEM certificate chain, for TLS", "",
        SetServerText<&Server::tls_certificate>},
-      {"tls_key", "FILE", "Its private key", "", SetServerText<&Server::tls_key>},
-      {"overcommit", "RATIO", "How many times the machine's memory sandboxes' limits may add up to",
+      {"tls_key", "FILE", "The private key of the TLS certificate", "",
+       SetServerText<&Server::tls_key>},
+      {"overcommit", "RATIO",
+       "The most that sandboxes' memory limits may add up to, as a multiple of the machine's "
+       "memory",
        "16", SetRatio<&Server::overcommit>},
-      {"max_sandboxes", "N", "The most sandboxes at once", "4096",
+      {"max_sandboxes", "N", "The most sandboxes that may exist at once", "4096",
        SetCount<&Server::max_sandboxes, 1'000'000>},
-      {"memory_reserve", "SIZE", "No sandbox starts while less memory is available", "512M",
-       SetSize<&Server::memory_reserve>},
-      {"pool_size", "N", "The most sandboxes of one kind that are made ready ahead", "8",
+      {"memory_reserve", "SIZE", "Start no sandbox while less memory than this is available",
+       "512M", SetSize<&Server::memory_reserve>},
+      {"pool_size", "N", "The most sandboxes of one kind to prepare in advance", "8",
        SetCount<&Server::pool_size, 1024>},
-      {"log_size", "SIZE", "The bound of a sandbox's log, and of all removed sandboxes' logs",
-       "10G", SetSize<&Server::log_size>},
+      {"log_size", "SIZE",
+       "The size limit of a sandbox's log, and of all removed sandboxes' logs together", "10G",
+       SetSize<&Server::log_size>},
       {"log_ttl", "DURATION", "How long a removed sandbox's log is kept", "7d",
        SetServerDuration<&Server::log_ttl>},
-      {"default_memory", "SIZE", "A sandbox's memory limit", "2G",
+      {"default_memory", "SIZE", "A sandbox's default memory limit", "2G",
        SetSize<&Server::default_memory>},
-      {"default_cpus", "N", "A sandbox's CPU limit", "2", SetRatio<&Server::default_cpus>},
-      {"default_pids", "N", "A sandbox's limit of processes and threads", "1024",
+      {"default_cpus", "N", "A sandbox's default CPU limit", "2", SetRatio<&Server::default_cpus>},
+      {"default_pids", "N", "A sandbox's default limit of processes and threads", "1024",
        SetCount<&Server::default_pids, INT32_MAX>},
-      {"default_disk", "SIZE", "A sandbox's disk", "10G", SetSize<&Server::default_disk>},
-      {"default_output", "SIZE", "What is kept of each stream of a command", "1M",
-       SetSize<&Server::default_output>},
-      {"service", "NAME=RULE", "What a name in an allowlist stands for; may be repeated", "",
-       SetServices},
-      {"cgroup", "PATH", "The cgroup that sandboxes go beneath, if not the server's own", "",
+      {"default_disk", "SIZE", "A sandbox's default disk size", "10G",
+       SetSize<&Server::default_disk>},
+      {"default_output", "SIZE", "How much of each output stream of a command is kept by default",
+       "1M", SetSize<&Server::default_output>},
+      {"service", "NAME=RULE",
+       "A network rule that allowlists can refer to by name; may be repeated", "", SetServices},
+      {"cgroup", "PATH", "The parent cgroup of sandboxes; the server's own by default", "",
        SetServerText<&Server::cgroup>},
       {"guest_dir", "DIR", "Where the kernels of VMs are kept", nullptr,
        [](Settings& settings, const Values& values) {
          settings.server.guest_directory = AbsoluteDirectory(values.back());
        }},
-      {"vm_accelerator", "NAME", "What runs VMs: kvm, tcg, or auto for a trial boot", "auto",
+      {"vm_accelerator", "NAME", "How VMs run: kvm, tcg, or auto to choose by a trial boot", "auto",
        SetAccelerator},
-      {"vm_boot_timeout", "DURATION", "How long a guest may take to boot, or stay silent later",
-       "3m", SetServerDuration<&Server::vm_boot_timeout>},
+      {"vm_boot_timeout", "DURATION",
+       "How long a guest may take to boot, or fail to respond afterwards", "3m",
+       SetServerDuration<&Server::vm_boot_timeout>},
       {"vm_templates", "on|off", "Whether VMs start from a saved guest", "on",
        SetSwitch<&Server::vm_templates>},
       {"vm_dax", "on|off", "Whether guests map layers as memory, or read them as disks", "on",
@@ -210,8 +218,8 @@ std::vector<SettingDefinition> ServerDefinitions() {
        SetSwitch<&Server::vm_reclaim>},
       {"vm_merge_pages", "on|off", "Whether KSM may merge identical pages of guests", "off",
        SetSwitch<&Server::vm_merge_pages>},
-      {"projects_file", "FILE", "The projects, with their tokens and quotas", nullptr,
-       SetServerText<&Server::projects_file>},
+      {"projects_file", "FILE", "The file that lists projects, with their tokens and quotas",
+       nullptr, SetServerText<&Server::projects_file>},
   };
 }
 
@@ -224,7 +232,7 @@ void SetTier(Settings& settings, const Values& values) {
 void SetLease(Settings& settings, const Values& values) {
   const Duration lease = settings.server.lease = ParseDuration(values.back());
   if (lease < std::chrono::seconds(5) || lease > std::chrono::minutes(10))
-    Fail(ErrorKind::kUsage, "'{}' is no lease; give from 5s to 10m", values.back());
+    Fail(ErrorKind::kUsage, "'{}' is out of range for a lease; give from 5s to 10m", values.back());
 }
 
 void SetOverflow(Settings& settings, const Values& values) {
@@ -239,33 +247,37 @@ void SetOverflow(Settings& settings, const Values& values) {
 std::vector<SettingDefinition> FleetDefinitions() {
   using Server = ServerSettings;
   return {
-      {"etcd", "URLS", "The members of the etcd whose fleet it joins, between commas", "",
+      {"etcd", "URLS", "Join a fleet through these etcd members, separated by commas", "",
        [](Settings& settings, const Values& values) { settings.server.etcd = Join(values, ","); }},
-      {"etcd_ca_file", "FILE", "The authorities that vouch for etcd, as PEM", "",
+      {"etcd_ca_file", "FILE", "The CA certificates that verify etcd, as PEM", "",
        SetServerText<&Server::etcd_ca_file>},
-      {"etcd_certificate", "FILE", "A PEM certificate that proves this node to etcd", "",
+      {"etcd_certificate", "FILE", "A PEM certificate that authenticates this node to etcd", "",
        SetServerText<&Server::etcd_certificate>},
-      {"etcd_key", "FILE", "Its private key", "", SetServerText<&Server::etcd_key>},
-      {"etcd_user", "NAME", "Who it is to etcd", "", SetServerText<&Server::etcd_user>},
-      {"etcd_password", "PASSWORD", "That user's password", "",
+      {"etcd_key", "FILE", "The private key of the etcd certificate", "",
+       SetServerText<&Server::etcd_key>},
+      {"etcd_user", "NAME", "The user name for etcd", "", SetServerText<&Server::etcd_user>},
+      {"etcd_password", "PASSWORD", "The password of the etcd user", "",
        SetServerText<&Server::etcd_password>},
-      {"fleet", "NAME", "Which of the fleets on that etcd", "default",
+      {"fleet", "NAME", "The fleet to join, if several share the etcd", "default",
        SetServerText<&Server::fleet>},
-      {"node_name", "NAME", "This node's name, which ends its sandboxes' ids in a fleet", nullptr,
+      {"node_name", "NAME",
+       "This node's name, which is the suffix of its sandboxes' ids in a fleet", nullptr,
        SetServerText<&Server::node_name>},
-      {"advertise", "URL", "Where other nodes reach it, if not where it listens", "",
-       SetServerText<&Server::advertise>},
-      {"tier", "local|cloud", "Cloud nodes take only what overflows", "local", SetTier},
+      {"advertise", "URL", "The URL at which other nodes reach this one, if not its listen address",
+       "", SetServerText<&Server::advertise>},
+      {"tier", "local|cloud",
+       "This node's tier; cloud nodes get sandboxes only when the local tier overflows", "local",
+       SetTier},
       {"lease", "DURATION", "How soon a dead node's sandboxes are reported as lost", "10s",
        SetLease},
-      {"placement_choices", "N", "Of how many random nodes the least loaded is taken", "2",
-       SetCount<&Server::placement_choices, 1024, 1>},
-      {"overflow_at", "PERCENT", "The use of the local tier above which work goes to the cloud",
-       "80%", SetOverflow},
+      {"placement_choices", "N", "Place each sandbox on the least loaded of this many random nodes",
+       "2", SetCount<&Server::placement_choices, 1024, 1>},
+      {"overflow_at", "PERCENT",
+       "Send sandboxes to cloud nodes when the local tier is fuller than this", "80%", SetOverflow},
   };
 }
 
-// What a node's name may have of it.
+// Returns the host name, reduced to the characters and length that a node name allows.
 std::string HostName() {
   char buffer[HOST_NAME_MAX + 1] = {};
   gethostname(buffer, HOST_NAME_MAX);
@@ -307,7 +319,7 @@ const std::vector<SettingDefinition>& SettingDefinitions() {
     const size_t first_of_servers = all.size();
     std::ranges::move(ServerDefinitions(), std::back_inserter(all));
     std::ranges::move(FleetDefinitions(), std::back_inserter(all));
-    for (size_t i = first_of_servers; i < all.size(); ++i) all[i].is_servers = true;
+    for (size_t i = first_of_servers; i < all.size(); ++i) all[i].is_server_setting = true;
     return all;
   }();
   return definitions;

@@ -1,4 +1,4 @@
-// Each setting's name, default and meaning.
+// The table of all settings, with each one's name, default and help text.
 #pragma once
 
 #include "tools/common/settings.h"
@@ -9,9 +9,9 @@ struct SettingDefinition {
   std::string key;
   const char* value;
   const char* help;
-  const char* fallback;  // Null for those that ComputeDefault() knows.
+  const char* default_value;  // The default, or null if ComputeDefault() computes it.
   void (*set)(Settings&, const std::vector<std::string>& values);
-  bool is_servers = false;
+  bool is_server_setting = false;
 
   std::string FlagName() const;
   std::string VariableName() const;
@@ -20,7 +20,7 @@ struct SettingDefinition {
 // An environment variable, unless it is unset or empty.
 std::optional<std::string> Variable(const std::string& name);
 
-// In the order in which they are set.
+// Settings are applied in this order, so a computed default can use earlier settings.
 const std::vector<SettingDefinition>& SettingDefinitions();
 std::string ComputeDefault(const std::string& key, const Settings& so_far);
 

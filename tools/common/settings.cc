@@ -29,13 +29,13 @@ Values ValuesOf(const std::string& key, const nlohmann::json& value) {
 }
 
 SettingFlags ParseFile(const std::string& text) {
-  // Such a file is most often one that failed to be written.
+  // An empty file most often means that writing it failed, so it is not taken for the defaults.
   if (Trim(text).empty()) Fail("it is empty; write {{}} for the default settings, or remove it");
   Values keys;
   for (const SettingDefinition& definition : SettingDefinitions()) keys.push_back(definition.key);
   Values seen;
   const auto check_key = [&](int depth, nlohmann::json::parse_event_t event, nlohmann::json& item) {
-    if (depth > 2) Fail("it is nested too deeply; write an object of keys and values");
+    if (depth > 2) Fail("the JSON is nested too deeply; write an object of keys and values");
     if (event != nlohmann::json::parse_event_t::key || depth != 1) return true;
     const auto key = item.get<std::string>();
     if (std::ranges::count(keys, key) == 0) {
@@ -55,7 +55,7 @@ SettingFlags ParseFile(const std::string& text) {
   if (!document.is_object()) Fail("write an object, like {{\"cache_size\": \"200G\"}}");
   SettingFlags values;
   for (const auto& [key, value] : document.items()) values[key] = ValuesOf(key, value);
-  // A relative path would mean another place in each working directory.
+  // A relative path would mean a different file in each working directory.
   for (const char* key : {"root", "store", "ca_file", "tls_certificate", "tls_key", "projects_file",
                           "etcd_ca_file", "etcd_certificate", "etcd_key"}) {
     if (!values.contains(key)) continue;
@@ -72,7 +72,7 @@ SettingFlags ReadSettingsFile(const Path& path, bool required) {
   if (!bytes && required) {
     Fail("the settings file {} does not exist; make it, or unset DSEC_CONFIG", path.native());
   }
-  // /dev/null is how people say that there is no file.
+  // Users give /dev/null to mean that there is no settings file.
   if (!bytes || (bytes->empty() && is_character_file(path))) return {};
   try {
     return ParseFile(DecodeTextFile(*bytes));
@@ -95,7 +95,7 @@ const SettingFlags& AddFlags(Command& command, const Values& keys) {
 
 Path AbsoluteDirectory(const std::string& text) {
   if (text.empty()) Fail(ErrorKind::kUsage, "the path is empty; name a directory");
-  // No shell has seen it, as in --store=~/x or a unit's file.
+  // A '~' arrives unexpanded from --store=~/x or from a systemd unit.
   if (text == "~" || text.starts_with("~/"))
     Fail(ErrorKind::kUsage, "'{}' would be a directory named ~; write the path in full", text);
   const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(text));
@@ -108,8 +108,8 @@ void RequireParent(const std::string& location) {
   if (!location.starts_with('/') ||
       status(parent, ignored).type() != std::filesystem::file_type::not_found)
     return;
-  Fail("{} cannot be made, since {} does not exist; check the path, or make that first", location,
-       parent.native());
+  Fail("{} cannot be made, since {} does not exist; check the path, or make that directory first",
+       location, parent.native());
 }
 
 bool HasDefaultStore(const Settings& settings) {
@@ -122,7 +122,7 @@ const std::vector<std::string>& StoresToWrite(const Settings& settings) {
     return settings.stores;
   }
   if (settings.origins.front().source != "default") RequireParent(settings.root);
-  // If this fails, so does the first write, with a better message.
+  // If this fails, the first write fails too, and gives a better message.
   BestEffort([&] { MakeDirectories(settings.stores.front(), 0700); });
   return settings.stores;
 }
@@ -150,7 +150,8 @@ const SettingFlags& AddSettingFlags(Command& command, const std::vector<std::str
 const SettingFlags& AddServerFlags(Command& command) {
   Values keys = {"root", "store", "driver", "idle_timeout", "ca_file"};
   for (const SettingDefinition& definition : SettingDefinitions()) {
-    if (definition.is_servers && !IsSecretSetting(definition.key)) keys.push_back(definition.key);
+    if (definition.is_server_setting && !IsSecretSetting(definition.key))
+      keys.push_back(definition.key);
   }
   return AddFlags(command, keys);
 }
@@ -186,10 +187,10 @@ Settings LoadSettings(const SettingFlags& flags, bool flags_only) {
   Settings settings;
   for (const SettingDefinition& definition : SettingDefinitions()) {
     const std::string& key = definition.key;
-    Settings::Origin origin{
-        key,
-        {definition.fallback != nullptr ? definition.fallback : ComputeDefault(key, settings)},
-        "default"};
+    Settings::Origin origin{key,
+                            {definition.default_value != nullptr ? definition.default_value
+                                                                 : ComputeDefault(key, settings)},
+                            "default"};
     if (flags.contains(key) && !flags.at(key).empty()) {
       origin = {key, flags.at(key), definition.FlagName()};
     } else if (const auto stores = Variable(kParentStoresVariable); stores && key == "store") {

@@ -1,4 +1,5 @@
-// Settings come from a flag, else a variable, else the settings file, else a default.
+// Loads the programs' settings. Each comes from a flag, an environment variable, the settings file
+// or a default, in that order of precedence.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@
 
 namespace dsec {
 
-// Those that only `dsec serve` uses. Text that is not set is empty.
+// The settings that only `dsec serve` uses. A string that is not set is empty.
 struct ServerSettings {
   std::string listen;
   std::string tls_certificate;
@@ -41,7 +42,7 @@ struct ServerSettings {
   std::string node_name;
   std::string tier;
   std::string advertise;
-  std::string etcd;  // Several may stand between commas.
+  std::string etcd;  // A comma-separated list of URLs.
   std::string etcd_ca_file;
   std::string etcd_certificate;
   std::string etcd_key;
@@ -65,7 +66,7 @@ struct Settings {
   Duration metadata_ttl{};
   std::string metrics_listen;  // HOST:PORT, or empty.
   // How clients find a server. Each may be empty.
-  std::string url;  // Several may stand between commas.
+  std::string url;  // A comma-separated list.
   std::string token;
   Path ca_file;
   ServerSettings server;
@@ -89,12 +90,12 @@ const SettingFlags& AddSettingFlags(Command& command,
 
 // Adds the flags of `dsec serve`.
 const SettingFlags& AddServerFlags(Command& command);
-// The same flags, for another program.
+// Turns the flags back into arguments, to pass them to another program.
 std::vector<std::string> AsArguments(const SettingFlags& flags);
 
-// No command has it as a flag, which every user could read, and none prints it.
+// A secret setting is never printed, and has no flag, because every user can read a command line.
 bool IsSecretSetting(const std::string& key);
-// Whether its values add up. Of any other, the last one wins.
+// Whether the setting collects repeated values. For other settings, the last value wins.
 bool IsListSetting(const std::string& key);
 
 // As AddSettingFlags(), without --store.
@@ -104,18 +105,19 @@ const SettingFlags& AddRootFlag(Command& command, const std::vector<std::string>
 // the file.
 Settings LoadSettings(const SettingFlags& flags, bool flags_only = false);
 
-// Refuses a directory that could be made only with its parents, which is most likely mistyped.
+// Throws if `location` is a directory whose parent does not exist, since it is most likely
+// mistyped.
 void RequireParent(const std::string& location);
 bool HasDefaultStore(const Settings& settings);
 
-// The stores, for a command that writes to the first. The default one is made closed to other
-// users.
+// Returns the stores for a command that writes to the first one. If that is the default store, it
+// is created with no access for other users.
 const std::vector<std::string>& StoresToWrite(const Settings& settings);
 
-// A URL as it is, or else AbsoluteDirectory().
+// Returns a URL unchanged, and applies AbsoluteDirectory() to anything else.
 std::string StoreLocation(const std::string& text);
 
-// With no link, no "." and no slash at the end. It need not exist.
+// Returns an absolute path without links, "." or a trailing slash. The directory need not exist.
 Path AbsoluteDirectory(const std::string& text);
 
 }  // namespace dsec

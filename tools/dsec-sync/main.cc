@@ -45,7 +45,7 @@ std::shared_ptr<ObjectStore> OpenLimited(const std::string& location, uint64_t b
   return store;
 }
 
-// It needs no clean-up after a signal: what it has copied is found again by the next run.
+// A sync needs no clean-up after a signal, because the next run reuses whatever has been copied.
 int RunSync(const Arguments& arguments, const Settings& settings) {
   const Clock::time_point start = Clock::now();
   SyncOutcome outcome{.dry_run = arguments.options.dry_run};
@@ -56,7 +56,7 @@ int RunSync(const Arguments& arguments, const Settings& settings) {
   const auto to = OpenLimited(arguments.to, ParseSize(rate));
   RequireParent(to->Name());
   if (from->Identity() == to->Identity())
-    Fail(ErrorKind::kUsage, "FROM and TO are the same store; give two");
+    Fail(ErrorKind::kUsage, "FROM and TO are the same store; give two different stores");
   std::signal(SIGXFSZ, SIG_IGN);
   outcome.selection = SelectForSync(*from, ReadRequests(arguments), outcome.budget);
 
@@ -89,15 +89,18 @@ int RunSync(const Arguments& arguments, const Settings& settings) {
 
 void Define(Command command) {
   auto& arguments = command.State<Arguments>();
-  command.Argument("FROM", arguments.from, "A directory, s3://BUCKET/PREFIX, or http(s)://");
-  command.Argument("TO", arguments.to, "A directory or s3://BUCKET/PREFIX");
+  command.Argument("FROM", arguments.from,
+                   "The store to copy from: a directory, s3://BUCKET/PREFIX, or http(s)://");
+  command.Argument("TO", arguments.to, "The store to copy to: a directory or s3://BUCKET/PREFIX");
   command.Argument("ENV", arguments.environments,
                    "Names or patterns; by default every name in FROM");
-  command.Option("--from-file", "LIST", arguments.list, "Lines of ENV [USES]; - is standard input");
+  command.Option(
+      "--from-file", "LIST", arguments.list,
+      "Sync the environments in this file, whose lines are ENV [USES]; - is standard input");
   command.Option("--budget", "SIZE", arguments.budget,
-                 "Sync only what covers the most uses within this size");
+                 "Sync only the environments that cover the most uses within this size");
   command.Option("--bwlimit", "SIZE", arguments.bwlimit,
-                 "At most so many bytes a second, such as 50M");
+                 "Transfer at most this many bytes a second, such as 50M");
   command.Flag("--force", arguments.options.force,
                "Replace a version that has other content in TO");
   command.Flag("--dry-run", arguments.options.dry_run, "Print what would be copied");
@@ -110,7 +113,7 @@ void Define(Command command) {
 }  // namespace dsec
 
 int main(int argc, char** argv) {
-  return dsec::RunProgram("dsec-sync",
-                          "Copies environments between stores, without the chunks that are there",
-                          argc, argv, dsec::Define);
+  return dsec::RunProgram(
+      "dsec-sync", "Copies environments between stores, skipping chunks that the destination has",
+      argc, argv, dsec::Define);
 }

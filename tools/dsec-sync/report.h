@@ -1,3 +1,4 @@
+// Prints the result of dsec-sync, as text or as JSON.
 #pragma once
 
 #include <optional>

@@ -39,8 +39,8 @@ struct BuildArguments {
   BuildOptions options;
 };
 
-// Who runs this, also through sudo.
-Owner Builder() {
+// The user who runs this command, or who ran sudo.
+Owner InvokingUser() {
   const char* uid = std::getenv("SUDO_UID");
   const char* gid = std::getenv("SUDO_GID");
   if (getuid() != 0 || uid == nullptr || gid == nullptr) return {getuid(), getgid()};
@@ -59,11 +59,11 @@ SourceRules ParseRules(const BuildArguments& arguments, const LayerRef& tag) {
     for (const std::string& pattern : arguments.exclude) rules.exclude.Add(pattern);
     what = "--owner";
     if (arguments.owner && arguments.owner != "keep") rules.owner = Owner::Parse(*arguments.owner);
-    // A sandbox runs as root, and git distrusts a checkout that is someone else's.
+    // A sandbox runs as root, and git refuses to work in a checkout that another user owns.
     std::error_code absent;
     if (!arguments.owner && tag.kind() == Kind::kWorkspace && !arguments.options.from_upper &&
         std::filesystem::is_directory(arguments.options.source, absent)) {
-      rules.becomes_root = Builder();
+      rules.becomes_root = InvokingUser();
     }
     what = "SOURCE_DATE_EPOCH";
     const char* epoch = std::getenv(what.c_str());
@@ -87,7 +87,7 @@ void WarnOfUnmatched(const Exclusions& exclusions) {
   std::vector<std::string> patterns = exclusions.Unmatched();
   if (patterns.empty()) return;
   const size_t count = patterns.size();
-  // Those of --exclude come last, and matter most.
+  // Show the last patterns, because those from --exclude come last and matter most.
   if (count > kUnmatchedShown) patterns.erase(patterns.begin(), patterns.end() - kUnmatchedShown);
   Warn(fmt::format("{} matched nothing{} '{}'", Counted(count, "pattern"),
                    count > kUnmatchedShown ? ", such as" : ":", Join(patterns, "', '")));
@@ -112,7 +112,8 @@ int Build(const BuildArguments& arguments, const Settings& settings) {
     progress.Show(fmt::format("{} entries, {} read, {} stored", so_far.entries,
                               FormatSize(so_far.read_bytes), FormatSize(so_far.written_bytes)));
   };
-  // A limit on file size should fail the write, so that the build cleans up and says why.
+  // Let a file size limit fail the write instead of killing us, so that the build cleans up and
+  // says why.
   std::signal(SIGXFSZ, SIG_IGN);
   const StoreList stores = OpenStores(StoresToWrite(settings));
   Profile borrowed;
@@ -137,31 +138,33 @@ void AddBuild(Command program) {
   command.Argument(
       "SOURCE", arguments.options.source,
       "A directory, a tar, compressed or not, an EROFS image, or - for a tar on standard input");
-  command.Option("--prefix", "DIR", arguments.prefix, "Where the source goes in the layer");
+  command.Option("--prefix", "DIR", arguments.prefix,
+                 "The directory of the layer in which to put the source");
   command.Option("--on", "ENV", arguments.on, "Resolve paths through this environment's links");
   command.Flag("--from-upper", arguments.options.from_upper,
                "SOURCE is an overlayfs writable layer, or a tar of one, that was mounted on the "
                "--on environment");
   command.Option(
       "--only", "PATH", arguments.only,
-      "Of a writable layer, keep the changes at and under this path alone; may be repeated");
+      "With --from-upper, keep only the changes at and under this path; may be repeated");
   command.Option("--omit", "PATH", arguments.omit,
-                 "Of a writable layer, drop the changes at and under this path; may be repeated");
+                 "With --from-upper, drop the changes at and under this path; may be repeated");
   command.Option("--exclude", "PATTERN", arguments.exclude,
-                 "Leave out what matches, as in .gitignore; may be repeated");
+                 "Leave out the files that match this pattern, as in .gitignore; may be repeated");
   command.Option("--exclude-from", "FILE", arguments.exclude_from,
-                 "The same for each line of a file, such as .gitignore; may be repeated");
+                 "Read --exclude patterns from a file, such as .gitignore; may be repeated");
   command.Option(
       "--owner", "UID:GID|keep", arguments.owner,
       "Give every entry this owner. Without it, your own files in a workspace become root's");
   command.Option("--profile-from", "ENV", arguments.profile_from,
-                 "Start from this environment's profiles");
+                 "Copy this environment's prefetch profiles to the new layer");
   command.Option("--project", "NAME", arguments.project,
-                 "Of a server's projects, only this one may start or replace the layer");
+                 "Let only this project start or replace the layer through a server");
   command.Flag("--force", arguments.options.force, "Replace a version that has other content");
-  command.Flag("--fresh", arguments.options.fresh, "Reuse no stored chunk");
+  command.Flag("--fresh", arguments.options.fresh,
+               "Store every chunk again instead of reusing stored ones");
   command.Option("--threads", "N", arguments.threads,
-                 "Threads that compress; one a core by default");
+                 "The number of compression threads; one for each core by default");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Build(arguments, LoadSettings(flags)); });
 }

@@ -16,7 +16,7 @@ struct CatArguments {
 int Cat(const CatArguments& arguments, const SettingFlags& flags) {
   if (arguments.paths.empty()) Fail(ErrorKind::kUsage, "name at least one file after ENV");
   const StoredTree tree = LoadTree(arguments.environment, flags);
-  // All are looked up first, so that a wrong path prints nothing.
+  // Look up every path first, so that nothing is printed if one is wrong.
   std::vector<MergedTree::Node> files;
   for (const std::string& path : arguments.paths) {
     const auto file = tree.merged().FindPath(path, true);
@@ -50,11 +50,12 @@ int Cat(const CatArguments& arguments, const SettingFlags& flags) {
 }  // namespace
 
 void AddCat(Command program) {
-  Command command = program.Subcommand("cat", "Print files of an environment, with no mount");
+  Command command = program.Subcommand("cat", "Print files of an environment, without mounting it");
   auto& arguments = command.State<CatArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
-  command.Argument("PATH", arguments.paths, "Files in it");
-  command.Option("-o,--output", "FILE", arguments.output, "Write there instead, and keep holes");
+  command.Argument("PATH", arguments.paths, "The files to print");
+  command.Option("-o,--output", "FILE", arguments.output,
+                 "Write to this file instead, and keep holes");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Cat(arguments, flags); });
 }

@@ -1,4 +1,4 @@
-// Each adds one subcommand of mkdsec-layer, and has a file of its own.
+// The subcommands of mkdsec-layer. Each function adds one, and is defined in the file of that name.
 #pragma once
 
 #include "tools/common/command_line.h"

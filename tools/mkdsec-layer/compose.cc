@@ -21,7 +21,7 @@ struct ComposeArguments {
   bool force = false;
 };
 
-// No shell ever sees a variable's value, so "$PATH" in PATH would stay those five letters.
+// No shell expands a variable's value, so "$PATH" in PATH would stay as literal text.
 void RefuseSelfReference(const std::string& name, const std::string& value) {
   for (size_t at = 0; (at = value.find('$', at)) != std::string::npos;) {
     std::string_view rest = std::string_view(value).substr(++at);
@@ -53,7 +53,7 @@ ProcessDefaults DefaultsOf(const ComposeArguments& arguments) {
   }
   CheckPathDirectories("--path-append", defaults.path_additions);
   CheckPathDirectories("--path-prepend", arguments.path_front);
-  // The first that was given ends up first.
+  // Add them in reverse, so that the first directory given ends up first in PATH.
   for (auto directory = arguments.path_front.rbegin(); directory != arguments.path_front.rend();
        ++directory) {
     defaults.path_additions.push_back(*directory + ':');
@@ -64,7 +64,8 @@ ProcessDefaults DefaultsOf(const ComposeArguments& arguments) {
   return defaults;
 }
 
-// A name such as x86_64 would give an environment that no node agrees to run.
+// Accepts only OCI's names. One such as x86_64 would give an environment that no node agrees to
+// run.
 std::string ArchitectureOf(const ComposeArguments& arguments) {
   const std::vector<std::string> known = {"386",     "amd64",   "arm",     "arm64",
                                           "loong64", "ppc64le", "riscv64", "s390x"};
@@ -101,17 +102,22 @@ int Compose(const ComposeArguments& arguments, const Settings& settings) {
 }  // namespace
 
 void AddCompose(Command program) {
-  Command command = program.Subcommand("compose", "Store a list of layers, and print its digest");
+  Command command =
+      program.Subcommand("compose", "Make an environment from layers, and print its digest");
   auto& arguments = command.State<ComposeArguments>();
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("LAYER", arguments.layers, "Layers and environments, bottom first");
-  command.Option("--env", "K=V", arguments.variables, "A variable for its commands");
-  command.Option("--path-prepend", "DIR", arguments.path_front, "A directory at the front of PATH");
-  command.Option("--path-append", "DIR", arguments.defaults.path_additions, "One at its end");
-  command.Option("--workdir", "DIR", arguments.defaults.directory, "Where its commands start");
-  command.Option("--user", "USER", arguments.defaults.user, "Who runs its commands");
+  command.Option("--env", "K=V", arguments.variables,
+                 "Set a variable for the environment's commands");
+  command.Option("--path-prepend", "DIR", arguments.path_front,
+                 "Add a directory to the front of PATH");
+  command.Option("--path-append", "DIR", arguments.defaults.path_additions,
+                 "Add a directory to the end of PATH");
+  command.Option("--workdir", "DIR", arguments.defaults.directory,
+                 "The directory in which commands start");
+  command.Option("--user", "USER", arguments.defaults.user, "The user that commands run as");
   command.Option("--arch", "ARCH", arguments.architecture,
-                 "Such as amd64 or arm64; this machine's by default");
+                 "The architecture, such as amd64 or arm64; this machine's by default");
   command.Flag("--force", arguments.force, "Replace a version that has other content");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Compose(arguments, LoadSettings(flags)); });

@@ -24,7 +24,7 @@ const char* WordFor(Change change) {
   return change == Change::kAdded ? "added" : "removed";
 }
 
-// All that is not a file, with a key for each value, such as "env/PATH".
+// Returns the environment's settings as a flat object, with keys such as "env/PATH".
 Json SettingsOf(const Environment& environment) {
   Json settings = DescribeDefaults(environment.defaults);
   for (const auto& [name, value] : environment.defaults.variables) settings["env/" + name] = value;
@@ -100,7 +100,7 @@ void AddDiff(Command program) {
       program.Subcommand("diff", "Show which paths and settings differ, and how much is new");
   auto& arguments = command.State<DiffArguments>();
   command.Argument("A", arguments.older, "The older layer or environment");
-  command.Argument("B", arguments.newer, "The newer one");
+  command.Argument("B", arguments.newer, "The newer layer or environment");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] {

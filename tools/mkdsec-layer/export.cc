@@ -41,7 +41,8 @@ bool WantsErofs(const ExportArguments& arguments) {
                              ".lz", ".lzma", ".zip"}) {
     if (arguments.file.ends_with(suffix)) {
       Fail(ErrorKind::kUsage,
-           "{} would not be compressed; export to - and pipe that to a compressor", arguments.file);
+           "{} would not be compressed; export to - and pipe the output to a compressor",
+           arguments.file);
     }
   }
   return arguments.file.ends_with(".erofs");
@@ -51,7 +52,8 @@ int Export(const ExportArguments& arguments, const SettingFlags& flags) {
   const bool erofs = WantsErofs(arguments);
   const StoredTree tree = LoadTree(arguments.environment, flags);
   PlanComposition(tree.merged());
-  // A limit on file size should fail the write, so that the export cleans up and says why.
+  // Let a file size limit fail the write instead of killing us, so that the export cleans up and
+  // says why.
   std::signal(SIGXFSZ, SIG_IGN);
   RunInterruptibly([&] {
     OutputFile file(arguments.file);
@@ -79,7 +81,8 @@ void AddExport(Command program) {
   auto& arguments = command.State<ExportArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Argument("FILE", arguments.file, "Where to write, or - for standard output");
-  command.Option("--format", "tar|erofs", arguments.format, "tar, unless FILE ends in .erofs");
+  command.Option("--format", "tar|erofs", arguments.format,
+                 "The output format; tar by default, or erofs if FILE ends in .erofs");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Export(arguments, flags); });
 }

@@ -77,7 +77,8 @@ void PrintReport(const CollectReport& report, const GcArguments& arguments) {
   arguments.json ? PrintJson(json) : PrintTable(rows);
 }
 
-// This machine's node may have started a moment ago, or may only read the store, over HTTP.
+// Asks this machine's node what it uses. The node may have no lease in the store, because it
+// started a moment ago or reads the store over HTTP.
 std::vector<StoreLease> AskOwnNode(const Settings& settings) {
   std::vector<StoreLease> leases;
   BestEffort([&] {
@@ -96,7 +97,8 @@ int Collect(const GcArguments& arguments, const Settings& settings) {
     CheckInterrupt();
     progress.Show(step);
   };
-  // Ctrl-C must withdraw the list that writers are waiting on.
+  // The wait must be interruptible, so that Ctrl-C withdraws the condemned list that blocks
+  // writers.
   options.wait = [&](Duration pause) {
     progress.Clear();
     Warn(fmt::format("waiting {} minutes, for writers that are publishing",
@@ -114,7 +116,7 @@ int Collect(const GcArguments& arguments, const Settings& settings) {
   std::fflush(stdout);
   if (report.dead_in_packs.bytes > 0)
     Fail(
-        "{} of dead data is left in packs that could not be repacked; mend that, and run this "
+        "{} of dead data is left in packs that could not be repacked; repair them, and run this "
         "again",
         FormatSize(report.dead_in_packs.bytes));
   return 0;
@@ -127,8 +129,8 @@ void AddGc(Command program) {
       program.Subcommand("gc", "Delete what no name, pin or mount needs; run it daily");
   auto& arguments = command.State<GcArguments>();
   command.Option("--grace", "DURATION", arguments.grace,
-                 "How long content outlives its name; 7d by default. 0s deletes at once, and is "
-                 "only for a store that nobody is writing");
+                 "How long content is kept after its name is removed; 7d by default. 0s deletes at "
+                 "once, and is safe only while nobody writes to the store");
   command.Flag("--dry-run", arguments.dry_run, "Print what would be done");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);

@@ -22,10 +22,10 @@
 namespace dsec {
 namespace {
 
-// Enough to hide a registry's latency, and few enough for its rate limit.
+// Four jobs are enough to hide a registry's latency, and few enough for its rate limit.
 constexpr size_t kDefaultJobs = 4;
 constexpr size_t kMaxJobs = 256;
-// Some millions of lines.
+// This allows some millions of lines.
 constexpr size_t kMaxListSize = 256 * kMiB;
 
 struct ImportArguments {
@@ -58,11 +58,11 @@ Json DescribeImport(const ListedImage& image, const std::optional<ImportResult>&
   return object;
 }
 
-// What the images of one command share. Safe for concurrent use.
-class Imports {
+// The state that the imports of one command share. Safe for concurrent use.
+class ImportSession {
  public:
-  Imports(const ImportArguments& arguments, const Settings& settings,
-          const std::vector<ListedImage>& images)
+  ImportSession(const ImportArguments& arguments, const Settings& settings,
+                const std::vector<ListedImage>& images)
       : arguments_(arguments),
         platform_(arguments.platform ? std::optional(Platform::Parse(*arguments.platform))
                                      : std::nullopt),
@@ -77,7 +77,7 @@ class Imports {
     if (arguments.profile_from) Borrow(*arguments.profile_from);
   }
 
-  // Gives `listed` its name, if it has none.
+  // Imports one image. If `listed` has no name yet, this sets it.
   ImportResult Import(ListedImage& listed) {
     const ImageSource source = ImageSource::Parse(listed.source);
     const NamedImage opened = source.Open(registries_, platform_, [&] { Advance(0); });
@@ -100,7 +100,7 @@ class Imports {
     return result;
   }
 
-  // Counts an image as done, and lets `print` have the terminal.
+  // Counts an image as done, and calls `print` with the progress line cleared.
   void Finish(const std::function<void()>& print) {
     const std::scoped_lock lock(mutex_);
     ++done_;
@@ -120,7 +120,7 @@ class Imports {
   void Borrow(const std::string& name) {
     const Environment lender = Resolve(ParseEnvironment(name), stores_);
     lender_layers_ = lender.LayerDigests();
-    // Only the borrower's kind matters, and every imported layer is a base.
+    // Only the kind of the borrowing layer matters, and every imported layer is a base.
     borrowed_ = BorrowProfile(*stores_.front(), lender, LayerRef::Parse("base/any"));
     if (!borrowed_.traces.empty()) return;
     Warn(name + " has no profile to lend; record one with `dsec profile`");
@@ -155,7 +155,7 @@ int ImportOne(const ImportArguments& arguments, const Settings& settings) {
   ImageSource::Parse(image.source);
   ImportResult result;
   RunInterruptibly([&] {
-    Imports imports(arguments, settings, {image});
+    ImportSession imports(arguments, settings, {image});
     try {
       result = imports.Import(image);
     } catch (const Error& error) {
@@ -173,12 +173,18 @@ int ImportOne(const ImportArguments& arguments, const Settings& settings) {
 int ImportList(const ImportArguments& arguments, const Settings& settings, size_t jobs) {
   const bool piped = *arguments.list == "-";
   const std::string list = piped ? "standard input" : *arguments.list;
-  std::vector<ListedImage> images = ParseImageList(
-      piped ? ReadToEnd(STDIN_FILENO, list, kMaxListSize) : ReadFile(list, kMaxListSize));
+  const std::string bytes =
+      piped ? ReadToEnd(STDIN_FILENO, list, kMaxListSize) : ReadFile(list, kMaxListSize);
+  std::vector<ListedImage> images;
+  try {
+    images = ParseImageList(bytes);
+  } catch (const Error& error) {
+    throw error.Within(list);
+  }
   if (images.empty()) Fail("{} lists no image; write lines of SOURCE [NAME]", list);
   std::vector<std::optional<ImportResult>> results(images.size());
   RunInterruptibly([&] {
-    Imports imports(arguments, settings, images);
+    ImportSession imports(arguments, settings, images);
     ParallelFor(images.size(), jobs, [&](size_t i) {
       ListedImage& image = images[i];
       try {
@@ -206,7 +212,7 @@ int ImportList(const ImportArguments& arguments, const Settings& settings, size_
   }
   const auto failed = std::ranges::count_if(results, [](const auto& result) { return !result; });
   if (failed == 0) return 0;
-  Fail("{} of {} images failed; the same command again goes on from here", failed, images.size());
+  Fail("{} of {} images failed; run the same command again to retry them", failed, images.size());
 }
 
 int Import(const ImportArguments& arguments, const Settings& settings) {
@@ -214,7 +220,8 @@ int Import(const ImportArguments& arguments, const Settings& settings) {
     Fail(ErrorKind::kUsage, "give either env/NAME:VERSION and SOURCE, or --from-file LIST");
   }
   const size_t jobs = arguments.jobs ? ParseCount(*arguments.jobs, 1, kMaxJobs) : kDefaultJobs;
-  // A limit on file size should fail the write, so that the import cleans up and says why.
+  // Let a file size limit fail the write instead of killing us, so that the import cleans up and
+  // says why.
   std::signal(SIGXFSZ, SIG_IGN);
   return arguments.list ? ImportList(arguments, settings, jobs) : ImportOne(arguments, settings);
 }
@@ -223,21 +230,23 @@ int Import(const ImportArguments& arguments, const Settings& settings) {
 
 void AddImport(Command program) {
   Command command = program.Subcommand(
-      "import", "Make an environment of a container image, and print its digest");
+      "import", "Make an environment from a container image, and print its digest");
   auto& arguments = command.State<ImportArguments>();
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("SOURCE", arguments.source,
                    "docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or "
                    "oci-archive:FILE[:TAG]");
-  command.Option("--from-file", "LIST", arguments.list,
-                 "Import each line of SOURCE [NAME]; - is standard input");
-  command.Option("--jobs", "N", arguments.jobs, "Images of a list to import at once; 4 by default");
+  command.Option(
+      "--from-file", "LIST", arguments.list,
+      "Import the images in this file, whose lines are SOURCE [NAME]; - is standard input");
+  command.Option("--jobs", "N", arguments.jobs,
+                 "How many images of a list to import at once; 4 by default");
   command.Option("--platform", "linux/ARCH", arguments.platform,
-                 "The image to take from an index; this machine's by default");
-  command.Option("--mirror", "HOST", arguments.mirrors, "A registry to try first; repeatable");
+                 "The platform to take from a multi-platform image; this machine's by default");
+  command.Option("--mirror", "HOST", arguments.mirrors, "A registry to try first; may be repeated");
   command.Flag("--plain-http", arguments.plain_http, "Reach registries without TLS");
   command.Option("--profile-from", "ENV", arguments.profile_from,
-                 "Start from this environment's profiles");
+                 "Copy this environment's prefetch profiles to the new layers");
   command.Flag("--force", arguments.force, "Replace a version that has other content");
   command.Flag("--fresh", arguments.fresh, "Convert every layer again");
   command.Flag("--json", arguments.json, "Print JSON");

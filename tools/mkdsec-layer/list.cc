@@ -25,7 +25,8 @@ struct Listed {
 
 std::vector<Listed> ReadAllRefs(ObjectStore& store, const std::string& prefix) {
   const bool empty = store.List("", 1).empty();
-  if (!empty && !IsStore(store)) Fail("it holds other files and is not a store; check --store");
+  if (!empty && !IsStore(store))
+    Fail("the location holds other files and is not a store; check --store");
   const std::vector<LayerRef> tags =
       IsPattern(prefix) ? NameMatcher(store).Match(prefix) : ListTags(store, prefix);
   if (tags.empty() && !prefix.empty()) Warn(fmt::format("'{}' matches no name", prefix));
@@ -46,7 +47,7 @@ int List(const ListArguments& arguments, const Settings& settings) {
   std::vector<Listed> listed;
   try {
     if (store->IsLocal() && !HasDefaultStore(settings) && !std::filesystem::exists(store->Name()))
-      Fail("it does not exist; check --store");
+      Fail("the directory does not exist; check --store");
     listed = ReadAllRefs(*store, arguments.prefix.value_or(""));
   } catch (const Error& error) {
     throw error.Within("store " + store->Name());
@@ -75,8 +76,9 @@ int List(const ListArguments& arguments, const Settings& settings) {
 void AddList(Command program) {
   Command command = program.Subcommand("list", "List the names in the first store");
   auto& arguments = command.State<ListArguments>();
-  command.Argument("PREFIX", arguments.prefix,
-                   "Only names that start like this, such as toolkit/, or match it as a pattern");
+  command.Argument(
+      "PREFIX", arguments.prefix,
+      "List only names with this prefix, such as toolkit/, or that match this pattern");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return List(arguments, LoadSettings(flags)); });

@@ -111,10 +111,10 @@ int Ls(const LsArguments& arguments, const StoredTree& tree) {
 }  // namespace
 
 void AddLs(Command program) {
-  Command command = program.Subcommand("ls", "List files in an environment, with no mount");
+  Command command = program.Subcommand("ls", "List files in an environment, without mounting it");
   auto& arguments = command.State<LsArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
-  command.Argument("PATH", arguments.path, "A directory or a file in it; / by default");
+  command.Argument("PATH", arguments.path, "The directory or file to list; / by default");
   command.Flag("-l,--long", arguments.long_form, "Show mode, owner, size and time");
   command.Flag("-R,--recursive", arguments.recursive, "List everything below PATH");
   command.Flag("--json", arguments.json, "Print JSON, with every attribute");

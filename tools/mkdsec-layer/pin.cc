@@ -18,7 +18,7 @@ struct PinArguments {
 
 using NameLists = std::vector<std::vector<LayerRef>>;
 
-// Returns the pins to print. Every name is looked up before any pin changes.
+// Returns the added pins. Every name is looked up before any pin is added.
 std::vector<Pin> AddPins(ObjectStore& store, const NameLists& lists) {
   std::vector<std::vector<Ref>> targets;
   for (const std::vector<LayerRef>& names : lists) {
@@ -73,10 +73,12 @@ int RunPin(const PinArguments& arguments, const Settings& settings) {
 
 void AddPin(Command program) {
   Command command =
-      program.Subcommand("pin", "Keep content from gc, whatever becomes of its names");
+      program.Subcommand("pin", "Protect content from gc, even after its names are removed");
   auto& arguments = command.State<PinArguments>();
-  command.Argument("ENV", arguments.environments, "With none, list the pins");
-  command.Flag("--remove", arguments.remove, "Unpin it; the grace period starts then");
+  command.Argument("ENV", arguments.environments,
+                   "The environments to pin; without any, list the pins");
+  command.Flag("--remove", arguments.remove,
+               "Remove the pin, which starts the content's grace period");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return RunPin(arguments, LoadSettings(flags)); });

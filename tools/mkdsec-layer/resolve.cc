@@ -17,19 +17,19 @@ struct ResolveArguments {
   bool json = false;
 };
 
-// The name in a form that can never come to mean anything else.
-std::string Exact(const LayerRef& name) {
+// Returns the name with its digest, so that it can never refer to other content.
+std::string NameWithDigest(const LayerRef& name) {
   return (name.kind() ? name.family() + "@" : "") + name.digest()->ToString();
 }
 
 int PrintResolved(const ResolveArguments& arguments, const Settings& settings) {
   const StoreList stores = OpenStores(settings.stores);
-  // Environments stay whole, since a list of their layers would lose their defaults.
+  // Environments are not expanded, since a list of their layers would lose their defaults.
   std::vector<std::string> exact;
   std::vector<LayerRef> pinned;
   for (const LayerRef& name : ParseEnvironment(arguments.environment)) {
     pinned.push_back(LookUp(stores, name).name);
-    exact.push_back(Exact(pinned.back()));
+    exact.push_back(NameWithDigest(pinned.back()));
   }
   Json layers = Json::array();
   for (const LayerRef& layer : Resolve(pinned, stores).layers) {
@@ -50,7 +50,7 @@ int PrintResolved(const ResolveArguments& arguments, const Settings& settings) {
 
 void AddResolve(Command program) {
   Command command =
-      program.Subcommand("resolve", "Print an environment with every name made exact");
+      program.Subcommand("resolve", "Print an environment with a digest in place of every version");
   auto& arguments = command.State<ResolveArguments>();
   command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
   command.Flag("--json", arguments.json, "Print JSON, with each layer's digest too");

@@ -21,7 +21,7 @@ struct RmArguments {
   bool json = false;
 };
 
-// Nothing is removed unless every name that is spelt out exists.
+// Throws if a name that is not a pattern does not exist, so that nothing is removed after a typo.
 std::vector<Ref> ReadNamed(ObjectStore& store, const RmArguments& arguments) {
   const bool filters = arguments.older_than || arguments.keep_last;
   NameMatcher matcher(store);
@@ -51,7 +51,8 @@ std::vector<Ref> ReadNamed(ObjectStore& store, const RmArguments& arguments) {
     } catch (const Error& error) {
       if (!error.IsLoss()) throw error.Within(tag.Label());
       if (error.kind() == ErrorKind::kNotFound) {
-        if (spelt_out) Fail("{} is not there; see what is with `mkdsec-layer list`", tag.Label());
+        if (spelt_out)
+          Fail("{} is not there; list the names with `mkdsec-layer list`", tag.Label());
         return;
       }
       if (!arguments.force) Fail("{}: {}; remove it with --force", tag.Label(), error.what());
@@ -74,7 +75,7 @@ int Remove(const RmArguments& arguments, const Settings& settings) {
   try {
     refs = retention.Expired(ReadNamed(*store, arguments), UnixSeconds());
     ParallelFor(arguments.dry_run ? 0 : refs.size(), kObjectsAtOnce, [&](size_t i) {
-      // Reading many refs takes a while, and one that has been published anew since then stays.
+      // Reading many refs takes a while. A name that has been published again since then is kept.
       const auto present = store->GetIfExists(keys::Ref(refs[i].name), {.revalidate = true});
       if (refs[i].name.digest() && present != EncodeSealed(refs[i])) {
         refs[i] = {};
@@ -100,12 +101,14 @@ int Remove(const RmArguments& arguments, const Settings& settings) {
 }  // namespace
 
 void AddRm(Command program) {
-  Command command = program.Subcommand("rm", "Remove names; gc frees what only they led to");
+  Command command =
+      program.Subcommand("rm", "Remove names; gc later frees the content that nothing else uses");
   auto& arguments = command.State<RmArguments>();
   command.Argument("NAME", arguments.names, "KIND/NAME:VERSION, or a pattern with *, ? or [");
   command.Option("--older-than", "DURATION", arguments.older_than,
-                 "Only those published at least this long ago");
-  command.Option("--keep-last", "N", arguments.keep_last, "Spare the newest N of each NAME");
+                 "Remove only names published at least this long ago");
+  command.Option("--keep-last", "N", arguments.keep_last,
+                 "Keep the newest N versions of each NAME");
   command.Flag("--force", arguments.force, "Also remove names whose refs are damaged");
   command.Flag("--dry-run", arguments.dry_run, "Print what would be removed");
   command.Flag("--json", arguments.json, "Print JSON");

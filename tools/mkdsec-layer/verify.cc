@@ -65,8 +65,8 @@ int RunVerify(const VerifyArguments& arguments, const Settings& settings) {
   const auto left = std::ranges::count(report.damage, false, &VerifyReport::Damage::repaired);
   if (left == 0) return 0;
   std::fflush(stdout);
-  Fail("store {} has damage in {}; mend it with --repair-from {}, or build it again", store->Name(),
-       Counted(left, "name"), arguments.repair_from ? "another store" : "STORE");
+  Fail("store {} has damage in {}; repair it with --repair-from {}, or build it again",
+       store->Name(), Counted(left, "name"), arguments.repair_from ? "another store" : "STORE");
 }
 
 }  // namespace
@@ -76,7 +76,8 @@ void AddVerify(Command program) {
   auto& arguments = command.State<VerifyArguments>();
   command.Argument("ENV", arguments.environments,
                    "Names or patterns; by default all names and pins");
-  command.Option("--repair-from", "STORE", arguments.repair_from, "Mend damage from this store");
+  command.Option("--repair-from", "STORE", arguments.repair_from,
+                 "Repair damage with copies from this store");
   command.Flag("--no-fsck", arguments.no_fsck, "Do not run fsck.erofs");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);

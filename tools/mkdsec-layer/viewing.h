@@ -1,4 +1,4 @@
-// What the subcommands that look into a tree share.
+// Helpers for the subcommands that show the contents of an environment.
 #pragma once
 
 #include <string>
@@ -14,11 +14,12 @@ StoredTree LoadTree(const std::string& environment, const SettingFlags& flags);
 
 [[noreturn]] void FailMissing(const std::string& environment, const std::string& path);
 
-// `"key": "bytes"`. Where JSON cannot hold the bytes, `"key_hex"` follows with the exact ones.
-// Listings are printed member by member, since a whole one as a JSON value would be large.
+// Formats `"key": "bytes"`. If the bytes are not valid UTF-8, a `"key_hex"` member follows with the
+// exact bytes. Listings are printed member by member, since a whole listing would be a large JSON
+// value.
 std::string JsonMember(std::string_view key, std::string_view bytes);
 
-// Prints the items of an array, one a line.
+// Prints the items of a JSON array, one on each line.
 class JsonArrayPrinter {
  public:
   void Add(std::string_view item);
@@ -28,9 +29,9 @@ class JsonArrayPrinter {
   bool empty_ = true;
 };
 
-// By the names that `inspect` shows. What is unset is null or empty.
+// Uses the field names that `inspect` shows. Unset fields are null or empty.
 Json DescribeDefaults(const ProcessDefaults& defaults);
-// Null if it did not come from a container image.
+// Returns null if the environment did not come from a container image.
 Json DescribeImageConfiguration(const Environment& environment);
 
 }  // namespace dsec

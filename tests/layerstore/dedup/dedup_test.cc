@@ -1,4 +1,4 @@
-// Deduplication and its index, on a simulated store.
+// Tests deduplication and its index, on a simulated store.
 #include "base/files.h"
 #include "base/thread_pool.h"
 #include "layerstore/format/keys.h"
@@ -16,7 +16,7 @@ namespace {
 
 class Dedup : public testing::Test {
  protected:
-  // Returns the bytes of packs that it added.
+  // Returns the bytes of packs that the build added.
   uint64_t Build(const std::string& name, const std::string& content,
                  const std::string& builder = "one") {
     const uint64_t before = store_->BytesUnder(keys::kPacks);

@@ -1,4 +1,4 @@
-// Names, keys and stored objects. The bytes pinned here are promises: see docs/format.md.
+// Tests names, keys and stored objects. The bytes pinned here must not change; see docs/format.md.
 #include <set>
 
 #include "base/text.h"

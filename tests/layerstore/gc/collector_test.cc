@@ -1,4 +1,4 @@
-// Garbage collection on a simulated store, whose clock moves by days.
+// Tests garbage collection on a simulated store, whose clock moves by days.
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/pins.h"
 #include "layerstore/publish/publish.h"
@@ -25,7 +25,7 @@ class Collector : public testing::Test {
  protected:
   void TearDown() override { EXPECT_EQ(store_->Problems(), ""); }
 
-  // Runs it daily, until all that is garbage now must be gone.
+  // Runs the collector daily, for long enough that all present garbage must be gone.
   void CollectForDays(int count = 11) {
     for (int day = 0; day < count; ++day) {
       store_->Pass(hours(26));
@@ -212,7 +212,7 @@ TEST_F(Collector, ASnapshotTakesItsBaseOutOfCondemnedPacks) {
   const PackId pack = *keys::PackOf(store_->List(keys::kPacks).at(0));
   store_->Put("condemned/x", EncodeSealed(CondemnedList{store_->Now(), {pack}}));
   store_->BuildSnapshot("snapshot/s:1", base.ToString());
-  store_->Delete(keys::Pack(pack));  // As a verdict from before the snapshot would.
+  store_->Delete(keys::Pack(pack));  // A verdict from before the snapshot would do this.
   EXPECT_TRUE(IsWhole(base));
 }
 
@@ -299,7 +299,8 @@ TEST_F(Collector, ASlowCollectorDoesNotDeleteWhatAnotherHasSpared) {
   store_->Put("condemned/x", EncodeSealed(CondemnedList{store_->Now(), {pack}}));
   store_->Remove("base/a:1");
   store_->Pass(days(2));
-  // One with a short grace finds the pack dead. One with a long grace spares it, and it is reused.
+  // A collector with a short grace finds the pack dead. Another, with a long grace, spares the
+  // pack, which is then reused.
   Interrupted("create", "verdicts/", [&] {
     store_->Collect(days(7));
     TagLayer(*store_, LayerRef::Parse("base/b:1"), layer, false);

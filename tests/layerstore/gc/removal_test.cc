@@ -1,4 +1,5 @@
-// What is removed goes, and never travels. The store is simulated, and its clock moves by days.
+// Tests that removed content is deleted, and is never copied to another layer or store. The store
+// is simulated, and its clock moves by days.
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/repack.h"
 #include "layerstore/publish/profile_transfer.h"
@@ -18,7 +19,7 @@ using testing::IsEmpty;
 
 class Removal : public testing::Test {
  protected:
-  // app:1 has a secret, and a profile of a job that reads every file. app:2 has lost the secret.
+  // app:1 has a secret, and a profile of a job that reads every file. app:2 lacks the secret.
   void SetUp() override {
     first_ =
         Publish("workspace/app:1", {kept_, TarFile("changed", "old"), TarFile("secret", secret_)});

@@ -1,4 +1,4 @@
-// Writers in a store that has rotted. The store is simulated.
+// Tests writers on a simulated store that has damaged packs.
 #include "layerstore/records/damage.h"
 
 #include "layerstore/format/keys.h"

@@ -54,7 +54,7 @@ void KillAtEveryOperation(const StorePtr& start, const std::function<void(Simula
   }
 }
 
-// Live layers, one in a mostly dead pack, and garbage at each stage of its end.
+// Live layers, one in a mostly dead pack, and garbage at each stage of collection.
 StorePtr UsedStore() {
   StorePtr store = SimulatedStore::New();
   store->Build("base/condemned:1", {SmallFile(1)});
@@ -132,7 +132,7 @@ TEST(Racing, OfTwoBuildersOfOneVersionOneWinsAndTheOtherIsTold) {
   EXPECT_EQ(store->Problems(), "");
 }
 
-// Holds processes back at seeded operations until others have made some, and kills a few.
+// Pauses processes at seeded operations until others have made progress, and kills a few.
 class Schedule {
  public:
   explicit Schedule(StorePtr store) : store_(std::move(store)) {}
@@ -201,7 +201,7 @@ TEST_P(RandomSchedule, LeavesEveryPublishedLayerWhole) {
   Schedule schedule(store);
   size_t names_checked = 0;
   for (int day = 0; day < 14; ++day) {
-    // Each has a seed, a kind and a number. The first is always a collector.
+    // Each process has a seed, a kind and a number. The first is always a collector.
     std::array<std::array<uint64_t, 3>, 4> processes{};
     for (auto& process : processes) process = {random(), random() % 6, random()};
     processes[0][1] = 0;

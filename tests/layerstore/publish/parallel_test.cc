@@ -1,4 +1,4 @@
-// Deduplication between writers that work at the same time. The store is simulated.
+// Tests deduplication between writers that work at the same time. The store is simulated.
 #include <barrier>
 
 #include "base/thread_pool.h"
@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kWriters = 4;
 
-// Its layer's last byte comes only after `before_end`.
+// The image's layer delivers its last byte only after `before_end` has returned.
 Image ImageWith(const std::string& tar, const std::function<void()>& before_end) {
   const auto open = [=](const std::function<void()>& /*tick*/) -> ByteStream {
     return [=, step = 0]() mutable {

@@ -1,4 +1,4 @@
-// Syncing, choosing within a budget, and mending, between simulated stores.
+// Tests syncing, choosing within a budget, and repairing, between simulated stores.
 #include "layerstore/sync/sync.h"
 
 #include <random>
@@ -241,7 +241,7 @@ BudgetProblem RandomProblem(std::mt19937& random, uint32_t candidates, uint32_t 
   return problem;
 }
 
-// The bytes and the uses of some candidates, worked out the plain way.
+// The bytes and the uses of some candidates, computed naively.
 std::pair<uint64_t, uint64_t> Evaluate(const BudgetProblem& problem,
                                        const std::function<bool(size_t)>& is_chosen) {
   std::vector<bool> needed(problem.layer_count);
