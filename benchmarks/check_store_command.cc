@@ -1,4 +1,5 @@
-// Tries everything that DSec asks of a filesystem, in a store of its own there.
+// `dsec-bench check-store`: tries everything that DSec needs from a filesystem, in a temporary
+// store.
 #include <unistd.h>
 
 #include <atomic>
@@ -85,7 +86,7 @@ class Checks {
  private:
   std::string_view Part() const { return std::string_view(bytes_).substr(0, bytes_.size() / 3); }
 
-  // The builder's own files belong on a local disk.
+  // The builder's own files belong on a local disk, not on the filesystem under test.
   Launch Command(Words command) const {
     Launch launch = store_.Command(std::move(command));
     launch.variables["DSEC_ROOT"] = session_.scratch() / "builder";

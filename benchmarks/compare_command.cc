@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// Each sandbox of a burst is a thread of ours, and some mounts for the baselines.
+// Each sandbox of a burst costs a thread, and several mounts for the baselines.
 constexpr uint64_t kLargestBurst = 4096;
 
 struct CompareArguments {
@@ -22,7 +22,7 @@ struct CompareArguments {
   RunOptions options;
 };
 
-// An environment in a user's store, which is only ever read.
+// An environment in a user's store. The benchmark never writes to that store.
 class UsersImage : public Image {
  public:
   UsersImage(Session& session, std::string store, std::string environment, Job job)
@@ -30,10 +30,10 @@ class UsersImage : public Image {
         store_(std::move(store)),
         environment_(std::move(environment)),
         job_(std::move(job)) {
-    // Fails early, and in the words of the user's own store.
+    // Fail early, with an error that names the user's own store.
     Inspect(store_, environment_);
     if (remote()) return;
-    // What we record lands in the overlay.
+    // The profiles that the benchmark records go to an overlay.
     overlay_ = MountOverlay(store_, session.NewDirectory());
     session.Publish("store", overlay_.target());
   }
@@ -62,7 +62,7 @@ class UsersImage : public Image {
     return archive;
   }
 
-  // Must come before Tree() and Archive().
+  // Call this before Tree() and Archive().
   void Export(const Node& node) {
     MakeTar(node.MountTree(environment_).target(), Tar());
     MakeDirectories(Tree());

@@ -39,7 +39,7 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
   AddFleetSuite(plan, workload, divisor);
   AddSimulationSuite(plan, divisor);
   plan.Keep(arguments.only);
-  // The sides of a comparison run next to each other.
+  // Sort by group, so that the trials which are compared run right after each other.
   Words groups;
   for (const Trial& trial : plan.trials) groups.push_back(trial.group);
   std::ranges::stable_sort(
@@ -47,7 +47,7 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
   return plan;
 }
 
-// A chart of one job's starts from the one image.
+// Selects the trials for the chart: those that start one job from the reference image.
 bool IsColdStart(const Trial& trial) {
   const Words others = {"next", "tenfold", "burst", "workspaces", "aged", "alone"};
   return trial.group.find('/') != std::string::npos && std::ranges::count(others, trial.way) == 0;

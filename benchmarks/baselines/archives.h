@@ -1,4 +1,4 @@
-// Images the usual way: as compressed tars, pulled whole.
+// The conventional way to ship an image: as a compressed tar that is pulled whole.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace dsec {
 
-// These are made at their programs' default levels, as registries' layers are.
+// Both formats use their program's default compression level, as the layers in registries do.
 constexpr const char* kTarGz = "tar.gz";
 constexpr const char* kTarZst = "tar.zst";
 
@@ -16,7 +16,7 @@ void MakeTar(const Path& tree, const Path& tar);
 void Compress(const Path& tar, const std::string& format, const Path& archive);
 void Unpack(const Path& tar, const Path& tree);
 
-// Streams the archive at `url` into `tree`, which must exist. Its name ends in its format.
+// Streams the archive at `url` into `tree`, which must exist. The URL's suffix gives the format.
 Sample Pull(const std::string& url, const Path& tree);
 
 }  // namespace dsec

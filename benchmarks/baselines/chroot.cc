@@ -10,7 +10,7 @@
 namespace dsec {
 namespace {
 
-// The mount ends with the one that it stands on.
+// The new mount is unmounted together with `root`.
 void MountWithin(const Path& root, const std::string& name, const std::string& source,
                  const std::string& type, unsigned long flags = 0) {
   const Path target = root / name;
@@ -70,7 +70,7 @@ Sample Chroot::Run(const Job& job) const {
 
 Mount MountOverlay(const Path& lower, const Path& directory) {
   for (const char* name : {"root", "upper", "work"}) MakeDirectories(directory / name);
-  // Naming them by descriptor keeps commas and colons out of the options.
+  // Name the directories by descriptor, which keeps commas and colons out of the mount options.
   const Fd below = Open(lower, O_PATH);
   const Fd own = Open(directory, O_PATH);
   // Without `volatile`, unmounting would sync the whole filesystem.

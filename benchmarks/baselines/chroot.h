@@ -1,4 +1,4 @@
-// How the baselines run a job: with a root of its own, and none of a container's other costs.
+// Runs a baseline's job in a chroot, which gives it its own root without a container's other costs.
 #pragma once
 
 #include "base/files.h"
@@ -26,7 +26,8 @@ class Chroot {
   Mount root_;
 };
 
-// Mounts `lower` at `directory`/root, and keeps what is written there in `directory` too.
+// Mounts an overlay of `lower` at `directory`/root. What is written there is also kept in
+// `directory`.
 Mount MountOverlay(const Path& lower, const Path& directory);
 
 }  // namespace dsec

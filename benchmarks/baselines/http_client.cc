@@ -57,7 +57,7 @@ void Download(const std::string& url, int fd) {
 }
 
 void PostJson(const Path& socket, const std::string& target, const std::string& body) {
-  // The socket's own path may be longer than an address.
+  // Connect through a descriptor, because the socket's path may be too long for a socket address.
   const Fd file = Open(socket, O_PATH);
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);

@@ -1,4 +1,4 @@
-// The baselines' requests. Starting curl(1) for them would add some milliseconds to each.
+// HTTP requests for the baselines. Starting curl(1) would add some milliseconds to each request.
 #pragma once
 
 #include <string>

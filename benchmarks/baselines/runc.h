@@ -1,4 +1,4 @@
-// The peer of a container's start.
+// runc, the baseline for starting a container.
 #pragma once
 
 #include "benchmarks/harness/job.h"
@@ -7,10 +7,10 @@
 
 namespace dsec {
 
-// runc's default bundle, on a tree that it does not change.
+// Runs a job in runc's default bundle, on a tree that stays unchanged.
 class Runc {
  public:
-  // `resources` are added to those in the bundle's linux.resources.
+  // `resources` are merged into the bundle's linux.resources.
   Runc(const Session& session, const Path& tree, const Job& job, const Json& resources);
 
   Sample Run() const;

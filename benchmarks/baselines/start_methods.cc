@@ -61,7 +61,7 @@ Sample StartMethods::Cold(const std::string& environment, const Shape& shape, Pr
   const std::string store = image_.Store(shape);
   Node node(session_, store, profiles);
   const auto run = [&] { return RunOn(node, environment, jobs); };
-  // Of a store that is not ours, the daemon's own counts have to do.
+  // Only a shaped store counts its traffic. For any other store, the daemon's counts are used.
   return store.starts_with(session_.Url(shape, "")) ? session_.CountTraffic(shape, run) : run();
 }
 

@@ -1,4 +1,5 @@
-// The ways to get from an image in a store to a job that has exited.
+// The methods of starting a job that the benchmarks compare, from an image in a store to the job's
+// exit.
 #pragma once
 
 #include <memory>
@@ -10,41 +11,41 @@
 
 namespace dsec {
 
-// One image, in every form that the ways need. Each form is made when it is first asked for.
+// One image, in every form that the methods need. Each form is made on first use.
 class Image {
  public:
   virtual ~Image() = default;
 
   virtual std::string Environment() = 0;
-  // The URL of a store that has the environment.
+  // Returns the URL of a store that has the environment.
   virtual std::string Store(const Shape& shape) = 0;
   virtual void RecordProfiles() = 0;
   virtual Path Tree() = 0;
   virtual Path Archive(const std::string& format) = 0;
 };
 
-// Each call is one run, with its preparation left out of the sample. All `jobs` start at once, on
-// one node, and the run ends with the last of them.
+// Each call measures one run, and leaves its preparation out of the sample. All `jobs` start at
+// once on one node, and the run ends when the last job does.
 class StartMethods {
  public:
-  // `writes` is what the jobs need of a chroot.
+  // `writes` says where the jobs need to write in a chroot.
   StartMethods(Session& session, Image& image, Chroot::Writes writes)
       : session_(session), image_(image), writes_(writes) {}
 
-  // On a cold node.
+  // These two run on a cold node, without and with a profile.
   Sample Lazy(const Shape& shape, const std::vector<Job>& jobs);
   Sample Profiled(const Shape& shape, const std::vector<Job>& jobs);
-  // With every chunk in the node's cache, and nothing mounted.
+  // Runs with every chunk in the node's cache, but with nothing mounted.
   Sample Cached(const std::vector<Job>& jobs);
-  // On the unpacked tree, with a hot page cache.
+  // Runs on the unpacked tree, with a hot page cache.
   Sample Native(const std::vector<Job>& jobs);
-  // The archive is pulled once, however many jobs there are.
+  // Pulls and unpacks the archive once, however many jobs there are, and then runs the jobs.
   Sample Pulled(const std::string& format, const Shape& shape, const std::vector<Job>& jobs);
 
-  // Any environment of the image's store, on a cold node.
+  // Runs any environment in the image's store on a cold node.
   Sample Cold(const std::string& environment, const Shape& shape, Profiles profiles,
               const std::vector<Job>& jobs);
-  // A node whose cache holds the whole image.
+  // Returns a node whose cache holds the whole image.
   Node& FullNode();
 
  private:

@@ -8,7 +8,7 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kWidth = 840;  // About that of a README.
+constexpr size_t kWidth = 840;  // About the width of a README.
 constexpr size_t kMostColumns = 2;
 constexpr size_t kTitleHeight = 36;
 constexpr size_t kRowHeight = 20;
@@ -16,7 +16,7 @@ constexpr size_t kLabelWidth = 104;
 constexpr size_t kValueWidth = 64;
 constexpr size_t kTitleLetters = 100;
 
-// An image cannot learn its page's colour, so these are halfway between white and black.
+// An SVG image cannot know its page's background, so these colours suit both white and black.
 constexpr const char* kTextColour = "#768390";
 constexpr const char* kOurColour = "#2f81f7";
 constexpr const char* kOtherColour = "#a0a8b0";
@@ -26,7 +26,7 @@ struct Panel {
   std::vector<const Trial*> trials;
 };
 
-// `text` as XML character data, cut to about `letters`.
+// Returns `text` as XML character data, cut to about `letters` characters.
 std::string Escaped(std::string_view text, size_t letters = kTitleLetters) {
   std::string escaped;
   for (const char byte : Printable(text)) {

@@ -1,3 +1,4 @@
+// A command that a benchmark runs in an image.
 #pragma once
 
 #include <sys/types.h>
@@ -9,13 +10,12 @@
 
 namespace dsec {
 
-// A command to run in an image.
 struct Job {
   std::string name;
   Words command;
   std::optional<std::string> expected_output;
 
-  // What `dsec run` takes from the environment, and a chroot has to be told.
+  // `dsec run` takes these from the environment, but a chroot has to be given them.
   Variables variables = {{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
                          {"HOME", "/root"}};
   Path directory = "/";

@@ -21,11 +21,11 @@
 namespace dsec {
 namespace {
 
-// Long enough for `dsec run` to take its sandbox down.
+// This is long enough for `dsec run` to remove its sandbox.
 constexpr int kGraceMilliseconds = 5000;
 constexpr size_t kQuotedBytes = 400;
 
-// Readable for good after an interrupt, so that every waiting thread sees it.
+// This eventfd stays readable after an interrupt, so that every waiting thread sees it.
 int interrupt_event = -1;
 
 void OnInterrupt(int /*signal*/) {
@@ -60,7 +60,7 @@ std::vector<char*> Pointers(Words& words) {
   return pointers;
 }
 
-// Not Process::Spawn, which cannot chroot: going through chroot(1) would slow the baselines.
+// Process::Spawn() cannot chroot, and going through chroot(1) would slow the baselines down.
 Process Start(const Launch& launch, const std::array<int, 3>& streams) {
   Words command = launch.command;
   Words environment;

@@ -20,30 +20,31 @@ using Variables = std::map<std::string, std::string>;
 
 struct Launch {
   Words command;
-  Variables variables;  // Added to ours, unless there is a `root`.
+  Variables variables;  // Added to this process's variables, unless `root` is set.
   std::optional<std::string> expected_output;
   // Writes the standard input, while the command runs.
   std::function<void(int fd)> feed;
 
-  Path root;  // To chroot into.
+  Path root;  // If set, the command runs in a chroot there.
   Path directory;
-  uid_t uid = 0;  // These two apply with a `root` only.
+  uid_t uid = 0;  // `uid` and `gid` apply only if `root` is set.
   gid_t gid = 0;
 };
 
-// These throw unless the command exits with 0 and prints what is expected of it. A failed run is
-// quick, and must never count as a fast one.
+// Both functions throw unless the command exits with 0 and prints the expected output, because a
+// failed run is quick and must never count as a fast one. If `variables` has kStatusByKindVariable,
+// the error has the kind that the command reported.
 Sample Measure(const Launch& launch);
 std::string OutputOf(const Launch& launch);
 
-// Runs `count` tasks at once. The time is that from the first start to the last end.
+// Runs `count` tasks at once. The sample's time is from the first start to the last end.
 Sample MeasureTogether(size_t count, const std::function<Sample(size_t)>& task);
 
-// Calls `work` that often, each time after `gap`. The time is the median, and the details are
-// "mean_seconds" and "p90_seconds".
+// Calls `work` `count` times, and sleeps for `gap` before each call. The sample's time is the
+// median, and its details are "mean_seconds" and "p90_seconds".
 Sample TimeEach(size_t count, Duration gap, const std::function<void()>& work);
 
-// The disk writes and memory of a process that has been waited for.
+// Returns the disk writes and peak memory of a process that has been waited for.
 Sample CostOf(const rusage& usage);
 
 // Reads a file into the page cache, so that no side of a comparison pays for the disk.
@@ -52,7 +53,7 @@ void Heat(const Path& file);
 // Waits for `path` to appear, as a sign that `daemon` is ready.
 void AwaitFile(const Path& path, const std::string& daemon);
 
-// One of the product's programs, which lie beside this one.
+// Returns the path of one of DSec's programs, which are installed beside dsec-bench.
 std::string Program(const std::string& name);
 
 // From now on SIGINT, SIGTERM and SIGHUP make the calls above throw, so that destructors clean up.

@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-// A number from /proc/PID/status, such as "PPid".
+// Returns a numeric field of /proc/PID/status, such as "PPid".
 int64_t StatusField(pid_t pid, const std::string& name) {
   const std::string status = ReadFile(fmt::format("/proc/{}/status", pid));
   const size_t at = status.find("\n" + name + ":");
@@ -41,7 +41,7 @@ Node::Node(const Session& session, const std::string& store, Profiles profiles, 
 }
 
 Node::~Node() {
-  // If it does not stop, ~Process kills it.
+  // If the daemon does not stop, ~Process kills it.
   if (!daemon_.empty()) BestEffort([this] { AskToStop(); });
 }
 
@@ -78,7 +78,7 @@ void Node::Prefetch(const std::string& environment) {
 
 void Node::Start() {
   StopIfInterrupted();
-  // An interrupt must not cut this short, which would leave a daemon that nobody owns.
+  // An interrupt must not cut the start short, which would leave a daemon that nobody owns.
   const SpawnOptions options{.variables = variables_, .new_session = true};
   const CommandResult start = RunCommand({Program("dsecfsd"), "start"}, options);
   if (start.status != 0) Fail("cannot start a node: {}", Trim(start.err));
@@ -94,7 +94,7 @@ void Node::Start() {
 
 void Node::KillWorker() {
   daemon_.back().Signal(SIGKILL);
-  const pid_t killed = daemon_.back().Release();  // Its holder waits for it.
+  const pid_t killed = daemon_.back().Release();  // The holder process waits for it.
   pid_t serving = killed;
   while (serving == killed) serving = Status().at("pid");
   daemon_.back() = Process(serving);
@@ -105,7 +105,8 @@ Node::Resources Node::Usage() const {
   Resources total;
   for (const Process& process : daemon_) {
     total.memory_bytes += static_cast<double>(StatusField(process.pid(), "VmRSS")) * kKiB;
-    // Its last client's socket, or a file that it is writing, may be open for a moment.
+    // Take the lowest of several counts, because the last client's socket or a file that is being
+    // written may be open for a moment.
     size_t fewest = SIZE_MAX;
     for (int look = 0; look < 20; ++look, std::this_thread::sleep_for(Duration(5))) {
       fewest = std::min(fewest, DescriptorsOutside(root() / "cache", process.pid()));
@@ -116,7 +117,7 @@ Node::Resources Node::Usage() const {
 }
 
 void Node::AskToStop() const {
-  // Measure() would refuse after an interrupt.
+  // Measure() is not used, because it throws after an interrupt.
   RunCommand({Program("dsecfsd"), "stop"}, {.variables = variables_, .new_session = true});
 }
 

@@ -1,4 +1,4 @@
-// The product, driven through its programs as a user would drive it.
+// A DSec node for benchmarks, driven through DSec's programs as a user would drive it.
 #pragma once
 
 #include <string>
@@ -13,38 +13,38 @@ namespace dsec {
 
 enum class Profiles { kIgnored, kUsed };
 
-// A root of its own with a running daemon. It begins cold.
+// A temporary root directory with a running daemon. The node starts with an empty cache.
 class Node {
  public:
   Node(const Session& session, const std::string& store, Profiles profiles,
        Variables settings = {});
   ~Node();
 
-  // A command of the product's, set to use this node. `command[0]` is the program's name.
+  // Returns a DSec command that is set to use this node. `command[0]` is the program's name.
   Launch Command(Words command) const;
   Sample Run(const std::string& environment, const Job& job) const;
   void Profile(const std::string& environment, const Job& job) const;
-  // Mounts read-only, in a directory that ends with the node.
+  // Mounts the environment read-only, in a directory that is removed with the node.
   Mount MountTree(const std::string& environment, const std::string& options = "") const;
 
-  // Fills the cache, and restarts the daemon so that none of this counts as its cost.
+  // Fills the cache, and restarts the daemon so that the prefetch does not count towards its cost.
   void Prefetch(const std::string& environment);
 
-  // Returns what the daemon has cost since it started, its last flush included.
+  // Stops the daemon, and returns what it has cost since it started, including its last flush.
   Sample Stop();
   void Start();
-  // Returns when another serves.
+  // Kills the daemon's worker process, and returns once a new worker is serving.
   void KillWorker();
   void Kill() { daemon_.clear(); }
 
-  // Of both of the daemon's processes, once it has released what is not in use.
+  // What the daemon's two processes hold, after the daemon has released what is not in use.
   struct Resources {
     double memory_bytes = 0;
-    double descriptors =
-        0;  // Without the cache's files, which follow its content and have a bound.
+    // The cache's files are left out: their number depends on its content and has its own bound.
+    double descriptors = 0;
   };
   Resources Usage() const;
-  // What `dsecfsd status --json` prints.
+  // Returns the output of `dsecfsd status --json`.
   Json Status() const;
   Path root() const { return directory_.path() / "root"; }
 
@@ -62,14 +62,15 @@ struct StoredSizes {
   double metadata_bytes = 0;
 };
 
-// What `mkdsec-layer inspect` says of an environment.
+// Returns the sizes that `mkdsec-layer inspect` reports for an environment.
 StoredSizes Inspect(const std::string& store, const std::string& environment);
 
-// The command that builds `layer` into the directory `store`, with a root beside that.
+// Returns the command that builds `layer` into the directory `store`. The builder's root is a
+// directory beside the store.
 Launch BuildCommand(const Path& store, const std::string& layer, const Path& source);
 
-// Waits for a daemon that has been told to end, and returns its cost. One that its own parent has
-// waited for is part of the parent's cost.
+// Waits for a daemon process that has been told to exit, and returns its cost. If the process's
+// parent has already waited for it, the cost is included in the parent's.
 Sample Reap(Process& daemon);
 
 }  // namespace dsec

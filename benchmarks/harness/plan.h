@@ -1,4 +1,4 @@
-// What to measure, and what to conclude from it.
+// A benchmark's plan: the trials to run, and the figures to compute from them.
 #pragma once
 
 #include <functional>
@@ -9,18 +9,18 @@
 
 namespace dsec {
 
-// One thing that is measured, such as the way "lazy" in the group "py/far".
+// One thing that is measured, such as the method "lazy" in the group "py/far".
 struct Trial {
   std::string group;
   std::string way;
   std::function<Sample()> run;
-  // Programs that it needs on PATH. Without one it is skipped.
+  // The trial is skipped unless all these programs are on PATH.
   std::vector<std::string> peers;
-  // For a long trial of which only the bytes matter.
+  // Run only once. This is for a long trial in which only the byte counts matter.
   bool once = false;
 
   Series series;
-  std::string skipped;  // Why, if it was.
+  std::string skipped;  // Why the trial was skipped, if it was.
 
   std::string name() const { return group + "/" + way; }
 };
@@ -36,23 +36,24 @@ struct Verdict {
   bool met() const { return at_least ? value >= limit : value <= limit; }
 };
 
-// A number that follows from some trials, and has a target.
+// A number that is computed from some trials and compared with a target.
 struct Figure {
   std::string name;
   std::string meaning;
   std::vector<std::string> trials;
-  // Gets the median of each of `trials`.
+  // Receives the median sample of each of `trials`.
   std::function<Verdict(const std::vector<Sample>&)> judge;
 
   Verdict verdict;
   std::string skipped;
 };
 
-// The judge of "the first trial's `quantity` is at most `limit` times the second's".
+// Returns a judge that requires the first trial's `quantity` to be at most `limit` times the second
+// trial's.
 std::function<Verdict(const std::vector<Sample>&)> AtMost(
     double limit, double Sample::* quantity = &Sample::seconds);
 
-// The judge of "that detail of the first trial is at most `limit`".
+// Returns a judge that requires the first trial's `detail` to be at most `limit`.
 std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::string& detail,
                                                                 double limit, Unit unit);
 
@@ -60,13 +61,13 @@ struct Plan {
   std::vector<Trial> trials;
   std::vector<Figure> figures;
 
-  // Keeps the figures and trials that `patterns` name, and the trials of those figures. A pattern
-  // is a name, its beginning up to a '.' or '/', or a glob. One that names nothing is an error.
-  // Each of `lists` has patterns with commas between them. With none, all are kept.
+  // Keeps only the figures and trials that the patterns match, and the trials of those figures.
+  // Each of `lists` holds patterns separated by commas. A pattern is a name, a prefix of a name up
+  // to a '.' or '/', or a glob, and must match something. If `lists` is empty, everything is kept.
   void Keep(const std::vector<std::string>& lists);
 
-  // Runs each trial in turn, `runs` times over, so that a machine's drift hits all sides alike.
-  // Then judges the figures. Calls `announce` before each run.
+  // Runs all trials in turn, `runs` times over, so that drift in the machine's speed affects them
+  // equally, and then judges the figures. Calls `announce` before each run.
   void Run(size_t runs, const std::function<void(const Trial&)>& announce);
 };
 

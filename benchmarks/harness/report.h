@@ -1,4 +1,4 @@
-// The results of a plan that has run, for people and for programs.
+// Presents the results of a plan as tables, as JSON or as a chart.
 #pragma once
 
 #include <string>
@@ -18,11 +18,11 @@ struct Report {
 void PrintReport(const Report& report);
 Json ToJson(const Report& report);
 
-// A bar for each trial's time, and a panel for each group, all to one scale. It has no background,
-// and its colours read on light and dark pages.
+// Returns an SVG chart with a bar for each trial's time and a panel for each group, all to one
+// scale. The chart has no background, and is legible on light and dark pages.
 std::string DrawChart(const std::string& title, const std::vector<Trial>& trials);
 
-// "412 ms" or "6.03 s".
+// Returns text such as "412 ms" or "6.03 s".
 std::string FormatSeconds(double seconds);
 
 }  // namespace dsec

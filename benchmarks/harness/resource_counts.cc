@@ -15,14 +15,14 @@ namespace {
 
 Path Proc(pid_t pid) { return fmt::format("/proc/{}", pid); }
 
-// What it describes may go at any moment, and then counts as nothing.
+// A process or device may disappear at any moment, and then counts as nothing.
 std::string ReadIfThere(const Path& path) {
   std::string text;
   BestEffort([&] { text = ReadFile(path); });
   return text;
 }
 
-// Lines such as "Pss:  12 kB".
+// Parses lines such as "Pss:  12 kB".
 Counts ParseSizes(const std::string& text) {
   Counts sizes;
   for (const std::string_view line : Split(text, '\n')) {
@@ -34,7 +34,8 @@ Counts ParseSizes(const std::string& text) {
   return sizes;
 }
 
-// The cache's files follow its content, and have a bound of their own.
+// The cache's files are not counted, because their number depends on its content and has its own
+// bound.
 size_t CountDescriptors(pid_t pid, const Path& cache) {
   size_t count = 0;
   BestEffort([&] {
@@ -69,7 +70,8 @@ size_t CountDirectories(const Path& top) {
   return count;
 }
 
-// A node has one cgroup beneath ours in each hierarchy, and its containers' agents are in a child.
+// A node has one cgroup below this process's in each hierarchy. It is found through its containers'
+// agents, which run in a child of it.
 size_t CountCgroups(const std::set<pid_t>& processes) {
   for (const pid_t pid : processes) {
     const std::string memberships = ReadIfThere(Proc(pid) / "cgroup");
@@ -99,7 +101,7 @@ Counts MachineMemory() { return ParseSizes(ReadFile("/proc/meminfo")); }
 
 ResourceCounts::ResourceCounts() { earlier_ = Processes(); }
 
-// Orphans stay among them, since the session adopts them.
+// Orphaned processes are included, because the session makes this process their subreaper.
 std::set<pid_t> ResourceCounts::Processes() const {
   std::multimap<pid_t, pid_t> children;
   for (const std::string& name : ListDirectory(Path("/proc"))) {
@@ -140,7 +142,7 @@ double ResourceCounts::ProcessMemory() const {
 }
 
 Counts ResourceCounts::Resources(const Node& node) const {
-  // This also has the daemon release what is not in use.
+  // Asking for the status also makes the daemon release what is not in use.
   const size_t leases = node.Status().at("mounts").size();
   const std::set<pid_t> processes = Processes();
   size_t descriptors = 0;

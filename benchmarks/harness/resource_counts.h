@@ -1,4 +1,4 @@
-// What a node takes of the machine, as the kernel reports it.
+// Counts the memory and other resources that a node uses, as the kernel reports them.
 #pragma once
 
 #include <sys/types.h>
@@ -16,24 +16,27 @@ using Counts = std::map<std::string, double>;
 // The fields of /proc/meminfo, in bytes.
 Counts MachineMemory();
 
-// Counts what the processes hold that the benchmark starts from now on, and their descendants.
+// Counts the resources of the processes that the benchmark starts after this object is created, and
+// of their descendants.
 class ResourceCounts {
  public:
   ResourceCounts();
 
   std::set<pid_t> Processes() const;
-  // Their proportional set sizes: a shared page counts once among them.
+  // Returns the sum of their proportional set sizes, in which a shared page counts once.
   double ProcessMemory() const;
-  // The pages that each of them alone has.
+  // Returns the size of the pages that only one process maps.
   double PrivateMemory() const;
-  // "processes", "descriptors", "mounts", "cgroups" and "loops". The node must have a container.
+  // Counts "processes", "descriptors", "mounts", "cgroups" and "loops". The node must have at least
+  // one container.
   Counts Resources(const Node& node) const;
 
  private:
   std::set<pid_t> earlier_;
 };
 
-// Memory cgroups, ours or the machine's, with the removed ones that the kernel has not yet freed.
+// Counts memory cgroups, including removed ones that the kernel has not yet freed. On cgroup v2
+// these are the ones below this process's cgroup, and on v1 all on the machine.
 double MemoryCgroups();
 
 }  // namespace dsec

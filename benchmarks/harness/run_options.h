@@ -14,9 +14,9 @@ class RunOptions {
  public:
   void AddTo(Command& command);
 
-  // Checks the options first, so that a slip does not cost a long run.
+  // Checks the options first, so that a typing mistake does not waste a long run.
   Session OpenSession() const;
-  // Where inputs may be kept.
+  // Returns the directory in which inputs may be kept.
   Path WorkDirectory(const Session& session) const;
 
   // Runs the report's plan and prints the results. The chart shows the trials that `charted` picks.

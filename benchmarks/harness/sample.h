@@ -28,7 +28,7 @@ double Median(std::vector<double> values);
 struct Series {
   std::vector<Sample> samples;
 
-  // The median of each quantity, taken apart from the others. These need a sample.
+  // Takes the median of each quantity separately. All three functions need at least one sample.
   Sample Median() const;
   double Fastest() const;
   double Slowest() const;

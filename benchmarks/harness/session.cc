@@ -19,14 +19,14 @@ Session::Session(const Path& parent, const std::optional<std::string>& request_l
   EnterPrivateMountNamespace();
   fence_ = Mount(scratch(), scratch(), "", MS_BIND);
   ThrowOnInterrupt();
-  // Daemons become our children, so that we learn what they cost, up to their last write.
+  // Daemons become children of this process, so that their full cost is known when they exit.
   Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt daemons");
   // A burst needs several descriptors for each sandbox.
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  // The shaped stores are ours, and no proxy could reach them.
+  // The shaped stores are on loopback, where no proxy could reach them.
   for (const char* name : {"no_proxy", "NO_PROXY"}) {
     const char* hosts = std::getenv(name);
     if (hosts != nullptr && std::string_view(hosts) == "*") continue;

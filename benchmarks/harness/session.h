@@ -1,4 +1,4 @@
-// The place where a benchmark runs.
+// The scratch space and the shaped stores that one run of dsec-bench uses.
 #pragma once
 
 #include <functional>
@@ -15,26 +15,28 @@
 
 namespace dsec {
 
-// Scratch space and shaped stores, in a private mount namespace. Needs root. Make one for a
-// process, before any thread.
+// A session enters a private mount namespace, and so needs root. Create one per process, before
+// starting any thread.
 class Session {
  public:
-  // The scratch space goes beneath `parent`, or where temporary files go if that is empty.
+  // The scratch space is created below `parent`, or in the temporary directory if `parent` is
+  // empty.
   Session(const Path& parent, const std::optional<std::string>& request_log);
 
   const Path& scratch() const { return scratch_.path(); }
-  // An empty directory that lasts as long as the session.
+  // Returns an empty directory that lasts as long as the session.
   Path NewDirectory() const;
 
-  // Waits until what was prepared is on disk, so that writing it back disturbs no run.
+  // Waits until all prepared files are on disk, so that their writeback disturbs no run.
   void Settle() const;
 
-  // Makes the file or directory `target` the object `key` of every shaped store.
+  // Serves the file or directory `target` as the object `key` in every shaped store.
   void Publish(const std::string& key, const Path& target) const;
   std::string Url(const Shape& shape, const std::string& key);
 
   // Runs `work`, and adds to its sample what the store of that shape served meanwhile. The detail
-  // "pack_bytes" counts what it served from packs, and "distinct_pack_bytes" each such byte once.
+  // "pack_bytes" counts the bytes served from packs, and "distinct_pack_bytes" counts each such
+  // byte once.
   Sample CountTraffic(const Shape& shape, const std::function<Sample()>& work);
 
   // Adds a line to the request log, if there is one.
@@ -45,7 +47,8 @@ class Session {
 
   Fd log_;
   TemporaryDirectory scratch_;
-  Mount fence_;  // Detaching it takes along whatever is still mounted in the scratch space.
+  // Detaching this also detaches everything still mounted in the scratch space.
+  Mount fence_;
 
   std::mutex mutex_;  // Guards `served_`.
   std::vector<ServedRequest> served_;
@@ -53,7 +56,7 @@ class Session {
   std::map<std::string, std::unique_ptr<ShapedStore>> stores_;
 };
 
-// The bytes in the bodies of `requests`, with each byte of an object counted once.
+// Returns the bytes in the responses to `requests`, counting each byte of an object once.
 uint64_t DistinctBytes(std::vector<ServedRequest> requests);
 
 }  // namespace dsec

@@ -52,7 +52,7 @@ class TarWriter {
     CheckArchive(out_.get(), archive_write_open_fd(out_.get(), fd));
   }
 
-  // XOR with a `mask` makes content new, and leaves it as compressible as it was.
+  // XOR with a nonzero `mask` makes the content new, but leaves it as compressible as it was.
   void Copy(archive_entry* entry, archive* in, char mask, std::string_view suffix = "") {
     archive_entry_set_size(entry, archive_entry_size(entry) + std::ssize(suffix));
     CheckArchive(out_.get(), archive_write_header(out_.get(), entry));
@@ -75,7 +75,7 @@ class TarWriter {
   std::vector<uint64_t> buffer_ = std::vector<uint64_t>(32 * kKiB);
 };
 
-// A longer .py would no longer match its .pyc, and the job would have more to do.
+// A .py file must not grow: it would no longer match its .pyc, and the job would have more to do.
 bool CanGrow(const std::string& path) {
   const Path name = Path(path).filename();
   return name.extension() == ".pyc" || name.extension() == ".h" || name.extension() == ".so" ||

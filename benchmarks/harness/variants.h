@@ -1,4 +1,4 @@
-// Images that derive from the reference image. Each is written to `fd` as a tar.
+// Generates test images, most of them from the reference image. Each is written to `fd` as a tar.
 #pragma once
 
 #include <functional>
@@ -9,20 +9,20 @@
 
 namespace dsec {
 
-// The image after so many versions, each with whole files replaced, 1% of its bytes, chosen with a
-// fixed seed. Those among `needed` (absolute paths) have to go on working, so they only grow at the
-// end.
+// Writes the image as it is after `version` updates. Each update replaces whole files that make up
+// 1% of the image's bytes, chosen with a fixed seed. The files in `needed` (absolute paths) must
+// keep working, so they are only appended to.
 void WriteVersion(const Path& tar, int version, const std::set<std::string>& needed, int fd);
 
-// A tar of `count` files, whose paths and bytes `file` gives.
+// Writes `count` files, whose paths and contents `file` returns.
 void WriteFiles(size_t count,
                 const std::function<std::pair<std::string, std::string>(size_t)>& file, int fd);
-// A tar with those bytes as "file".
+// Writes a single file named "file".
 void WriteOneFile(std::string_view bytes, int fd);
-// Bytes that do not compress.
+// Returns reproducible random bytes, which do not compress.
 std::string SeededBytes(uint64_t seed, size_t size);
 
-// The image, and nine more beneath /extra that share no content with it or each other.
+// Writes the image, and nine more below /extra that share no content with it or with each other.
 void WriteTenfold(const Path& tar, int fd);
 
 }  // namespace dsec

@@ -1,4 +1,4 @@
-// The little of HTTP that a store of static files needs.
+// The small part of HTTP that the shaped store needs to serve static files.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace dsec {
 
-// `head`, then `length` bytes of `file` from `offset`.
+// A response consists of `head`, followed by `length` bytes of `file` from `offset`.
 struct FileResponse {
   std::string method;
   std::string path;
@@ -21,7 +21,7 @@ struct FileResponse {
   bool close = false;
 };
 
-// `request` is a request's lines, without the empty one that ends them.
+// `request` is the request line and the headers, without the empty line that ends them.
 FileResponse RespondFrom(const Path& directory, std::string_view request);
 
 }  // namespace dsec

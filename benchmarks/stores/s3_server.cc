@@ -15,10 +15,10 @@ namespace {
 
 constexpr const char* kUser = "dsec";
 constexpr Duration kPatience = std::chrono::seconds(60);
-// Another process may take the port between our look and the server's start.
+// Another process may take the port between its selection and the server's start.
 constexpr int kAttempts = 3;
 
-// It answers anonymous requests with 503 until it is ready, and with 403 from then on.
+// MinIO answers anonymous requests with 503 until it is ready, and with 403 from then on.
 bool IsReady(uint16_t port) {
   const Fd socket = ConnectOnLoopback(port);
   std::string status_line(12, '\0');
@@ -47,7 +47,7 @@ S3Server::S3Server(const Path& parent) : directory_(parent) {
         {kProgram, "server", "--quiet", "--address", fmt::format("127.0.0.1:{}", port_),
          home / "data"},
         {.descriptors = {{1, log.get()}, {2, log.get()}},
-         // It must not look for updates. The domain lets BUCKET.localhost name a bucket.
+         // MinIO must not look for updates. The domain lets BUCKET.localhost name a bucket.
          .variables = {{"HOME", home},
                        {"MINIO_ROOT_USER", kUser},
                        {"MINIO_ROOT_PASSWORD", secret_},
@@ -66,7 +66,7 @@ std::map<std::string, std::string> S3Server::Variables() const {
   return {{"AWS_ENDPOINT_URL", fmt::format("http://127.0.0.1:{}", port_)},
           {"AWS_ACCESS_KEY_ID", kUser},
           {"AWS_SECRET_ACCESS_KEY", secret_},
-          // The user's own must not lead a client elsewhere.
+          // Override the user's own settings, which could point a client elsewhere.
           {"AWS_ENDPOINT_URL_S3", ""},
           {"AWS_SESSION_TOKEN", ""},
           {"AWS_PROFILE", ""},

@@ -1,3 +1,4 @@
+// A real S3 server for benchmarks and tests.
 #pragma once
 
 #include <map>
@@ -8,17 +9,17 @@
 
 namespace dsec {
 
-// A MinIO server on loopback, with one empty bucket. It ends with this object.
+// Runs MinIO on loopback with one empty bucket, until this object is destroyed.
 class S3Server {
  public:
   static constexpr const char* kProgram = "minio";
   static constexpr const char* kBucket = "dsec";
 
-  // Its data goes in a directory beneath `parent`.
+  // The server keeps its data in a directory below `parent`.
   explicit S3Server(const Path& parent = {});
 
   uint16_t port() const { return port_; }
-  // The standard variables that lead a client to it.
+  // Returns the standard AWS variables that point a client at this server.
   std::map<std::string, std::string> Variables() const;
 
  private:

@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-// A request waits behind one piece of each other connection.
+// Pieces are small, because a request waits behind one piece of every other connection.
 constexpr size_t kPieceSize = 128 * kKiB;
 
 }  // namespace

@@ -1,3 +1,4 @@
+// A TCP relay that makes a real server on loopback as slow to reach as a shaped store.
 #pragma once
 
 #include <atomic>
@@ -9,12 +10,11 @@
 
 namespace dsec {
 
-// A relay in front of a real server on loopback, which makes it as slow to reach as a shaped store.
-// Each request is delayed by the latency, and all connections share the bandwidth of each
+// Each request is delayed by the shape's latency, and all connections share the bandwidth in each
 // direction.
 class ShapedLink {
  public:
-  // `log` gets a line for each request, on any thread.
+  // `log` is called with a line for each request, from any thread.
   ShapedLink(uint16_t server_port, const Shape& shape, std::function<void(const std::string&)> log);
   ~ShapedLink();
 
@@ -26,7 +26,7 @@ class ShapedLink {
   struct Connection {
     Fd client;
     Fd server;
-    // So the client's next bytes begin a request.
+    // Whether the server has answered, so that the client's next bytes begin a new request.
     std::atomic<bool> answered = true;
     std::jthread up;
     std::jthread down;
@@ -42,7 +42,7 @@ class ShapedLink {
   Pacer down_;
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<uint64_t> bytes_up_ = 0;
-  std::list<Connection> connections_;  // The acceptor's, while it runs.
+  std::list<Connection> connections_;  // Only the acceptor thread uses this while it runs.
   std::jthread acceptor_;
 };
 

@@ -1,5 +1,5 @@
-// The store shares its cores with what it measures. So it is one event loop that hands pages to
-// sendfile, where an HTTP library would copy every byte and keep its own, coarser time.
+// The store shares its cores with the programs that are measured, so it is a single event loop that
+// uses sendfile. An HTTP library would copy every byte, and its timers would be too coarse.
 #include "benchmarks/stores/shaped_store.h"
 
 #include <sys/epoll.h>
@@ -27,9 +27,10 @@ namespace dsec {
 namespace {
 
 constexpr size_t kMaxRequestBytes = 64 * kKiB;
-// A response's share of the link is passed on in slices of this much of the link's time.
+// A response is sent in slices, each of which takes the simulated link this long.
 constexpr double kSliceSeconds = 0.0004;
-// A remote store sends on while this thread waits for a core, but only until TCP's window is full.
+// A remote store would keep sending while this thread waits for a core, but only until TCP's window
+// is full.
 constexpr double kWindowBytes = 4 * kMiB;
 
 struct Connection {
@@ -38,7 +39,7 @@ struct Connection {
   FileResponse response;
   double arrived = 0;
   uint64_t sent = 0;
-  double credit = 0;     // Bytes that have crossed the imagined link and are not yet sent.
+  double credit = 0;     // Bytes that have crossed the simulated link but are not yet sent.
   bool blocked = false;  // The client is not reading, so the link serves others.
 
   double unsent() const { return static_cast<double>(response.length - sent); }
@@ -78,7 +79,8 @@ class ShapedStore::Server {
     Watch(stop_.read_end.get(), EPOLLIN);
     thread_ = std::jthread([this] { Loop(); });
   }
-  // A byte, since a forked child may hold the pipe open.
+  // Write a byte to stop the loop. Closing the pipe would not do, as a forked child may hold it
+  // open.
   ~Server() {
     BestEffort([this] { WriteAll(stop_.write_end.get(), "x", "a pipe"); });
   }
@@ -101,7 +103,8 @@ class ShapedStore::Server {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);  // sendfile raises SIGPIPE.
-    // A remote store does not queue for the client's cores. Both calls affect this thread alone.
+    // A remote store does not compete for the client's cores, so this thread gets precise timers
+    // and a high priority. Neither call affects other threads.
     prctl(PR_SET_TIMERSLACK, 1);
     setpriority(PRIO_PROCESS, 0, -15);
 
@@ -132,8 +135,8 @@ class ShapedStore::Server {
     return !connection.blocked && connection.arrived + latency_ <= shared_until_;
   }
 
-  // Gives every flowing response an equal part of the link's time since the last call. What one
-  // does not want goes to the others, and what none wants is lost.
+  // Divides the link's capacity since the last call equally among the flowing responses. Capacity
+  // that one response does not need goes to the others, and capacity that none needs is lost.
   void ShareLinkUntil(double now) {
     double bytes = (now - shared_until_) * options_.shape.bytes_per_second;
     std::vector<Connection*> flowing = busy_;
@@ -148,7 +151,7 @@ class ShapedStore::Server {
     shared_until_ = now;
   }
 
-  // When a latency next ends, or a slice is next complete.
+  // Returns the next time at which a request's latency ends or a slice is complete.
   double NextDue() const {
     const auto sharers = static_cast<double>(
         std::ranges::count_if(busy_, [this](const Connection* one) { return Flowing(*one); }));
@@ -174,7 +177,7 @@ class ShapedStore::Server {
     }
   }
 
-  // This and Send return whether the connection stays open.
+  // Receive() and Send() return whether the connection stays open.
   bool Receive(Connection& connection, uint32_t events) {
     if ((events & EPOLLOUT) != 0) connection.blocked = false;
     std::array<char, 4096> buffer;
@@ -238,7 +241,7 @@ class ShapedStore::Server {
 
   void Close(Connection& connection) {
     End(connection);
-    // Closing alone would leave it watched, while a forked child has a copy.
+    // Closing alone would leave the socket in the epoll set while a forked child has a copy.
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection.socket.get(), nullptr);
     connections_.erase(connection.socket.get());
   }
@@ -252,7 +255,7 @@ class ShapedStore::Server {
   const Pipe stop_ = MakePipe();
   Fd listener_;
 
-  // The loop's own.
+  // Only the loop's thread uses these three members.
   std::map<int, Connection> connections_;
   std::vector<Connection*> busy_;  // Those with a response under way.
   double shared_until_ = 0;

@@ -18,7 +18,7 @@ struct Shape {
   double bytes_per_second = 1e12;       // Shared equally by all responses in flight.
 };
 
-// "near", "far", or a latency and the bytes in a second, like "5ms,250M".
+// Parses "near", "far", or a latency and the bytes per second, such as "5ms,250M".
 Shape ParseShape(std::string_view text);
 
 struct ServedRequest {
@@ -28,33 +28,33 @@ struct ServedRequest {
   std::string path;
   int status = 0;
   uint64_t offset = 0;
-  uint64_t bytes = 0;  // Of the body, as far as it was sent.
+  uint64_t bytes = 0;  // The bytes of the body that were sent.
 
   // One line for a request log.
   std::string ToString() const;
 };
 
-// Answers GET and HEAD, with Range and keep-alive, on a thread of its own. Follows links, so serve
-// only a directory that every local user may read. Safe for concurrent use.
+// Answers GET and HEAD, with Range and keep-alive, on a thread of its own. It follows links, so
+// serve only a directory that every local user may read. Safe for concurrent use.
 class ShapedStore {
  public:
   struct Options {
     Shape shape;
-    uint16_t port = 0;  // Any free one.
+    uint16_t port = 0;  // 0 picks a free port.
     // Called on the store's thread after each response. It must not call the store.
     std::function<void(const ServedRequest&)> on_request;
   };
   struct Counters {
     uint64_t connections = 0;
     uint64_t requests = 0;
-    uint64_t bytes = 0;  // Of bodies. They include whatever a client has received.
+    uint64_t bytes = 0;  // Body bytes, including all that clients have received.
   };
 
   ShapedStore(const Path& directory, Options options);
   ~ShapedStore();
 
   uint16_t port() const;
-  // With no slash at the end.
+  // The URL has no trailing slash.
   std::string url() const;
   Counters counters() const;
 

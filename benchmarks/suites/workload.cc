@@ -28,7 +28,7 @@ constexpr const char* kGitScript =
     "cd /tmp && git init -q repository && cd repository && echo text >file && git add file && "
     "git -c user.name=bench -c user.email=bench@localhost commit -qm first && git log --format=%s";
 
-// Another tar, or a changed one, gets inputs of its own.
+// Names the directory of kept inputs, so that a different or changed tar gets new inputs.
 std::string IdentityOf(const Path& tar) {
   struct stat status{};
   Check(stat(tar.c_str(), &status), "cannot read the image {}", tar.native());
@@ -121,7 +121,7 @@ std::string Workload::Layer(const std::string& layer, const Path& source,
 
 void Workload::RecordProfiles(const std::string& environment) {
   if (!profiled_.insert(environment).second) return;
-  // All jobs, so that no figure depends on which others were asked for.
+  // Record all jobs, so that no figure depends on which other figures were asked for.
   const Node node(session_, store_, Profiles::kUsed);
   for (const Job& job : ReferenceJobs()) node.Profile(environment, job);
 }

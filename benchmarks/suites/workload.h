@@ -11,20 +11,20 @@
 
 namespace dsec {
 
-// py, cxx and node. They write only in /tmp.
+// Returns the jobs py, cxx and node, which write only in /tmp.
 const std::vector<Job>& ReferenceJobs();
 const Job& PyJob();
 const Job& GitJob();
 const Job& TrueJob();
-// Near and far.
+// Returns the shapes near and far.
 const std::vector<Shape>& ReferenceShapes();
 
-// The name of the trials of `job` on a store: "py/far".
+// Returns the group name for the trials of `job` on a store, such as "py/far".
 std::string GroupOf(const Job& job, const Shape& shape);
 
 class Workload : public Image {
  public:
-  // Inputs that the product has no part in making are kept beneath `work` for later runs.
+  // Inputs that do not depend on DSec's code are kept below `work` for later runs.
   Workload(Session& session, const Path& tar, const Path& work);
 
   Session& session() { return session_; }
@@ -37,20 +37,21 @@ class Workload : public Image {
   Path Tree() override;
   Path Archive(const std::string& format) override;
 
-  // The kept input `name`. If it is not there yet, `make` writes it at the path that it is given.
+  // Returns the path of the kept input `name`. If the input does not exist yet, `make` is called to
+  // write it.
   Path Input(const std::string& name, const std::function<void(const Path&)>& make);
 
-  // Builds `layer` the first time, and returns it. `source` is a path, or "-" for what `feed`
-  // writes.
+  // Builds `layer` unless it has been built already, and returns its name. `source` is a path, or
+  // "-" for the tar that `feed` writes.
   std::string Layer(const std::string& layer, const Path& source,
                     const std::function<void(int fd)>& feed = nullptr);
   void RecordProfiles(const std::string& environment);
   StoredSizes SizesOf(const std::string& environment) const;
 
-  // Writes the image as it is after so many next versions, as a tar.
+  // Returns a function that writes a tar of the image after `version` updates.
   std::function<void(int fd)> Version(int version);
 
-  // The image's files that `job` opens, in that order, as absolute paths.
+  // Returns the absolute paths of the image's files that `job` opens, in the order it opens them.
   Words FilesOpenedBy(const Job& job);
 
  private:

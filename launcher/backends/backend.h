@@ -1,5 +1,27 @@
-// What isolates a sandbox. Commands, sessions, files and ports are the agent's work, and the same
-// on every backend. tests/python/contract/ is what each must pass.
+// The interface that every kind of sandbox implements: containers, FnCall, microVMs and full VMs.
+//
+// A backend only isolates. It creates a Machine, which is a container or a VM with the agent
+// running inside. Commands, sessions, files and ports are the agent's work, so they are the same on
+// every backend. The server uses a backend like this:
+//
+//   std::unique_ptr<Machine> machine = backend.Create(spec);
+//   machine->agent()->Tell(agent::Stay{});     // The machine now outlives this process.
+//   std::string record = machine->Record();    // The server saves this in the sandbox's log.
+//   machine->agent()->Tell(agent::Start{...});  // Runs a command.
+//   machine->Pause();
+//   machine->Resume();
+//   machine->Kill();
+//
+// A server that restarts passes each saved record to Adopt(), and then calls RemoveAbandoned(). To
+// move a paused sandbox, the source node calls Machine::Export() and the target node calls
+// Backend::Import().
+//
+// To add a backend:
+// 1. Implement Backend and Machine in a new folder beside container/, fncall/ and vm/. The machine
+//    must start the agent on the environment's layers, and give agent::ClientPoller a socket to it.
+// 2. Add the backend, under the name that users will ask for, to the table in
+//    launcher/api/server.cc, and add that name to docs/openapi.yaml.
+// 3. Run tests/python/contract/ on it. Every backend must pass that one suite.
 #pragma once
 
 #include <functional>
@@ -25,96 +47,108 @@ struct MachineSpec {
   SystemSettings system;
   std::optional<std::string> profile_from;
   bool record_profile = false;
-  // The path in the environment of a disk to boot. Its machine has a console, and no agent.
+  // The path, within the environment, of a disk image to boot. A machine that boots a disk image
+  // has a console but no agent.
   std::optional<std::string> disk_image;
 };
 
-// A sandbox's writable layer while nothing writes to it.
+// Access to a sandbox's writable layer, valid only while nothing writes to the layer.
 struct WritableLayer {
-  // It is at `inner_path` in this directory. With no such path, this is a tar of it.
+  // If `inner_path` is set, `fd` is a directory and the layer is at that path below it. Otherwise
+  // `fd` is a tar of the layer.
   int fd = -1;
   std::string inner_path;
-  // The paths in it that the backend made, and not the sandbox.
+  // The paths in the layer that the backend created, such as mount points. A commit omits them.
   std::vector<std::string> ours;
 };
 
-// A serial console, as the input and output of a job.
+// A VM's serial console, which is reached as the input and output of one of an agent's jobs.
 struct Console {
   std::shared_ptr<agent::Client> link;
   uint64_t job = 0;
 };
 
-// A running container or VM. Destroying it ends it and discards its disk. Once its agent has been
-// told to stay, it outlives this process, and Backend::Adopt() finds it again.
+// A running container or VM. Destroying the object ends the machine and discards its disk. Once the
+// agent has received agent::Stay, the machine outlives this process, and Backend::Adopt() can find
+// it again.
 //
-// Its const functions but Record() and paused() are safe for concurrent use. The rest take turns.
+// The const functions, except Record() and paused(), are safe for concurrent use. The caller must
+// serialize all other calls.
 class Machine {
  public:
   virtual ~Machine() = default;
 
-  // Printable text for Backend::Adopt().
+  // Returns printable text from which Backend::Adopt() can find this machine again.
   virtual std::string Record() const = 0;
   virtual std::shared_ptr<agent::Client> agent() const = 0;
 
-  // What the node has done to it, so that its commands are not blamed.
+  // Reports the failed and slow layer reads in `period`, so that commands are not blamed for them.
   virtual ReadReport CheckReads(const ReadPeriod& period) const = 0;
-  // For how long it has waited for any disk or layer, if that is known. It only grows.
+  // Returns the total time that the machine has waited for any disk or layer, if the kernel counts
+  // it. The value never decreases.
   virtual std::optional<Duration> TimeStalled() const = 0;
-  // Throws if its disk has lost writes or its network has died. Neither can be mended.
+  // Throws if the machine's disk has lost writes or its network has died. Both are permanent.
   virtual void CheckParts() const = 0;
-  // Whether a process that it lost for memory was killed for a shortage of the node's.
+  // Returns true if the machine never reached its own memory limit, in which case any out-of-memory
+  // kill was caused by a shortage on the node.
   virtual bool IsWithinMemoryLimit() const { return false; }
-  // Once its agent is lost: ends what still runs, and returns what to add to the reason.
+  // Call this after the connection to the agent is lost. It ends whatever still runs, and returns
+  // details to append to the reason for the failure.
   virtual std::string Diagnose() const = 0;
 
   virtual uint64_t most_output_bytes() const { return kMaxOutputLimit; }
 
-  // A VM has these, and the second only while it is not paused.
+  // Only a VM has an accelerator, and only a VM that is not paused has a console.
   virtual std::optional<std::string> accelerator() const { return {}; }
   virtual std::optional<Console> console() const { return {}; }
 
   virtual bool paused() const = 0;
   virtual void Pause() = 0;
   virtual void Resume() = 0;
-  // Resumes a paused one, whose old policy may be past applying. If it throws, ask paused().
+  // Also resumes a paused machine, because the old policy may no longer be possible to apply. If
+  // this throws, paused() tells which state the machine is in.
   virtual void SetNetwork(const NetworkPolicy& policy) = 0;
 
-  // These two leave it running or paused, as it was.
+  // WithWritableLayer() and Fork() leave the machine running or paused, as they found it.
   virtual void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) = 0;
   virtual std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) = 0;
 
-  // For a paused one. Links or writes into `directory` what Backend::Import() needs. It is on the
-  // server's filesystem.
+  // Links or writes the files that Backend::Import() needs into `directory`, which must be on the
+  // same filesystem as the server's directory. The machine must be paused.
   virtual void Export(const Path& directory) = 0;
 
-  // Needs `record_profile`.
+  // Publishes the recorded profile. The machine must have been created with `record_profile`.
   virtual void PublishProfile() = 0;
-  // Returns when nothing in it runs, and its layers are released. The rest goes in the background.
+  // Returns once no process runs in the machine and its layers are released. The remaining clean-up
+  // happens in the background.
   virtual void Kill() = 0;
 };
 
-// Safe for concurrent use. It must outlive its machines.
+// Creates machines of one kind. Safe for concurrent use. A backend must outlive its machines.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Whether the node has the programs that it needs.
+  // Whether the node has the programs that this backend needs.
   virtual bool is_installed() const { return true; }
-  // If not, each command gets a machine of its own.
+  // Whether a sandbox keeps one machine for life. If not, each command gets a new machine.
   virtual bool keeps_state() const { return true; }
-  // Whether what it imports has its processes still.
+  // Whether a sandbox's processes survive a move to another node.
   virtual bool moves_processes() const { return false; }
   virtual bool boots_disk_images() const { return false; }
 
   virtual std::unique_ptr<Machine> Create(const MachineSpec& spec) = 0;
-  // If it has died meanwhile, its agent is lost from the start.
+  // Takes over a machine that an earlier server left, given its Record(). If the machine has died
+  // meanwhile, this still succeeds, and agent()->lost() is true.
   virtual std::unique_ptr<Machine> Adopt(const std::string& record, const MachineSpec& spec) = 0;
-  // Takes the files that Export() left on another node, whose Record() is `record`. It is paused.
+  // Creates a paused machine from the files that Machine::Export() wrote on another node. `record`
+  // is the exported machine's Record().
   virtual std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
                                           const MachineSpec& spec) = 0;
-  // Removes what earlier processes left, and nothing has adopted. Call it before any Create().
+  // Removes the machines that earlier servers left and that were not adopted. Call it before the
+  // first Create().
   virtual void RemoveAbandoned() {}
-  // Removes all that no sandbox needs, before the process ends.
+  // Removes everything that no sandbox needs, such as pooled containers, before the process exits.
   virtual void Retire() = 0;
 };
 

@@ -9,9 +9,9 @@
 namespace dsec {
 namespace {
 
-// Each holds one of the daemon's threads.
+// Each open connection occupies one of the daemon's threads.
 constexpr size_t kMaxIdleClients = 4;
-// The serving process may be replaced at any time.
+// The daemon's worker process may be replaced at any time, which breaks every idle connection.
 constexpr int kAttempts = kMaxIdleClients + 4;
 constexpr Duration kQuiet{500};
 

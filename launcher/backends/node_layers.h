@@ -1,3 +1,4 @@
+// The server's client of dsecfsd, the node's daemon, for everything about layers except mounting.
 #pragma once
 
 #include <map>
@@ -14,27 +15,30 @@
 
 namespace dsec {
 
-// What the server needs of the node's daemon, which it starts if need be. Safe for concurrent use.
+// Starts the daemon if it is not running. Safe for concurrent use.
 class NodeLayers {
  public:
-  // Only the root, stores, driver and linger of `usual` count.
-  // `hold_file` is where it says what sandboxes need, if anywhere.
+  // Only the root, stores, driver and linger time of `usual` are used. The layers that sandboxes
+  // need are listed in `hold_file`, unless that path is empty.
   NodeLayers(MountOptions usual, Path hold_file);
 
   const MountOptions& usual() const { return usual_; }
 
-  // Refuses names that a project other than `project` made, unless that is empty.
+  // Resolves the names in `environment` to digests. If `project` is not empty, names that another
+  // project created are refused.
   PinnedEnvironment Pin(const std::string& environment, const std::string& project = "");
-  // For the processes in `pid_namespace`, or for all if that is 0. It starts no daemon.
+  // Reports failed and slow reads for the processes in `pid_namespace`, or for all processes if it
+  // is 0. Unlike the other calls, this one never starts the daemon.
   ReadReport CheckReads(const std::string& lease, const std::vector<LayerRef>& layers,
                         uint64_t pid_namespace, const ReadPeriod& period);
   void PublishProfile(const std::string& lease);
-  // Keeps an environment from garbage collection while the result lives, mounted or not.
+  // Protects an environment from garbage collection while the result lives, even if it is
+  // unmounted.
   Cleanup Hold(const PinnedEnvironment& environment, const std::string& user);
-  // Tells the daemon what has changed in that. Call it often.
+  // Writes the hold file, which the daemon reads, if the holds have changed. Call it often.
   void SaveHolds();
 
-  // Once all is quiet, closes the connections that a burst opened.
+  // Closes the extra connections that a burst of calls opened, once the burst is over.
   void Trim();
 
  private:
@@ -51,10 +55,10 @@ class NodeLayers {
   const std::vector<std::string> addresses_;
   const Path hold_file_;
 
-  std::mutex holds_mutex_;            // Guards the two below.
-  std::map<std::string, Held> held_;  // By ENV.
+  std::mutex holds_mutex_;            // Guards the two members below.
+  std::map<std::string, Held> held_;  // Keyed by the environment's names.
   bool holds_changed_ = true;
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;  // Guards the two members below.
   std::vector<NodeClient> idle_;
   Clock::time_point last_use_;
 };

@@ -1,4 +1,4 @@
-// What the reads of its layers have cost a sandbox.
+// Types for asking whether reads of a sandbox's layers have failed or have been slow.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +9,19 @@
 
 namespace dsec {
 
-// Both are Unix milliseconds, and it ends now.
+// Where the period starts for failures and for waits, in Unix milliseconds. The period ends now.
 struct ReadPeriod {
   int64_t failures_since = 0;
   int64_t waits_since = 0;
 };
 
 struct ReadReport {
-  // If not, they can never be read again.
+  // False if the daemon no longer serves the sandbox's layers, so that they can never be read
+  // again.
   bool has_layers = true;
-  // Of a read that it waited for.
+  // The error of a failed read that the sandbox was waiting for.
   std::optional<std::string> failure;
-  // By any reader of its layers, for a store.
+  // How long readers of these layers, in any sandbox, waited for a store.
   Duration waited{};
 };
 

@@ -1,3 +1,4 @@
+// A pool of objects that are slow to create, such as containers and disks, made ahead of demand.
 #pragma once
 
 #include <algorithm>
@@ -15,9 +16,9 @@
 
 namespace dsec {
 
-// Things that are made ahead, on a shelf for each kind. A shelf is kept as full as it has been
-// asked for, up to `size`, and is cleared when nobody has asked for `expiry`. Safe for concurrent
-// use.
+// Keeps one bucket of items for each kind. Each Take() raises the number of items that its bucket
+// keeps ready by one, up to `size`. A bucket is emptied when nobody has taken from it for `expiry`.
+// Safe for concurrent use.
 template <typename Item>
 class WarmPool {
  public:
@@ -26,7 +27,8 @@ class WarmPool {
   WarmPool(size_t size, Duration expiry)
       : size_(size), expiry_(expiry), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  // One from the shelf, or else a new one. The last `make` of each kind fills its shelf.
+  // Returns a pooled item, or calls `make` if none is ready. The bucket is refilled in the
+  // background with the most recent `make` for that kind.
   std::unique_ptr<Item> Take(const std::string& kind, const Maker& make) {
     std::unique_lock lock(mutex_);
     std::unique_ptr<Item> item;
@@ -46,7 +48,7 @@ class WarmPool {
     return item ? std::move(item) : make();
   }
 
-  // For one that is as good as new. It is destroyed if there is no room.
+  // Puts back an item that is as good as new. The item is destroyed if its bucket is full.
   void Return(const std::string& kind, std::unique_ptr<Item> item) {
     const std::scoped_lock lock(mutex_);
     const auto bucket = buckets_.find(kind);
@@ -55,7 +57,7 @@ class WarmPool {
     bucket->second.items.push_back(std::move(item));
   }
 
-  // Clears every shelf, and fills none again.
+  // Empties every bucket and stops refilling.
   void Close() {
     thread_ = {};
     makers_.AwaitIdle();
@@ -65,9 +67,10 @@ class WarmPool {
 
  private:
   static constexpr size_t kMaxBuckets = 32;
-  // Filling a shelf waits this long while it can, so as not to slow whoever just took from it.
+  // Unless a bucket is running low, refilling waits this long, so that it does not slow the caller
+  // who has just taken an item.
   static constexpr Duration kCourtesy{20};
-  // Making an item mostly waits, for the disk or the kernel, so one thread would fall behind.
+  // Making an item mostly waits for the disk or the kernel, so one thread would fall behind.
   static constexpr size_t kMakers = 4;
   static constexpr Duration kLongWait = std::chrono::hours(1);
 
@@ -77,12 +80,12 @@ class WarmPool {
     Clock::time_point asked;
     std::deque<std::unique_ptr<Item>> items;
 
-    size_t making = 0;  // It is not removed meanwhile.
+    size_t making = 0;  // The bucket is not removed while this is above 0.
 
     bool IsShort() const { return items.size() + making < wanted && making < kMakers; }
   };
 
-  // When the shelf next needs to be filled or cleared.
+  // Returns when the bucket next needs to be refilled or emptied.
   Clock::time_point Due(const Bucket& bucket) const {
     if (!bucket.IsShort())
       return bucket.making > 0 ? Clock::now() + kLongWait : bucket.asked + expiry_;
@@ -94,7 +97,7 @@ class WarmPool {
     BestEffort([&] { item = make(); });
     const std::scoped_lock lock(mutex_);
     --bucket.making;
-    // After a failure, the next Take() meets the error itself.
+    // After a failure, stop refilling. The next Take() calls `make` itself and reports the error.
     if (!item) bucket.wanted = 0;
     if (item) bucket.items.push_back(std::move(item));
     changed_ = true;
@@ -124,7 +127,7 @@ class WarmPool {
 
   const size_t size_;
   const Duration expiry_;
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;  // Guards the two members below.
   std::map<std::string, Bucket> buckets_;
   bool changed_ = false;
   std::condition_variable_any wake_;

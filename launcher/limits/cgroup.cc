@@ -11,9 +11,9 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kPeriodMicroseconds = 100000;
-// A cgroup that meets its limit may have been this far below it.
+// A cgroup's peak usage may be this far below its limit when an allocation is refused.
 constexpr uint64_t kLargestRefusedCharge = 4 * kMiB;
-// A process that waits for a layer's read neither freezes nor dies until that read's deadline.
+// A process that is waiting for a layer read can neither freeze nor die until that read times out.
 constexpr Duration kPatience = std::chrono::seconds(90);
 
 // Returns whether the count `name` in cgroup.events reached `wanted` in time.
@@ -23,7 +23,7 @@ bool AwaitEvent(const Path& cgroup, std::string_view name, uint64_t wanted) {
     char text[128];
     const size_t size = ReadUpToAt(events.get(), text, 0, "cgroup.events");
     if (FindCount({text, size}, name) == wanted) return true;
-    // The kernel spaces its notices 10 ms apart.
+    // Use a short timeout, because the kernel sends at most one notification every 10 ms.
     pollfd changed{events.get(), POLLPRI};
     poll(&changed, 1, 2);
   }
@@ -75,7 +75,7 @@ void Cgroup::SetLimits(const Limits& limits, CpuClass cpu_class) {
     Set(paths_.memory, "memory.swap.max", "0", /*optional=*/true);
     Set(paths_.cpu, "cpu.max", fmt::format("{} {}", quota, kPeriodMicroseconds));
   } else {
-    // The limit with swap may never be the lower of the two.
+    // The kernel refuses a memory limit that is above the limit for memory plus swap.
     constexpr const char* kWithSwap = "memory.memsw.limit_in_bytes";
     if (written_.contains(kWithSwap) && written_[kWithSwap] != memory) {
       Set(paths_.memory, kWithSwap, "-1", /*optional=*/true);
@@ -85,7 +85,7 @@ void Cgroup::SetLimits(const Limits& limits, CpuClass cpu_class) {
     try {
       Set(paths_.cpu, "cpu.cfs_quota_us", std::to_string(quota));
     } catch (const Error& error) {
-      // On v1, it is refused if a cgroup above has a lower one, which then applies.
+      // Cgroup v1 refuses a quota that is above an ancestor's. The ancestor's quota then applies.
       if (error.error_number() != EINVAL) throw;
       Set(paths_.cpu, "cpu.cfs_quota_us", "-1");
     }
@@ -165,7 +165,7 @@ void Cgroup::Thaw() const {
 }
 
 void Cgroup::Reclaim() const {
-  // Each fails if it frees less than was asked, or if the kernel lacks it.
+  // These writes fail if they free less than was asked for, or if the kernel lacks the file.
   if (paths_.IsPureV2()) {
     BestEffort([this] { WriteFile(paths_.memory + "/memory.swap.max", "max"); });
     BestEffort([this] {

@@ -1,3 +1,4 @@
+// The cgroup that limits, freezes and measures one sandbox.
 #pragma once
 
 #include <map>
@@ -10,10 +11,10 @@
 
 namespace dsec {
 
-// A sandbox's cgroup. Destroying it kills what is in it, and removes it.
+// Destroying the object kills the processes in the cgroup, and removes the cgroup.
 class Cgroup {
  public:
-  // Takes over one that an earlier process made, or that Make() is about to.
+  // Takes ownership of a cgroup that an earlier process created, or that Make() will create.
   explicit Cgroup(CgroupPaths paths) : paths_(std::move(paths)) {}
   Cgroup(const Cgroup&) = delete;
   Cgroup& operator=(const Cgroup&) = delete;
@@ -21,32 +22,34 @@ class Cgroup {
 
   const CgroupPaths& paths() const { return paths_; }
 
-  // The agent may then make cgroups in it.
+  // Creates the cgroup, and allows `agent_uid` to create cgroups below it.
   void Make(uid_t agent_uid) const;
-  // Writes only what differs from the last call.
+  // Writes only the limits that differ from those of the previous call.
   void SetLimits(const Limits& limits, CpuClass cpu_class);
 
-  // In the order of the members of agent::Resources, with the `tasks` files last.
+  // Opens the files that the agent needs, in the order of the members of agent::Resources, followed
+  // by the `tasks` files.
   std::vector<Fd> OpenForAgent() const;
-  // A v2 cgroup beside it for its network, made if it is missing.
+  // Returns a sibling v2 cgroup for the sandbox's network process, and creates it if necessary.
   Path ForNetwork() const;
 
-  // If not, a process that it lost for memory was killed for a shortage above it.
+  // Returns whether the cgroup ever reached its own memory limit. If it did not, any out-of-memory
+  // kill was caused by a shortage further up.
   bool HasMetMemoryLimit() const;
 
-  // Whether a process runs in the one for its network.
+  // Returns whether a process is running in the cgroup of ForNetwork().
   bool HasNetwork() const;
-  // For how long its processes have waited for any disk or layer, if the kernel counts that.
+  // Returns how long the processes have waited for any disk or layer, if the kernel counts that.
   std::optional<Duration> TimeStalled() const;
-  // What they have written, and the kernel has yet to.
+  // Returns the bytes that the processes have written and the kernel has not yet written back.
   uint64_t UnwrittenBytes() const;
   void KillAll() const;
 
   bool frozen() const;
-  // Returns once nothing in it runs. If that takes too long, it thaws it and throws.
+  // Returns once all processes are frozen. If that takes too long, it thaws them and throws.
   void Freeze() const;
   void Thaw() const;
-  // Drops its page cache, and moves the rest to swap if the machine has any.
+  // Drops the cgroup's page cache, and moves its other memory to swap if the machine has any.
   void Reclaim() const;
 
  private:

@@ -14,13 +14,14 @@ namespace {
 
 const Path kTop = "/sys/fs/cgroup";
 constexpr const char* kControllers[] = {"cpu", "memory", "pids"};
-// On v2, a cgroup that hands controllers down can hold no process. Its own move here.
+// On v2, a cgroup that enables controllers for its children cannot hold processes. Its processes
+// are moved to a child with this name.
 constexpr const char* kHostLeaf = "dsec-host";
 constexpr int kMoveAttempts = 10;
 
 bool IsPureV2() { return exists(kTop / "cgroup.controllers"); }
 
-// By controller on v1, and by "" on v2.
+// The result is keyed by controller for v1 hierarchies, and by "" for the v2 hierarchy.
 std::map<std::string, Path> FindDirectories(const std::optional<std::string>& chosen) {
   const bool pure = IsPureV2();
   std::map<std::string, Path> found;
@@ -68,8 +69,7 @@ void HandControllersDown(const Path& cgroup) {
     MakeDirectories(cgroup / kHostLeaf, 0755);
     const std::string processes = ReadFile(cgroup / "cgroup.procs");
     for (const std::string_view pid : Split(Trim(processes), '\n')) {
-      BestEffort(
-          [&] { WriteFile(cgroup / kHostLeaf / "cgroup.procs", pid); });  // It may have ended.
+      BestEffort([&] { WriteFile(cgroup / kHostLeaf / "cgroup.procs", pid); });
     }
   }
 }
@@ -93,7 +93,7 @@ CgroupPaths OwnCgroup(const std::optional<std::string>& instead) { return Locate
 CgroupView ViewOfOwnCgroup() {
   CgroupView view;
   for (const auto& [name, directory] : FindDirectories({})) {
-    // The JVM takes no limit from v1 unless it finds the last two as well.
+    // The JVM ignores v1 limits unless it also finds cpuacct and cpuset.
     const bool shown = IsPureV2() ? name.empty()
                                   : std::ranges::count(kControllers, name) != 0 ||
                                         name == "cpuacct" || name == "cpuset";
@@ -124,7 +124,8 @@ CgroupTree::CgroupTree(const std::string& name, const std::optional<std::string>
   const Path unified = paths_.unified;
   MakeDirectories(unified / "agents", 0755);
   agents_ = Open(unified / "agents", O_PATH | O_DIRECTORY);
-  // To start a process in another cgroup, an agent needs this file of the one above both.
+  // To start a process in another cgroup, an agent must be able to write to cgroup.procs in the
+  // common ancestor.
   Check(chown((unified / "cgroup.procs").c_str(), agent_uid, agent_uid), "cannot delegate {}",
         paths_.unified);
 }

@@ -1,4 +1,4 @@
-// Where a node's cgroups lie, on pure v2 and on hybrid v1.
+// Finds and creates a node's cgroups, on both pure cgroup v2 and hybrid v1 systems.
 #pragma once
 
 #include <optional>
@@ -10,23 +10,23 @@
 
 namespace dsec {
 
-// The directories that a sandbox is shown, by their names in its /sys/fs/cgroup. On pure v2 there
-// is one, with no name.
+// The cgroup directories that a sandbox sees, keyed by their names in its /sys/fs/cgroup. On pure
+// v2 there is one directory, whose name is empty.
 using CgroupView = std::map<std::string, Path>;
 
-// For a sandbox that has no cgroup of its own, and so shares our limits.
+// Returns the view for a sandbox that has no cgroup of its own and shares this process's limits.
 CgroupView ViewOfOwnCgroup();
 
-// One cgroup, by its directory in each hierarchy. On pure v2 they are all the same.
+// The directories of one cgroup in each hierarchy. On pure v2 they are all the same.
 struct CgroupPaths {
-  std::string unified;  // For freezing, killing and eBPF.
+  std::string unified;  // Used for freezing, killing and eBPF.
   std::string memory;
   std::string cpu;
   std::string pids;
 
   bool IsPureV2() const { return memory == unified; }
   CgroupPaths Child(const std::string& name) const;
-  // Each directory once, with `unified` first.
+  // Returns each directory once, with `unified` first.
   std::vector<std::string> Distinct() const;
   CgroupView View() const;
 
@@ -35,14 +35,16 @@ struct CgroupPaths {
   }
 };
 
-// The cgroup that this process was started in, unless another is named, from there or from the
-// top. Throws if a controller is missing.
+// Returns the cgroup in which this process was started. If `instead` is given, it returns that
+// cgroup, whose path is either absolute or relative to this process's. Throws if a controller is
+// missing.
 CgroupPaths OwnCgroup(const std::optional<std::string>& instead = {});
 
-// A node's own cgroup, which holds one for each sandbox, and one for all their agents.
+// The node's cgroup, which has a child for each sandbox and one child for all their agents.
 class CgroupTree {
  public:
-  // It lies beneath `parent`, a path from the top of each hierarchy, or else beneath our own.
+  // Creates the cgroup below `parent`, which is resolved as in OwnCgroup(), or by default below
+  // this process's cgroup.
   CgroupTree(const std::string& name, const std::optional<std::string>& parent, uid_t agent_uid);
   CgroupTree(const CgroupTree&) = delete;
   CgroupTree& operator=(const CgroupTree&) = delete;
@@ -57,7 +59,7 @@ class CgroupTree {
   Fd agents_;
 };
 
-// The number after `name` and a space, at the start of a line of a file like memory.stat.
+// Returns the number on the line "`name` NUMBER" of a file such as memory.stat.
 std::optional<uint64_t> FindCount(std::string_view text, std::string_view name);
 
 }  // namespace dsec

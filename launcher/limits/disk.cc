@@ -16,10 +16,11 @@
 namespace dsec {
 namespace {
 
-// Devices beyond these are removed after use, since each holds memory and a name in /dev.
+// Loop devices from this number up are removed after use, since each takes memory and a name in
+// /dev.
 constexpr int kKeptLoops = 128;
 constexpr int kAttachAttempts = 100;
-// A disk that was used more than this is not wiped.
+// A disk that has been used more than this is discarded, not wiped.
 constexpr uint64_t kMostBytesToWipe = 8 * kMiB;
 constexpr uint64_t kMostInodesToWipe = 256;
 constexpr auto kMarkOfLoss = std::filesystem::perms::owner_read;
@@ -33,7 +34,7 @@ Fd OpenControl() {
   return control;
 }
 
-// Empty unless that device has that file. While it is open, it keeps it.
+// Opens the loop device if it is attached to `image`. It stays attached while the result is open.
 Fd OpenIfOn(int loop, const Path& image) {
   Fd device(loop < 0 ? -1 : open(DevicePath(loop).c_str(), O_RDONLY | O_CLOEXEC));
   loop_info64 info{};
@@ -46,13 +47,14 @@ Fd OpenIfOn(int loop, const Path& image) {
 
 Fd Attach(const Path& image, int& loop) {
   const Fd file = Open(image, O_RDWR);
-  // Attaching syncs the file, and must not wait for the disk under the lock below.
+  // Attaching syncs the file. Sync it first, so that nobody waits for the disk under the lock
+  // below.
   Check(fsync(file.get()), "cannot write {}", image.native());
   const Fd control = OpenControl();
   loop_config config{.fd = static_cast<uint32_t>(file.get()), .block_size = 4096};
-  // Direct I/O keeps a second copy of each page out of the host's cache.
+  // Direct I/O avoids a second copy of each page in the host's page cache.
   config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
-  // All who ask at once are told of the same free device.
+  // Take turns, because the kernel offers the same free device to all concurrent callers.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   for (int attempt = 0; attempt < kAttachAttempts; ++attempt) {
@@ -74,7 +76,7 @@ Disk::Disk(Path image, int loop) : image_(std::move(image)), loop_(loop) {
   if (!device) device = Attach(image_, loop_);
   mount_ = NewMount();
   came_marked_ = status(image_).permissions() == kMarkOfLoss;
-  // Or the first write would load the bitmap of every block group, 32 KiB for each GiB.
+  // Without this, the first write loads the bitmap of every block group, 32 KiB for each GiB.
   BestEffort([this] { WriteFile(fmt::format("/sys/fs/ext4/loop{}/mb_prefetch", loop_), "1"); });
   discard_new.Cancel();
 }
@@ -93,7 +95,7 @@ Fd Disk::NewMount() const {
           "cannot set {} on a sandbox's disk", key);
   };
   set("source", DevicePath(loop_).c_str());
-  // Thousands are mounted and hardly used, so none may read or write more than it must.
+  // Thousands of disks are mounted and hardly used, so turn off all background I/O and read-ahead.
   for (const char* flag : {"noinit_itable", "no_prefetch_block_bitmaps", "nobarrier"})
     set(flag, nullptr);
   set("inode_readahead_blks", "0");
@@ -106,13 +108,14 @@ Fd Disk::NewMount() const {
 
 void Disk::Sync() const {
   const std::scoped_lock lock(syncing_);
-  // The mark needs no room, and outlasts this process.
+  // The loss is marked in the file's mode, which needs no disk space and outlasts this process.
   if (syncfs(OpenAt(top(), ".", O_RDONLY).get()) != 0) permissions(image_, kMarkOfLoss);
   if (status(image_).permissions() == kMarkOfLoss) Fail("{}", kLostWrites);
 }
 
 void Disk::CheckWrites() const {
-  // Ext4 warns of each write that fails, but a sandbox can make it warn of other things.
+  // Ext4 counts a warning for each failed write. A sandbox can cause other warnings too, so Sync()
+  // decides.
   const auto warnings = ReadFileIfExists(fmt::format("/sys/fs/ext4/loop{}/warning_count", loop_));
   if (came_marked_ || warnings.value_or("0\n") != "0\n") Sync();
 }

@@ -1,3 +1,4 @@
+// The disk that holds a container's writable layer.
 #pragma once
 
 #include <mutex>
@@ -10,12 +11,13 @@ namespace dsec {
 constexpr const char* kLostWrites =
     "the node's disk was full or failed, and has lost some of what the sandbox wrote";
 
-// A filesystem of a fixed size for a container's writable layer: ext4 on a loop device on a sparse
-// file. It needs no quota support from the host, and keeps the sandbox's ioctls off the host's own
-// filesystem. Destroying it removes the file.
+// An ext4 filesystem of a fixed size, on a loop device backed by a sparse file. This needs no quota
+// support from the host, and keeps the sandbox's ioctls away from the host's filesystem. Destroying
+// the object removes the file.
 class Disk {
  public:
-  // Takes over `image`, and mounts it. `loop` is the device that an earlier process put it on.
+  // Takes ownership of `image`, and mounts it. `loop` is the number of the loop device to which an
+  // earlier process attached the image, if any.
   explicit Disk(Path image, int loop = -1);
   Disk(const Disk&) = delete;
   Disk& operator=(const Disk&) = delete;
@@ -23,28 +25,29 @@ class Disk {
 
   const Path& image() const { return image_; }
   int loop() const { return loop_; }
-  // Its top directory.
+  // The filesystem's root directory.
   int top() const { return mount_.get(); }
 
-  // Another detached mount of it.
+  // Returns another detached mount of the filesystem.
   Fd NewMount() const;
-  // Makes the image whole, if nothing is writing. Once a write to it was lost, this always throws.
+  // Writes all data to the image, which is then consistent if nothing else is writing. Once a write
+  // to the disk has been lost, every call throws.
   void Sync() const;
-  // Throws as Sync() does, but costs little while nothing has gone wrong.
+  // Throws as Sync() does, but is cheap as long as nothing has gone wrong.
   void CheckWrites() const;
-  // Whether it lacks the few blocks and inodes that mounting an overlay on it takes.
+  // Returns whether the disk lacks the few blocks and inodes that mounting an overlay needs.
   bool IsFull() const;
-  // Removes what earlier overlays left beside the writable layer. None may be mounted.
+  // Removes what earlier overlays left beside the writable layer. No overlay may be mounted.
   void RemoveWorkDirectories() const;
-  // Empties it for another sandbox. Returns false if a new one would be cheaper.
+  // Empties the disk for another sandbox. Returns false if making a new disk would be cheaper.
   bool Wipe() const;
 
  private:
   const Path image_;
   int loop_;
   Fd mount_;
-  bool came_marked_ = false;  // As having lost writes.
-  // Only the first to sync hears of an error.
+  bool came_marked_ = false;  // Whether the image was already marked as having lost writes.
+  // Serializes Sync(), because the kernel reports an error only to the first caller.
   mutable std::mutex syncing_;
 };
 

@@ -12,11 +12,11 @@
 namespace dsec {
 namespace {
 
-// More than writers get into the page cache.
+// This is faster than writers can fill the page cache.
 constexpr uint64_t kFastestBytesPerMillisecond = 4 * kMiB;
 constexpr Duration kShortestPause(5);
 constexpr Duration kLongestPause(500);
-// Within the reserve, a sandbox may still grow by this fraction of what is left.
+// Once the reserve is reached, a sandbox may still grow by the remaining space divided by this.
 constexpr uint64_t kShareOfRoom = 4;
 
 uint64_t Less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
@@ -53,7 +53,7 @@ Cleanup DiskGuard::Watch(Ward ward) {
 
 Duration DiskGuard::Look() {
   const DiskRoom disk = RoomOn(directory_);
-  // Most of the time, that is far from the reserve, and no sandbox needs to be asked.
+  // Usually the free space is far above the reserve, and no sandbox needs to be examined.
   const uint64_t slack = Less(disk.free, 2 * disk.reserve + UnwrittenOnMachine());
   const std::scoped_lock lock(mutex_);
   if (std::exchange(short_, slack == 0) && !short_) {

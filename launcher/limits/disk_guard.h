@@ -1,5 +1,6 @@
-// Sandboxes' disks are sparse files, and together promise more than the node's disk has. If that
-// filled up, each would lose writes that it had been told were done.
+// Keeps the node's disk from filling up. Sandboxes' disks are sparse files whose sizes add up to
+// more than the node's disk. If the node's disk filled up, every sandbox would lose writes that had
+// already been acknowledged.
 #pragma once
 
 #include <functional>
@@ -14,37 +15,37 @@
 
 namespace dsec {
 
-// Stops the sandbox that grows into the reserve of a directory's filesystem, while there is still
-// room for what the others have written. Safe for concurrent use.
+// Watches the filesystem of a directory, and stops the sandbox that grows into the reserved space
+// while there is still room for the others' pending writes. Safe for concurrent use.
 class DiskGuard {
  public:
   explicit DiskGuard(Path directory);
 
-  // Neither function may block, or use this object.
+  // Neither function may block, or call the DiskGuard.
   struct Ward {
     Path image;
-    // What is on its way to the image.
+    // Returns the bytes that are in the page cache and have not yet reached the image.
     std::function<uint64_t()> unwritten_bytes;
     std::function<void(const std::string& reason)> stop;
   };
-  // While the result lives.
+  // Watches the disk while the result lives.
   [[nodiscard]] Cleanup Watch(Ward ward);
 
  private:
   struct Entry {
     Ward ward;
-    // Its size when the disk began to run short, and at the last look since.
+    // The disk's size when space began to run short, and its size at the latest check.
     std::optional<uint64_t> first_bytes;
     uint64_t last_bytes = 0;
     bool stopped = false;
   };
 
-  // Returns how soon to look again.
+  // Returns how long to wait before the next check.
   Duration Look();
 
   const Path directory_;
 
-  std::mutex mutex_;  // Guards the three below.
+  std::mutex mutex_;  // Guards the three members below.
   uint64_t last_number_ = 0;
   std::map<uint64_t, Entry> entries_;
   bool short_ = false;

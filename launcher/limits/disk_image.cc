@@ -21,7 +21,7 @@ constexpr size_t kBlockBytes = 4096;
 constexpr size_t kMaxTemplates = 64;
 constexpr uint64_t kCopiedAtOnce = 8 * kMiB;
 
-// By offset.
+// The blocks that are not all zeros, by offset.
 using Blocks = std::map<uint64_t, std::string>;
 
 Fd Create(const Path& image, uint64_t bytes) {
@@ -46,7 +46,7 @@ std::string FormatProgram() {
 
 Blocks Format(const Path& image, uint64_t bytes) {
   const Fd file = Create(image, bytes);
-  // The disk dies with the machine, so it needs no journal and no spare superblock.
+  // The disk does not outlive a crash of the node, so it needs no journal or backup superblock.
   const CommandResult made =
       RunCommand({FormatProgram(), "-qF", "-b4096", "-m0", "-I256", "-i8192", "-G4096", "-O",
                   "^has_journal,^resize_inode,^metadata_csum,uninit_bg,sparse_super2", "-E",

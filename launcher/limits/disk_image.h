@@ -1,28 +1,29 @@
-// Sparse files that hold an ext4 filesystem.
+// Creates and copies disk images, which are sparse files that hold an ext4 filesystem.
 #pragma once
 
 #include "base/fd.h"
 
 namespace dsec {
 
-// Makes `image` an empty filesystem of `bytes`. It runs mkfs.ext4 once for each size, and keeps the
-// few blocks that it wrote. Safe for concurrent use.
+// Makes `image` an empty filesystem of `bytes`. mkfs.ext4 runs once for each size, and the few
+// blocks that it writes are reused for later images. Safe for concurrent use.
 void FormatImage(const Path& image, uint64_t bytes);
 
-// Whether it exists, and was unmounted after its last write.
+// Returns whether the image exists and was cleanly unmounted.
 bool WasUnmounted(const Path& image);
 
 struct DiskRoom {
   uint64_t free = 0;
-  // Kept for what sandboxes have written, and the kernel has yet to.
+  // The space to keep free for sandboxes' writes that are still in the page cache.
   uint64_t reserve = 0;
 };
-// Of the filesystem that `path` is on.
+// Returns the space on the filesystem that holds `path`.
 DiskRoom RoomOn(const Path& path);
-// For our own large writes, every few MiB. Throws kUnavailable once they reach the reserve.
+// Throws kUnavailable if the free space is below the reserve. The server calls this every few MiB
+// during its own large writes.
 void RequireRoomOn(const Path& path);
 
-// Makes `to`, with the same holes.
+// Copies an image, and preserves its holes.
 void CopyImage(const Path& from, const Path& to);
 
 }  // namespace dsec

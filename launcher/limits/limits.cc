@@ -18,7 +18,7 @@ void CheckLimits(const Limits& limits) {
   CheckSize("memory", limits.memory_bytes, 4 * kMiB, 65536 * kGiB);
   CheckSize("disk", limits.disk_bytes, 4 * kMiB, 1024 * kGiB);
   CheckSize("output", limits.output_bytes, 0, kMaxOutputLimit);
-  // The kernel's own bounds: a quota of 1 ms in each 100, and PID_MAX_LIMIT.
+  // The kernel sets these bounds: a CPU quota of at least 1 ms in 100 ms, and PID_MAX_LIMIT.
   if (!(limits.cpus >= 0.01 && limits.cpus <= 4096)) {
     Fail(ErrorKind::kUsage, "the CPU limit cannot be {}; choose one from 0.01 to 4096",
          limits.cpus);

@@ -1,14 +1,15 @@
+// A sandbox's resource limits.
 #pragma once
 
 #include <cstdint>
 
 namespace dsec {
 
-// The most that is kept of one output stream of a command.
+// The most bytes that can be kept of one output stream of a command.
 constexpr uint64_t kMaxOutputLimit = 32 << 20;
 
 enum class CpuClass {
-  kBestEffort,  // Runs only where no other sandbox wants to.
+  kBestEffort,  // Runs only on cores that no latency sandbox needs.
   kLatency,
 };
 
@@ -17,10 +18,10 @@ struct Limits {
   double cpus = 0;
   uint64_t pids = 0;
   uint64_t disk_bytes = 0;
-  uint64_t output_bytes = 0;  // Of each stream of a command.
+  uint64_t output_bytes = 0;  // For each output stream of a command.
 };
 
-// Throws a usage error for one that no sandbox could have.
+// Throws a usage error if any limit is outside the range that sandboxes support.
 void CheckLimits(const Limits& limits);
 
 }  // namespace dsec

@@ -1,10 +1,11 @@
+// The unit in which admission, quotas and placement count load.
 #pragma once
 
 #include <cstdint>
 
 namespace dsec {
 
-// What sandboxes have been promised, or what may be promised.
+// A number of sandboxes and the sum of their memory limits, either as an amount or as a bound.
 struct NodeLoad {
   uint64_t sandboxes = 0;
   uint64_t memory_bytes = 0;

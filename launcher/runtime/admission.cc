@@ -15,7 +15,7 @@ uint64_t MachineMemory(std::string_view name) {
   return FindCount(ReadFile("/proc/meminfo"), name).value_or(0) * kKiB;
 }
 
-// From whichever of cgroup v2's and v1's files there is.
+// Reads the cgroup's v2 file or, if that is absent, its v1 file. Returns nothing for "max".
 std::optional<uint64_t> ReadNumber(const Path& cgroup, const char* v2, const char* v1) {
   auto text = ReadFileIfExists(cgroup / v2);
   if (!text) text = ReadFileIfExists(cgroup / v1);
@@ -23,7 +23,7 @@ std::optional<uint64_t> ReadNumber(const Path& cgroup, const char* v2, const cha
   return std::stoull(*text);
 }
 
-// Without the page cache, which the kernel would drop.
+// Returns the cgroup's memory use without the page cache, which the kernel can drop.
 uint64_t HeldBy(const Path& cgroup) {
   const std::string counts = ReadFile(cgroup / "memory.stat");
   uint64_t held = ReadNumber(cgroup, "memory.current", "memory.usage_in_bytes").value_or(0);

@@ -1,3 +1,4 @@
+// Admission control: decides whether the node has room for another sandbox or command.
 #pragma once
 
 #include <mutex>
@@ -15,29 +16,29 @@ struct AdmissionOptions {
   // Sandboxes' memory limits may add up to this many times the machine's memory.
   double overcommit = 1;
   uint64_t max_sandboxes = 0;
-  // Nothing starts while less than this is available.
+  // Nothing new starts while less than this much memory is available.
   uint64_t memory_reserve = 0;
 };
 
-// Whether the node takes on more. Safe for concurrent use.
+// Tracks the load that the node has promised to its sandboxes. Safe for concurrent use.
 class Admission {
  public:
-  // `directory` is the server's, where sandboxes' disks lie. They go beneath `cgroup_parent`, or
-  // our own cgroup.
+  // `directory` is the server's state directory, which holds the sandboxes' disks. `cgroup_parent`
+  // is the cgroup below which sandboxes run, by default this process's own.
   Admission(AdmissionOptions options, Path directory,
             const std::optional<std::string>& cgroup_parent);
 
-  // It holds while the result lives. A refusal is kUnavailable.
+  // Reserves `more` while the result lives. Throws kUnavailable if the node has no room now.
   Cleanup Promise(NodeLoad more);
-  // For what runs already.
+  // Reserves `more` without checking, for a machine that is already running.
   Cleanup PromiseAnyway(NodeLoad more);
 
-  // A drained node takes no new sandbox, also after a restart.
+  // A drained node accepts no new sandbox. The setting survives a restart.
   void SetDrained(bool drained);
   bool drained() const;
 
   NodeLoad promised() const;
-  // It grows with each promise and each SetDrained().
+  // A counter that increases with each promise and each call of SetDrained().
   uint64_t changes() const;
   NodeLoad capacity() const { return capacity_; }
 
@@ -48,11 +49,12 @@ class Admission {
   const AdmissionOptions options_;
   const Path directory_;
   NodeLoad capacity_;
-  // The nearest cgroup above them whose limit is lower than the machine's memory, or empty.
+  // The sandboxes' ancestor cgroup with the lowest memory limit. Empty if no limit is below the
+  // machine's memory.
   Path tightest_cgroup_;
   uint64_t memory_bytes_ = 0;
 
-  mutable std::mutex mutex_;  // Guards all below.
+  mutable std::mutex mutex_;  // Guards all members below.
   NodeLoad promised_;
   uint64_t changes_ = 0;
   bool drained_;

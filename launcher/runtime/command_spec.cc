@@ -6,7 +6,7 @@
 namespace dsec {
 namespace {
 
-// Twice what Linux lets a process have by default.
+// Twice the size that Linux allows by default for a process's arguments and variables.
 constexpr size_t kMaxProcessBytes = 4 * kMiB;
 constexpr size_t kMaxFiles = 10000;
 
@@ -134,7 +134,8 @@ agent::Start PlanCommand(CommandSpec command, const SandboxSpec& sandbox) {
   if (command.script) command.process.arguments = {*command.script};
   StreamLayout streams = command.merge ? StreamLayout::kMerged : StreamLayout::kSeparate;
   if (command.terminal) streams = StreamLayout::kTerminal;
-  // They are for this command alone, even if it is the one that starts the shell.
+  // In a session, the directory and variables apply to this command alone, even if it is the
+  // command that starts the shell.
   if (command.session) {
     start.session_directory = std::exchange(command.process.directory, {});
     start.session_variables = std::exchange(command.process.variables, {});

@@ -1,4 +1,5 @@
-// A command's options: from the JSON of docs/openapi.yaml, and to the agent's request.
+// A command's options. They are read from the JSON of docs/openapi.yaml, and turned into a request
+// for the agent.
 #pragma once
 
 #include "launcher/agent/protocol.h"
@@ -7,7 +8,7 @@
 namespace dsec {
 
 struct CommandSpec {
-  std::optional<std::string> script;  // For the shell, in place of the arguments.
+  std::optional<std::string> script;  // Run by the shell, in place of `process.arguments`.
   ProcessOptions process;
   std::optional<Duration> timeout;
   std::optional<std::string> input;
@@ -24,17 +25,19 @@ struct CommandSpec {
 
 agent::WindowSize ReadTerminal(Fields fields);
 CommandSpec ReadCommandOptions(Fields& fields);
-// All of a CommandRequest but "reply".
+// Reads every field of the API's CommandRequest except "reply".
 CommandSpec ReadCommandRequest(Fields& fields);
 
-// In one spelling, however it was asked for.
+// Returns the command as canonical JSON, however the request spelled it.
 Json Describe(const CommandSpec& spec);
-// Equal for descriptions that a key takes as the same command.
+// Returns a digest that is equal for two descriptions if a key treats them as the same command.
 Digest Fingerprint(Json description);
 
-// Lays the command over the sandbox's options, and those over the environment's.
+// Builds the agent's request. The command's options override the sandbox's, which override the
+// environment's defaults.
 agent::Start PlanCommand(CommandSpec command, const SandboxSpec& sandbox);
-// For a job that is not a command. A relative `target` starts at the working directory.
+// Builds the request for a job that is not a command, such as a file transfer. A relative `target`
+// is resolved from the working directory.
 agent::Start PlanTask(agent::Task task, std::string target, const SandboxSpec& sandbox);
 
 }  // namespace dsec

@@ -6,7 +6,7 @@
 namespace dsec {
 namespace {
 
-// Each takes descriptors and up to two output limits of memory in the agent.
+// Each running command costs the agent descriptors, and up to twice its output limit in memory.
 constexpr size_t kMaxRunning = 256;
 
 }  // namespace
@@ -189,7 +189,7 @@ void CommandTable::Follow(StartedCommand command, const agent::Start& start, Sea
 }
 
 void CommandTable::Finish(const std::shared_ptr<Execution>& execution, agent::Response response) {
-  // A machine that serves one command has nothing to pass on.
+  // Faults on a machine that serves one command do not concern the sandbox's later commands.
   PlatformFaults own;
   Json record;
   Json& result = record["result"] =

@@ -1,3 +1,4 @@
+// The commands of one sandbox, each of which runs exactly once.
 #pragma once
 
 #include <condition_variable>
@@ -10,63 +11,66 @@
 
 namespace dsec {
 
-// One sandbox's commands, each run once. A command is logged before its agent hears of it, and the
-// agent ignores a number that it knows, and forgets none before its result is logged. So a server
-// that starts again can send every open command again. Safe for concurrent use.
+// A command is logged with a number before it is sent to the agent. The agent ignores a number that
+// it already knows, and forgets a number only after the result is logged. So a restarted server can
+// safely resend every command that has no result. Safe for concurrent use.
 class CommandTable {
  public:
-  // Where a command runs.
+  // The machine on which a command runs.
   struct Seat {
     std::shared_ptr<Machine> machine;
-    // Set if the machine is for this command alone.
+    // The node's reservation for the machine. Set only if the machine serves this command alone.
     std::optional<Cleanup> promise;
   };
 
-  // All three must outlive it. Its commands use `sandbox` only while they start.
+  // The arguments must outlive the table. Commands read `sandbox` only while they start.
   CommandTable(NodeServices& services, TrajectoryLog& log, const SandboxSpec& sandbox)
       : services_(services), log_(log), sandbox_(sandbox) {}
 
-  // After a restart: takes each record of the log, and then follows the open commands. `find_seat`
-  // gets the record of a command's own machine, if it has one.
+  // After a restart, call Replay() with each record of the log. Then call Reattach() to resend the
+  // commands that have no result. `find_machine` gets the record of the command's own machine, or
+  // "" if the command runs on the sandbox's machine.
   void Replay(const Json& record, TrajectoryLog::Place place);
   void Reattach(const std::function<Seat(const std::string&)>& find_seat);
-  // Tells an agent to outlive this server, and which results it may drop.
+  // Returns the request that tells an agent to outlive this server, and which results to keep.
   agent::Stay WhatToKeep() const;
 
   struct Started {
     std::shared_ptr<Execution> execution;
     bool is_new = false;
   };
-  // Returns the command that has the key, or else starts one on what `find_seat` gives.
+  // Returns the earlier command with the same key if there is one. Otherwise it starts the command
+  // on the machine that `find_machine` returns.
   Started Start(CommandSpec command, bool paced, const std::function<Seat()>& find_seat);
 
   std::shared_ptr<Execution> Find(uint64_t number) const;
-  // All, or the one with `key`.
+  // Returns the numbers of all commands, or only that of the command with `key`.
   std::vector<uint64_t> List(const std::optional<std::string>& key) const;
 
   PlatformFaults& faults() { return faults_; }
 
-  // The user of each session that is open, by its name.
+  // Maps the name of each open session to its user.
   using Sessions = std::map<std::string, std::string>;
   Sessions sessions() const;
-  // For a fork, with its original's.
+  // Gives a fork the sessions of the sandbox that it was copied from.
   void InheritSessions(const Sessions& sessions);
   void CloseSession(const std::string& name);
 
-  // When the last one ended, or nothing while any runs.
+  // Returns when the last command ended, or nothing while a command is running.
   std::optional<Clock::time_point> idle_since() const;
-  // While its sandbox moves, none starts.
+  // No command can start while the table is held, which it is during a move.
   void Hold(bool held);
-  // The move is done. How the open ones end is for the other node to say.
+  // Call this when a move is complete. The target node then records the unfinished commands'
+  // results.
   void Leave();
-  // Takes no more, kills the machines of single commands, and waits for every result.
+  // Refuses new commands, kills the machines that serve single commands, and waits for all results.
   void Close();
 
  private:
   struct Entry {
     TrajectoryLog::Place request;
     std::optional<TrajectoryLog::Place> result;
-    // While its result is not in the log.
+    // Set until the result is in the log.
     std::shared_ptr<Execution> execution;
   };
   struct Keyed {
@@ -96,13 +100,13 @@ class CommandTable {
   const SandboxSpec& sandbox_;
   PlatformFaults faults_;
 
-  mutable std::mutex mutex_;  // Guards all below.
+  mutable std::mutex mutex_;  // Guards all members below.
   std::vector<Entry> entries_;
   std::map<std::string, Keyed> keys_;
   std::map<uint64_t, Running> running_;
   std::map<std::string, Session> sessions_;
   Clock::time_point last_end_;
-  // Up to this number, commands lost their processes in a move.
+  // Unfinished commands up to this number lost their processes in a move.
   size_t last_abandoned_ = 0;
   bool held_ = false;
   bool left_ = false;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kSourceDescriptor = 3;
 constexpr size_t kMaxPaths = 1000;
-// They become arguments, for which Linux has 2 MiB by default.
+// The paths become command-line arguments, for which Linux allows 2 MiB by default.
 constexpr size_t kMaxPathBytes = 256 * kKiB;
 
 std::vector<std::string> ReadPaths(Fields& fields, const std::string& name) {
@@ -26,10 +26,10 @@ std::vector<std::string> ReadPaths(Fields& fields, const std::string& name) {
   return paths;
 }
 
-// `environment`, with commands that start as the sandbox's do.
+// Returns `environment` with the sandbox's variables, directory and user as its defaults.
 Environment WithOptionsOf(const SandboxSpec& sandbox, Environment environment) {
   const ProcessOptions& own = sandbox.process;
-  // A sandbox's own PATH is the whole of it.
+  // A PATH that the sandbox set is complete, so the layers must not add to it.
   if (own.variables.contains("PATH")) environment.defaults.path_additions.clear();
   environment.defaults.Apply(
       {.variables = own.variables, .directory = own.directory, .user = own.user});
@@ -37,8 +37,8 @@ Environment WithOptionsOf(const SandboxSpec& sandbox, Environment environment) {
   return environment;
 }
 
-// A layer cannot hold a sandbox's variables, directory and user, so one that has any also gets an
-// environment.
+// Returns the name of the environment to publish, if one is needed. A layer cannot hold variables,
+// a directory or a user, so a sandbox that sets any of them also gets an environment.
 std::optional<LayerRef> NameOfEnvironment(const LayerRef& name, const ProcessOptions& own) {
   if (name.kind() == Kind::kEnvironment) return name;
   if (own.variables.empty() && !own.directory && !own.user) return {};
@@ -62,7 +62,7 @@ std::vector<std::string> ArgumentsToPack(const WritableLayer& layer, const Commi
 CommitRequest ReadCommitRequest(Fields& fields) {
   CommitRequest request{LayerRef::ParseTag(fields.RequiredText("name")), ReadPaths(fields, "only"),
                         ReadPaths(fields, "exclude"), fields.Flag("force")};
-  // A list that came out empty must not hand a grader the whole disk.
+  // Refuse an empty list, so that a caller's mistake cannot hand a grader the whole disk.
   if (request.only.empty() && fields.Any("only") != nullptr) {
     fields.Refuse("only", "at least one path, or left out to commit everything");
   }

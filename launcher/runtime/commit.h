@@ -1,3 +1,4 @@
+// Commits a sandbox: publishes its writable layer as a snapshot.
 #pragma once
 
 #include "launcher/runtime/sandbox.h"
@@ -12,8 +13,8 @@ struct CommitRequest {
 };
 CommitRequest ReadCommitRequest(Fields& fields);
 
-// Packs a sandbox's writable layer into the first of `node`'s stores, as `project`'s, and returns
-// the API's reply.
+// Builds the snapshot in the first of `node`'s stores, owned by `project`, and returns the API's
+// reply.
 Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& project,
             const MountOptions& node);
 

@@ -59,7 +59,8 @@ agent::Read::Reply Execution::Read(uint64_t output_offset, uint64_t errors_offse
     return machine_->agent()->Call(agent::Read{number_, output_offset, errors_offset, paces},
                                    while_waiting);
   } catch (const Error&) {
-    // The result will say why. If it ended well, what is left of its output is lost to this reader.
+    // If the lost agent made the command fail, the result explains why. If the command had ended
+    // well, the error stands, because this reader has missed the rest of the output.
     if (!machine_->agent()->lost() || Await({}, while_waiting).at("outcome") != "failure") throw;
     return {};
   }

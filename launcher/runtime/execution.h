@@ -1,3 +1,4 @@
+// One command, as seen by the API requests that wait for it, read its output or write its input.
 #pragma once
 
 #include <condition_variable>
@@ -8,12 +9,12 @@
 
 namespace dsec {
 
-// A command, as requests follow it. The agent keeps its output for as long as this object lives.
-// Safe for concurrent use. Each `while_waiting` is called every second, and may throw to give up.
+// The agent keeps the command's output for as long as this object lives. Safe for concurrent use.
+// The `while_waiting` arguments are called every second, and may throw to give up.
 class Execution {
  public:
   Execution(std::shared_ptr<Machine> machine, StartedCommand started);
-  // One that ended earlier.
+  // Wraps the logged result of a command that has already ended.
   explicit Execution(Json result);
   ~Execution();
 
@@ -21,18 +22,19 @@ class Execution {
   const StartedCommand& started() const { return started_; }
   const Machine& machine() const { return *machine_; }
 
-  // Unless it is `recorded`, the agent keeps it for the next server.
+  // Sets the result. If it was not `recorded` in the log, the agent keeps it for the next server.
   void End(Json result, bool recorded);
-  // It goes on elsewhere, so those who wait must ask again.
+  // Tells waiting requests that the sandbox has moved to another node, so they must be retried.
   void Leave();
   bool ended() const;
-  // Its result, or its description if it still runs after `patience`.
+  // Returns the result, or the command's description if it is still running after `timeout`.
   const Json& Await(std::optional<Duration> patience, const std::function<void()>& while_waiting);
 
-  // The next output at or after those offsets, or none if there will be no more.
+  // Returns the next output at or after the offsets. An empty reply means that no more will come.
   agent::Read::Reply Read(uint64_t output_offset, uint64_t errors_offset, bool paces,
                           const std::function<void()>& while_waiting);
-  // These do nothing once it has ended. Write() returns whether it still reads.
+  // Write() and Tell() have no effect once the command has ended. Write() returns whether the
+  // command still reads its input.
   bool Write(agent::Write request, const std::function<void()>& while_waiting);
   template <typename Message>
   void Tell(Message message) {
@@ -44,10 +46,11 @@ class Execution {
   const std::shared_ptr<Machine> machine_;
   const StartedCommand started_;
   const uint64_t number_;
-  // Of one that ended earlier, once it is asked for. Only one request has such an object.
+  // The output of a command that had already ended, decoded on first use. It needs no lock, because
+  // such an object belongs to a single request.
   std::optional<std::pair<agent::KeptOutput, agent::KeptOutput>> kept_;
 
-  mutable std::mutex mutex_;  // Guards the three below.
+  mutable std::mutex mutex_;  // Guards the three members below.
   std::optional<Json> result_;
   bool recorded_ = false;
   bool left_ = false;

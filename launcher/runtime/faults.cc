@@ -11,7 +11,7 @@ ReadReport Examine(const Machine& machine, const ReadPeriod& period) {
     if (!report.has_layers) Fail("the dsecfsd that served its layers has ended");
     machine.CheckParts();
   } catch (const Error& error) {
-    // Being short of descriptors to look with is no verdict.
+    // If a system call failed, such as for lack of descriptors, the machine itself may be healthy.
     if (error.error_number() == 0) machine.agent()->Close(error.what());
     throw;
   }
@@ -36,7 +36,7 @@ std::optional<std::string> PlatformFaults::Look(const Machine& machine) {
   const int64_t now = UnixMilliseconds();
   std::optional<std::string> failure = Examine(machine, {since, now}).failure;
   lock.lock();
-  // A command that has ended meanwhile has reported it.
+  // If a command has ended meanwhile, its result has already reported the failure.
   if (looked_until_ != since) return {};
   looked_until_ = now;
   if (failure) unreported_ = failure;
@@ -50,7 +50,8 @@ ReadReport PlatformFaults::Settle(const Machine& machine, int64_t began_unix_mil
   const int64_t now = UnixMilliseconds();
   ReadReport report = Examine(machine, {since, began_unix_milliseconds});
   lock.lock();
-  // A failure is noted before its reader hears of it, which may be within one millisecond.
+  // The daemon records a failure before the reader sees it, possibly in this same millisecond. Skip
+  // that millisecond, so that the failure is not reported twice.
   looked_until_ = std::max(looked_until_, report.failure ? now + 1 : now);
   if (auto earlier = std::exchange(unreported_, {}); !report.failure)
     report.failure = std::move(earlier);

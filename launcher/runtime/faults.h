@@ -1,4 +1,5 @@
-// What the node has done to a sandbox, which must never pass for the sandbox's own doing.
+// Detects failures of the node that affect a sandbox, so that they are never mistaken for failures
+// of the sandbox's own commands.
 #pragma once
 
 #include <mutex>
@@ -8,26 +9,26 @@
 
 namespace dsec {
 
-// The reads of its layers that have failed for a sandbox. One that a background process met is kept
-// for the next command, which may depend on that process's work. Safe for concurrent use.
+// Tracks the layer reads that have failed for one sandbox. A failure in a background process is
+// reported by the next command, which may depend on that process's work. Safe for concurrent use.
 //
-// If the machine turns out to be broken for good, Look() and Settle() close its link, which makes
-// the sandbox fail, and throw.
+// If Poll() or Settle() finds the machine permanently broken, it closes the connection to the
+// agent, which makes the sandbox fail, and throws.
 class PlatformFaults {
  public:
-  // After a restart, with each record of the log.
+  // After a restart, call this with each record of the log.
   void Replay(const Json& record);
 
-  // Returns a failure that is new, for the log.
+  // Returns a failure that has happened since the last check, for the caller to log.
   std::optional<std::string> Look(const Machine& machine);
-  // For what began then, and ends now. The failure is one that it met, or that nothing has
-  // reported.
+  // Reports on an operation that began at the given time and ends now. The report's failure either
+  // happened during the operation, or happened earlier and has not been reported yet.
   ReadReport Settle(const Machine& machine, int64_t began_unix_milliseconds);
-  // For a machine that has read nothing since the last look.
+  // Skips the time since the last check, during which the machine must have read nothing.
   void SkipToNow();
 
  private:
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;  // Guards the two members below.
   int64_t looked_until_ = UnixMilliseconds();
   std::optional<std::string> unreported_;
 };

@@ -12,7 +12,7 @@ namespace dsec {
 namespace {
 
 constexpr int kMaxDepth = 8;
-// Each value takes about a hundred bytes once it is parsed.
+// Each value takes about a hundred bytes of memory once it is parsed.
 constexpr size_t kMaxValues = 1'000'000;
 constexpr size_t kExcerptBytes = 100;
 constexpr double kMaxSeconds = 100.0 * 365 * 24 * 3600;
@@ -21,7 +21,8 @@ const unsigned char* Unsigned(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
 
-// JSON writes a NUL in six bytes. What is short stays text all the same, for people to read.
+// JSON needs six bytes for a control character such as NUL. Short data stays text regardless, so
+// that people can read it.
 bool GrowsMuchAsText(std::string_view bytes) {
   constexpr size_t kAlwaysText = 64 * kKiB;
   if (bytes.size() <= kAlwaysText) return false;
@@ -44,7 +45,7 @@ void WritePieces(const Json& value, const std::function<void(std::string_view)>&
   write("}");
 }
 
-// Measures a document without building it.
+// Checks a document's depth and number of values without building it in memory.
 struct SizeCheck : Json::json_sax_t {
   int depth = 0;
   size_t values = 0;

@@ -1,4 +1,4 @@
-// JSON as the API has it.
+// Parses, validates and writes the JSON of the HTTP API and the trajectory logs.
 #pragma once
 
 #include <map>
@@ -15,43 +15,44 @@ namespace dsec {
 
 using Json = nlohmann::json;
 
-// Anything malformed, or nested deeper than any request is, is a usage error.
+// Throws a usage error if the text is malformed, or larger or deeper than any valid request.
 Json ParseJson(std::string_view text);
-// On one line. Bytes that are not UTF-8 are replaced.
+// Returns the value on one line. Bytes that are not valid UTF-8 are replaced.
 std::string ToText(const Json& value);
 
-// The same and a newline, in parts, so that a result with much output is never held twice.
+// Writes ToText(value) and a newline in parts, so that a large result is never in memory twice.
 void WriteLine(const Json& value, const std::function<void(std::string_view, bool last)>& write);
 
 std::string ToBase64(std::string_view bytes);
 std::optional<std::string> FromBase64(std::string_view text);
 
-// Sets `name`, or `name`_base64 if they are not UTF-8, or are long and mostly need escapes.
+// Sets the field `name`. If the bytes are not UTF-8, or are long and need many escapes, it sets
+// `name`_base64 instead.
 void PutBytes(Json& object, const std::string& name, std::string_view bytes);
 template <typename T>
 void PutIfSet(Json& object, const char* name, const std::optional<T>& value) {
   if (value) object[name] = *value;
 }
 
-// Part of a user's text, fit for an error.
+// Shortens and escapes a user's text, so that it can be quoted in an error.
 std::string Excerpt(std::string_view text);
 
-// An object's fields, by type. Null counts as absent, and all errors are usage errors that name
-// the field. The object must outlive this.
+// Reads the fields of a JSON object, and checks their types. A null field counts as absent. Every
+// error is a usage error that names the field. The JSON object must outlive this reader.
 class Fields {
  public:
   Fields(const Json& object, std::string what);
 
   const Json* Any(const std::string& name);
-  // None of these holds a NUL.
+  // The functions that return text refuse text that contains a NUL.
   std::optional<std::string> Text(const std::string& name, size_t most_bytes = SIZE_MAX);
   std::string RequiredText(const std::string& name);
-  // The first is the default.
+  // The first choice is the default.
   std::string Choice(const std::string& name, const std::vector<std::string>& choices);
   std::vector<std::string> Texts(const std::string& name);
   std::map<std::string, std::string> TextMap(const std::string& name);
 
-  // As PutBytes() writes them.
+  // Reads a field that PutBytes() wrote.
   std::optional<std::string> Bytes(const std::string& name);
   bool Flag(const std::string& name);
   std::optional<uint64_t> Count(const std::string& name, uint64_t least = 0,
@@ -61,7 +62,7 @@ class Fields {
   std::optional<Fields> Object(const std::string& name);
   std::vector<Fields> Objects(const std::string& name);
 
-  // Refuses the fields that nobody asked for.
+  // Throws if the object has a field that no call above has asked for.
   void ExpectNoMore() const;
   [[noreturn]] void Refuse(const std::string& name, std::string_view wanted) const;
 

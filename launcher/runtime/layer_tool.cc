@@ -11,8 +11,9 @@ namespace {
 constexpr int kTetherDescriptor = 4;
 constexpr size_t kShownBytes = 350;
 
-// As RunCommand(), but the program dies with us. The next server lets the sandbox write again, and
-// what was packed after that would be a state that never was.
+// Like RunCommand(), but the program is killed if the server dies. Otherwise the next server would
+// let the sandbox write again during the build, and the layer would hold a state that never
+// existed.
 CommandResult RunTethered(const std::vector<std::string>& command, SpawnOptions options) {
   const Pipe tether = MakePipe();
   Pipe out = MakePipe();
@@ -21,14 +22,14 @@ CommandResult RunTethered(const std::vector<std::string>& command, SpawnOptions 
   options.descriptors.insert(
       {{1, out.write_end.get()}, {2, err.write_end.get()}, {kTetherDescriptor, input}});
   Process process = Process::Spawn(command, options);
-  // The kernel signals a pipe's owner when its last writer goes.
+  // The kernel sends the signal to the pipe's owner when the last write end is closed.
   if (fcntl(input, F_SETOWN, process.pid()) != 0 || fcntl(input, F_SETSIG, SIGKILL) != 0 ||
       fcntl(input, F_SETFL, O_ASYNC) != 0) {
     FailErrno("cannot tie {} to the server", command[0]);
   }
   out.write_end.Reset();
   err.write_end.Reset();
-  // Its output is one line, and so can wait in the pipe.
+  // Standard output is only one line, so it fits in the pipe while standard error is read.
   std::string errors = ReadToEnd(err.read_end.get(), command[0]);
   return {process.Wait(), ReadToEnd(out.read_end.get(), command[0]), std::move(errors)};
 }
@@ -46,7 +47,8 @@ std::string RunLayerTool(const MountOptions& node, const std::vector<std::string
   if (result.status == 0) return std::string(Trim(result.out));
   std::string reason(Split(Trim(result.err), '\n').back());
   if (reason.empty()) Fail("mkdsec-layer ended with status {}", result.status);
-  // A sandbox chooses the paths in it. The cause is at its end.
+  // The message may quote very long paths that a sandbox chose. Cut the middle, since the cause is
+  // at the end.
   if (reason.size() > 2 * kShownBytes)
     reason.replace(kShownBytes, reason.size() - 2 * kShownBytes, "...");
   const int kind = result.status - kFirstStatusByKind;

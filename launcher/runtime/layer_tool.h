@@ -1,5 +1,5 @@
-// mkdsec-layer, on a node's stores. It is a process of its own, since what a sandbox wrote may be
-// made to exhaust it.
+// Runs mkdsec-layer on the node's stores. Layers are built in a separate process, because a
+// sandbox's files may be crafted to exhaust the builder's resources.
 #pragma once
 
 #include "base/process.h"
@@ -7,11 +7,12 @@
 
 namespace dsec {
 
-// Returns what it printed, unless `options` lead that elsewhere. They may use descriptors 0 to 3.
+// Returns the tool's standard output, unless `options` redirect it. `options` may set descriptors 0
+// to 3. If the tool fails, its exit status gives the kind of the error that is thrown.
 std::string RunLayerTool(const MountOptions& node, const std::vector<std::string>& arguments,
                          SpawnOptions options = {});
 
-// Runs `build`, and returns `name` with its digest.
+// Runs `mkdsec-layer build`, and returns `name` pinned to the new layer's digest.
 LayerRef BuildLayer(const MountOptions& node, const LayerRef& name,
                     std::vector<std::string> arguments, const SpawnOptions& options = {});
 

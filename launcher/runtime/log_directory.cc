@@ -47,7 +47,7 @@ std::vector<std::string> LogDirectory::IdsIn(const Path& directory) {
 Fd LogDirectory::OpenLog(const std::string& id) const {
   const bool is_name =
       id.size() <= kMaxIdBytes && Printable(id) == id && id.find('/') == std::string::npos;
-  // In this order, since it may move meanwhile.
+  // Look among the live logs first, because a log may be retired between the two attempts.
   for (const Path& directory : {living_, removed_}) {
     if (!is_name) break;
     const Path path = directory / (id + kExtension);
@@ -67,7 +67,7 @@ void LogDirectory::Remember(const std::string& name, bool now) {
   struct stat status{};
   if (stat((removed_ / name).c_str(), &status) != 0) return;
   const std::scoped_lock lock(mutex_);
-  // Small logs take a whole block.
+  // Round the size up, because even a small log takes a whole block.
   retired_.push_back(
       {now ? UnixSeconds() : status.st_mtime, name, RoundUp(status.st_size, 4 * kKiB)});
   retired_bytes_ += retired_.back().bytes;
@@ -92,7 +92,8 @@ void LogDirectory::Tidy() {
   lock.unlock();
 
   for (const std::string& name : dropped) unlink((removed_ / name).c_str());
-  // With every write under way first, one commit of the filesystem's journal serves them all.
+  // Start all writes before waiting for any, so that one commit of the filesystem's journal covers
+  // them all.
   for (const std::string& id : unsynced) {
     BestEffort([&] { sync_file_range(OpenLog(id).get(), 0, 0, SYNC_FILE_RANGE_WRITE); });
   }

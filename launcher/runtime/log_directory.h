@@ -1,3 +1,4 @@
+// The directory that holds the trajectory logs of all sandboxes.
 #pragma once
 
 #include <deque>
@@ -12,9 +13,8 @@
 
 namespace dsec {
 
-// The files of all trajectory logs. It syncs them each second, and drops those of removed
-// sandboxes, oldest first, when they are over `most_bytes` in all or older than `most_age`. Safe
-// for concurrent use.
+// Syncs changed logs every second. The logs of removed sandboxes are deleted, oldest first, when
+// together they exceed `max_bytes` or when they are older than `max_age`. Safe for concurrent use.
 class LogDirectory {
  public:
   LogDirectory(const Path& directory, uint64_t most_bytes, Duration most_age);
@@ -23,12 +23,12 @@ class LogDirectory {
   Path LivingPath(const std::string& id) const;
   std::vector<std::string> ListLiving() const { return IdsIn(living_); }
   std::vector<std::string> ListRemoved() const { return IdsIn(removed_); }
-  // `id` may be any text. Throws kNotFound.
+  // Opens the log of a live or removed sandbox, or throws kNotFound. `id` may be untrusted text.
   Fd OpenLog(const std::string& id) const;
 
   void SyncSoon(const std::string& id);
   void Retire(const std::string& id);
-  // Does now what would be done within a second.
+  // Syncs and deletes logs now, without waiting for the background thread.
   void Tidy();
 
  private:
@@ -45,7 +45,7 @@ class LogDirectory {
   const uint64_t most_bytes_;
   const Duration most_age_;
 
-  std::mutex mutex_;  // Guards the three below.
+  std::mutex mutex_;  // Guards the three members below.
   std::set<std::string> unsynced_;
   std::deque<Retired> retired_;
   uint64_t retired_bytes_ = 0;

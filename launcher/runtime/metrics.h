@@ -1,3 +1,4 @@
+// The server's Prometheus metrics, which docs/server.md lists.
 #pragma once
 
 #include <map>
@@ -8,7 +9,7 @@
 
 namespace dsec {
 
-// What the server tells Prometheus. docs/server.md lists it. Safe for concurrent use.
+// Safe for concurrent use.
 class ServerMetrics {
  public:
   ServerMetrics();
@@ -19,7 +20,7 @@ class ServerMetrics {
   void CountFailedSandbox(const std::string& backend);
   void CountCommand(const std::string& backend, const std::string& outcome, double seconds);
 
-  // Sandboxes, by backend and state.
+  // The number of sandboxes for each backend and state.
   using Census = std::map<std::pair<std::string, std::string>, size_t>;
   std::string Render(const Census& census, const Admission& admission) const;
 

@@ -42,14 +42,14 @@ Json Parse(const std::string& text) {
     if (!projects.is_object()) Fail(ErrorKind::kUsage, "write an object, with a key a project");
     return projects;
   } catch (const Json::exception& error) {
-    // What follows the place may be a token.
+    // Report only the position, because the rest of the library's message may quote a token.
     const std::string_view reason = error.what();
     const std::string_view place = reason.substr(reason.find("] ") + 2);
     Fail(ErrorKind::kUsage, "{}; correct the JSON", place.substr(0, place.find(": ")));
   }
 }
 
-// As in the settings file, it may be written as text.
+// Reads a number, which may also be written as text such as "4G", as in the settings file.
 std::optional<uint64_t> ReadAmount(Fields& fields, const std::string& name, bool is_size) {
   const Json* given = fields.Any(name);
   if (given == nullptr || !given->is_string()) return fields.Count(name);
@@ -111,7 +111,8 @@ void Projects::Refresh() {
   if (Clock::now() < next_look_) return;
   next_look_ = Clock::now() + kRereadInterval;
   std::string text;
-  // A shared filesystem that is away must not lock everyone out.
+  // Keep the known projects while a shared filesystem is unreachable, or everyone would be locked
+  // out.
   std::error_code away;
   if (!exists(file_.parent_path(), away)) return;
   if (!BestEffort([&] { text = ReadText(file_); }) || text == text_) return;

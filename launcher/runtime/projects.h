@@ -1,4 +1,5 @@
-// Whose a token is. docs/cluster.md describes the file.
+// The projects file, which maps tokens to projects and gives each project its quota.
+// docs/cluster.md describes the format.
 #pragma once
 
 #include <map>
@@ -12,20 +13,22 @@
 
 namespace dsec {
 
-// Sandboxes belong to a project, by its name. The server's own token has this one, and sees all.
+// The project name of the server's own token, which sees the sandboxes of every project.
 inline const std::string kOperator;
 
-// A name of a node, a fleet or a project. Any other is a usage error that calls it `what`.
+// Throws a usage error unless `name` is a valid name for a node, a fleet or a project. `what` says
+// in the error which of them was meant.
 void CheckName(std::string_view name, std::string_view what);
 
-// Follows a file as it changes. Safe for concurrent use.
+// Rereads the projects file when it changes. Safe for concurrent use.
 class Projects {
  public:
-  // A file that is missing has no project.
+  // A missing file means that there are no projects.
   explicit Projects(Path file);
 
   std::optional<std::string> FindToken(std::string_view token);
-  // Nothing if it has none. A project that is not in the file is 503, since the file may be late.
+  // Returns nothing if the project has no quota. An unknown project gives HTTP status 503, because
+  // this node's copy of the file may be out of date.
   std::optional<NodeLoad> QuotaOf(const std::string& project);
 
  private:
@@ -33,7 +36,7 @@ class Projects {
   void Refresh();
 
   const Path file_;
-  std::mutex mutex_;  // Guards all below.
+  std::mutex mutex_;  // Guards all members below.
   std::string text_;
   std::map<std::string, std::string> by_token_hash_;
   std::map<std::string, std::optional<NodeLoad>> quotas_;
@@ -44,9 +47,10 @@ struct ProjectChange {
   std::string project;
   std::optional<uint64_t> max_sandboxes;
   std::optional<uint64_t> max_memory;
-  bool revokes = false;  // Whether its earlier tokens go.
+  bool revokes = false;  // Whether the project's earlier tokens are removed.
 };
-// Adds the project if it is new, and returns a new token of it. The file keeps only its hash.
+// Adds the project if it is new, and returns a new token for it. The file stores only the token's
+// hash.
 std::string IssueToken(const Path& file, const ProjectChange& change);
 
 }  // namespace dsec

@@ -10,7 +10,7 @@ Redactor::Redactor(const Path& root, const std::vector<std::string>& stores) {
   Hide(root, "[root]");
   for (size_t i = 0; i < stores.size(); ++i) {
     const std::string& store = stores[i];
-    // Messages name a URL without its password.
+    // Messages omit a URL's password, so match only the part after the credentials.
     const size_t user_end = store.starts_with('/') ? std::string::npos : store.rfind('@');
     Hide(user_end == std::string::npos ? store : store.substr(user_end + 1),
          fmt::format("[store {}]", i + 1));

@@ -1,3 +1,4 @@
+// Keeps the node's own paths and store addresses out of messages to clients.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace dsec {
 
-// Keeps the node's own paths out of what clients are told. Safe for concurrent use.
+// Replaces them with placeholders such as "[root]". Safe for concurrent use.
 class Redactor {
  public:
   Redactor(const Path& root, const std::vector<std::string>& stores);
@@ -17,7 +18,7 @@ class Redactor {
  private:
   void Hide(std::string place, const std::string& stand_in);
 
-  // Longest first, since a store may lie in the root.
+  // Sorted longest first, because a store may lie inside the root.
   std::vector<std::pair<std::string, std::string>> stand_ins_;
 };
 

@@ -8,9 +8,9 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kMaxCollectedBytes = 32 * kMiB;
-// What the command left running may hold a transfer up.
+// Collecting needs a timeout, because a process that the command left running may block it.
 constexpr Duration kCollectPatience = std::chrono::minutes(5);
-// Every cold start waits a little.
+// Every cold start waits about this long for the store.
 constexpr Duration kUsualWait{500};
 
 void PutOutput(Json& result, const char* stream, agent::KeptOutput kept) {
@@ -51,15 +51,16 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
 
 double InSeconds(std::chrono::duration<double> time) { return time.count(); }
 
-// Readers of the same layers share one count, and a sandbox's stalls are also for its own disk. So
-// each is too much, and the lesser is near the truth.
+// Estimates how long a command waited for the store. Both measures overstate it: `waited` includes
+// other sandboxes that read the same layers, and the stall time includes the sandbox's own disk.
+// The smaller one is close to the truth.
 Duration TimeLostToStore(const StartedCommand& command, const Machine& machine, Duration waited) {
   const std::optional<Duration> stalled =
       waited > Duration(0) ? machine.TimeStalled() : std::nullopt;
   return stalled ? std::clamp(*stalled - command.stalled_before, Duration(0), waited) : waited;
 }
 
-// Whether a command that timed out has lost a real part of its time.
+// Returns whether a command that timed out spent a significant part of its time on the store.
 bool Excuses(std::chrono::microseconds store_wait, std::chrono::microseconds duration) {
   return store_wait > duration / 2 || (store_wait > duration / 10 && store_wait > kUsualWait);
 }
@@ -67,7 +68,7 @@ bool Excuses(std::chrono::microseconds store_wait, std::chrono::microseconds dur
 const char* OutcomeOf(const agent::Ending& ending) {
   if (ending.problem && ending.status == kStatusOurFailure) return "failure";
   if (ending.timed_out) return "timeout";
-  // A command that succeeded has coped with the limit.
+  // A command that succeeded has coped with any limit that it hit.
   if (ending.status != 0 && ending.limits.memory) return "out_of_memory";
   if (ending.status != 0 && ending.limits.disk) return "disk_full";
   return "exited";

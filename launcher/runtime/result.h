@@ -1,4 +1,4 @@
-// From how a job ended to the result that users get.
+// Turns the agent's report of a finished job into the command result that users get.
 #pragma once
 
 #include "launcher/runtime/faults.h"
@@ -8,26 +8,27 @@ namespace dsec {
 
 // What is known of a command while it runs.
 struct StartedCommand {
-  Json description;  // As the API has it.
+  Json description;  // In the API's format.
   int64_t unix_milliseconds = 0;
   std::string directory;
   std::string user;
   std::vector<std::string> collect;
-  // Its machine's TimeStalled() when it began, or less.
+  // The machine's TimeStalled() when the command began, or less if that is not known.
   Duration stalled_before{};
   bool continues_session = false;
   bool has_own_machine = false;
 
-  // `request` is as Describe() gives it.
+  // `request` is the output of Describe().
   static StartedCommand Of(const Json& request, const agent::Start& start,
                            int64_t unix_milliseconds);
 };
 
-// Collects its files, and decides its outcome. If `await` throws, that is our failure.
+// Builds a command's result: collects the files that it asked for, and decides its outcome. If
+// `await` throws, the outcome is "failure", which blames the platform and not the command.
 Json Conclude(const StartedCommand& command, const Machine& machine, PlatformFaults& faults,
               const Redactor& redact, const std::function<agent::Ending()>& await);
 
-// What a result has of "stdout" or "stderr".
+// Returns the output that a result holds for `stream`, which is "stdout" or "stderr".
 agent::KeptOutput OutputIn(const Json& result, const std::string& stream);
 Json WithoutOutput(const Json& result);
 

@@ -6,7 +6,7 @@
 namespace dsec {
 namespace {
 
-// What a later server needs beside the description, without asking any store.
+// What a later server needs, besides the description, to recover a sandbox without asking a store.
 struct Internal {
   static constexpr ObjectType kType{"sb", "record of a sandbox"};
   PinnedEnvironment environment;
@@ -53,7 +53,7 @@ Json Sandbox::Internals(const SandboxSpec& spec, const Machine* machine) {
 
 void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record) {
   const Json& type = record.at("type");
-  // Only the node that a sandbox has moved to records how to find it.
+  // Both nodes log "moved", but only the target node's record says how to find the machine.
   const bool arrived = type == "moved" && record.contains("internal");
   if (type == "created") {
     spec_ = ReadDescription(record.at("sandbox"));
@@ -116,7 +116,8 @@ void Sandbox::FollowCommands() {
   Watch();
 }
 
-// The last server may have died in a pause, a commit or a fork, with the machine half stopped.
+// Makes the machine's state match the log. The previous server may have died during a pause, a
+// commit or a fork, and left the machine frozen.
 void Sandbox::SettlePause() {
   const bool asked_for = std::exchange(paused_, machine_->paused());
   if (!paused_) machine_->agent()->Tell(agent::SetPaused{false});
@@ -270,7 +271,8 @@ void Sandbox::Pause() {
     const std::scoped_lock lock(mutex_);
     return std::exchange(paused_, paused);
   };
-  // Set first, so that a request which comes meanwhile waits, and then resumes it.
+  // Set the flag first, so that a request which arrives meanwhile waits and then resumes the
+  // sandbox.
   if (set_paused(true)) return;
   Cleanup undo([&] { set_paused(false); });
   machine_->Pause();
@@ -345,7 +347,7 @@ void Sandbox::End(const char* type, const Json& record) {
   if (machine) machine->Kill();
   commands_.Close();
   promise_.reset();
-  // On a full disk, removing must still work.
+  // Removing a sandbox must work even if the disk is full.
   BestEffort([&] { log_.Append(type, record); });
   log_.Retire();
 }

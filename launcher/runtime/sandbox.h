@@ -1,3 +1,5 @@
+// One sandbox of the server, from its creation to its removal. Each change is recorded in the
+// sandbox's trajectory log, from which a restarted server recovers the sandbox.
 #pragma once
 
 #include "launcher/runtime/command_table.h"
@@ -6,79 +8,83 @@ namespace dsec {
 
 using Backends = std::map<std::string, Backend*>;
 
-// What a sandbox is promised, apart from the machines of single commands.
+// Returns the load to reserve for a sandbox. Machines for single commands are reserved separately.
 NodeLoad LoadOf(const SandboxSpec& spec, const Backend& backend);
 
-// One attempt to take a sandbox to another node.
+// One attempt to move a sandbox to another node.
 struct Move {
   std::string id;
   std::string node;
 };
 
-// Of the files that a move takes along.
+// The name of the log among the files that a move transfers.
 constexpr const char* kMovingLog = "log";
 
-// A sandbox's life, from its first record to its last. Safe for concurrent use. It must be removed
-// before it is destroyed.
+// Safe for concurrent use. Call Remove() or Leave() before destroying a sandbox.
 class Sandbox : public std::enable_shared_from_this<Sandbox> {
  public:
   // `machine` is null if the backend keeps no state.
   static std::shared_ptr<Sandbox> Create(NodeServices& services, Backend& backend, SandboxSpec spec,
                                          std::unique_ptr<Machine> machine, Cleanup promise,
                                          const CommandTable::Sessions& sessions);
-  // From its log. Null if it had been removed, or was never whole.
+  // Rebuilds a sandbox from its log. Returns null if it was removed, or was never fully created.
   static std::shared_ptr<Sandbox> Recover(NodeServices& services, const Backends& backends,
                                           const std::string& id);
-  // From what BeginMove() put in `directory` on another node. It is here for good, and paused, from
-  // the moment that its log is on the shelf.
+  // Creates a paused sandbox from the files in `directory`, which BeginMove() wrote on another
+  // node. The move is complete, and cannot be undone, once the log is in this node's log directory.
   static std::shared_ptr<Sandbox> Receive(NodeServices& services, const Backends& backends,
                                           const std::string& id, const Path& directory);
   Sandbox(NodeServices& services, const std::string& id)
       : services_(services), log_(services.logs, id), commands_(services, log_, spec_) {}
 
-  // With the network that it was created with.
+  // spec() has the network policy from the time of creation, and CurrentSpec() has the current one.
   const SandboxSpec& spec() const { return spec_; }
   SandboxSpec CurrentSpec() const;
-  // "running", "paused" or "failed", or "removed".
+  // Returns "running", "paused", "failed" or "removed".
   std::string state() const;
   Json Describe() const;
   const CommandTable& commands() const { return commands_; }
   CommandTable& commands() { return commands_; }
   TrajectoryLog& log() { return log_; }
 
-  // Its time to live waits while the result lives. Throws kNotFound if it has been removed.
+  // Keeps the sandbox from expiring while the result lives. Throws kNotFound if it has been
+  // removed.
   Cleanup Visit();
-  // Resumes it if it is paused.
+  // Resumes the sandbox if it is paused.
   void Wake();
-  // Its machine, awake. It is a conflict if it has none with an agent, or has failed.
+  // Resumes the sandbox if necessary, and returns its machine. Throws kConflict if the sandbox has
+  // failed, or has no machine with an agent.
   std::shared_ptr<Machine> UseMachine();
   Console UseConsole();
   CommandTable::Started Run(CommandSpec command, bool paced);
 
   void Pause();
   void SetNetwork(const NetworkPolicy& policy);
-  // While `use` runs, nothing else changes the machine, which may be paused or have failed.
+  // Calls `use` while nothing else can change the machine. The machine may be paused or have
+  // failed.
   void WithMachine(const std::function<void(Machine&)>& use);
 
-  // Throws if a read has failed for it that no result has reported, since its files may lack
-  // something then. That counts as the report.
+  // Throws if a layer read has failed and no result has reported it yet, because the sandbox's
+  // files may then be incomplete. The failure then counts as reported.
   void RequireNoFault(const Machine& machine);
-  // Finds out, in the background, what has gone wrong for it while no command asks.
+  // Checks in the background for faults that occur while no command is ending.
   void CheckSoon();
   Clock::time_point next_check() const;
 
-  // Nothing changes it from here until CancelMove() or Leave(), also across a restart.
+  // Writes the sandbox's files to `directory` for the target node. From now until CancelMove() or
+  // Leave(), nothing can change the sandbox, even after a restart.
   void BeginMove(const Move& move, const Path& directory);
   std::optional<Move> move() const;
   void CancelMove(const std::string& reason);
-  // In place of Remove(), once the other node has it.
+  // Ends the sandbox on this node, in place of Remove(), once the target node has it.
   void Leave();
 
-  // For when a fleet finds that a newer sandbox has the same key.
+  // Drops the sandbox's key, when the fleet finds that a newer sandbox has the same key.
   void GiveUpKey(const std::string& reason);
   bool has_key() const;
 
-  // If its time to live is over, it takes no more requests, and should be removed.
+  // Returns true if the time to live is over. The sandbox then refuses requests, and the caller
+  // should remove it.
   bool Expire();
   void Remove(const std::string& reason);
 
@@ -86,12 +92,12 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   static constexpr Duration kCheckInterval = std::chrono::seconds(2);
 
   static Json Internals(const SandboxSpec& spec, const Machine* machine);
-  // Returns the record of its machine.
+  // Replays the log, and returns the machine's Record().
   std::string ReadLog(const Backends& backends);
   void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
   void FollowCommands();
   void End(const char* type, const Json& record);
-  // Both need `mutex_`.
+  // The caller of these two must hold `mutex_`.
   void RequireHere() const;
   void RequireNoMove() const;
   void LookForFaults(const Machine& machine);
@@ -109,17 +115,18 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   TrajectoryLog log_;
   CommandTable commands_;
 
-  // Held while the machine is changed, and taken before `mutex_`.
+  // Held while the machine is being changed. Lock it before `mutex_`.
   std::mutex turn_;
-  std::optional<Cleanup> promise_;  // Until it has been removed.
+  std::optional<Cleanup> promise_;  // Held until the sandbox is removed.
 
-  mutable std::mutex mutex_;  // Guards all below. Changing `machine_` takes both.
+  // Guards all members below. Changing `machine_` needs both mutexes.
+  mutable std::mutex mutex_;
   std::shared_ptr<Machine> machine_;
   NetworkPolicy network_;
   bool paused_ = false;
   bool removed_ = false;
   bool gave_up_key_ = false;
-  std::optional<Move> move_;  // It stays once the sandbox has left.
+  std::optional<Move> move_;  // Stays set after the sandbox has left.
   std::optional<std::string> failure_;
   Clock::time_point next_check_ = Clock::now() + kCheckInterval;
   size_t visitors_ = 0;

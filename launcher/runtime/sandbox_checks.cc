@@ -1,4 +1,4 @@
-// How a sandbox learns of the node's faults between its commands.
+// The parts of Sandbox that look for the node's faults between commands.
 #include "base/notice.h"
 #include "launcher/runtime/sandbox.h"
 
@@ -12,7 +12,7 @@ void Sandbox::LookForFaults(const Machine& machine) {
 }
 
 void Sandbox::RequireNoFault(const Machine& machine) {
-  // What is left of one that has failed may still be saved.
+  // Allow the user to save what is left of a sandbox that has failed.
   if (machine.agent()->lost()) return;
   const ReadReport reads = commands_.faults().Settle(machine, UnixMilliseconds());
   if (reads.failure)
@@ -30,8 +30,8 @@ void Sandbox::CheckSoon() {
   lock.unlock();
   services_.workers.Run([self = shared_from_this()] {
     std::shared_ptr<Machine> machine;
-    // One that is being changed is in no state to judge. A check that hangs must not hold up its
-    // removal, so the turn is not kept.
+    // Skip a machine that is being changed. Release the mutex before checking, so that a check
+    // which hangs cannot block the sandbox's removal.
     if (const std::unique_lock turn(self->turn_, std::try_to_lock); turn) machine = self->machine_;
     if (machine) BestEffort([&] { self->LookForFaults(*machine); });
     const std::scoped_lock relock(self->mutex_);

@@ -1,4 +1,4 @@
-// The part of a sandbox's life that lies between two nodes.
+// The parts of Sandbox that move it from one node to another.
 
 #include "base/files.h"
 #include "launcher/runtime/sandbox.h"
@@ -72,7 +72,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
   }
   const SandboxSpec spec = sandbox->CurrentSpec();
   Backend& backend = *sandbox->backend_;
-  // Its project is charged for it on both nodes for a moment, which must not stop it.
+  // For a moment the project is charged on both nodes, so its quota must not refuse the move.
   const NodeLoad load = LoadOf(spec, backend);
   sandbox->promise_ = NodeServices::Both(services.admission.Promise(load),
                                          services.quotas.ChargeAnyway(spec.project, load));
@@ -87,7 +87,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
   record["type"] = "moved";
   sandbox->commands_.faults().SkipToNow();
   sandbox->commands_.Replay(record, place);
-  // A log on the shelf tells the source to drop its copy.
+  // On failure, remove the log again, because its presence tells the source node to drop its copy.
   Cleanup take_back([&] {
     RemoveTree(services.logs.LivingPath(id));
     sandbox->commands_.Leave();

@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-// The server keeps these in memory for as long as the sandbox lives.
+// The server keeps a sandbox's options in memory for as long as the sandbox lives.
 constexpr size_t kMaxOptionBytes = 256 * kKiB;
 constexpr size_t kOptionsDigestLength = 32;
 
@@ -61,7 +61,7 @@ void PutSystemSettings(Json& object, const SystemSettings& settings) {
   if (!settings.added_hosts.empty()) object["add_hosts"] = settings.added_hosts;
 }
 
-// What a key stands for.
+// Returns the options that must match when a key is used again.
 Json OptionsOf(const SandboxSpec& spec) {
   Json options = Describe(spec);
   for (const char* name : {"id", "project", "pinned_environment", "layers", "key", "ttl_seconds",
@@ -155,7 +155,7 @@ SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual) {
 }
 
 void RequireSameOptions(const SandboxSpec& asked, const SandboxSpec& earlier) {
-  // Then they are, even if the node's defaults or the sandbox's network have changed since.
+  // Equal requests match, even if the node's defaults or the sandbox's network have changed since.
   if (asked.options_digest == earlier.options_digest) return;
   Json had = OptionsOf(earlier);
   if (asked.machine.system.hostname.empty()) had.erase("hostname");

@@ -1,4 +1,4 @@
-// A sandbox's options, to and from the JSON of docs/openapi.yaml.
+// A sandbox's options, and their conversion to and from the JSON of docs/openapi.yaml.
 #pragma once
 
 #include "launcher/backends/backend.h"
@@ -11,7 +11,7 @@ constexpr size_t kMaxKeyBytes = 256;
 
 struct SandboxSpec {
   std::string environment;
-  // Its environment is empty until the names have been resolved.
+  // `machine.environment` is empty until the names in `environment` have been resolved.
   MachineSpec machine;
   std::vector<std::string> shell;
   ProcessOptions process;
@@ -21,7 +21,7 @@ struct SandboxSpec {
   Labels labels;
   std::optional<Duration> ttl;
 
-  // Of its options as they were asked for, before any default. Empty for a fork.
+  // A digest of the options as the request gave them, before the node's defaults. Empty for a fork.
   std::string options_digest;
 
   std::string id;
@@ -32,27 +32,28 @@ struct SandboxSpec {
   bool HasLabels(const Labels& wanted) const;
 };
 
-// Of its commands and file calls, unless they name one.
+// Returns the user of the commands and file transfers that do not name one.
 std::string UserOf(const SandboxSpec& spec);
 
-// Each project has keys of its own.
+// Qualifies a key with its project, because each project has its own keys.
 std::string ScopedKey(const std::string& project, const std::string& key);
 
 NetworkPolicy ReadNetworkOptions(Fields& fields);
-// "env", "workdir" and "user".
+// Reads the fields "env", "workdir" and "user".
 ProcessOptions ReadProcessOptions(Fields& fields);
 void PutProcessOptions(Json& object, const ProcessOptions& options);
 
 SandboxSpec ReadSandboxOptions(Fields& fields, const Limits& usual);
 SandboxSpec ReadCreateRequest(Fields& fields, const Limits& usual);
-// Refuses a create whose key belongs to a sandbox with other options. The time to live may differ.
+// Throws kConflict if a create request differs from the earlier sandbox with the same key. Only the
+// time to live may differ.
 void RequireSameOptions(const SandboxSpec& asked, const SandboxSpec& earlier);
-// Refuses one that is too large to keep.
+// Throws a usage error if the options are too large to keep in memory.
 void CheckSize(const SandboxSpec& spec);
 
-// All of a Sandbox but its state.
+// Returns the API's Sandbox object, without its state.
 Json Describe(const SandboxSpec& spec);
-// Its environment stays unresolved.
+// The inverse of Describe(), except that the environment stays unresolved.
 SandboxSpec ReadDescription(const Json& description);
 
 }  // namespace dsec

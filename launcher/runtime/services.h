@@ -1,3 +1,4 @@
+// The node-wide services that every sandbox uses.
 #pragma once
 
 #include "base/thread_pool.h"
@@ -11,25 +12,25 @@
 
 namespace dsec {
 
-// What all of a node's sandboxes share. It outlives them.
+// The services must outlive the sandboxes.
 struct NodeServices {
   Admission& admission;
   LogDirectory& logs;
   ServerMetrics& metrics;
-  // For what follows an agent's answer.
+  // Runs the work that follows a reply from an agent.
   ThreadPool& workers;
   Quotas& quotas;
   UseCounts& uses;
   const Redactor& redactor;
-  // Empty unless it is in a fleet.
+  // The node's name, or empty if the node is not in a fleet.
   std::string node_in_fleet;
 
-  // Room on the node and in the project's quota, while the result lives.
+  // Reserves `more` on the node and in the project's quota, while the result lives.
   Cleanup Promise(const std::string& project, NodeLoad more) const {
     Cleanup room = admission.Promise(more);
     return Both(std::move(room), quotas.Charge(project, more));
   }
-  // For what runs already.
+  // Reserves `more` without checking, for a machine that is already running.
   Cleanup PromiseAnyway(const std::string& project, NodeLoad more) const {
     return Both(admission.PromiseAnyway(more), quotas.ChargeAnyway(project, more));
   }
@@ -40,7 +41,7 @@ struct NodeServices {
   }
 };
 
-// The request is well formed, but does not fit the state of things.
+// Throws kConflict: the request is well formed, but not possible in the current state.
 template <typename... Args>
 [[noreturn]] void FailConflict(fmt::format_string<Args...> format, Args&&... args) {
   Fail(ErrorKind::kConflict, format, std::forward<Args>(args)...);

@@ -1,3 +1,4 @@
+// The timestamps of the API and the trajectory logs, such as "2026-03-01T12:00:00.250Z".
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,6 @@
 
 namespace dsec {
 
-// "2026-03-01T12:00:00.250Z".
 std::string FormatTimestamp(int64_t unix_milliseconds);
 int64_t ParseTimestamp(const std::string& text);
 

@@ -49,11 +49,11 @@ void TrajectoryLog::Replay(const std::function<void(const Json&, Place)>& visit)
 TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record) {
   const std::scoped_lock lock(mutex_);
   if (retired_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", id_);
-  // It takes the place of the record's opening brace.
+  // This prefix replaces the record's opening brace.
   std::string front =
       fmt::format(R"({{"seq":{},"time":"{}","type":"{}"{})", records_ + 1,
                   FormatTimestamp(UnixMilliseconds()), type, record.empty() ? "" : ",");
-  // Thousands of idle sandboxes should not hold a descriptor each for this.
+  // The file is opened for each record, so that thousands of idle sandboxes hold no descriptors.
   const Fd file = Open(path_, O_WRONLY | O_APPEND | (size_ == 0 ? O_CREAT | O_EXCL : 0), 0600);
   Cleanup undo(
       [&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });

@@ -1,3 +1,5 @@
+// The log of everything that happened to one sandbox, as JSON Lines. The log is also the server's
+// only persistent record of the sandbox.
 #pragma once
 
 #include <mutex>
@@ -8,8 +10,7 @@
 
 namespace dsec {
 
-// All that happened to one sandbox, as JSON Lines. It is also all that the server stores about it.
-// A record survives a kill of the server once Append() returns. Safe for concurrent use.
+// Once Append() has returned, the record survives a kill of the server. Safe for concurrent use.
 class TrajectoryLog {
  public:
   static constexpr int kFormat = 1;
@@ -21,29 +22,31 @@ class TrajectoryLog {
   TrajectoryLog(LogDirectory& bucket, std::string id)
       : shelf_(bucket), id_(std::move(id)), path_(bucket.LivingPath(id_)) {}
 
-  // For a log that came from another node: it is at `path` until Shelve(), which is durable.
+  // A log that arrives from another node is staged at `path`. Install() then moves it durably into
+  // the log directory.
   void StageAt(Path path) { path_ = std::move(path); }
   void Shelve();
-  // Syncs it, and copies it for another node.
+  // Syncs the log, and copies it for another node.
   void CopyTo(const Path& path) const;
 
-  // For a log that exists, before any other call. Drops a last record that was cut short.
+  // Reads an existing log, and drops an incomplete last record. Call it before any other function.
   void Replay(const std::function<void(const Json&, Place)>& visit);
 
-  // Adds "seq", "time" and "type". If it throws, the log is as it was.
+  // Adds the fields "seq", "time" and "type", and appends the record. If this throws, the log is
+  // unchanged.
   Place Append(const char* type, const Json& record = Json::object());
   Json Read(Place place) const;
   bool IsFull() const;
   uint64_t records() const;
 
-  // Leaves it to the shelf, as the log of a sandbox that has gone.
+  // Closes the log of a sandbox that is gone. The LogDirectory deletes it eventually.
   void Retire();
 
  private:
   LogDirectory& shelf_;
   const std::string id_;
   Path path_;
-  mutable std::mutex mutex_;  // Guards the three below.
+  mutable std::mutex mutex_;  // Guards the three members below.
   uint64_t size_ = 0;
   uint64_t records_ = 0;
   bool retired_ = false;

@@ -16,7 +16,7 @@ constexpr Duration kSaveInterval = std::chrono::seconds(10);
 constexpr size_t kMaxEnvironments = 100'000;
 constexpr size_t kMaxRecentLayers = 2048;
 
-// Drops the quarter with the lowest values.
+// Removes the quarter of the entries that have the lowest values.
 void Thin(auto& table) {
   std::vector<decltype(table.begin())> entries;
   for (auto entry = table.begin(); entry != table.end(); ++entry) entries.push_back(entry);
@@ -35,7 +35,7 @@ UseCounts::UseCounts(Path file) : file_(std::move(file)) {
   const std::string text = ReadFileIfExists(file_).value_or("");
   for (const std::string_view line : Split(text, '\n')) {
     const std::vector<std::string_view> words = Split(line, ' ');
-    // A power cut may leave anything.
+    // Skip bad lines, because a power cut may have corrupted the file.
     BestEffort([&] {
       ParseEnvironment(words.at(0));
       const uint64_t count = ParseCount(words.at(1), 1, INT64_MAX);

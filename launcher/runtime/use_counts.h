@@ -1,3 +1,4 @@
+// Tracks how often this node has used each environment, and which layers it used recently.
 #pragma once
 
 #include <map>
@@ -12,28 +13,27 @@
 
 namespace dsec {
 
-// Stands for a layer where a rare mix-up does no harm.
+// Returns a 32-bit hash of a layer, for uses where a rare collision does no harm.
 uint32_t LayerMark(const LayerRef& layer);
 
-// How often this node has used each environment, and which layers it used last. The counts are in a
-// file that `dsec-sync --from-file` reads. Safe for concurrent use.
+// The counts are saved in a file that `dsec-sync --from-file` can read. Safe for concurrent use.
 class UseCounts {
  public:
   explicit UseCounts(Path file);
 
   void Count(const std::string& environment, const std::vector<LayerRef>& layers);
-  // For a sandbox that was counted before.
+  // Marks layers as recently used without counting a use, for a sandbox that was counted before.
   void Touch(const std::vector<LayerRef>& layers);
 
   std::map<std::string, uint64_t> counts() const;
-  // Sorted.
+  // Returns the LayerMark() of each recently used layer, sorted.
   std::vector<uint32_t> RecentLayers() const;
-  // Does now what would be done within a few seconds.
+  // Writes the file now, without waiting for the background thread.
   void Save();
 
  private:
   const Path file_;
-  mutable std::mutex mutex_;  // Guards the four below.
+  mutable std::mutex mutex_;  // Guards the four members below.
   std::map<std::string, uint64_t> counts_;
   bool saved_ = true;
   uint64_t touches_ = 0;

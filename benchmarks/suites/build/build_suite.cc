@@ -1,4 +1,4 @@
-// Building a layer, against only compressing its tar, or unpacking it.
+// Compares building a layer with merely compressing or unpacking its tar.
 #include "base/units.h"
 #include "benchmarks/baselines/archives.h"
 #include "benchmarks/harness/trial_store.h"

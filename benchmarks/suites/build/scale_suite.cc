@@ -1,4 +1,4 @@
-// Building from sources that are large in other ways than in bytes.
+// Measures builds from a million small files, and from a huge sparse file.
 #include <archive.h>
 #include <archive_entry.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kSparseSize = 100 * kGiB;
 constexpr uint32_t kFilesInDirectory = 100;
 
-// Names come in no order, as from a tar of a real directory, and no two files have the same bytes.
+// The names are unsorted, as in a tar of a real directory, and no two files have the same content.
 void WriteSmallFiles(const Path& tar, uint32_t count, bool spread) {
   const std::unique_ptr<archive, int (*)(archive*)> out(archive_write_new(), archive_write_free);
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
@@ -24,7 +24,7 @@ void WriteSmallFiles(const Path& tar, uint32_t count, bool spread) {
   const auto check = [&](la_ssize_t result) {
     if (result < 0) Fail("cannot write {}: {}", tar.native(), archive_error_string(out.get()));
   };
-  // Multiplying by an odd number shuffles, and gives no value twice.
+  // Multiplying by an odd number shuffles the values without repeating any.
   const auto name = [](uint32_t number) { return fmt::format("{:08x}", number * 2654435761U); };
   check(archive_write_set_format_ustar(out.get()));
   check(archive_write_add_filter_zstd(out.get()));
@@ -43,7 +43,7 @@ void WriteSmallFiles(const Path& tar, uint32_t count, bool spread) {
   check(archive_write_close(out.get()));
 }
 
-// A directory with one file, which has a line at the start of each GiB.
+// Returns a directory with one sparse file, which has a line of text at the start of each GiB.
 Path SparseDirectory(Workload& workload) {
   return workload.Input("sparse", [](const Path& directory) {
     MakeDirectories(directory);

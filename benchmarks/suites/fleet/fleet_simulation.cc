@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-// From the paper.
+// These values come from the paper.
 constexpr size_t kNodes = 160;
 constexpr size_t kSandboxes = 380'000;
 constexpr size_t kCreationsInSecond = 5000;
@@ -23,7 +23,8 @@ constexpr size_t kWorkspaces = 100'000;
 constexpr size_t kToolkits = 100;
 constexpr size_t kSandboxesInTask = 3;
 
-// Assumed. What a sandbox fetches of a base, a workspace and a toolkit that its node lacks.
+// These values are assumed. The bytes are what a sandbox fetches of a base, a workspace and a
+// toolkit that its node lacks.
 constexpr double kFetchedBytes[] = {300e6, 150e6, 50e6};
 constexpr size_t kLayersKept = 2048;
 // All times are in seconds.
@@ -79,7 +80,7 @@ class Simulation {
   using Image = std::vector<uint32_t>;
   struct Node {
     NodeLoad load;
-    std::list<uint32_t> layers;  // The last used comes first.
+    std::list<uint32_t> layers;  // Most recently used first.
     std::unordered_map<uint32_t, std::list<uint32_t>::iterator> places;
   };
   struct Creation {
@@ -105,7 +106,7 @@ class Simulation {
   }
   bool is_measuring() const { return now_ >= kFilled; }
 
-  // A task's sandboxes have one image, and come through one node.
+  // All sandboxes of a task use the same image, and their requests enter through the same node.
   void Arrive(double from, double to, size_t count) {
     for (size_t task = 0; task < count / divisor_ / kSandboxesInTask; ++task) {
       At(Between(from, to), [this] {

@@ -1,4 +1,4 @@
-// Four nodes on one machine, with a real etcd.
+// Measures a fleet of four nodes on one machine, with a real etcd.
 #include <csignal>
 #include <list>
 #include <nlohmann/json.hpp>
@@ -47,7 +47,7 @@ class LocalFleet {
             [&] { return server->Request("GET", "/v1/nodes").at("nodes").size() == kFleetNodes; });
     }
   }
-  // While every node is there to do its part.
+  // Remove the sandboxes while all nodes are still running.
   ~LocalFleet() {
     BestEffort([this] { servers_[0]->RemoveAll(); });
   }
@@ -114,7 +114,7 @@ Sample Hop(Workload& workload, size_t commands) {
                       {"added_seconds", Median(seconds[1]) - Median(seconds[0])}}};
 }
 
-// A stopped process answers nothing and resets nothing, as a dead machine does.
+// SIGSTOP imitates a dead machine: a stopped process neither answers nor resets connections.
 Sample Lose(Workload& workload) {
   const Json options = SandboxOptions(workload.Environment());
   const LocalFleet fleet(workload);

@@ -1,4 +1,4 @@
-// How soon a request to a warm node's server has a command's result.
+// Measures the time from a request to a command's result, on a warm node.
 #include <nlohmann/json.hpp>
 
 #include "benchmarks/baselines/runc.h"
@@ -15,8 +15,8 @@ struct Pace {
   size_t count;
 };
 
-// Back to back, there are far more requests than a server keeps sandboxes ready for. Apart, each
-// meets idle processors and cold caches, and joining a cgroup is slower.
+// Back to back, requests far outnumber the sandboxes that a server keeps ready. Spaced apart, each
+// request meets idle processors and cold caches, and joining a cgroup is slower.
 constexpr Pace kPaces[] = {{"", "back to back", Duration(0), 200},
                            {"-apart", "100 ms apart", Duration(100), 30}};
 constexpr size_t kWarmUps = 10;

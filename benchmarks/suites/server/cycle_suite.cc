@@ -1,4 +1,4 @@
-// Many sandboxes in turn, and what they leave behind.
+// Creates and removes many sandboxes, and counts the resources that leak.
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -17,7 +17,8 @@ constexpr size_t kPoolSize = 4;
 constexpr Duration kQuiet(1000);
 constexpr int kMostLooks = 60;
 
-// A server cleans up and refills its pools after it has answered.
+// Waits until the counts are stable, because a server cleans up and refills its pools after it has
+// answered.
 Counts CountWhenQuiet(const ResourceCounts& census, const Node& node) {
   Counts last;
   for (int look = 0; look < kMostLooks; ++look, std::this_thread::sleep_for(kQuiet)) {
@@ -27,8 +28,9 @@ Counts CountWhenQuiet(const ResourceCounts& census, const Node& node) {
   Fail("the node does not come to rest");
 }
 
-// A server keeps some things for later sandboxes. Removing many at once leaves it with as many as
-// it will keep, so that two counts can be compared exactly. It also shows that each count works.
+// A server pools some resources for later sandboxes. Removing many sandboxes at once fills its
+// pools completely, so that two counts can be compared exactly. It also shows that each count
+// works.
 Counts CountWithFullPools(Server& server, const Json& options, const ResourceCounts& census,
                           const Node& node) {
   for (size_t i = 0; i < 4 * kPoolSize; ++i) server.Create(options);
@@ -62,7 +64,7 @@ Sample Cycle(Workload& workload, size_t cycles) {
     counts["unfreed"] = MemoryCgroups();
     return counts;
   };
-  cycle(cycles / 20);  // So that threads and caches have reached their size.
+  cycle(cycles / 20);  // Warm up, so that thread pools and caches reach their full size.
   const Counts before = count();
   const Clock::time_point start = Clock::now();
   cycle(cycles);

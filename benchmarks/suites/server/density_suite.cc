@@ -1,4 +1,4 @@
-// A node full of idle containers.
+// Measures the memory and the command latency of a node that is full of idle containers.
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -15,12 +15,12 @@ constexpr size_t kContainers = 3200;
 constexpr size_t kCreators = 8;
 constexpr size_t kCommands = 400;
 constexpr Duration kCommandGap(10);
-// The kernel frees much of a container's memory some moments late.
+// The kernel frees much of a container's memory only after a delay.
 constexpr Duration kSettling(3000);
 constexpr double kMemoryEach = 1.5 * kMiB;
 
-// MemAvailable takes reclaimable slabs and buffers for free, though a mounted filesystem pins some.
-// These count them whole. Kernel stacks are part of VmallocUsed.
+// MemAvailable counts reclaimable slabs and buffers as free, though a mounted filesystem pins some
+// of them. These fields count them in full. Kernel stacks are part of VmallocUsed.
 constexpr const char* kKernelParts[] = {"Slab",        "PageTables", "Percpu",
                                         "VmallocUsed", "Shmem",      "Buffers"};
 
@@ -54,7 +54,7 @@ Sample Fill(Workload& workload, size_t count, size_t commands) {
   for (const char* part : kKernelParts)
     parts[part] = std::max(0.0, after.at(part) - before.at(part));
 
-  // In a full node, each command goes to a container that has had none since its first.
+  // On a full node, each command goes to a container that has been idle since its first command.
   size_t turn = 0;
   Sample sample = TimeEach(commands, kCommandGap,
                            [&] { server.Run(ids[turn++ * count / commands], TrueJob()); });

@@ -1,4 +1,4 @@
-// A job beside sandboxes that want every core.
+// Measures how much a job slows down beside sandboxes that load every core.
 #include <unistd.h>
 
 #include <cmath>
@@ -16,7 +16,7 @@ constexpr size_t kLoopsInSandbox = 2;
 // With more idle time than this, the load was not on every core.
 constexpr double kMostIdleShare = 0.05;
 
-// The machine's idle time, summed over its cores.
+// Returns the machine's idle time, summed over its cores.
 double IdleSeconds() {
   std::istringstream fields(ReadFile("/proc/stat"));
   std::string name;
@@ -25,15 +25,15 @@ double IdleSeconds() {
   return ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
-// No quota holds either side back.
+// The CPU limit is the whole machine, so that no quota slows either the job or the load.
 std::string CreateInClass(const Server& server, Json options, const std::string& cpu_class) {
   options["limits"]["cpus"] = CoreCount();
   options["cpu_class"] = cpu_class;
   return server.Create(options);
 }
 
-// The job runs with the load paused and with it running, in turn, since a machine's speed drifts by
-// more than the target.
+// Runs the job alternately with the load paused and with the load running, because a machine's
+// speed drifts by more than the target.
 Sample MeasureBesideLoad(Workload& workload, const std::string& cpu_class) {
   const Node node(workload.session(), workload.Store(ParseShape("near")), Profiles::kUsed);
   const Server server(workload.session(), node);

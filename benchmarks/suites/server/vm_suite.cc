@@ -18,7 +18,7 @@ constexpr size_t kDataBytes = 300'000'000;
 constexpr size_t kIdlers = 50;
 constexpr size_t kPapersDensity = 800;
 constexpr size_t kFreers = 4;
-// How long the guests are watched, from before their read.
+// How long the guests' memory is watched, starting before they read.
 constexpr Duration kWindow = std::chrono::seconds(30);
 constexpr Duration kSampleGap(250);
 constexpr Duration kGuestSettling(5000);
@@ -56,7 +56,7 @@ class VmNode {
   Json options_;
 };
 
-// The reference image, and /data, which does not compress.
+// Returns the reference environment plus a layer with /data, a file that does not compress.
 std::string WithData(Workload& workload, Path* file = nullptr) {
   const Path tree = workload.Input("vm-data", [](const Path& directory) {
     std::mt19937_64 random(kDataBytes);
@@ -72,7 +72,7 @@ std::string WithData(Workload& workload, Path* file = nullptr) {
 Sample TimeStarts(Workload& workload, const char* templates) {
   const VmNode node(workload, workload.Environment(), {"--vm-templates", templates});
   std::vector<double> seconds;
-  // The first makes the template and fills the cache.
+  // The first start is not counted, because it makes the template and fills the cache.
   for (size_t i = 0; i <= kStarts; ++i) {
     std::string id;
     const Sample one = TimeEach(1, kSampleGap, [&] { id = node.Start(); });
@@ -82,7 +82,8 @@ Sample TimeStarts(Workload& workload, const char* templates) {
   return {.seconds = Median(seconds)};
 }
 
-// The memory of what `census` counts, while `work` runs: its peak, and the detail "mean_bytes".
+// Samples the counted processes' memory while `work` runs. Returns the peak, and the mean as the
+// detail "mean_bytes".
 Sample WatchMemory(const ResourceCounts& census, const std::function<void()>& work) {
   Sample sample;
   const Clock::time_point start = Clock::now();
@@ -159,7 +160,7 @@ Sample PauseAndResume(Workload& workload) {
 Sample Idle(Workload& workload, size_t count) {
   const ResourceCounts census;
   const VmNode node(workload, workload.Environment(), {"--pool-size", "0"});
-  node.Start();  // What all share is then in memory.
+  node.Start();  // The first VM loads what all VMs share.
   workload.session().Settle();
   const double own = census.PrivateMemory();
   const double available = MachineMemory().at("MemAvailable");

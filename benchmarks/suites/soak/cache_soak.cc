@@ -1,4 +1,4 @@
-// A scan of ten times the cache, beside a hot set.
+// Scans ten times the cache's size while also reading a small hot set, which should stay cached.
 #include <sys/stat.h>
 
 #include <thread>
@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kBound = 256 * kMiB;
 constexpr size_t kFileSize = 128 * kKiB;
 
-// As du counts. Files come and go meanwhile.
+// Counts as du(1) does. Files may come and go meanwhile.
 double DiskUse(const Path& directory) {
   double bytes = 0;
   for (const std::string& name : ListDirectory(directory)) {
@@ -26,7 +26,7 @@ double DiskUse(const Path& directory) {
 Sample SoakCache(Session& session, size_t bound) {
   const SeededLayer scanned{"base/scanned:1", 1, 10 * bound / kFileSize, kFileSize};
   const SeededLayer hot{"base/hot:1", 2, bound / 5 / kFileSize, kFileSize};
-  // The hot set has a store and a server of its own, which counts its misses.
+  // The hot set has its own store and server, whose traffic gives the hot set's misses.
   const TrialStore stores[] = {TrialStore(session.scratch()), TrialStore(session.scratch())};
   scanned.BuildInto(stores[0]);
   hot.BuildInto(stores[1]);

@@ -1,4 +1,4 @@
-// Random damage to a store's objects and a node's files, one at a time.
+// Damages a store's objects and a node's files at random, and checks that no wrong byte is served.
 #include <algorithm>
 #include <random>
 
@@ -23,7 +23,7 @@ Path PickFile(const Path& directory, std::mt19937_64& random) {
   return files[random() % files.size()];
 }
 
-// A flipped bit, a stretch of zeros or of noise, a cut, or the loss of the file.
+// Flips a bit, writes a stretch of zeros or noise, truncates the file, or removes it.
 void Damage(const Path& file, std::mt19937_64& random) {
   std::string bytes = ReadFile(file);
   const size_t at = random() % bytes.size();
@@ -42,7 +42,7 @@ void Damage(const Path& file, std::mt19937_64& random) {
   WriteFile(file, bytes);
 }
 
-// The worst of reading all of it, with `options` for the mount.
+// Mounts the layer with `options`, reads every file, and returns the worst outcome.
 Outcome ReadAll(const Node& node, const std::string& environment, const SeededLayer& layer,
                 const std::string& options) {
   Mount mounted;
@@ -75,7 +75,7 @@ Sample SoakCorruption(Session& session, size_t count) {
     const Path& place = places[round % std::size(places)];
     const bool in_store = place.parent_path() == store.path();
     const bool has_spare = random() % 2 == 0;
-    // Only a cold node reads the store, and only a warm one its own files.
+    // Only a cold node reads the store, and only a warm node reads its own files.
     if (!in_store && ReadAll(node, environment, layer, "") != Outcome::kRight)
       Fail("the whole layer does not read");
     node.Stop();

@@ -1,4 +1,4 @@
-// Readers, while the serving process is killed again and again.
+// Kills the daemon's worker process again and again while readers check every byte.
 #include <random>
 #include <thread>
 
@@ -33,7 +33,7 @@ struct Reader {
   }
 };
 
-// So each kill meets a worker that is serving all of them.
+// Waits until every reader has made progress, so that each kill hits a worker that serves them all.
 void AwaitProgress(const std::vector<Reader>& readers) {
   std::vector<uint64_t> before;
   before.reserve(readers.size());
@@ -49,8 +49,8 @@ void AwaitProgress(const std::vector<Reader>& readers) {
 
 Sample SoakKills(Session& session, size_t kills, const std::string& driver) {
   const TrialStore store(session.scratch());
-  // Four times the cache, so that reads keep waiting for the store too. Files end within a block,
-  // as real ones do.
+  // The layer is four times the size of the cache, so that reads keep waiting for the store too.
+  // Its files end in the middle of a block, as real files do.
   const SeededLayer layer{"base/killed:1", 1, 512, 250'001};
   layer.BuildInto(store);
   const std::string key = RandomHex(4);
@@ -68,7 +68,7 @@ Sample SoakKills(Session& session, size_t kills, const std::string& driver) {
         readers[i].Run(stop, layer, mounted.target(), i);
       });
     }
-    // Only the end of the daemon would free a reader that hangs.
+    // On failure, kill the daemon, because nothing else would release a reader that hangs.
     Cleanup free_readers([&] { node.Kill(); });
     for (size_t kill = 0; kill < kills; ++kill) {
       AwaitProgress(readers);

@@ -1,4 +1,4 @@
-// Many layers mounted at once, and many mounts in turn.
+// Mounts many layers at once, and then mounts and unmounts many times to look for leaks.
 #include <unistd.h>
 
 #include "base/error.h"
@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kLayers = 1000;
 constexpr size_t kMountCycles = 10'000;
-// The allocator's heaps settle at different sizes from one moment to the next. A leak of 210 bytes
-// a cycle would exceed this.
+// The allocator's heaps vary in size by up to this much. A leak of 210 bytes per cycle would exceed
+// it.
 constexpr double kMemoryNoise = 2 * kMiB;
 
 SeededLayer LayerNumber(size_t number) {
@@ -43,7 +43,7 @@ Sample SoakMounts(Session& session, size_t layers, size_t cycles) {
     while (mounts.size() < layers) mounts.push_back(mount_and_read(mounts.size()));
     sample.memory_bytes = sample.details["mounted_bytes"] = node.Usage().memory_bytes;
   }
-  // So that threads and caches have reached their size.
+  // Warm up first, so that thread pools and caches reach their full size.
   const Node::Resources before = cycle(3 * layers);
   const Node::Resources after = cycle(cycles);
   sample.seconds = SecondsSince(start);

@@ -29,7 +29,7 @@ SeededLayer::Outcome SeededLayer::Read(const Path& mounted, size_t file) const {
     bytes = ReadToEnd(opened.get(), name);
     posix_fadvise(opened.get(), 0, 0, POSIX_FADV_DONTNEED);
   } catch (const Error& error) {
-    // A file that is missing is a wrong tree.
+    // A missing file counts as wrong data, not as an error.
     return error.error_number() == ENOENT ? Outcome::kWrong : Outcome::kError;
   }
   return bytes == BytesOf(*this, file) ? Outcome::kRight : Outcome::kWrong;

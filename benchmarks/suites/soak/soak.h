@@ -1,4 +1,4 @@
-// The parts of `dsec-bench soak`, one a file, and the layers that they read.
+// The parts of `dsec-bench soak`, each in a file of its own, and the layers that they read.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,8 @@ void AddCacheSoak(Plan& plan, Session& session, size_t divisor);
 void AddMountSoak(Plan& plan, Session& session, size_t divisor);
 void AddCorruptionSoak(Plan& plan, Session& session, size_t divisor);
 
-// Files of seeded random bytes, a hundred to a directory, so that any read can be checked.
+// A layer of files with seeded random content, so that any read can be checked. Each directory
+// holds a hundred files.
 struct SeededLayer {
   std::string name;
   uint64_t seed = 0;
@@ -24,10 +25,10 @@ struct SeededLayer {
   void BuildInto(const TrialStore& store) const;
 
   enum class Outcome { kRight, kError, kWrong };
-  // Reads a file of it beneath `mounted`, and drops its pages, so that the next read reaches the
-  // daemon.
+  // Reads one file of the layer below `mounted`, and drops its pages so that the next read reaches
+  // the daemon.
   Outcome Read(const Path& mounted, size_t file) const;
-  // The same, for a read that must be right.
+  // Like Read(), but throws unless the content is right.
   void MustRead(const Path& mounted, size_t file) const;
 };
 

@@ -1,4 +1,4 @@
-// Many sandboxes at once on one cold node: what they fetch between them.
+// Measures how much many sandboxes fetch in total when they start at once on one cold node.
 #include <fmt/core.h>
 
 #include "benchmarks/suites/start/suites.h"
@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kBurstSandboxes = 64;
 constexpr size_t kBurstWorkspaces = 16;
 
-// Each sandbox runs py from a workspace of its own, on the one base.
+// Each sandbox runs py from its own workspace, and all share one base layer.
 Sample RunWorkspaces(Workload& workload) {
   Words environments;
   for (size_t i = 0; i < kBurstWorkspaces; ++i) {

@@ -1,4 +1,4 @@
-// Each job on a cold node, against native and against pulling the image.
+// Compares each job on a cold node with running it natively and with pulling the image first.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,7 +11,7 @@ namespace {
 
 using Sides = std::vector<Sample>;
 
-// A short job may take `slack` seconds more than native, where that allows more than `ratio`.
+// Allows `ratio` times the native time, or `slack` seconds more than native if that is greater.
 auto NearNative(double ratio, double slack) {
   return [=](const Sides& sides) {
     return AtMost(std::max(ratio, 1 + slack / sides[1].seconds))(sides);
@@ -39,7 +39,7 @@ void AddLazyFigures(Plan& plan, Workload& workload) {
 void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
   const auto near = [&](const char* way) { return fmt::format("{}/near/{}", job, way); };
   const auto far = [&](const char* way) { return fmt::format("{}/far/{}", job, way); };
-  // What the job reads is taken from a run with no profile, in which nothing else reads.
+  // The bytes that the job reads come from a run with no profile, in which nothing else reads.
   const auto bytes = [&](const Sides& sides) {
     const double metadata = workload.SizesOf(workload.Environment()).metadata_bytes;
     return Verdict{sides[0].fetched_bytes, 1.3 * sides[1].details.at("touched_bytes") + metadata,

@@ -1,4 +1,4 @@
-// Cold starts beside Nydus, whose registry is played by the same shaped store.
+// Compares cold starts with those of Nydus. The same shaped store acts as Nydus's registry.
 #include <fmt/core.h>
 
 #include <csignal>
@@ -35,8 +35,8 @@ std::string PublishImage(Workload& workload, const Job& job, bool prefetch) {
   return name;
 }
 
-// The configuration that Nydus ships. `prefetch_all` is off: fetching the rest of the image behind
-// the job would only take cores and bandwidth from it.
+// Returns the configuration that Nydus ships, but with `prefetch_all` off. Fetching the rest of the
+// image in the background would only take cores and bandwidth from the job.
 std::string Configuration(const std::string& url, const Path& cache, bool prefetch) {
   const Json registry = {{"scheme", "http"}, {"host", Split(url, '/').at(2)}, {"repo", "image"},
                          {"timeout", 5},     {"connect_timeout", 5},          {"retry_limit", 2}};
@@ -62,7 +62,7 @@ Sample RunNydus(Workload& workload, const Shape& shape, const Job& job, bool pre
   const Path& home = state.path();
   for (const char* name : {"mount", "cache"}) MakeDirectories(home / name);
 
-  // Its daemon is running before the clock starts, as ours is.
+  // Nydus's daemon is running before the clock starts, as dsecfsd is.
   Process daemon = Process::Spawn({"nydusd", "--apisock", "api", "--mountpoint", home / "mount",
                                    "--log-level", "error", "--rlimit-nofile", "0"},
                                   {.descriptors = {{1, 2}}, .directory = home});

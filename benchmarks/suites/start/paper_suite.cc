@@ -1,4 +1,5 @@
-// The two experiments of arXiv 2609.22978, scaled to one machine. Its results are the targets.
+// The two experiments of arXiv 2609.22978, scaled to one machine. The paper's results are the
+// targets.
 #include <fmt/core.h>
 #include <sys/mount.h>
 
@@ -34,7 +35,7 @@ const std::vector<Part>& Parts() {
   return parts;
 }
 
-// The toolkit's node has Python import the workspace's packages.
+// The task uses both parts: the toolkit's node runs Python, which imports the workspace's packages.
 Job Task() {
   const std::string script =
       "child_process.execFileSync('python3', ['-c', 'import numpy,pytest; print(numpy.__file__)'], "
@@ -57,7 +58,8 @@ Path TarOf(Workload& workload, const Part& part) {
   });
 }
 
-// The rest of the image. Were the parts in it too, the node would find their chunks in its cache.
+// Returns the image without the parts. If the base had them too, the node would find their chunks
+// in its cache.
 Path TarOfBase(Workload& workload) {
   return workload.Input("rest.tar", [&](const Path& tar) {
     const Chroot rest(workload.session(), workload.Tree(), Chroot::Writes::kToOverlay);
@@ -71,9 +73,10 @@ Path TarOfBase(Workload& workload) {
 
 Job WarmUp() { return {"warm-up", {"python3", "-c", "import json,asyncio"}}; }
 
-// On both sides the node has the base already, and its pages are hot.
+// In this trial and in its baseline, the node already has the base, and the base's pages are hot.
 Sample RunWithLayers(Workload& workload, const Shape& shape) {
-  workload.Environment();  // First, so that it never borrows the chunks of these layers.
+  // Build the reference image first, so that it never reuses these layers' chunks.
+  workload.Environment();
   const std::string base = workload.Layer("base/rest:1", TarOfBase(workload));
   std::string environment = base;
   for (const Part& part : Parts()) {
@@ -113,7 +116,8 @@ Sample RunWithArchives(Workload& workload, const Shape& shape) {
   });
 }
 
-// The first trial's `quantity` is at least `limit` times the second's.
+// Returns a judge that requires the first trial's `quantity` to be at least `limit` times the
+// second trial's.
 auto AtLeast(double limit, double Sample::* quantity) {
   return [=](const std::vector<Sample>& sides) {
     return Verdict{sides[0].*quantity / sides[1].*quantity, limit, Unit::kRatio, true};

@@ -13,7 +13,7 @@ void AddNydusSuite(Plan& plan, Workload& workload);
 void AddVariantSuite(Plan& plan, Workload& workload);
 void AddBurstSuite(Plan& plan, Workload& workload);
 void AddPaperSuite(Plan& plan, Workload& workload);
-// The six ways to run `jobs`, as the trials of `group`.
+// Adds a trial to `group` for each of the six methods of starting `jobs`.
 void AddComparison(Plan& plan, const std::string& group, StartMethods& ways, const Shape& shape,
                    const std::vector<Job>& jobs);
 

@@ -1,4 +1,4 @@
-// Cold starts of a next version that has never run, and of an image ten times the size.
+// Measures cold starts of a new version that has never run, and of an image ten times the size.
 #include <fmt/core.h>
 
 #include "benchmarks/harness/variants.h"
@@ -14,7 +14,7 @@ Sample RunNextVersion(Workload& workload, const Shape& shape, const Job& job) {
 }
 
 std::string Tenfold(Workload& workload) {
-  // The reference image comes first, so that it never borrows this one's chunks.
+  // Build the reference image first, so that it never reuses this image's chunks.
   workload.Environment();
   return workload.Layer("base/tenfold:1", "-", [&](int fd) { WriteTenfold(workload.tar(), fd); });
 }

@@ -1,4 +1,4 @@
-// A node that needs nothing from the store.
+// Measures reads and starts on a node that needs nothing from the store.
 #include <nlohmann/json.hpp>
 #include <thread>
 

@@ -1,4 +1,4 @@
-// Whether a store slows down as it gains versions, or layers.
+// Measures whether a store slows down as it gains versions or layers.
 #include <fmt/core.h>
 
 #include <atomic>
@@ -15,10 +15,10 @@ namespace {
 constexpr int kVersions = 50;
 constexpr size_t kSmallLayerBytes = 4 * kKiB;
 constexpr size_t kSmallBuildBytes = 256 * kKiB;
-// Each of these takes milliseconds, so a run is the median of several.
+// Each operation on a crowded store takes milliseconds, so a run is the median of several.
 constexpr int kAgedRepeats = 9;
 
-// Made when a trial first needs it.
+// A store that is filled when a trial first needs it.
 using LazyStore = std::shared_ptr<std::optional<TrialStore>>;
 
 LazyStore NoStoreYet() { return std::make_shared<std::optional<TrialStore>>(); }
@@ -42,7 +42,8 @@ Sample StartLastVersion(Workload& workload, const LazyStore& store, int first, c
   });
 }
 
-// New content each time. It does not size the store, which would be most of the work.
+// Builds a layer with new content. Unlike TrialStore::Build(), it does not measure the store's
+// size, which would take most of the time.
 Sample BuildSmall(const TrialStore& store, size_t size, const Words& flags = {}) {
   static std::atomic<uint64_t> count = 0;
   const uint64_t number = ++count;
@@ -57,7 +58,7 @@ const TrialStore& Crowded(Workload& workload, const LazyStore& store, size_t lay
   if (*store) return **store;
   const TrialStore& made = store->emplace(workload.session().scratch());
   made.Build("base/looked-at:1", "-", [](int fd) { WriteOneFile("text", fd); });
-  // They have nothing in common, so looking would only take time.
+  // The layers share no content, so --fresh saves the time of searching for duplicates.
   ParallelFor(layers - 1, CoreCount() + 1,
               [&](size_t) { BuildSmall(made, kSmallLayerBytes, {"--fresh"}); });
   workload.session().Settle();

@@ -1,4 +1,4 @@
-// What deduplication saves, and what its index costs.
+// Measures what deduplication saves, and what its index costs.
 #include <cmath>
 #include <unordered_set>
 
@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t kInsertedFileSize = 64 * kMiB;
 
-// An exact index would store each digest once, so the packs themselves say what it would save.
+// An exact index would store each digest once, so the duplicates in the packs show what it would
+// save.
 void CountChunks(const Path& store, Sample& sample) {
   std::unordered_set<Digest> seen;
   for (const auto& file : std::filesystem::recursive_directory_iterator(store / "packs")) {
@@ -38,7 +39,7 @@ Sample BuildImages(Workload& workload, const Path& images) {
     apart_bytes += sizes.stored_bytes - sizes.metadata_bytes;
   }
   if (apart_bytes == 0) Fail("{} has no file that ends in .tar", images.native());
-  // One more build brings the builder's copy up to date.
+  // One more build brings the builder's copy of the index up to date.
   store.Build("base/last", "-", [](int fd) { WriteOneFile("x", fd); });
   total.details = {{"apart_bytes", apart_bytes},
                    {"index_bytes", BytesUnder(store.path() / "index")},
@@ -47,7 +48,7 @@ Sample BuildImages(Workload& workload, const Path& images) {
   return total;
 }
 
-// Under another name, so that only the index can find the first.
+// The second layer has another name, so that only the index can find the first layer's chunks.
 Sample Insert(Workload& workload) {
   const TrialStore store(workload.session().scratch());
   const std::string bytes = SeededBytes(1, kInsertedFileSize);

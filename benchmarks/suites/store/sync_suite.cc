@@ -1,4 +1,4 @@
-// What a next version costs to store and to sync, and how well a sync uses the link.
+// Measures what a new version costs to store and to sync, and how well a sync uses the link.
 #include "benchmarks/harness/trial_store.h"
 #include "benchmarks/stores/s3_server.h"
 #include "benchmarks/stores/shaped_link.h"

@@ -69,7 +69,8 @@ class ContainerBackend::ContainerMachine : public Machine {
     Serve(mount.Release());
     if (!spec.network.IsNone()) SetNetwork(spec.network);
   }
-  // For one that has been started, by us or by an earlier server.
+  // Records the lease on the layers, and has the disk guard watch the disk. The container must have
+  // been started, by this server or an earlier one.
   void Serve(std::string lease) {
     lease_ = std::move(lease);
     if (!disk_ || container_->ended()) return;
@@ -104,7 +105,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   bool IsWithinMemoryLimit() const override { return !container_->cgroup().HasMetMemoryLimit(); }
 
   std::string Diagnose() const override {
-    // After a reboot it may have no cgroup.
+    // After a reboot, the container may no longer have a cgroup.
     if (container_->pid_namespace() != 0) BestEffort([this] { container_->cgroup().KillAll(); });
     return "";
   }
@@ -114,7 +115,8 @@ class ContainerBackend::ContainerMachine : public Machine {
   void Pause() override {
     Stop();
     Cleanup resume([this] { Resume(); });
-    // Dirty pages cannot be dropped, and those that failed to be written must not be.
+    // Sync before reclaiming memory: dirty pages cannot be dropped, and pages whose write failed
+    // must not be.
     disk_->Sync();
     resume.Cancel();
     container_->cgroup().Reclaim();
@@ -137,7 +139,8 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   std::vector<std::unique_ptr<Machine>> Fork(const MachineSpec& spec, size_t count) override {
-    // The original waits for one copy, and the others are made from that.
+    // The original is frozen for one copy of its disk only. The other copies are made from the
+    // first.
     const Path first = backend_.NewImagePath();
     const Cleanup discard([&] { RemoveTree(first); });
     MachineSpec copied = spec;
@@ -175,7 +178,7 @@ class ContainerBackend::ContainerMachine : public Machine {
     restart_clock.Cancel();
   }
 
-  // Nothing writes to the disk while the result lives.
+  // Keeps the container from writing to its disk while the result lives.
   Cleanup HoldStill() {
     if (!disk_) Fail("the sandbox's disk was lost when the machine stopped");
     if (agent()->lost()) container_->Kill();
@@ -219,7 +222,8 @@ std::unique_ptr<Machine> ContainerBackend::StartOn(std::unique_ptr<Disk> disk,
 
 std::unique_ptr<Machine> ContainerBackend::StartOnCopy(const Path& image, const MachineSpec& spec) {
   auto disk = std::make_unique<Disk>(image);
-  // That frees what the new overlay needs, even if the original has filled its disk.
+  // Removing the old work directories frees the space that the new overlay needs, even if the
+  // original sandbox has filled its disk.
   disk->RemoveWorkDirectories();
   const bool full = disk->IsFull();
   try {
@@ -239,7 +243,7 @@ std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
     FormatImage(image, bytes);
     discard.Cancel();
     auto disk = std::make_unique<Disk>(image);
-    // The first write has to read from the host's disk, so it is made ahead.
+    // The first write to a new disk has to read from the host's disk, so do it while pooling.
     MakeDirectories(PathOfFd(disk->top()) / kUpperOnDisk);
     return disk;
   };
@@ -252,8 +256,8 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
       AfterHeader(MachineRecord::kType, FromHex(record).value_or("")), MachineRecord::kType.name);
   std::unique_ptr<Container> container = containers_.Adopt(found.container);
   container->ExpectNetwork(spec.network);
-  // With no journal, a disk that was not unmounted cannot be trusted. One that was may be
-  // committed.
+  // The filesystem has no journal, so a dead container's disk can be trusted only if it was cleanly
+  // unmounted. Such a disk is kept, because the user may still commit it.
   std::unique_ptr<Disk> disk;
   const Path image = disk_directory_ / found.image;
   if (!container->ended() || WasUnmounted(image)) {

@@ -1,3 +1,4 @@
+// The container backend, which is the default.
 #pragma once
 
 #include <set>
@@ -10,11 +11,11 @@
 
 namespace dsec {
 
-// A Container on an overlay of the layers and a Disk. Both are made ahead, so that creating a
-// container is little more than mounting.
+// Each machine is a Container whose root is an overlay of the environment's layers and a Disk.
+// Containers and disks are made ahead of time, so creating a machine is little more than mounting.
 class ContainerBackend : public Backend {
  public:
-  // `directory` is the server's.
+  // `directory` is the server's state directory.
   ContainerBackend(const Path& directory, size_t pool_size, ContainerPool& containers,
                    NodeLayers& layers, Networks& networks, agent::ClientPoller& poller);
 

@@ -21,7 +21,7 @@
 namespace dsec {
 namespace {
 
-// A process that waits for a layer's read cannot die before that read's deadline.
+// A process that is waiting for a layer read cannot die before that read times out.
 constexpr int kKillPatienceMilliseconds = 90000;
 constexpr Duration kNameFilesPatience = std::chrono::seconds(10);
 constexpr size_t kMostHostsBytes = 4 * kMiB;
@@ -30,11 +30,12 @@ constexpr std::string_view kMarkOfPolicy = "\t# allowlist";
 struct Record {
   static constexpr ObjectType kType{"ce", "record of a container"};
   CgroupPaths cgroup;
-  std::string unused;
+  std::string unused;  // Part of the stored format.
   static void Fields(auto& self, auto& visit) { visit(self.cgroup, self.unused); }
 };
 
-// The sandbox's /etc/hosts without the lines of an earlier policy, if it can be read.
+// Returns the sandbox's /etc/hosts without the lines that an earlier policy added, or nothing if
+// the file cannot be read.
 std::optional<std::string> ReadOwnHosts(const std::shared_ptr<agent::Client>& link,
                                         const std::function<void()>& while_waiting) {
   agent::RunningTask read(link,
@@ -74,7 +75,7 @@ Container::Container(Path directory, const CgroupPaths& cgroup, Spawner& spawner
 
 Container::Container(Path directory, agent::ClientPoller& poller)
     : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
-  // After a power cut the record may be anything, and there is no cgroup left.
+  // After a power cut the record may be corrupt, but then no cgroup is left either.
   BestEffort(
       [this] { cgroup_.emplace(DecodeSealed<Record>(ReadFile(directory_ / "record")).cgroup); });
   Fd connection = ConnectTo(directory_ / "socket");
@@ -105,12 +106,13 @@ void Container::Start(const std::function<void(const Path&)>& attach_root,
   PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), settings.Named(),
                cpu_class);
 
-  // While init mounts.
+  // Do the following while init is busy mounting.
   listener_.Reset();
   bare_.user_namespace.Reset();
   cgroup_->SetLimits(limits, cpu_class);
   if (cpu_class == CpuClass::kLatency) {
-    // Nothing else then runs on the other thread of its core. Many kernels and machines lack it.
+    // Core scheduling keeps other sandboxes off the sibling hyperthread. Many kernels and machines
+    // lack it, so a failure is ignored.
     prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, pid_, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0);
   }
   bare_.AwaitReady();
@@ -120,7 +122,7 @@ void Container::Start(const std::function<void(const Path&)>& attach_root,
 
 Fd Container::OpenRoot() const {
   Fd root(open(fmt::format("/proc/{}/root", pid_).c_str(), O_PATH | O_CLOEXEC));
-  // Only while it lives is that pid its own.
+  // If init has exited, its pid may already belong to another process.
   if (!root || ended()) Fail("its container has ended");
   return root;
 }
@@ -128,7 +130,7 @@ Fd Container::OpenRoot() const {
 NetworkFiles Container::ReadNetworkFiles() const {
   NetworkFiles files;
   for (const auto& usual : SystemSettings().Files()) {
-    // It may have made anything of its /etc.
+    // The sandbox may have replaced anything in its /etc.
     BestEffort([&] {
       const open_how how{.flags = O_PATH | O_CLOEXEC,
                          .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
@@ -154,7 +156,7 @@ NameFiles Container::SetNetwork(Networks& networks, const NetworkPolicy& policy)
 }
 
 void Container::CheckNetwork() const {
-  // In this order, since the network also ends with the container.
+  // Test the flag again afterwards, because a concurrent Kill() also ends the network.
   if (needs_network_ && !cgroup_->HasNetwork() && needs_network_)
     Fail("the process that carried the sandbox's network, slirp4netns, has ended");
 }

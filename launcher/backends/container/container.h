@@ -1,3 +1,4 @@
+// A container of the server's, which holds either a sandbox or the QEMU process of a VM.
 #pragma once
 
 #include <memory>
@@ -11,22 +12,24 @@
 
 namespace dsec {
 
-// One of the server's containers, apart from its files: its agent, cgroup and network, and a
-// directory by which a later server finds them. Destroying it ends and removes them all.
+// Owns a container's agent, cgroup and network, and a directory through which a later server finds
+// them. The caller supplies the root filesystem. Destroying the object ends and removes them all.
 class Container {
  public:
-  // Does all that can be done before the root is known. `limits` are a guess, which saves time.
+  // Does all the setup that is possible before the root filesystem is known. `limits` are a guess:
+  // Start() is faster if it is given the same ones.
   Container(Path directory, const CgroupPaths& cgroup, Spawner& spawner, const Limits& limits);
-  // Takes over what an earlier server left in `directory`.
+  // Takes over the container that an earlier server recorded in `directory`.
   Container(Path directory, agent::ClientPoller& poller);
   ~Container();
 
   std::string name() const { return directory_.filename(); }
   OwnerMapping owners() const { return bare_.owners(); }
-  // Whether its init has ended.
+  // Whether the container's init process has exited.
   bool ended() const;
 
-  // Makes the container whole. `attach_root` is as for ContainerInit::AttachRoot().
+  // Attaches the root filesystem and starts the agent. ContainerInit::AttachRoot() describes
+  // `attach_root`.
   void Start(const std::function<void(const Path&)>& attach_root, const SystemSettings& settings,
              const Limits& limits, CpuClass cpu_class, agent::ClientPoller& poller);
 
@@ -34,20 +37,20 @@ class Container {
   const Cgroup& cgroup() const { return *cgroup_; }
 
   uint64_t pid_namespace() const { return pid_namespace_; }
-  // Nothing in it can be trusted.
+  // Opens the container's root directory, whose contents must not be trusted.
   Fd OpenRoot() const;
-  // Those that are still mounted in its /etc.
+  // Reads the network files, such as hosts, that are still mounted in the container's /etc.
   NetworkFiles ReadNetworkFiles() const;
 
   void SetLimits(const Limits& limits, CpuClass cpu_class) {
     cgroup_->SetLimits(limits, cpu_class);
   }
   NameFiles SetNetwork(Networks& networks, const NetworkPolicy& policy);
-  // For one that an earlier server gave that policy.
+  // Tells an adopted container which policy the earlier server applied, for CheckNetwork().
   void ExpectNetwork(const NetworkPolicy& policy) { needs_network_ = !policy.IsNone(); }
-  // Throws if it should have a network, and that has died. Safe for concurrent use.
+  // Throws if the container should have a network and it has died. Safe for concurrent use.
   void CheckNetwork() const;
-  // Returns when nothing in it runs.
+  // Returns once no process runs in the container.
   void Kill();
 
  private:
@@ -62,8 +65,8 @@ class Container {
   std::shared_ptr<agent::Client> link_;
 };
 
-// Rewrites a sandbox's /etc/resolv.conf, and our lines of its /etc/hosts, unless it has wrecked its
-// /etc.
+// Rewrites a sandbox's /etc/resolv.conf, and the lines of its /etc/hosts that come from the network
+// policy. A sandbox that has made these files unwritable is left as it is.
 void PlaceNameFiles(const std::shared_ptr<agent::Client>& link, const SystemSettings& settings,
                     const NameFiles& names, const std::function<void()>& while_waiting = nullptr);
 

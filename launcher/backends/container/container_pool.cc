@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kCleaners = 32;
 constexpr Duration kPoolExpiry = std::chrono::minutes(10);
 
-// Several nodes may share a machine.
+// The name depends on the server's directory, because several nodes may share a machine.
 std::string CgroupName(const Path& directory) {
   return fmt::format("dsec-{:08x}", Checksum(directory.native()) & UINT32_MAX);
 }

@@ -1,3 +1,4 @@
+// Creates, adopts and removes the node's containers.
 #pragma once
 
 #include <set>
@@ -8,11 +9,11 @@
 
 namespace dsec {
 
-// A node's cells, for containers and for the processes that run VMs. Some are made ahead.
+// Supplies the containers for sandboxes and for QEMU processes, and keeps some ready ahead of time.
 class ContainerPool {
  public:
   struct Options {
-    Path directory;  // The server's.
+    Path directory;  // The server's state directory.
     Path agent_program;
     std::optional<std::string> cgroup_parent;
     Limits usual_limits;
@@ -22,15 +23,15 @@ class ContainerPool {
 
   // Safe for concurrent use.
   std::unique_ptr<Container> Take();
-  // For removing things, which mostly waits for the kernel.
+  // Threads for clean-up work, which mostly waits for the kernel.
   ThreadPool& cleaners() { return cleaners_; }
 
-  // These are as a Backend's.
+  // These three behave like the functions of Backend with the same names.
   std::unique_ptr<Container> Adopt(const std::string& name);
   void RemoveAbandoned();
   void Retire();
 
-  // In the background.
+  // Removes, in the background, every entry of `directory` that is not in `names`.
   void RemoveAllBut(const Path& directory, const std::set<std::string>& names);
 
  private:

@@ -1,3 +1,4 @@
+// The FnCall backend, which runs each command in a fresh container.
 #pragma once
 
 #include "launcher/backends/backend.h"
@@ -5,8 +6,8 @@
 
 namespace dsec {
 
-// Containers that are started ahead, for each environment in recent use. Each serves one call, so
-// nothing needs cleaning between calls.
+// Keeps started containers ready for each environment in recent use. Each container serves one call
+// and is then destroyed, so nothing needs cleaning between calls.
 class FnCallBackend : public Backend {
  public:
   FnCallBackend(Backend& containers, size_t pool_size, Duration idle_timeout)

@@ -17,7 +17,7 @@ std::optional<BootFiles> FindOwnKernel(const VmHost& host, const PinnedEnvironme
   options.user = "the search for a VM's kernel";
   options.read_only = true;
   EnvironmentMount mount(options);
-  // On a thread whose mounts nobody else sees.
+  // Mount on a separate thread with its own mount namespace, so that nothing else sees the mount.
   return std::async(std::launch::async,
                     [&] {
                       EnterPrivateMountNamespace();
@@ -56,7 +56,7 @@ bool VmBackends::Kind::is_installed() const {
 
 std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
   const VmHost& host = all_.host_;
-  Qemu::Identity();  // If it is missing, no kernel should be fetched first.
+  Qemu::Identity();  // Throws if QEMU is missing, before any kernel is downloaded.
   Hardware hardware{.kvm = all_.kvm(), .has_agent = !spec.disk_image};
   std::optional<BootFiles> boot;
   if (hardware.has_agent) {

@@ -1,3 +1,4 @@
+// The two VM backends: microVMs and full VMs.
 #pragma once
 
 #include <set>
@@ -7,15 +8,15 @@
 
 namespace dsec {
 
-// A node's two kinds of VM. It does no work until there is one.
+// Holds both backends and the state that they share. It does no work until a VM is needed.
 class VmBackends {
  public:
-  // `directory` is for its own state.
+  // `directory` is where the backends keep their VMs and templates.
   VmBackends(VmHost host, const Path& directory);
 
-  // A container, in a guest on the node's kernel.
+  // Runs the sandbox as a container inside a guest that boots the node's guest kernel.
   Backend& microvm() { return microvm_; }
-  // The environment's own kernel and init where it has them, or a disk image in it.
+  // Boots the environment's own kernel and init if it has them, or a disk image in the environment.
   Backend& full_vm() { return full_vm_; }
 
  private:
@@ -45,10 +46,10 @@ class VmBackends {
   Templates templates_;
   Kind microvm_{*this, false};
   Kind full_vm_{*this, true};
-  // Until what is abandoned has been removed.
+  // The names of the adopted VMs. RemoveAbandoned() resets it, so that it runs once for both kinds.
   std::optional<std::set<std::string>> adopted_{std::in_place};
 
-  std::mutex mutex_;  // Guards the one below.
+  std::mutex mutex_;  // Guards `kvm_`.
   std::optional<bool> kvm_;
 };
 

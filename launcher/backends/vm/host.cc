@@ -8,17 +8,18 @@
 namespace dsec {
 namespace {
 
-// With KVM a boot takes a fraction of a second, and without it a few.
+// A boot takes a fraction of a second with KVM, and a few seconds without.
 constexpr Duration kTrialPatience = std::chrono::seconds(10);
 
 struct Trial {
   static constexpr ObjectType kType{"vk", "result of a trial boot"};
   std::string circumstances;
-  std::string problem;  // Empty if it booted.
+  std::string problem;  // Empty if the guest booted.
   static void Fields(auto& self, auto& visit) { visit(self.circumstances, self.problem); }
 };
 
-// /dev/kvm may open, and still not run a guest.
+// Returns why KVM cannot be used, or "" if it can. Only a trial boot tells, because on some
+// machines /dev/kvm opens but cannot run a guest.
 std::string WhyNotKvm(const VmHost& host) {
   if (!Qemu::CanOpenKvm()) return "/dev/kvm cannot be opened";
   VmParts parts{.hardware = {.kvm = true},

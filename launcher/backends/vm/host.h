@@ -1,3 +1,4 @@
+// What all of a node's VMs share, and helpers for booting a guest.
 #pragma once
 
 #include "launcher/backends/container/container_pool.h"
@@ -9,7 +10,7 @@
 
 namespace dsec {
 
-// What all of a node's VMs share. It outlives them.
+// The node's settings and services for VMs. It must outlive the VMs.
 struct VmHost {
   VmOptions options;
   BootFileOptions boot_files;
@@ -20,25 +21,26 @@ struct VmHost {
   DiskGuard& guard;
 };
 
-// A guest that has booted, and has no sandbox in it yet.
+// A guest that has booted but holds no sandbox yet. Templates and the KVM trial use it.
 struct BareGuest {
-  // If it does not within `patience`, the error has its console's last lines.
+  // Throws, with the last lines of the console, if the guest does not boot within `timeout`.
   BareGuest(const VmHost& host, const VmParts& parts, Duration patience);
 
   Qemu qemu;
   GuestSerialPort line;
 };
 
-// Returns once the guest's supervisor has all its devices.
+// Returns once the guest's supervisor has found all its block devices.
 void AwaitBoot(GuestSerialPort& line, const Hardware& hardware, Duration patience);
 
-// To follow the reason why a guest failed.
+// Ends QEMU, and returns the end of its console output as a clause to append to an error.
 std::string WithLastWords(const Qemu& qemu);
 
-// Whether VMs use KVM. For `auto`, that takes a trial boot, once each time that the node starts.
+// Returns whether VMs use KVM. With the setting `auto`, finding out takes a trial boot, whose
+// result is remembered until the node reboots or QEMU changes.
 bool UsesKvm(const VmHost& host);
 
-// Differs each time that the node starts.
+// Returns an id that changes each time that the node boots.
 std::string NodesBootId();
 
 }  // namespace dsec

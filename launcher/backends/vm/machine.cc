@@ -13,7 +13,7 @@
 namespace dsec {
 namespace {
 
-// A little more than the guest itself waits for its processes to freeze.
+// A little longer than the guest itself waits for its processes to freeze.
 constexpr Duration kPatience = std::chrono::minutes(2);
 constexpr size_t kSeedBytes = 32;
 constexpr const char* kSavedFiles[] = {"disk", "state"};
@@ -25,7 +25,7 @@ struct Run {
   static void Fields(auto& self, auto& visit) { visit(self.container, self.lease); }
 };
 
-// For each slot, which of the layers is in it.
+// Returns the index of the layer in each device slot. Slots are ordered largest first.
 std::vector<size_t> LayersBySlot(const LayerDevices& devices) {
   std::vector<size_t> layers(devices.layers.size());
   std::iota(layers.begin(), layers.end(), 0);
@@ -49,7 +49,7 @@ guest::Start PlanStart(const MachineSpec& spec, const LayerDevices& devices) {
   return start;
 }
 
-// It also leaves the node's memory.
+// Writes the file to disk, and drops it from the node's page cache.
 void Sync(const Path& path) {
   const Fd file = Open(path, O_RDONLY);
   Check(fsync(file.get()), "cannot write {}", path.native());
@@ -72,7 +72,7 @@ VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, 
       line_(host.poller, host.options.boot_timeout) {
   MakeDirectories(directory_, 0700);
   spec_.system.hostname = identity_.hostname;
-  // QEMU's writes take their room on the node at once.
+  // No bytes count as unwritten, because QEMU's writes allocate their space on the node at once.
   guarded_ = host.guard.Watch({directory_ / "disk", [] { return uint64_t{0}; },
                                [this](const std::string& reason) {
                                  agent()->Close(reason);
@@ -97,7 +97,7 @@ std::shared_ptr<Qemu> VmMachine::qemu() const {
   return qemu_;
 }
 
-// The last one ends here, and not under the lock.
+// The swap leaves the previous Qemu in the argument, so it is destroyed after the lock is released.
 void VmMachine::SetRun(std::shared_ptr<Qemu> qemu, std::string lease) {
   const std::scoped_lock lock(mutex_);
   if (qemu_) stalled_earlier_ += qemu_->container().cgroup().TimeStalled().value_or(Duration(0));
@@ -245,7 +245,7 @@ std::string VmMachine::Diagnose() const {
   if (!ended) return "";
   const bool mapped = identity_.hardware.dax && !ended->container().ended();
   std::optional<std::string> failed_read;
-  // With KVM, a thread of the kernel's may have been the one that waited.
+  // With KVM, a kernel thread may have waited for the failed read, so ask about all processes.
   if (mapped)
     BestEffort([&] {
       failed_read =
@@ -276,7 +276,7 @@ void VmMachine::Continue() {
 void VmMachine::Freeze(bool drop_caches) {
   if (!has_agent()) return;
   agent()->Call(agent::SetPaused{true}, GiveUpAfter(kPatience));
-  // After the answer, no byte is on its way in either direction.
+  // Once the agent has answered, no byte of its stream is in flight in either direction.
   line_.PassStream(false);
   line_.Call(guest::Freeze{drop_caches}, kPatience);
 }
@@ -288,7 +288,8 @@ void VmMachine::Thaw() {
   agent()->Tell(agent::SetPaused{false});
 }
 
-// The guest must be frozen. If this throws, it still is, and the VM runs.
+// Saves the VM and ends QEMU. The guest's processes must be frozen. If this throws, they are still
+// frozen and the VM is still running.
 void VmMachine::Suspend() {
   Cleanup go_on([this] {
     unlink((directory_ / "part").c_str());
@@ -301,7 +302,7 @@ void VmMachine::Suspend() {
   rename(directory_ / "part", directory_ / "state");
   Sync(directory_);
   go_on.Cancel();
-  // The recording ends with the lease.
+  // Publish the profile now, because the recording ends with the lease.
   if (spec_.record_profile) BestEffort([this] { PublishProfile(); });
   line_.Detach();
   const std::shared_ptr<Qemu> saved = qemu();
@@ -309,7 +310,7 @@ void VmMachine::Suspend() {
   saved->container().Kill();
 }
 
-// Starts a QEMU whose guest has yet to run, and returns its port.
+// Starts QEMU on the saved state without running the guest yet, and returns the serial port.
 Fd VmMachine::LoadState() {
   Launch({.is_restored = true}, has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices());
   try {
@@ -323,7 +324,8 @@ Fd VmMachine::LoadState() {
   }
 }
 
-// The guest stays frozen. If this throws before the guest runs, the VM is still paused.
+// Runs the saved VM, whose processes stay frozen. If this throws before the guest runs, the VM is
+// still paused.
 void VmMachine::Restore() {
   Fd port = LoadState();
   Cleanup stay_paused([this] { SetRun(nullptr, ""); });
@@ -334,7 +336,8 @@ void VmMachine::Restore() {
   Sync(directory_);
   qemu()->Continue();
   if (has_agent()) {
-    // A guest is slow to take its first order, and a time that had waited for it would be stale.
+    // A restored guest is slow to take its first request. Send an empty one first, so that the time
+    // which follows is not stale when it arrives.
     line_.Call(guest::FindDisks{}, kPatience);
     SetClockAndSeed();
   }
@@ -357,7 +360,8 @@ void VmMachine::Resume() {
 
 void VmMachine::TellNames() {
   if (!names_) return;
-  // QEMU answers such a guest's queries, by the files of its own container, which may be new.
+  // QEMU answers the DNS queries of a guest without an agent, from the files in QEMU's own
+  // container. That container may be new, so always write them.
   if (!has_agent()) {
     return PlaceNameFiles(qemu()->container().agent(), spec_.system, *names_);
   }
@@ -376,7 +380,7 @@ void VmMachine::SetNetwork(const NetworkPolicy& policy) {
   }
   names_ = qemu()->container().SetNetwork(host_.networks, policy);
   spec_.network = policy;
-  // The policy holds whatever the guest does.
+  // The node enforces the policy, even if the guest fails to update its files.
   BestEffort([this] { TellNames(); });
 }
 
@@ -394,7 +398,7 @@ void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)
       Freeze(/*drop_caches=*/false);
       return FetchWritableLayer(line_, directory_, spec_.limits, kPatience);
     }
-    // A copy does the packing, so that whatever goes wrong, the saved state is still there.
+    // Pack the layer in a copy of the VM, so that no failure can cost the original its saved state.
     MachineSpec quiet = spec_;
     quiet.network = {};
     quiet.record_profile = false;
@@ -406,7 +410,7 @@ void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)
   use({packed.tar.get(), "", packed.ours});
 }
 
-// It is paused. `saved` is a directory with a disk and the state that matches it.
+// Returns a paused copy. `saved` is a directory with a disk and the saved state that matches it.
 std::unique_ptr<VmMachine> VmMachine::CopyFrom(const Path& saved, const MachineSpec& spec) const {
   Identity identity = identity_;
   identity.name = RandomHex(8);
@@ -450,7 +454,8 @@ void VmMachine::Import(const Path& directory) {
     rename(directory / name, directory_ / name);
   }
   Sync(directory_);
-  // Another QEMU or processor may refuse the state. That must show while the original is there.
+  // This node's QEMU or processor may refuse the state. Try it now, while the source node still has
+  // the original.
   LoadState();
   SetRun(nullptr, "");
 }

@@ -1,3 +1,4 @@
+// The Machine of the VM backends.
 #pragma once
 
 #include "fs/client/layer_devices.h"
@@ -7,14 +8,15 @@
 
 namespace dsec {
 
-// A VM through its life: a directory, and while it is not paused, a QEMU.
+// A VM consists of a directory and, unless it is paused, a QEMU process.
 //
-// The directory has its disk, the name of its QEMU's container, and when it is paused its state.
-// The state appears only once it is whole, and goes before the guest runs again. So a server that
-// finds one knows that the disk matches it, whenever the last server was killed.
+// The directory holds the VM's disk, the name of QEMU's container and, while the VM is paused, its
+// saved state. The state file appears only once it is complete, and is removed before the guest
+// runs again. So a server that finds a state file knows that the disk matches it, at whatever
+// moment the previous server was killed.
 class VmMachine : public Machine {
  public:
-  // What never changes.
+  // The properties that stay the same for the VM's whole life.
   struct Identity {
     static constexpr ObjectType kType{"vm", "record of a sandbox's VM"};
     std::string name;
@@ -23,12 +25,13 @@ class VmMachine : public Machine {
     static void Fields(auto& self, auto& visit) { visit(self.name, self.hardware, self.hostname); }
   };
 
-  // One of the three calls below follows.
+  // Follow this with Start(), Adopt() or Import().
   VmMachine(const VmHost& host, const Path& parent, Identity identity, MachineSpec spec);
   ~VmMachine() override;
 
-  // Fits the hardware to the sandbox. If the guest fails, that is no error, but its agent is lost.
-  // `boot` is for a VM with an agent, and `templates` may be null.
+  // Sizes the hardware for the sandbox, and starts the guest. If the guest fails to start, this
+  // does not throw, but agent()->lost() is true. `boot` is set only for a VM with an agent.
+  // `templates` may be null.
   void Start(const std::optional<BootFiles>& boot, Templates* templates, bool whole_system);
   void Adopt();
   void Import(const Path& directory);
@@ -78,15 +81,15 @@ class VmMachine : public Machine {
   MachineSpec spec_;
   const int64_t began_ = UnixMilliseconds();
   GuestSerialPort line_;
-  // For the guest's /etc, as they should be and as they are.
+  // The name files that the guest's /etc should have, and those that were last written there.
   std::optional<NameFiles> names_;
   std::optional<NameFiles> told_names_;
   Cleanup guarded_;
 
-  mutable std::mutex mutex_;  // Guards all below.
+  mutable std::mutex mutex_;  // Guards all members below.
   std::shared_ptr<Qemu> qemu_;
   std::string lease_;
-  uint64_t pid_namespace_ = 0;  // Of its last QEMU.
+  uint64_t pid_namespace_ = 0;  // That of the most recent QEMU process.
   Duration stalled_earlier_{};
   bool killed_ = false;
 };

@@ -1,3 +1,4 @@
+// A node's settings for VMs. docs/vms.md describes them.
 #pragma once
 
 #include <string>
@@ -6,7 +7,6 @@
 
 namespace dsec {
 
-// A node's settings for VMs. docs/vms.md describes them.
 struct VmOptions {
   std::string accelerator = "auto";
   bool templates = true;

@@ -12,7 +12,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kMostOurPaths = 16;
-// A tar's headers take more room than inodes do.
+// A tar may be larger than the disk, because its headers take more room than inodes do.
 constexpr uint64_t kMostTarBytesForEachOfDisk = 2;
 
 bool IsPath(const std::string& path) {
@@ -32,7 +32,8 @@ PackedLayer FetchWritableLayer(GuestSerialPort& line, const Path& directory, con
     const std::string part = line.Call(guest::ReadPacked{}, patience);
     RequireRoomOn(directory);
     WriteAll(packed.tar.get(), part, "a VM's writable layer");
-    // So a guest cannot keep us here with crumbs. It must still say that nothing went wrong.
+    // Only the last part may be short, so that a guest cannot prolong the transfer with tiny parts.
+    // The empty part must still follow, since it confirms that packing succeeded.
     if (part.size() < agent::kPieceBytes) {
       if (!part.empty() && !line.Call(guest::ReadPacked{}, patience).empty()) break;
       Check(lseek(packed.tar.get(), 0, SEEK_SET), "cannot rewind a VM's writable layer");

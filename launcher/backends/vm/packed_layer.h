@@ -1,3 +1,5 @@
+// Copies a VM's writable layer to the node as a tar. The guest makes the tar, because the node
+// never mounts a disk that a guest wrote.
 #pragma once
 
 #include "launcher/backends/vm/serial_port.h"
@@ -6,12 +8,12 @@
 namespace dsec {
 
 struct PackedLayer {
-  Fd tar;  // A file with no name.
+  Fd tar;  // An unlinked file.
   std::vector<std::string> ours;
 };
 
-// A frozen guest's writable layer, as it says that it is, in a file in `directory`. `patience` is
-// for each part.
+// Asks a frozen guest for its writable layer, and stores the tar in a file in `directory`. The
+// content is whatever the guest claims. `timeout` applies to each part of the transfer.
 PackedLayer FetchWritableLayer(GuestSerialPort& line, const Path& directory, const Limits& limits,
                                Duration patience);
 

@@ -13,9 +13,10 @@ namespace {
 using guest::PacketKind;
 
 constexpr size_t kMostAnswerBytes = 2 * agent::kPieceBytes;
-// Neither side is read while this much waits for the other.
+// One side is not read while this many bytes are waiting to be sent to the other.
 constexpr size_t kMostWaitingBytes = agent::kPieceBytes;
-// They are counted, and not timed, so that a node that stood still blames no guest.
+// Missed heartbeats are counted, not timed, so that a node which was stalled does not blame a
+// guest.
 constexpr int kMostMissedPulses = 4;
 constexpr uint64_t kPulseId = 0;
 

@@ -1,4 +1,5 @@
-// The node's end of a guest's serial port. It trusts nothing that the guest sends.
+// The node's end of a guest's serial port, which carries the agent's stream and the requests to the
+// guest's supervisor. Nothing that the guest sends is trusted.
 #pragma once
 
 #include <condition_variable>
@@ -9,23 +10,26 @@
 
 namespace dsec {
 
-// The link to the guest's agent lasts as long as this, through any number of ports. If a port ends,
-// or carries garbage, the link closes. Calls take turns.
+// The agent client lives as long as this object, while the port underneath is replaced at each
+// pause and resume. If a port closes or carries malformed data, the client is closed. The caller
+// must serialize calls.
 class GuestSerialPort {
  public:
-  // While the stream passes, it also closes if the guest gives no sign of life for `most_silence`.
+  // While the stream is forwarded, the agent client is also closed if the guest sends nothing for
+  // `max_silence`.
   GuestSerialPort(agent::ClientPoller& poller, Duration most_silence);
   ~GuestSerialPort() { Detach(); }
 
   const std::shared_ptr<agent::Client>& agent() const { return link_; }
 
-  // The agent's stream starts with the first port, and goes on with each later one.
+  // The agent's stream starts on the first port, and continues on each later one.
   void Attach(Fd port);
   void Detach() noexcept;
-  // What the link sends waits unless this is on, which at first it is not.
+  // Turns forwarding of the agent client's bytes on or off. They are queued while it is off, which
+  // it is at first.
   void PassStream(bool on);
 
-  // For the orders of launcher/backends/vm/guest/protocol.h.
+  // Call() and Tell() send the requests in guest/protocol.h. Only Call() waits for the reply.
   template <typename Order>
   typename Order::Reply Call(const Order& order, Duration patience) {
     return agent::Client::Decode<Order>(Await(Tell(order), patience));
@@ -49,7 +53,7 @@ class GuestSerialPort {
   bool greeted_ = false;
   std::thread thread_;
 
-  std::mutex mutex_;  // Guards all below.
+  std::mutex mutex_;  // Guards all members below.
   std::optional<agent::Channel> stream_;
   std::optional<guest::Packets> packets_;
   bool passing_ = false;

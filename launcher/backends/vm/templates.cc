@@ -10,13 +10,14 @@
 namespace dsec {
 namespace {
 
-// Each takes about 100 MiB of disk.
+// Each template takes about 100 MiB of disk.
 constexpr size_t kMostKept = 16;
 
 }  // namespace
 
 Templates::Template Templates::Get(const Hardware& hardware, const BootFiles& boot) {
-  // They are not synced, and hold what this processor and this QEMU have.
+  // The name includes the boot id and QEMU's identity, because templates are not synced to disk and
+  // depend on the processor and on QEMU's version.
   const std::string name =
       Sha256(EncodeFields(hardware) + boot.id + Qemu::Identity() + NodesBootId()).Hex();
   const Path place = directory_ / name;
@@ -37,7 +38,7 @@ Templates::Template Templates::Get(const Hardware& hardware, const BootFiles& bo
 }
 
 void Templates::Make(const Path& place, const Hardware& hardware, const BootFiles& boot) const {
-  // A killed server's QEMU may still write to what is there.
+  // Start with new files, because the QEMU of a killed server may still be writing to the old ones.
   RemoveTree(place);
   MakeDirectories(place, 0700);
   Cleanup discard([&] { RemoveTree(place); });

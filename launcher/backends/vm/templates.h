@@ -1,3 +1,4 @@
+// VM templates: guests that were saved just after booting, so that new VMs can skip the boot.
 #pragma once
 
 #include <map>
@@ -7,19 +8,19 @@
 
 namespace dsec {
 
-// Guests that were saved once they had booted, one for each kernel and hardware in recent use.
-// Safe for concurrent use.
+// Keeps one template for each combination of kernel and hardware in recent use. Safe for concurrent
+// use.
 class Templates {
  public:
   Templates(const VmHost& host, Path directory) : host_(host), directory_(std::move(directory)) {}
 
-  // Neither file ever changes. A VM that has them open is not harmed by their removal.
+  // Neither file ever changes. Removing them does not harm a VM that has them open.
   struct Template {
     Path ram;
     Path state;
-    std::shared_ptr<void> hold;  // Until this goes, they are not removed.
+    std::shared_ptr<void> hold;  // The files are not removed while this lives.
   };
-  // Boots and saves a guest if there is none.
+  // Returns the template, after booting and saving a guest if there is none yet.
   Template Get(const Hardware& hardware, const BootFiles& boot);
 
  private:
@@ -28,8 +29,8 @@ class Templates {
 
   const VmHost& host_;
   const Path directory_;
-  std::mutex mutex_;  // Guards the one below.
-  // For those in use, a lock that is held while one is made.
+  std::mutex mutex_;  // Guards `held_`.
+  // For each template in use, the mutex that is locked while the template is being made.
   std::map<std::string, std::weak_ptr<std::mutex>> held_;
 };
 

@@ -18,19 +18,19 @@ namespace {
 
 constexpr std::chrono::days kKeepUnused(7);
 constexpr std::chrono::days kBetweenSweeps(1);
-// Guards the files and records. Its time is that of the last sweep.
+// This lock guards the files and records. Its modification time is the time of the last sweep.
 constexpr const char* kFilesLock = "files.lock";
-// Raise it when MakeInitramfs() comes to give other bytes.
+// Increase this whenever the output of MakeInitramfs() changes.
 constexpr int kInitramfsVersion = 1;
 
 Cleanup Lock(const Path& path) {
   const auto file = std::make_shared<Fd>(Open(path, O_RDWR | O_CREAT, 0600));
   Check(TEMP_FAILURE_RETRY(flock(file->get(), LOCK_EX)), "cannot lock {}", path.native());
-  // Closing would not do while a child that was forked meanwhile has a copy.
+  // Unlock explicitly: closing is not enough while a forked child has a copy of the descriptor.
   return Cleanup([file] { flock(file->get(), LOCK_UN); });
 }
 
-// Returns whether it exists.
+// Returns whether the file exists.
 bool MarkUsed(const Path& path) { return utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0; }
 
 bool IsOlderThan(const Path& path, std::chrono::days age) {
@@ -39,7 +39,7 @@ bool IsOlderThan(const Path& path, std::chrono::days age) {
 
 }  // namespace
 
-// The sweep stays in a folder of ours, whatever else the user keeps in the directory.
+// The cache has a subdirectory of its own, so that the sweep never removes the user's other files.
 BootCache::BootCache(const Path& directory)
     : directory_(std::filesystem::absolute(directory) / kKernelsFolder) {
   for (const Path& path : {directory_.parent_path(), directory_}) {
@@ -99,7 +99,7 @@ std::optional<BootFiles> BootCache::Find(const std::string& name, std::string_vi
                    .release = record->release};
 }
 
-// Synced, since QEMU checks nothing of what it boots.
+// The file is synced, because QEMU does not verify what it boots.
 void BootCache::Write(const std::string& name, std::string_view bytes) const {
   const Path path = directory_ / name;
   const Path part = directory_ / "part";
@@ -111,7 +111,7 @@ void BootCache::Write(const std::string& name, std::string_view bytes) const {
   Check(rename(part.c_str(), path.c_str()), "cannot write {}", path.native());
 }
 
-// A good copy is left in place, since guests may have it mapped and can then share it.
+// An intact copy is not rewritten, so that the guests which map the file keep sharing its pages.
 std::string BootCache::WriteByDigest(std::string_view bytes) const {
   std::string name = Sha256(bytes).Hex();
   if (!MarkUsed(directory_ / name) || MappedFile(directory_ / name).bytes() != bytes) {

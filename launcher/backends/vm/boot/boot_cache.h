@@ -1,3 +1,4 @@
+// The on-disk cache of guest kernels and initramfs files.
 #pragma once
 
 #include <optional>
@@ -10,22 +11,23 @@
 
 namespace dsec {
 
-// A guest directory: records of kernels, their files, and the initramfs for each kernel and agent.
-// Whatever has not been used for a week is removed, but for the node's kernel. Safe for concurrent
-// use, also by several processes.
+// Manages the guest directory, which holds a record of each kernel, the kernel's files, and an
+// initramfs for each combination of kernel and agent. Files that have not been used for a week are
+// removed, except those of the node's kernel. Safe for concurrent use, also by several processes.
 class BootCache {
  public:
   explicit BootCache(const Path& directory);
 
   const Path& directory() const { return directory_; }
 
-  // Waits until nobody else is making the kernel of that name. Readers do not wait for it.
+  // Waits until nobody else is preparing the kernel with this name. The lock does not block
+  // readers.
   [[nodiscard]] Cleanup LockForMaking(const std::string& name) const;
-  // Replaces the record of that name.
+  // Stores the kernel, or the fact that there is none, replacing any record with this name.
   void Save(const std::string& name, const std::optional<Kernel>& kernel) const;
 
-  // Nothing if there is no such record, and empty files if it says that there is no kernel. Throws
-  // kDamaged if the kernel must be saved again.
+  // Returns nothing if there is no such record, and an empty BootFiles if the record says that
+  // there is no kernel. Throws kDamaged if the kernel must be saved again.
   std::optional<BootFiles> Find(const std::string& name, std::string_view agent) const;
 
  private:

@@ -14,11 +14,12 @@ namespace {
 
 constexpr const char* kCloudKernel = "linux-image-cloud-amd64";
 
-// The caller holds the lock for making the node's kernel.
+// The caller must hold the lock from LockForMaking() for the node's kernel.
 std::string PrepareNodesKernel(const BootCache& cache, const std::string& source) {
   const Path unpacking = cache.directory() / "unpacking";
   MakeDirectories(unpacking, 0700);
-  // What a killed process left. Its children may still be writing there.
+  // Remove what a killed process left. This may fail, since its children may still be writing
+  // there.
   BestEffort([&] { EmptyDirectory(unpacking); });
   const TemporaryDirectory scratch(unpacking);
   Kernel kernel = ReadPackagedKernel(source, scratch.path());
@@ -28,7 +29,7 @@ std::string PrepareNodesKernel(const BootCache& cache, const std::string& source
   return release;
 }
 
-// Calls `make` unless `find` finds the files, and only once among callers that come together.
+// Calls `make` unless `find` finds the files. Among concurrent callers, only one calls `make`.
 BootFiles FindOrMake(const BootCache& cache, const std::string& name,
                      const std::function<std::optional<BootFiles>()>& find,
                      const std::function<void()>& make) {
@@ -56,7 +57,7 @@ BootFiles NodesBootFiles(const BootFileOptions& options) {
       return cache.Find(kNodesKernel, agent.bytes());
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kDamaged) throw;
-      // Not mended here, since the user may have chosen another kernel than the default.
+      // Do not repair this automatically: the user may have chosen a kernel other than the default.
       Fail(ErrorKind::kDamaged, "{}; run: dsec prepare-vm", error.what());
     }
   };
@@ -80,7 +81,7 @@ std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
     try {
       return ReadNewestKernel(tree);
     } catch (const Error& error) {
-      // Unless the system failed, the fault is the environment's.
+      // Unless a system call failed, the fault lies with the user's environment.
       if (error.kind() != ErrorKind::kFailed || error.error_number() != 0) throw;
       throw Error(ErrorKind::kUsage, error.what());
     }

@@ -1,4 +1,4 @@
-// The kernel and initramfs that a guest boots.
+// Finds or prepares the kernel and initramfs that a guest boots.
 #pragma once
 
 #include <optional>
@@ -8,38 +8,39 @@
 
 namespace dsec {
 
-// Any user can read both. They stay for a week after the last call that returned them.
+// Any user can read both files. They are kept for a week after the last call that returned them.
 struct BootFiles {
   Path kernel;
-  // Has dsec-agent as /init, and under /modules the drivers that the kernel does not have built in,
-  // uncompressed, with names that sort in the order in which they load.
+  // The initramfs has dsec-agent as /init. Under /modules it has the drivers that are not built
+  // into the kernel, uncompressed, with names that sort in load order.
   Path initramfs;
-  // Differs if either file does, and is fit for a file's name.
+  // Changes if either file changes. It can be used as a file name.
   std::string id;
-  bool has_pmem = false;  // Whether it has virtio-pmem, and DAX.
+  bool has_pmem = false;  // Whether the kernel supports virtio-pmem and DAX.
   bool has_damon_reclaim = false;
   std::string release;  // As `uname -r` prints it.
 };
 
 struct BootFileOptions {
-  Path directory;  // Where they are kept. Several processes may share it.
+  Path directory;  // Where the files are cached. Several processes may share it.
   Path agent_program;
 };
 
-// These are safe for concurrent use.
+// The functions below are safe for concurrent use.
 
-// Unpacks a kernel in the directory, in place of any earlier one, and installs nothing. `source` is
-// a .deb, or the name of a package for apt. By default it is Debian's newest cloud kernel that apt
-// knows. Returns its release.
+// Unpacks a kernel into the directory as the node's guest kernel, replacing any earlier one, and
+// returns its release. Nothing is installed on the system. `source` is a .deb file or the name of
+// an apt package, and defaults to the newest Debian cloud kernel that apt knows.
 std::string PrepareGuestKernel(const Path& directory, const std::optional<std::string>& source);
 
-// For that kernel. If there is none, it is prepared first. It is an ELF file where QEMU can boot
-// that, which saves the guest from decompressing it.
+// Returns the files for the node's guest kernel, and prepares the default kernel if there is none.
+// The kernel is an ELF file if QEMU can boot it that way, which saves the guest from decompressing
+// it.
 BootFiles NodesBootFiles(const BootFileOptions& options);
 
-// For the newest kernel in `tree`, a directory that is not trusted, or nothing if it has none.
-// `tree_id` names the tree's content, so that a second call reads none of it. The kernel stays a
-// bzImage, and so keeps its address randomisation.
+// Returns the files for the newest kernel in the untrusted directory `tree`, or nothing if it has
+// no kernel. `tree_id` identifies the tree's content, so that a second call need not read the tree.
+// The kernel stays a bzImage, and so keeps its address randomisation.
 std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
                                       const std::string& tree_id);
 

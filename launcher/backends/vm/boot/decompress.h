@@ -1,3 +1,4 @@
+// Decompresses kernels and kernel modules.
 #pragma once
 
 #include <string>
@@ -5,8 +6,8 @@
 
 namespace dsec {
 
-// Undoes any compression that Linux is built with, but LZO and LZMA, and passes all else through.
-// Fails if the result is longer than `limit`.
+// Supports every compression that Linux can be built with, except LZO and LZMA. Any other input is
+// returned unchanged. Throws if the result is longer than `limit`.
 std::string DecompressUpTo(std::string_view bytes, size_t limit);
 
 }  // namespace dsec

@@ -11,14 +11,14 @@
 namespace dsec {
 namespace {
 
-// Each is many times what Debian's generic kernel needs.
+// Each of these limits is many times what Debian's generic kernel needs.
 constexpr size_t kLargestList = 2 * kMiB;
 constexpr size_t kMostModuleBytes = 64 * kMiB;
 constexpr size_t kLongestChain = 16;
-// Their order is written in two digits.
+// A module's file name in the initramfs gives its load order in two digits.
 constexpr size_t kMostModules = 99;
 
-// The kernel takes "-" and "_" for the same.
+// The kernel treats "-" and "_" in module names as the same.
 std::string CanonicalName(std::string_view name) {
   std::string canonical(name);
   std::ranges::replace(canonical, '-', '_');

@@ -1,3 +1,4 @@
+// Finds the kernel modules that a guest has to load.
 #pragma once
 
 #include <map>
@@ -14,19 +15,19 @@ struct KernelModule {
   std::string bytes;  // Not compressed.
 };
 
-// Gathers the modules that a kernel must load to have some drivers. It needs no output of depmod,
-// which a package does not hold, and reads only the modules that it gathers.
+// Collects the modules that provide a set of drivers, with their dependencies. It does not need
+// depmod's output, which kernel packages lack, and it reads only the modules that it collects.
 class DriverSet {
  public:
-  // `tree` must outlive this.
+  // `tree` must outlive this object.
   DriverSet(const UntrustedTree& tree, const std::string& release);
 
-  // Throws kNotFound if the kernel lacks one of them, or a module that one depends on.
+  // Throws kNotFound if the kernel lacks one of the drivers, or a module that one of them needs.
   void Require(const std::vector<std::string>& drivers);
-  // Adds all of them or none, and returns which.
+  // Adds all of the drivers or none, and returns whether it added them.
   bool AddIfPresent(const std::vector<std::string>& drivers);
 
-  // Each comes after those that it depends on.
+  // Each module comes after the modules that it depends on.
   std::vector<KernelModule> TakeModules() { return std::move(modules_); }
 
  private:
@@ -36,7 +37,7 @@ class DriverSet {
   const UntrustedTree& tree_;
   Path directory_;
   std::set<std::string> built_in_;
-  std::map<std::string, std::string> paths_;  // By name, below the directory.
+  std::map<std::string, std::string> paths_;  // Relative to `directory_`, by module name.
   std::vector<KernelModule> modules_;
   size_t bytes_read_ = 0;
 };

@@ -21,7 +21,7 @@ std::string_view Slice(std::string_view bytes, uint64_t offset, uint64_t size) {
   return bytes.substr(offset, size);
 }
 
-// An entry of the table that starts at `offset`.
+// Returns entry `index` of the table that starts at `offset`.
 template <typename T>
 T Entry(std::string_view bytes, uint64_t offset, uint64_t index = 0) {
   return Load<T>(Slice(bytes, offset, (index + 1) * sizeof(T)).data() + (index * sizeof(T)));

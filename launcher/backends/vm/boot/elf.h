@@ -1,14 +1,15 @@
-// The little that booting needs from x86-64 ELF files. Both throw kDamaged for any other bytes.
+// The two things that booting needs to read from x86-64 ELF files. Both functions throw kDamaged if
+// `file` is not such a file.
 #pragma once
 
 #include <string_view>
 
 namespace dsec {
 
-// The content of the section of that name, or nothing.
+// Returns the content of the named section, or an empty view if there is none.
 std::string_view ElfSection(std::string_view file, std::string_view name);
 
-// Whether the kernel has the entry point through which QEMU boots an ELF file.
+// Returns whether a kernel has the PVH entry point, which QEMU needs to boot an ELF file.
 bool HasPvhEntry(std::string_view file);
 
 }  // namespace dsec

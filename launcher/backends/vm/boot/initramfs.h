@@ -1,3 +1,4 @@
+// Builds a guest's initramfs.
 #pragma once
 
 #include <string>
@@ -8,8 +9,8 @@
 
 namespace dsec {
 
-// An uncompressed cpio archive with /init, /dev/console and /modules/NN-NAME.ko. It depends on
-// nothing but the arguments.
+// Returns an uncompressed cpio archive with /init, /dev/console and /modules/NN-NAME.ko. The same
+// arguments always give the same bytes.
 std::string MakeInitramfs(std::string_view init, const std::vector<KernelModule>& modules);
 
 }  // namespace dsec

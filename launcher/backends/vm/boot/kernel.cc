@@ -11,13 +11,13 @@
 namespace dsec {
 namespace {
 
-// Each is many times what distributions have.
+// Each of these limits is many times what distributions have.
 constexpr size_t kMostBootEntries = 1000;
 constexpr size_t kLargestImage = 128 * kMiB;
 constexpr size_t kLargestConfig = 2 * kMiB;
 
 Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::string& release) {
-  // No list of modules tells of options that are not modules.
+  // Options that are not modules appear only in the kernel's configuration file.
   const std::string config = tree.Read("/boot/config-" + release, kLargestConfig).value_or("");
   const auto has_option = [&](const char* option) {
     return config.find(fmt::format("\nCONFIG_{}=y\n", option)) != std::string::npos;
@@ -25,7 +25,8 @@ Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::strin
   Kernel kernel{.release = release, .has_damon_reclaim = has_option("DAMON_RECLAIM")};
 
   DriverSet drivers(tree, release);
-  // EROFS and ext4 ask for it as they run, which no dependency shows. Newer kernels do without.
+  // EROFS and ext4 request this module at run time, so no dependency lists it. Newer kernels do not
+  // need it.
   drivers.AddIfPresent({"crc32c_generic"});
   drivers.Require(
       {"virtio_pci", "virtio_console", "virtio_blk", "virtio_net", "erofs", "overlay", "ext4"});
@@ -53,7 +54,7 @@ std::optional<Kernel> ReadNewestKernel(int directory) {
     if (!file) continue;
     std::string start(kBzImageSetupBytes, '\0');
     start.resize(ReadUpTo(file.get(), start, Printable(path.native())));
-    // Signatures and checksums have such names too.
+    // Skip files that are not kernels: signatures and checksums are also named vmlinuz-*.
     const std::optional<std::string> release = ReleaseOfBzImage(start);
     if (!release) continue;
     try {

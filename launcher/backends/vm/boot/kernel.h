@@ -1,3 +1,4 @@
+// Reads a kernel, and the modules that a guest needs, from a directory tree.
 #pragma once
 
 #include <optional>
@@ -8,16 +9,15 @@
 
 namespace dsec {
 
-// What a guest needs of a kernel's files.
 struct Kernel {
   std::string release;
   std::string image;
-  std::vector<KernelModule> modules;  // In the order in which they load.
+  std::vector<KernelModule> modules;  // In load order.
   bool has_pmem = false;
   bool has_damon_reclaim = false;
 };
 
-// The newest /boot/vmlinuz-* in a directory that is not trusted, or nothing if there is none.
+// Reads the newest /boot/vmlinuz-* in an untrusted directory. Returns nothing if there is none.
 std::optional<Kernel> ReadNewestKernel(int directory);
 
 }  // namespace dsec

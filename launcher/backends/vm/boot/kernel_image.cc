@@ -21,9 +21,9 @@ constexpr size_t kPayloadOffsetField = 0x248;
 constexpr size_t kPayloadSizeField = 0x24C;
 constexpr size_t kHeaderEnd = 0x250;
 
-// What `struct utsname` has room for.
+// The size of the release field in `struct utsname`.
 constexpr size_t kLongestRelease = 64;
-// Debian's are about 60 MiB.
+// Debian's kernels are about 60 MiB.
 constexpr size_t kLargestElf = 256 * kMiB;
 
 bool IsBzImage(std::string_view start) {
@@ -54,7 +54,7 @@ std::optional<std::string> BootableElfOf(std::string_view bz_image) {
   const size_t size = Load<uint32_t>(&bz_image[kPayloadSizeField]);
   if (size < sizeof(uint32_t) || offset + size > bz_image.size()) return std::nullopt;
 
-  // The payload ends with the size of its content, which only gzip counts as part of its stream.
+  // The payload ends with its uncompressed size, which only gzip treats as part of its stream.
   std::string_view payload = bz_image.substr(offset, size);
   const size_t elf_size = Load<uint32_t>(&payload[size - sizeof(uint32_t)]);
   if (!payload.starts_with("\x1F\x8B")) payload.remove_suffix(sizeof(uint32_t));

@@ -1,4 +1,4 @@
-// The bzImage format, as Linux's Documentation/arch/x86/boot.rst has it.
+// Reads the bzImage format, which Linux's Documentation/arch/x86/boot.rst describes.
 #pragma once
 
 #include <optional>
@@ -7,13 +7,15 @@
 
 namespace dsec {
 
-// The start of a bzImage that holds its header and its release: 64 sectors of setup code at most.
+// A bzImage's header and release string are in its setup code, which is at most 64 sectors long.
 constexpr size_t kBzImageSetupBytes = 32768;
 
-// Nothing unless `start` is that of a bzImage. The result is fit for a file's name.
+// Returns the kernel's release, or nothing if `start` is not the start of a bzImage. The result can
+// be used as a file name.
 std::optional<std::string> ReleaseOfBzImage(std::string_view start);
 
-// The ELF kernel inside a bzImage, or nothing if it cannot be had or QEMU could not boot it.
+// Returns the ELF kernel inside a bzImage, or nothing if it cannot be extracted or QEMU could not
+// boot it.
 std::optional<std::string> BootableElfOf(std::string_view bz_image);
 
 }  // namespace dsec

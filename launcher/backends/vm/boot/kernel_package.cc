@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// The version of each package, or "" for the newest.
+// Maps each package's name to its version, or to "" for the newest.
 using Packages = std::map<std::string, std::string>;
 
 CommandResult RunTool(const std::vector<std::string>& arguments, const Path& directory = {}) {
@@ -24,12 +24,12 @@ CommandResult RunTool(const std::vector<std::string>& arguments, const Path& dir
   return RunCommand(arguments, {.variables = {{"LC_ALL", "C"}}, .directory = directory});
 }
 
-// Warnings come first, and the cause last.
+// Returns the last line of standard error, because apt and dpkg print warnings before the cause.
 std::string Complaint(const CommandResult& result) {
   return Printable(Split(Trim(result.err), '\n').back());
 }
 
-// The first such field in what `apt-cache show` prints, which starts with the newest version.
+// Returns a field of the first record that `apt-cache show` printed, which is the newest version.
 std::string_view Field(std::string_view shown, const std::string& name) {
   for (const std::string_view line : Split(shown, '\n')) {
     if (line.empty()) break;
@@ -38,12 +38,12 @@ std::string_view Field(std::string_view shown, const std::string& name) {
   return {};
 }
 
-// Adds a package, and the parts of a kernel that it depends on.
+// Adds a package, and the kernel image and module packages that it depends on.
 void AddPackage(const std::string& name, const std::string& version, Packages& packages) {
   if (packages.contains(name)) return;
   const std::string shown =
       RunTool({"apt-cache", "show", "--", version.empty() ? name : name + "=" + version}).out;
-  // apt takes a name that it does not know for a pattern.
+  // apt treats an unknown name as a pattern, and may show some other package.
   if (Field(shown, "Package") != name) {
     Fail(ErrorKind::kNotFound,
          "apt knows no package {}; run apt-get update, or choose another kernel with: dsec "
@@ -83,7 +83,7 @@ Kernel ReadPackagedKernel(const std::string& source, const Path& scratch) {
   const Path tree = scratch / "tree";
   for (const Path& file :
        is_file ? std::vector{std::filesystem::absolute(source)} : Download(source, scratch)) {
-    Open(file, O_PATH);  // For its error.
+    Open(file, O_PATH);  // Throws a clear error if the file is missing.
     if (const CommandResult result = RunTool({"dpkg-deb", "-x", file, tree}); result.status != 0) {
       Fail("cannot unpack {} ({}); get it again with apt-get download", source, Complaint(result));
     }

@@ -1,3 +1,4 @@
+// Gets a guest kernel from a Debian package.
 #pragma once
 
 #include <string>
@@ -6,9 +7,9 @@
 
 namespace dsec {
 
-// Reads the kernel in a .deb, or in the newest version of a package that apt knows, which may be a
-// metapackage. Writes nowhere but in `scratch`, an empty directory, and runs nothing of the
-// package.
+// Reads the kernel in a .deb file, or in the newest version of an apt package, which may be a
+// metapackage. It writes only in `scratch`, an empty directory, and runs none of the package's
+// scripts.
 Kernel ReadPackagedKernel(const std::string& source, const Path& scratch);
 
 }  // namespace dsec

@@ -13,7 +13,7 @@ namespace dsec {
 Fd UntrustedTree::Find(const Path& path, mode_t type) const {
   const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_XDEV};
   long result = 0;
-  // A mount or a rename anywhere on the machine makes the kernel give up on "..".
+  // Retry on EAGAIN, which the kernel returns for ".." after any concurrent mount or rename.
   while ((result = syscall(SYS_openat2, root_, path.c_str(), &how, sizeof how)) < 0) {
     if (errno == ENOENT || errno == ENOTDIR) return {};
     if (errno != EAGAIN) FailErrno("cannot open {}", Printable(path.native()));
@@ -36,7 +36,7 @@ std::optional<std::string> UntrustedTree::Read(const Path& path, size_t limit) c
   const Fd file = OpenFile(path);
   if (!file) return std::nullopt;
   const std::string what = Printable(path.native());
-  // Known before any of it is fetched.
+  // Check the size first, so that an oversized file is never fetched from the store.
   if (std::filesystem::file_size(PathOfFd(file.get())) > limit) {
     Fail("{} is larger than the limit of {} bytes", what, limit);
   }

@@ -1,3 +1,4 @@
+// Safe reading of a directory tree that a user supplied.
 #pragma once
 
 #include <optional>
@@ -8,13 +9,13 @@
 
 namespace dsec {
 
-// Reads a directory as if it were the root: no link leads out of it, and no device or pipe in it
-// is opened. The descriptor must outlive this.
+// Resolves paths as if the directory were the root, so no link leads out of it. Devices and pipes
+// are never opened. The descriptor must outlive this object.
 class UntrustedTree {
  public:
   explicit UntrustedTree(int root) : root_(root) {}
 
-  // These three find nothing in what is absent, and fail on what is of another type.
+  // These three return an empty result if the path is absent, and throw if it is of the wrong type.
   Fd OpenFile(const Path& path) const;
   std::optional<std::string> Read(const Path& path, size_t limit) const;
   std::vector<std::string> List(const Path& directory, size_t most_names) const;

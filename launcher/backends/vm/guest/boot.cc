@@ -18,14 +18,14 @@
 namespace dsec::guest {
 namespace {
 
-// The node has the deadline.
+// How often to look for a device. The guest waits for ever, since the node enforces the timeout.
 constexpr Duration kLookAgain{5};
 constexpr int64_t kNanosecondsInSecond = 1'000'000'000;
 
 void LoadDrivers() {
   for (const std::string& name : ListDirectory("/modules")) {
     const Fd module = Open(Path("/modules") / name, O_RDONLY);
-    // Some are for other processors.
+    // ENODEV means that the module is for another kind of processor.
     if (syscall(SYS_finit_module, module.get(), "", 0) != 0 && errno != ENODEV && errno != EEXIST) {
       FailErrno("cannot load {}", name);
     }
@@ -38,7 +38,7 @@ void MountNew(const char* type, const Path& target) {
   Mount(type, target, type).Release();
 }
 
-// pivot_root() refuses to move the initramfs.
+// Moves a new root over the initramfs, because pivot_root() refuses to move an initramfs.
 void LeaveInitramfs() {
   MountNew("tmpfs", "/next");
   if (chdir("/next") != 0 || mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || chroot(".") != 0) {
@@ -55,7 +55,7 @@ Fd SetUpMachine() {
   MountNew("proc", "/proc");
   MountNew("sysfs", "/sys");
   MountNew("cgroup2", "/sys/fs/cgroup");
-  // As in a container, the limit is on the memory that is used, and not on what is asked for.
+  // As in a container, limit the memory that is used and not the memory that is requested.
   WriteFile("/proc/sys/vm/overcommit_memory", "1");
   WidenOwnUlimits();
   Fd first = Open("/proc/self/ns/mnt", O_RDONLY);
@@ -90,7 +90,7 @@ void SetClock(int64_t unix_nanoseconds) {
 
 void Reseed(const std::string& seed) {
   const int counts[] = {static_cast<int>(seed.size() * 8), static_cast<int>(seed.size())};
-  std::string entropy(sizeof counts, '\0');  // A rand_pool_info.
+  std::string entropy(sizeof counts, '\0');  // Laid out as a struct rand_pool_info.
   std::memcpy(entropy.data(), counts, sizeof counts);
   entropy += seed;
   const Fd random = Open("/dev/urandom", O_WRONLY);

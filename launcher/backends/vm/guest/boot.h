@@ -1,4 +1,4 @@
-// What a guest's pid 1 does for the machine as a whole.
+// The system setup that a guest's pid 1 does: drivers, mounts, devices, the clock and entropy.
 #pragma once
 
 #include <string>
@@ -7,16 +7,17 @@
 
 namespace dsec::guest {
 
-// Loads the drivers, and leaves the initramfs for an empty root with /dev, /proc and /sys, in a
-// mount namespace of its own. Returns the first namespace, which the kernel's helpers are in.
+// Loads the drivers, switches from the initramfs to an empty root with /dev, /proc and /sys, and
+// enters a new mount namespace. Returns the initial mount namespace, in which the kernel runs its
+// helper programs.
 Fd SetUpMachine();
 
-// These wait until there is one.
+// These two wait until the device appears.
 Fd OpenPort();
 Path FindDisk(const std::string& pci_address);
 
 void SetClock(int64_t unix_nanoseconds);
-// What /dev/urandom gives depends on `seed` from now on.
+// Mixes `seed` into the kernel's random generator, with immediate effect on /dev/urandom.
 void Reseed(const std::string& seed);
 
 }  // namespace dsec::guest

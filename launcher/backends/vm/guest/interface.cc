@@ -28,7 +28,8 @@ sockaddr Address(const char* text) {
   return std::bit_cast<sockaddr>(sockaddr_in{AF_INET, 0, {inet_addr(text)}});
 }
 
-// `netlink` is in the namespace that has the interface now.
+// Moves the interface into this thread's network namespace. `netlink` must have been opened in the
+// namespace that has the interface now.
 void TakeInterface(const Fd& netlink, int index) {
   const Fd here = Open("/proc/thread-self/ns/net", O_RDONLY);
   struct {
@@ -83,10 +84,10 @@ void BringInterfaceUp(int pidfd) {
   std::async(std::launch::async, [&] {
     Check(setns(pidfd, CLONE_NEWNET), "{}", kFailure);
     if (index != 0) TakeInterface(netlink, index);
-    // Nobody else is on the link, and looking for them takes a second.
+    // Duplicate address detection takes a second, and nobody else is on the link.
     BestEffort([] { WriteFile("/proc/sys/net/ipv6/conf/eth0/accept_dad", "0"); });
     SetUpVersion4();
-    BestEffort(SetUpVersion6);  // An environment's own kernel may lack it.
+    BestEffort(SetUpVersion6);  // An environment's own kernel may lack IPv6.
   }).get();
 }
 

@@ -1,8 +1,10 @@
+// Sets up the guest's network interface.
 #pragma once
 
 namespace dsec::guest {
 
-// Hands eth0 to the network namespace of the process `pidfd`, with protocol.h's addresses.
+// Moves eth0 into the network namespace of the process `pidfd`, and gives it the addresses in
+// protocol.h.
 void BringInterfaceUp(int pidfd);
 
 }  // namespace dsec::guest

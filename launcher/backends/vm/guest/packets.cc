@@ -9,10 +9,10 @@ namespace dsec::guest {
 namespace {
 
 constexpr size_t kFrontBytes = 3;
-// With its front and its end, what Linux writes to a port at once.
+// With its header and final byte, a full packet is the most that Linux writes to a port at once.
 constexpr size_t kMostContentBytes = 32 * kKiB - kFrontBytes - 1;
 constexpr char kEnd = '.';
-// More than a guest can have had on its way to the last server.
+// This is more than a guest can have had in flight to the previous server.
 constexpr uint64_t kMostSkippedBytes = 64 * kMiB;
 
 std::string Encode(PacketKind kind, std::string_view content) {

@@ -1,9 +1,11 @@
-// A guest's one serial port carries the agent's stream and the supervisor's orders. It has no
-// connections: a server that is killed may leave half a packet in either direction.
+// The framing on a guest's one serial port, which carries both the agent's stream and the requests
+// to the supervisor. A serial port has no connections, so a server that is killed may leave half a
+// packet in either direction.
 //
-// A packet is its kind, a 16-bit length, that many bytes, and a byte that is not zero. A greeting
-// starts with enough zeros to end any packet, and one that ends in a zero is dropped. The guest
-// repeats the greeting, and the node skips all that comes before that.
+// A packet is its kind, a 16-bit length, that many bytes, and a final byte that is not zero. To
+// resynchronize, a new server sends enough zeros to complete any partial packet, and then a
+// handshake. A packet whose final byte is zero is dropped. The guest echoes the handshake, and the
+// node skips everything that comes before the echo.
 #pragma once
 
 #include "launcher/agent/channel.h"
@@ -12,9 +14,9 @@ namespace dsec::guest {
 
 enum class PacketKind : char {
   kStream = 's',    // Bytes to or from the agent.
-  kOrder = 'o',     // Or its answer.
-  kPart = 'p',      // Goes in front of the next order.
-  kGreeting = 'g',  // Holds a nonce. The agent's stream starts anew.
+  kOrder = 'o',     // A request or its reply.
+  kPart = 'p',      // A leading part of a long request or reply.
+  kGreeting = 'g',  // Holds a nonce, and restarts the agent's stream.
 };
 
 struct Packet {
@@ -24,16 +26,17 @@ struct Packet {
 
 class Packets {
  public:
-  // A longer order than `most_bytes` is garbage.
+  // A request or reply that is longer than `max_bytes` counts as malformed.
   Packets(Fd port, size_t most_bytes) : port_(std::move(port)), most_bytes_(most_bytes) {}
 
-  // For Fill() and Flush().
+  // The caller does the I/O, with the channel's Fill() and Flush().
   agent::Channel& port() { return port_; }
 
   void Send(PacketKind kind, std::string_view content);
-  // For the node.
+  // Only the node calls this.
   void Greet();
-  // Never a kPart. Throws kDamaged on garbage.
+  // Returns the next complete packet, with any kPart packets joined to it. Throws kDamaged if the
+  // input is malformed.
   std::optional<Packet> Next();
 
  private:

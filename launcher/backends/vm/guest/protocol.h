@@ -1,5 +1,6 @@
-// What the node says to a guest's supervisor, in the packets of packets.h. An order is an
-// agent::Request, and its answer an agent::Response. As there, a message never changes.
+// The requests that the node sends to a guest's supervisor, in the packets of packets.h. Each is
+// wrapped in an agent::Request and answered with an agent::Response. As in the agent's protocol, a
+// message's format never changes, because running and paused VMs outlive an upgrade.
 #pragma once
 
 #include "launcher/agent/protocol.h"
@@ -10,7 +11,7 @@ namespace dsec::guest {
 
 using agent::Nothing;
 
-// The guest's end of its network. It has a container's own address, on a smaller link.
+// The guest's network settings. The guest has the same address as a container, on a smaller subnet.
 constexpr const char* kAddress = "192.0.0.100";
 constexpr const char* kGateway = "192.0.0.97";
 constexpr const char* kResolver = "192.0.0.98";
@@ -21,8 +22,8 @@ constexpr const char* kGateway6 = "fd00::2";
 constexpr const char* kNetwork6 = "fd00::";
 constexpr int kPrefixLength6 = 64;
 
-// Replies when the guest has a block device at each of these PCI addresses. A template is saved
-// after this.
+// The guest replies once it has a block device at each of these PCI addresses. A template is saved
+// after the reply.
 struct FindDisks {
   static constexpr ObjectType kType{"gd", "order to find disks"};
   using Reply = Nothing;
@@ -30,7 +31,7 @@ struct FindDisks {
   static void Fields(auto& self, auto& visit) { visit(self.addresses); }
 };
 
-// For a guest that has stood still, or is a copy.
+// Sets the clock and reseeds the random generator, in a guest that was stopped or is a copy.
 struct Wake {
   static constexpr ObjectType kType{"gw", "order to set the clock and the seed"};
   using Reply = Nothing;
@@ -39,17 +40,17 @@ struct Wake {
   static void Fields(auto& self, auto& visit) { visit(self.unix_nanoseconds, self.seed); }
 };
 
-// Mounts the root, and starts the agent. Only a guest of this release gets it.
+// Mounts the root and starts the agent. It is only ever sent to a guest of the node's own release.
 struct Start {
   static constexpr ObjectType kType{"gs", "order to start a sandbox"};
   using Reply = Nothing;
 
-  // By their PCI addresses.
+  // The disk and the layers are given by their PCI addresses.
   std::string disk;
   std::vector<std::string> layers;  // Bottom first.
   bool dax = false;
   std::vector<Composition::Directory> directories;
-  // The environment's own init, with commands unconfined, in place of a container.
+  // If set, the environment's own init runs in place of a container, and commands are unconfined.
   bool whole_system = false;
   bool latency_class = false;
   uint64_t memory_bytes = 0;
@@ -63,14 +64,14 @@ struct Start {
   }
 };
 
-// Until this, the sandbox has only its loopback.
+// Brings eth0 up. Until then, the sandbox has only its loopback interface.
 struct ConnectNetwork {
   static constexpr ObjectType kType{"gn", "order to bring the network up"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Stops the sandbox's processes. No stream packet follows the reply, until Thaw.
+// Freezes the sandbox's processes. After the reply, the guest sends no stream packet until Thaw.
 struct Freeze {
   static constexpr ObjectType kType{"gf", "order to freeze"};
   using Reply = Nothing;
@@ -84,14 +85,14 @@ struct Thaw {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Starts a tar of the writable layer. Replies with the paths in it that are ours.
+// Starts a tar of the writable layer. The reply lists the paths in it that the backend created.
 struct BeginPacking {
   static constexpr ObjectType kType{"gp", "order to pack the writable layer"};
   using Reply = std::vector<std::string>;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Replies with the tar's next part, which is empty once all of it has been sent.
+// The reply is the next part of the tar, or is empty once the whole tar has been sent.
 struct ReadPacked {
   static constexpr ObjectType kType{"gr", "order to send more of the writable layer"};
   using Reply = std::string;

@@ -7,14 +7,15 @@
 namespace dsec::guest {
 namespace {
 
-// The DAMON_RECLAIM module would be simpler, but in Debian's 6.12 it never tries a page.
+// DAMON is set up through sysfs. The DAMON_RECLAIM module would be simpler, but in Debian's 6.12
+// kernel it never tries to reclaim a page.
 const Path kMonitors = "/sys/kernel/mm/damon/admin/kdamonds";
 constexpr uint64_t kSampleMicroseconds = 500'000;
 constexpr uint64_t kRoundMicroseconds = 5'000'000;
 constexpr uint64_t kUnusedRounds = 4;
 constexpr uint64_t kBusyMillisecondsInSecond = 100;
 
-// Where each stretch of RAM begins and ends. Layers lie between them.
+// Returns the start and end address of each range of RAM. Layers are mapped between the ranges.
 std::vector<std::pair<uint64_t, uint64_t>> FindRam() {
   std::vector<std::pair<uint64_t, uint64_t>> stretches;
   const std::string map = ReadFile("/proc/iomem");

@@ -43,7 +43,8 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
   MountDisk(start.disk, kDisk, "ext4", MS_NOATIME,
             "noinit_itable,no_prefetch_block_bitmaps,nobarrier,inode_readahead_blks=0,"
             "errors=continue");
-  // Before Linux 6.3, a tmpfs can neither map owners nor hold users' xattrs.
+  // The scratch directory is on the disk, because before Linux 6.3 a tmpfs supports neither
+  // id-mapped mounts nor user xattrs.
   OverlayPlan plan{.source = "dsec",
                    .directories = start.directories,
                    .scratch = kDisk / "scratch",
@@ -57,7 +58,8 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
     }
   };
   mount_layers(start.dax ? "dax=always" : "");
-  // To set a breakpoint in a DAX page, Linux copies it from the debugger's memory by mistake.
+  // Mount without DAX if a layer has a debugger. When a breakpoint is set in a DAX page, Linux
+  // mistakenly copies the page from the debugger's memory.
   if (start.dax && std::ranges::any_of(plan.layers, HasDebugger)) {
     plan.layers.clear();
     for (const std::string& layer : start.layers) umount((Path("/layers") / layer).c_str());
@@ -67,7 +69,7 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
 }
 
 void SyncDisk() {
-  // Only the first to sync hears of an error.
+  // Remember the failure, because the kernel reports it only to the first caller that syncs.
   static bool lost_writes = false;
   lost_writes = lost_writes || syncfs(Open(kDisk, O_RDONLY).get()) != 0;
   if (lost_writes) Fail("{}", kLostWrites);

@@ -1,4 +1,4 @@
-// The sandbox's files in a guest: the layers, under an overlay that writes to the VM's disk.
+// The sandbox's root filesystem in a guest: an overlay of the layers that writes to the VM's disk.
 #pragma once
 
 #include "base/process.h"
@@ -7,20 +7,20 @@
 
 namespace dsec::guest {
 
-// Returns it as a detached mount. Call it once.
+// Returns the root as a detached mount. Call it only once.
 Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners);
 
-// Once a write to the VM's disk was lost, this always throws.
+// Syncs the VM's disk. Once a write to the disk has been lost, every call throws.
 void SyncDisk();
 
-// A tar of the writable layer, which must hold still.
+// Produces a tar of the writable layer, which must not change meanwhile.
 class Packer {
  public:
   Packer();
 
-  // What MountPointsIn() finds.
+  // Returns the mount points that the backend created in the layer.
   static std::vector<std::string> OurPaths();
-  // Empty at its end.
+  // Returns the next part of the tar, or "" at the end.
   std::string Read();
 
  private:

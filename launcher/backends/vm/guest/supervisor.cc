@@ -22,9 +22,10 @@ namespace dsec::guest {
 namespace {
 
 const Path kAgentSocket = "/agent";
-// A port that the node has left is always ready, so it is looked at this often.
+// poll() always reports a port as ready while the node is disconnected, so retry at this interval.
 constexpr Duration kLookForNode{50};
-// The kernel may tell of a server's end after the next one has spoken.
+// Retry for a while, because the kernel may report one server's disconnect after the next server
+// has already sent data.
 constexpr int kLooksBeforeGivingUp = 20;
 
 class Supervisor {
@@ -58,7 +59,7 @@ class Supervisor {
     if (packets_.port().Fill()) {
       vain_looks_ = 0;
     } else {
-      // The agent then stops waiting for readers of its output.
+      // Disconnecting the agent makes it stop waiting for readers of its output.
       if (++vain_looks_ == kLooksBeforeGivingUp && !frozen_) agent_.reset();
       std::this_thread::sleep_for(kLookForNode);
     }
@@ -117,7 +118,7 @@ class Supervisor {
     commands_.SetLimits(
         {start.memory_bytes, static_cast<double>(start.millicores) / 1000, start.pids},
         CpuClass::kLatency);
-    // A kernel may have only part of DAMON.
+    // A kernel may support only part of DAMON.
     if (start.reclaims) BestEffort(StartReclaiming);
     AgentPlace place{commands_, ListenAt(kAgentSocket)};
     if (start.whole_system) {
@@ -139,7 +140,7 @@ class Supervisor {
   }
 
   Nothing Handle(const Freeze& order) {
-    if (agent_) agent_->Flush();  // It has been told to stop its clock.
+    if (agent_) agent_->Flush();  // Deliver the request that stops the agent's clock.
     commands_.Freeze();
     if (system_) system_->Freeze();
     frozen_ = true;
@@ -185,16 +186,16 @@ class Supervisor {
 }  // namespace
 
 void RunSupervisor() noexcept {
-  // It is never destroyed, since that would wait for its processes.
+  // The supervisor is never destroyed, because its destructor would wait for its processes.
   std::optional<Supervisor> supervisor;
   try {
     supervisor.emplace().Run();
   } catch (const std::exception& error) {
-    // Init may have hung up on our console.
+    // Reopen the console, because the system's init may have hung up the old descriptor.
     const Fd console(open("/dev/console", O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
     const int out = console ? console.get() : STDERR_FILENO;
     dprintf(out, "dsec-agent: %s\n", error.what());
-    // A getty that takes the console meanwhile would keep tcdrain() waiting.
+    // Wait with a bound, since tcdrain() would hang if a getty took over the console meanwhile.
     int unsent = 0;
     for (int look = 0; look < kLooksBeforeGivingUp && ioctl(out, TIOCOUTQ, &unsent) == 0; ++look) {
       std::this_thread::sleep_for(kLookForNode);

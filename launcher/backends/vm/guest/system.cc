@@ -23,7 +23,7 @@ namespace dsec::guest {
 namespace {
 
 constexpr const char* kInit = "/sbin/init";
-// An abstract socket, as sd_notify(3) writes one.
+// An abstract socket, in the notation of sd_notify(3).
 constexpr std::string_view kNotifySocket = "@dsec/booted";
 
 Fd ListenToSystemd() {
@@ -36,7 +36,8 @@ Fd ListenToSystemd() {
   return listener;
 }
 
-// Until then it would empty /tmp, and mount over /run, under a command's feet.
+// Waits until systemd has booted. Before that, it could empty /tmp or mount over /run while a
+// command runs.
 void AwaitBoot(const Fd& notices, const Fd& init) {
   for (char text[4096];;) {
     pollfd watched[] = {{notices.get(), POLLIN}, {init.get(), POLLIN}};
@@ -53,7 +54,8 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
   while (true) pause();
 }
 
-// Says kReady once it has its root, with the name of what it is about to run.
+// Enters the sandbox's root and executes its init. Just before, it sends kReady with the name of
+// that program.
 [[noreturn]] void BecomeInit(int control, int root, int mounts,
                              const SystemSettings& settings) noexcept {
   std::error_code absent;
@@ -62,7 +64,7 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
     Mount("proc", "/proc", "proc").Release();
     MakeDirectories("/system");
     AttachMount(root, "/system");
-    // The kernel's helpers come along, so it can load modules as it needs them.
+    // The kernel's helper programs share this namespace, so the kernel can load modules on demand.
     EnterTree("/system", "/", settings);
     Mount("cgroup2", "/sys/fs/cgroup", "cgroup2").Release();
     Tell(control, InitMessage::kReady,
@@ -77,7 +79,8 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
   _exit(1);
 }
 
-// Commands see the whole tree of cgroups here, and look for their limits in their own.
+// Returns the limits to copy to each job's cgroup. In a full VM, commands see the whole cgroup
+// tree, and look for their limits in their own cgroup.
 std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
   WriteFile(cgroup / "cgroup.subtree_control", "+cpu +memory");
   return {{"cpu.max", ReadFile(cgroup / "cpu.max")},
@@ -89,7 +92,7 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
                               const Fd& init) noexcept {
   try {
     std::vector<Fd> cgroup_files = place.cgroup.OpenForAgent();
-    // The system's own has other numbers for its processes than we have.
+    // Keep the supervisor's /proc open, because the system's /proc numbers processes differently.
     Fd processes = Open("/proc", O_PATH | O_DIRECTORY);
     Check(setns(init.get(), CLONE_NEWNS | CLONE_NEWPID), "cannot join the system");
     agent::Resources resources = AgentResources(std::move(cgroup_files), ulimits);
@@ -107,7 +110,7 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
 Workload StartSystem(const Start& start, AgentPlace place, int system, int first_mounts) {
   Workload workload;
   RaiseLoopback();
-  // First, since systemd turns off the controllers that nobody hands down.
+  // Do this before systemd starts, because it turns off controllers that no cgroup delegates.
   const auto job_limits = LimitsForEachJob(place.cgroup.paths().unified);
   const Fd root = MountRoot(start, std::nullopt);
   const Fd notices = ListenToSystemd();

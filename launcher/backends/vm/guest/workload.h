@@ -1,4 +1,4 @@
-// What runs in a guest beside its supervisor.
+// Starts the sandbox inside a guest, either as a container or as a whole system with its own init.
 #pragma once
 
 #include "base/process.h"
@@ -8,24 +8,25 @@
 namespace dsec::guest {
 
 struct Workload {
-  Fd agent;  // The first connection to it.
-  // Pidfds. The guest ends with any of them. The first is in the sandbox's network namespace.
+  Fd agent;  // The first connection to the agent.
+  // The guest ends when any of these pidfds' processes exits. The first process is in the sandbox's
+  // network namespace.
   std::vector<Fd> processes;
 };
 
-// For the agent's commands.
+// The cgroup for the agent's commands, and the socket on which the agent listens.
 struct AgentPlace {
   const Cgroup& cgroup;
   Fd listener;
 };
 
-// A container, as on the node. Its agent is born in the cgroup `agents`.
+// Starts a container like those on the node. Its agent starts in the cgroup `agents`.
 Workload StartContainer(const Start& start, AgentPlace place, int agents);
 
-// The environment's /sbin/init, if it has one, in the cgroup `system` and the mount namespace
-// `first_mounts`. It is pid 1 of a namespace that commands share and we are outside of, so that
-// nothing which ends the system's processes ends ours. With systemd, this returns once that has
-// booted.
+// Starts the environment's /sbin/init, if it has one, in the cgroup `system` and the mount
+// namespace `first_mounts`. Init is pid 1 of a pid namespace that commands share. The supervisor
+// and the agent stay outside that namespace, so that killing the system's processes does not kill
+// them. With systemd, this returns once the boot is complete.
 Workload StartSystem(const Start& start, AgentPlace place, int system, int first_mounts);
 
 }  // namespace dsec::guest

@@ -17,11 +17,11 @@
 namespace dsec::qemu {
 namespace {
 
-// QEMU 7.2 opens a file of memory for writing even to map it privately, and punches holes in it
-// when the guest frees pages. That would corrupt every later copy, so the template is on a
-// read-only mount. To let QEMU work with that, the template becomes descriptor 0, and this filter
-// gives two calls the result 0 without running them: an open with no flag but O_RDWR, which QEMU
-// makes for nothing else, and fallocate() on that descriptor.
+// QEMU 7.2 opens a memory file for writing even to map it privately, and punches holes in the file
+// when the guest frees pages. That would corrupt every later VM, so the template is on a read-only
+// mount. To let QEMU work with that mount, the template is opened here as descriptor 0, and a
+// seccomp filter makes two calls return 0 without running: openat() with no flag but O_RDWR, which
+// QEMU uses for nothing else, and fallocate() on descriptor 0.
 void StandInForTemplate(const Path& ram) {
   Check(dup2(Open(ram, O_RDONLY).get(), 0), "cannot open the template");
   const auto load = [](size_t offset) -> sock_filter {
@@ -48,7 +48,7 @@ void RunJailed(const std::vector<std::string>& arguments) {
   const rlim_t most_bytes = ParseCount(arguments.at(0), 0, INT64_MAX);
   const rlimit file_size{most_bytes, most_bytes};
   Check(setrlimit(RLIMIT_FSIZE, &file_size), "cannot limit the disk");
-  std::signal(SIGXFSZ, SIG_IGN);  // The guest gets an error instead.
+  std::signal(SIGXFSZ, SIG_IGN);  // The guest gets a write error instead.
 
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   __user_cap_data_struct none[2] = {};

@@ -1,3 +1,4 @@
+// The wrapper that confines QEMU further inside its container.
 #pragma once
 
 #include <string>
@@ -5,8 +6,9 @@
 
 namespace dsec::qemu {
 
-// `dsec-agent jail FILE_LIMIT TEMPLATE PROGRAM...`, in QEMU's container. It runs the program with
-// no capability, unable to write past FILE_LIMIT bytes in any file. TEMPLATE may be empty.
+// Implements `dsec-agent jail FILE_LIMIT TEMPLATE PROGRAM...`. The program runs with no
+// capabilities, and cannot write past FILE_LIMIT bytes in any file. TEMPLATE is a template's memory
+// file, or is empty.
 [[noreturn]] void RunJailed(const std::vector<std::string>& arguments);
 
 }  // namespace dsec::qemu

@@ -33,7 +33,7 @@ class CommandLine {
   }
 
  private:
-  // No value holds a user's text.
+  // Values are not escaped, because none contains text from a user.
   template <typename... Args>
   void Add(const char* option, fmt::format_string<Args...> format, Args&&... args) {
     words_.emplace_back(option);
@@ -41,18 +41,20 @@ class CommandLine {
   }
 
   void AddMachine() {
-    // `microvm` has no virtio-pmem. With the version, a saved VM loads after QEMU is upgraded.
+    // The machine is q35 because `microvm` has no virtio-pmem. Its version is pinned, so that a
+    // saved VM still loads after QEMU is upgraded.
     Add("-machine",
         "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
         hardware_.has_agent ? "sata=off" : "graphics=off");
-    // With a thread for each core, QEMU 7.2 may go on running code that another core has patched.
+    // TCG gets one thread. With a thread for each core, QEMU 7.2 may keep running code that another
+    // core has patched.
     Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128,thread=single");
-    // Five levels of page tables only slow an emulated guest.
+    // Five-level page tables (la57) only slow an emulated guest down.
     Add("-cpu", "{}", hardware_.kvm ? "host" : "max,la57=off");
     Add("-smp", "{}", hardware_.cores);
     Add("-display", "none");
     Add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
-    // A guest with an agent that restarts has lost its sandbox.
+    // If a guest with an agent reboots, its sandbox is lost, so QEMU should exit.
     if (hardware_.has_agent) words_.emplace_back("-no-reboot");
   }
 
@@ -73,14 +75,15 @@ class CommandLine {
     Add("-chardev", "socket,id=port,path={},server=on,wait=off", qemu::kPortSocket);
     Add("-chardev", "socket,id=monitor,path={},server=on,wait=off", qemu::kMonitorSocket);
     Add("-mon", "chardev=monitor,mode=control");
-    // Its connections start in the container, and so obey the sandbox's policy.
+    // User-mode networking connects from QEMU's container, so the sandbox's network policy applies.
     Add("-netdev", "user,id=net,net={}/{},host={},dns={},dhcpstart={},ipv6-net={}/{},ipv6-host={}",
         guest::kNetwork, guest::kNetmask, guest::kGateway, guest::kResolver, guest::kAddress,
         guest::kNetwork6, guest::kPrefixLength6, guest::kGateway6);
   }
 
   void AddDisk(const char* format) {
-    // The disk ends with the VM, or is synced by its pause. A lock would outlive a killed pause.
+    // Flushes are skipped, because the disk either ends with the VM or is synced by a pause.
+    // Locking is off, because the lock would outlive a pause that was killed midway.
     Add("-blockdev",
         "driver={},node-name=disk,cache.no-flush=on,file.driver=file,file.filename={},"
         "file.locking=off",
@@ -93,7 +96,7 @@ class CommandLine {
     Add("-device", "virtio-net-pci,addr=3,netdev=net,romfile=");
     AddDisk("raw");
     Add("-device", "virtio-blk-pci,addr={},drive=disk,werror=report,num-queues=1", kDiskSlot);
-    // A page that was given back reads as the template has it, and so must not be poisoned.
+    // A page that the guest has returned reads as it is in the template, so page poisoning is off.
     if (hardware_.reclaims)
       Add("-device", "virtio-balloon-pci,addr=5,free-page-reporting=on,page-poison=off");
     for (size_t slot = 0; slot < hardware_.layer_bytes.size(); ++slot) AddLayer(slot);
@@ -102,7 +105,7 @@ class CommandLine {
   void AddLayer(size_t slot) {
     const std::string place = fmt::format("addr={},multifunction=on", PlaceOfLayer(slot));
     if (hardware_.dax) {
-      // Shared memory is left out of a saved VM.
+      // With share=on, QEMU leaves the layer out of a saved VM.
       Add("-object",
           "memory-backend-file,id=layer{},mem-path={},size={},align=2M,share=on,readonly=on,"
           "merge=off",
@@ -126,9 +129,10 @@ class CommandLine {
     std::string line =
         "console=ttyS0 quiet panic=-1 reboot=t net.ifnames=0 tsc=reliable no_timer_check "
         "i8042.nokbd i8042.noaux cryptomgr.notests";
-    // Emulated code does not speculate as the guest's kernel fears.
+    // Emulated code does not execute speculatively, so the mitigations would only cost time.
     if (!hardware_.kvm) line += " mitigations=off";
-    // QEMU 7.2's cmpxchg16b may spoil the flags, from which the kernel then restores interrupts.
+    // Hide cmpxchg16b. In QEMU 7.2 it may corrupt the flags from which the kernel restores
+    // interrupts.
     if (!hardware_.kvm) line += " clearcpuid=141";
     if (hardware_.reclaims) line += " page_reporting.page_reporting_order=5";
     Add("-kernel", "{}", qemu::kKernel);

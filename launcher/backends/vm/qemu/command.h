@@ -1,10 +1,12 @@
+// Finds QEMU's programs, and builds the command line for a VM.
 #pragma once
 
 #include "launcher/backends/vm/qemu/qemu.h"
 
 namespace dsec::qemu {
 
-// A program of QEMU's, which must be under /usr. `package` is Debian's name for it.
+// Finds one of QEMU's programs, which must be under /usr. `package` is the Debian package to
+// suggest if it is missing.
 Path FindProgram(const std::string& name, std::string_view package);
 Path FindEmulator();
 

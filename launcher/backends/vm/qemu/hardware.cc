@@ -11,15 +11,15 @@
 namespace dsec {
 namespace {
 
-// For the kernel, our agent, and a system's own services.
+// Memory for the guest's kernel, the agent, and a full VM's own services.
 constexpr uint64_t kSpareBytes = 128 * kMiB;
-// The kernel describes each page, of RAM and of a layer, in 64 bytes, and has tables besides.
+// The kernel needs 64 bytes to describe each page of RAM or of a layer, and page tables besides.
 constexpr uint64_t kBytesForEachSpareByte = 48;
-// The agent holds both streams of a command, and several copies of them while it sends the result.
+// The agent holds both output streams of a command, and several copies while it sends the result.
 constexpr uint64_t kBytesForEachOfOutput = 16;
 constexpr uint64_t kRamStep = 256 * kMiB;
 constexpr size_t kSlotStep = 4;
-// A guest has 40 address bits, and 24 places on its bus for 8 layers each.
+// A guest has 40 physical address bits, and 24 free PCI slots that hold 8 layers each.
 constexpr uint64_t kMostBytes = 896 * kGiB;
 constexpr size_t kMostLayers = 192;
 

@@ -1,3 +1,4 @@
+// The virtual hardware of a VM.
 #pragma once
 
 #include <cstdint>
@@ -7,21 +8,21 @@
 
 namespace dsec {
 
-// All that a guest can see of its machine. A saved VM is restored only on the same, and VMs share a
-// template if they have the same.
+// Describes everything that a guest can see of its machine. A saved VM can be restored only on
+// equal hardware, and VMs with equal hardware share a template.
 struct Hardware {
   bool kvm = false;
-  // If not, it boots from a qcow2 disk, on devices that any system has drivers for.
+  // A VM without an agent boots from a qcow2 disk, on devices that any system has drivers for.
   bool has_agent = true;
-  bool dax = false;  // Whether layers are memory, or disks.
+  bool dax = false;  // Whether layers are mapped as memory, or else attached as disks.
   bool reclaims = false;
   unsigned cores = 0;
   uint64_t ram_bytes = 0;
-  std::vector<uint64_t> layer_bytes;  // Of each slot for a layer, largest first.
+  std::vector<uint64_t> layer_bytes;  // The size of each layer slot, largest first.
 
-  // Sets the last three, rounded up so that there are few templates.
+  // Sets `cores`, `ram_bytes` and `layer_bytes`, rounded up so that few templates are needed.
   void Fit(const Limits& limits, std::vector<uint64_t> layers);
-  // The largest output limit that its agent has memory for.
+  // Returns the largest output limit for which the guest's agent has enough memory.
   uint64_t MostOutputBytes() const;
 
   static void Fields(auto& self, auto& visit) {

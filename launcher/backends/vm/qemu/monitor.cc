@@ -7,14 +7,14 @@
 namespace dsec {
 namespace {
 
-// Room for the statistics of a disk for each layer.
+// The longest reply is the statistics of a VM that has a disk for each layer.
 constexpr size_t kMostLineBytes = kMiB;
 constexpr size_t kMostErrorBytes = 500;
 
 }  // namespace
 
 Monitor::Monitor(Fd socket) : channel_(std::move(socket)) {
-  NextMessage(Clock::now() + kPatience);  // Its greeting.
+  NextMessage(Clock::now() + kPatience);  // Skip QEMU's greeting.
   Call("qmp_capabilities");
 }
 
@@ -42,7 +42,7 @@ nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arg
             descriptor < 0 ? std::vector<int>() : std::vector{descriptor});
   for (const Clock::time_point deadline = Clock::now() + kPatience;;) {
     nlohmann::json message = NextMessage(deadline);
-    if (message["id"] != last_id_) continue;  // An event.
+    if (message["id"] != last_id_) continue;  // Skip events.
     if (message.contains("return")) return std::move(message["return"]);
     Fail("QEMU refused {}: {}", command,
          Printable(message["error"].dump().substr(0, kMostErrorBytes)));

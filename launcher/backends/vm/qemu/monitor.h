@@ -1,3 +1,4 @@
+// A client of QEMU's monitor protocol, QMP.
 #pragma once
 
 #include <mutex>
@@ -8,15 +9,15 @@
 
 namespace dsec {
 
-// A client of QEMU's QMP. Every wait and every reply is bounded. Safe for concurrent use.
+// Every wait has a timeout, and every reply has a size limit. Safe for concurrent use.
 class Monitor {
  public:
-  // A VM of the idle class on a busy node may not run for a long time.
+  // The timeout is long, because a best-effort VM on a busy node may not be scheduled for a while.
   static constexpr Duration kPatience = std::chrono::minutes(2);
 
   explicit Monitor(Fd socket);
 
-  // `descriptor` is passed along, unless it is -1.
+  // Sends `descriptor` along with the command, unless it is -1.
   nlohmann::json Call(std::string_view command,
                       const nlohmann::json& arguments = nlohmann::json::object(),
                       int descriptor = -1);

@@ -1,4 +1,4 @@
-// Where QEMU finds things in its container.
+// The paths of a VM's files inside QEMU's container.
 #pragma once
 
 #include <string>
@@ -15,9 +15,9 @@ inline std::string LayerPath(size_t slot) { return "/vm/layer" + std::to_string(
 
 constexpr const char* kMonitorSocket = "/run/monitor";
 constexpr const char* kPortSocket = "/run/port";
-// With ".in" and ".out".
+// QEMU appends ".in" and ".out" to this path.
 constexpr const char* kConsolePipes = "/run/console";
-// The jail moves standard input here.
+// The jail duplicates standard input to this descriptor.
 constexpr int kConsoleInput = 3;
 
 }  // namespace dsec::qemu

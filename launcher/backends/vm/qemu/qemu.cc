@@ -24,12 +24,12 @@ using Json = nlohmann::json;
 constexpr uint64_t kEmulatorJob = 1;
 constexpr uint64_t kOverlayJob = 2;
 constexpr uint64_t kConsoleBytes = 256 * kKiB;
-// Room for a panic's cause and its call trace.
+// This is enough for the cause of a kernel panic and its call trace.
 constexpr size_t kLastWordsBytes = 3000;
 constexpr Duration kLookAgain{1};
 
-// What QEMU needs beside the guest: its own memory and translated code, threads for devices, and
-// time for them and our agent while commands use all of theirs.
+// What QEMU needs in addition to the guest: memory for itself and for translated code, threads for
+// devices, and CPU time for those threads and the agent while commands use their whole quota.
 constexpr uint64_t kOwnBytes = 512 * kMiB;
 constexpr uint64_t kOwnThreads = 128;
 constexpr double kOwnCores = 0.25;
@@ -45,7 +45,7 @@ std::string LastLines(const agent::KeptOutput& output) {
   return Join(lines, " | ");
 }
 
-// By a qcow2 file's header, whose numbers are big-endian.
+// Returns whether a qcow2 header names a backing file or a data file. Its numbers are big-endian.
 bool NamesAnotherFile(std::string header) {
   constexpr size_t kVersion = 7;
   constexpr size_t kBackingFileOffset = 8;
@@ -113,7 +113,7 @@ void Qemu::Run(uint64_t job, std::vector<std::string> command, const VmParts& pa
                                          .output_limit = kConsoleBytes});
 }
 
-// Only the container reads the image, since QEMU's parsers may not withstand it.
+// The user's image is read only inside the container, because it might exploit QEMU's parsers.
 void Qemu::MakeOverlay(const VmParts& parts) const {
   const std::string image = qemu::kEnvironment + parts.image;
   agent::RunningTask peek(container_->agent(), {.task = agent::kReadFile, .target = image});
@@ -140,12 +140,12 @@ void Qemu::MakeOverlay(const VmParts& parts) const {
 
 Fd Qemu::ConnectToSocket(const char* path) const {
   const Fd root = container_->OpenRoot();
-  // An earlier server's QEMU may have ended long ago.
+  // Watch for QEMU's exit too, since an adopted QEMU may have ended long ago.
   const auto ended = std::make_shared<std::atomic<bool>>();
   container_->agent()->Ask(agent::Await{kEmulatorJob}, [ended](const auto&) { *ended = true; });
   for (const auto deadline = Clock::now() + Monitor::kPatience; !*ended && Clock::now() < deadline;
        std::this_thread::sleep_for(kLookAgain)) {
-    // QEMU could have put a link there, to a socket of the node's.
+    // Follow no link, because QEMU could have put one there that leads to a socket of the node's.
     open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     const Fd socket(static_cast<int>(syscall(SYS_openat2, root.get(), path, &how, sizeof how)));
     if (Fd connection = socket ? ConnectTo(PathOfFd(socket.get())) : Fd()) return connection;
@@ -180,7 +180,7 @@ std::string Qemu::AwaitMigration() {
 void Qemu::Load(const Path& state) {
   monitor_->Call("getfd", {{"fdname", "state"}}, Open(state, O_RDONLY).get());
   monitor_->Call("migrate-incoming", {{"uri", "fd:state"}});
-  // It has no status until it has begun, and ends if it fails.
+  // The status is empty until loading has begun. If loading fails, QEMU exits.
   for (const auto deadline = Clock::now() + Monitor::kPatience; AwaitMigration() != "completed";) {
     if (Clock::now() > deadline) Fail("QEMU does not load the VM");
   }
@@ -188,7 +188,8 @@ void Qemu::Load(const Path& state) {
 
 void Qemu::Continue() {
   monitor_->Call("cont");
-  // It has that size already, but the guest believes in the template's.
+  // The file already has this size, but the guest still believes in the size of the template's
+  // disk.
   if (const auto bytes = std::exchange(new_disk_bytes_, {})) {
     monitor_->Call("block_resize", {{"node-name", "disk"}, {"size", *bytes / 512 * 512}});
   }
@@ -197,11 +198,11 @@ void Qemu::Continue() {
 void Qemu::LimitCpu() { container_->SetLimits(limits_, cpu_class_); }
 
 void Qemu::Save(const Path& state, uint64_t ram_bytes) {
-  // With a file, QEMU could fill the node's disk.
+  // Save through a pipe, because a QEMU that was given a file could fill the node's disk.
   Pipe pipe = MakePipe();
   fcntl(pipe.read_end.get(), F_SETPIPE_SZ, kMiB);
   monitor_->Call("stop");
-  // The next QEMU would count from zero.
+  // Check now, because the next QEMU starts counting failed writes from zero.
   CheckWrites();
   monitor_->Call("migrate-set-parameters", {{"max-bandwidth", 1024 * kGiB}});
   monitor_->Call("getfd", {{"fdname", "state"}}, pipe.write_end.get());

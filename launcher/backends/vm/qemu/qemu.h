@@ -1,4 +1,4 @@
-// A running VM. All that is particular to QEMU is in this folder, and this is its only interface.
+// Runs one VM. All QEMU-specific code is in this folder, and this header is its interface.
 #pragma once
 
 #include <atomic>
@@ -13,71 +13,73 @@ namespace dsec {
 
 class Monitor;
 
-// What a VM is put together from.
+// The hardware, limits and files from which a VM is started.
 struct VmParts {
   Hardware hardware;
   Limits limits;
   CpuClass cpu_class = CpuClass::kBestEffort;
   bool merges_pages = false;
 
-  // For a VM with an agent that is not restored.
+  // Set for a VM that has an agent and boots, as opposed to being restored.
   std::optional<BootFiles> boot;
   bool is_restored = false;
-  // A template's memory. A VM that boots writes to it, and one that is restored cannot.
+  // A template's memory file. A VM that boots writes to the file, and a restored VM only reads it.
   std::optional<Path> ram;
 
-  // Without a disk, or with no file for a slot, the guest finds zeros there.
+  // If there is no disk, or no file for a layer slot, the guest's device reads as zeros.
   std::optional<Path> disk;
   std::vector<Fd> layers;  // Detached mounts, by slot.
-  Fd anchor;               // A detached mount to hold.
+  Fd anchor;               // A detached mount that keeps the layers' lease alive.
 
-  // For a VM with no agent: attaches a tree, in which the disk's backing file lies at `image`.
-  // Unless the VM is restored, the disk is made first.
+  // For a VM without an agent, this attaches the environment, in which `image` is the path of the
+  // disk's backing file. Unless the VM is restored, a new qcow2 disk is made on top of that file.
   std::function<void(const Path&)> attach_environment;
   std::string image;
 };
 
-// QEMU is the one command of a container of its own, which sees the VM's files and the node's /usr.
-// Destroying this ends both. Nothing that it sends is trusted. Its calls take turns, but for
-// the const ones.
+// QEMU runs as the only command in a container of its own, which sees just the VM's files and the
+// node's /usr. Destroying this object ends both. Nothing that QEMU sends is trusted. The caller
+// must serialize calls, except to the const functions.
 class Qemu {
  public:
-  // Differs after an upgrade. Throws if QEMU is missing, with the command that installs it.
+  // Returns text that changes when QEMU is upgraded. If QEMU is missing, the error says how to
+  // install it.
   static std::string Identity();
   static bool CanOpenKvm();
   static std::string AddressOfDisk();
   static std::string AddressOfLayer(size_t slot);
 
-  // The VM stands still until Continue().
+  // Starts QEMU. The guest does not run until Continue().
   Qemu(std::unique_ptr<Container> container, const VmParts& parts, const Path& agent_program,
        agent::ClientPoller& poller);
-  // Takes over one from an earlier server.
+  // Takes over a QEMU that an earlier server started.
   explicit Qemu(std::unique_ptr<Container> container);
   ~Qemu();
 
   Container& container() { return *container_; }
-  // The guest's serial port, which ends with QEMU. Call it once, before anything below.
+  // Returns the guest's serial port, which closes when QEMU exits. Call it once, before any of the
+  // functions below.
   Fd Connect();
 
   void Load(const Path& state);
   void Continue();
-  // Until this, starting may use all of the VM's cores.
+  // Applies the sandbox's CPU limit. Until then, the VM may use all of its cores to start.
   void LimitCpu();
-  // Leaves the VM standing still, even if it throws. `state` is all but the disk and the layers,
-  // and a template's memory if the VM writes to that.
+  // Stops the VM and saves it in `state`. The VM stays stopped, even if this throws. The file omits
+  // the disk and the layers, and also the memory if the VM writes that to a template's file.
   void Save(const Path& state, uint64_t ram_bytes);
 
-  // Throws if QEMU says that the node has refused a write to the guest's disk.
+  // Throws if QEMU reports that a write to the guest's disk has failed on the node.
   void CheckWrites() const;
   Console console() const;
-  // Ends QEMU. Returns the last lines of its console and its errors, as one.
+  // Kills QEMU, and returns the last lines of its console and error output, joined into one line.
   std::string LastWords() const;
 
  private:
   void Run(uint64_t job, std::vector<std::string> command, const VmParts& parts) const;
   void MakeOverlay(const VmParts& parts) const;
   Fd ConnectToSocket(const char* path) const;
-  // Returns how the last one ended, or nothing if there was none.
+  // Waits for any save or load to end. Returns its final status, or "" if there has been none.
   std::string AwaitMigration();
 
   std::unique_ptr<Container> container_;

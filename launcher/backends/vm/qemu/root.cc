@@ -12,10 +12,10 @@
 namespace dsec::qemu {
 namespace {
 
-// A template's guest must believe in a disk as large as any that its copies get.
+// A template's guest must see a disk at least as large as that of any VM restored from it.
 constexpr uint64_t kLargestDisk = 1024 * kGiB;
 
-// By its group, which unlike its user is the same for every container.
+// Gives QEMU access through the file's group, which unlike the user is the same in every container.
 void HandOver(const Path& path, mode_t mode) {
   if (chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 || chmod(path.c_str(), mode) != 0) {
     FailErrno("cannot hand {} to a VM", path.native());
@@ -74,7 +74,7 @@ Root::Root(const VmParts& parts, const Path& agent_program) : parts_(parts) {
 void Root::Bind(const Path& inside, const Path& outside, bool writable) {
   if (writable) HandOver(outside, 0660);
   Fd mount = CloneMount(outside);
-  // The container's own namespace locks these.
+  // The kernel locks these flags when the mount enters the container's namespace.
   mount_attr change{.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
                                 (writable ? MOUNT_ATTR_NOEXEC : MOUNT_ATTR_RDONLY) | 0U,
                     .propagation = MS_PRIVATE};
@@ -99,7 +99,7 @@ void Root::AttachAt(const Path& top) const {
     parts_.attach_environment(place(kEnvironment));
   }
   if (parts_.hardware.kvm) {
-    const Path kvm = top.parent_path() / "dev/kvm";  // As StageFileTree() lays it out.
+    const Path kvm = top.parent_path() / "dev/kvm";  // StageFileTree() puts /dev there.
     Check(mknod(kvm.c_str(), S_IFCHR, kvm_device_), "cannot give a VM /dev/kvm");
     HandOver(kvm, 0660);
   }

@@ -1,17 +1,18 @@
+// The root filesystem of QEMU's container.
 #pragma once
 
 #include "launcher/backends/vm/qemu/qemu.h"
 
 namespace dsec::qemu {
 
-// The file tree of QEMU's container. Only the disk, and a template that is being made, can be
-// written, besides a few MiB of memory.
+// The only writable files are the VM's disk, a template that is being made, and a tmpfs of a few
+// MiB.
 class Root {
  public:
-  // Binds the node's files. `parts` must outlive this.
+  // Prepares bind mounts of the node's files. `parts` must outlive this object.
   Root(const VmParts& parts, const Path& agent_program);
 
-  // For Container::Start().
+  // Builds the tree at `top`. Pass this to Container::Start().
   void AttachAt(const Path& top) const;
 
  private:

@@ -1,3 +1,4 @@
+// The checks that `dsec doctor` makes for VMs.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,7 @@
 
 namespace dsec {
 
-// Looks for QEMU and the guest kernel. Containers need neither, so the worst is a warning.
+// Looks for QEMU and the guest kernel. Containers need neither, so a missing one is only a warning.
 std::vector<Finding> CheckVmBoot(const Path& guest_directory);
 
 }  // namespace dsec

@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-// Raise it also when guests come to need another driver.
+// Increase this when the format changes, and also when guests need another driver.
 constexpr int kVersion = 1;
 
 KernelRecord Decode(const std::string& text, const Path& path) {

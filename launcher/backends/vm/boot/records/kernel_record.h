@@ -1,4 +1,4 @@
-// How a guest directory says which of its files make up a kernel.
+// The JSON record that says which files in a guest directory make up a kernel.
 #pragma once
 
 #include <optional>
@@ -10,11 +10,11 @@
 
 namespace dsec {
 
-// Where in a guest directory the records are, and that of the kernel which `dsec prepare-vm` made.
+// The subdirectory that holds the records, and the record that `dsec prepare-vm` writes.
 constexpr const char* kKernelsFolder = "kernels";
 constexpr const char* kNodesKernel = "node.json";
 
-// Files lie beside the record, and are named by their SHA-256.
+// The files lie beside the record, and are named by their SHA-256 digests.
 struct KernelRecord {
   std::string release;  // Empty for a tree that has no kernel.
   std::string image;
@@ -26,8 +26,8 @@ struct KernelRecord {
   std::string Encode() const;
 };
 
-// Nothing if it is absent. Throws kDamaged if it is of another version, or one of its files is
-// gone.
+// Returns nothing if the record is absent. Throws kDamaged if the record has another format
+// version, or if one of its files is missing.
 std::optional<KernelRecord> ReadKernelRecord(const Path& path);
 
 }  // namespace dsec
