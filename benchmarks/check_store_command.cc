@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-constexpr size_t kRivals = 8;
+constexpr size_t kRacingBuilders = 8;
 
 struct CheckStoreArguments {
   std::string directory;
@@ -33,7 +33,7 @@ class Checks {
 
   std::string Race() const {
     std::atomic<size_t> winners = 0;
-    ParallelFor(kRivals, kRivals, [&](size_t i) {
+    ParallelFor(kRacingBuilders, kRacingBuilders, [&](size_t i) {
       try {
         Build("base/raced:1", std::to_string(i));
         ++winners;

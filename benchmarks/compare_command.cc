@@ -23,9 +23,9 @@ struct CompareArguments {
 };
 
 // An environment in a user's store. The benchmark never writes to that store.
-class UsersImage : public Image {
+class UserImage : public Image {
  public:
-  UsersImage(Session& session, std::string store, std::string environment, Job job)
+  UserImage(Session& session, std::string store, std::string environment, Job job)
       : session_(session),
         store_(std::move(store)),
         environment_(std::move(environment)),
@@ -108,8 +108,8 @@ int Compare(const CompareArguments& arguments, const Settings& settings) {
   Session session = arguments.options.OpenSession();
 
   Job job{.command = arguments.command};
-  UsersImage image(session, settings.stores[0], arguments.environment, job);
-  StartMethods ways(session, image, Chroot::Writes::kToOverlay);
+  UserImage image(session, settings.stores[0], arguments.environment, job);
+  StartMethods methods(session, image, Chroot::Writes::kToOverlay);
   Report report{.title = arguments.environment + " -- " + Join(job.command, " ")};
   if (image.remote()) {
     report.notes.push_back(
@@ -117,13 +117,13 @@ int Compare(const CompareArguments& arguments, const Settings& settings) {
                     "archives came from a local store of the shape {}.",
                     shape.name));
   }
-  image.Export(ways.FullNode());
-  if (!BestEffort([&] { LearnDefaults(ways.FullNode(), arguments.environment, job); })) {
+  image.Export(methods.FullNode());
+  if (!BestEffort([&] { LearnDefaults(methods.FullNode(), arguments.environment, job); })) {
     report.notes.emplace_back(
         "The image lacks sh, id or cat, so the baselines ran as root in /, with a standard PATH.");
   }
   AddComparison(report.plan, burst == 1 ? shape.name : fmt::format("{} x{}", shape.name, burst),
-                ways, shape, std::vector(burst, job));
+                methods, shape, std::vector(burst, job));
   arguments.options.RunAndPrint(session, report, [](const Trial&) { return true; });
   return 0;
 }

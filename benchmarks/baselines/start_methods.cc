@@ -46,7 +46,7 @@ Sample StartMethods::Native(const std::vector<Job>& jobs) {
 
 Sample StartMethods::Pulled(const std::string& format, const Shape& shape,
                             const std::vector<Job>& jobs) {
-  Heat(image_.Archive(format));
+  LoadIntoPageCache(image_.Archive(format));
   session_.Publish("image." + format, image_.Archive(format));
   const std::string url = session_.Url(shape, "image." + format);
   const TemporaryDirectory tree(session_.scratch());

@@ -9,7 +9,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kWidth = 840;  // About the width of a README.
-constexpr size_t kMostColumns = 2;
+constexpr size_t kMaxColumns = 2;
 constexpr size_t kTitleHeight = 36;
 constexpr size_t kRowHeight = 20;
 constexpr size_t kLabelWidth = 104;
@@ -72,7 +72,7 @@ std::string DrawChart(const std::string& title, const std::vector<Trial>& trials
     longest = std::max(longest, trial.series.Slowest());
     most_bars = std::max(most_bars, panel->trials.size());
   }
-  const size_t columns = std::clamp<size_t>(panels.size(), 1, kMostColumns);
+  const size_t columns = std::clamp<size_t>(panels.size(), 1, kMaxColumns);
   const size_t rows = DivideUp(panels.size(), columns);
   const size_t panel_width = kWidth / columns;
   const size_t panel_height = (most_bars + 2) * kRowHeight;

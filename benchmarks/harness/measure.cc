@@ -175,7 +175,7 @@ Sample CostOf(const rusage& usage) {
           .memory_bytes = static_cast<double>(usage.ru_maxrss) * kKiB};
 }
 
-void Heat(const Path& file) {
+void LoadIntoPageCache(const Path& file) {
   const Fd fd = Open(file, O_RDONLY);
   std::vector<char> buffer(128 * kKiB);
   while (ReadUpTo(fd.get(), buffer, file.native()) != 0) StopIfInterrupted();

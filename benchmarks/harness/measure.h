@@ -48,7 +48,7 @@ Sample TimeEach(size_t count, Duration gap, const std::function<void()>& work);
 Sample CostOf(const rusage& usage);
 
 // Reads a file into the page cache, so that no side of a comparison pays for the disk.
-void Heat(const Path& file);
+void LoadIntoPageCache(const Path& file);
 
 // Waits for `path` to appear, as a sign that `daemon` is ready.
 void AwaitFile(const Path& path, const std::string& daemon);

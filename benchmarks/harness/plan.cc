@@ -71,8 +71,8 @@ void Plan::Keep(const std::vector<std::string>& lists) {
 
 void Plan::Run(size_t runs, const std::function<void(const Trial&)>& announce) {
   for (Trial& trial : trials) {
-    for (const std::string& peer : trial.peers) {
-      if (!FindOnPath(peer)) trial.skipped = peer + " is not on PATH";
+    for (const std::string& program : trial.required_programs) {
+      if (!FindOnPath(program)) trial.skipped = program + " is not on PATH";
     }
   }
   for (size_t run = 0; run < runs; ++run) {

@@ -15,7 +15,7 @@ struct Trial {
   std::string way;
   std::function<Sample()> run;
   // The trial is skipped unless all these programs are on PATH.
-  std::vector<std::string> peers;
+  std::vector<std::string> required_programs;
   // Run only once. This is for a long trial in which only the byte counts matter.
   bool once = false;
 

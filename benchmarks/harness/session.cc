@@ -17,7 +17,7 @@ Session::Session(const Path& parent, const std::optional<std::string>& request_l
     : log_(request_log ? Open(*request_log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND) : Fd()),
       scratch_(parent.empty() ? parent : canonical(parent)) {
   EnterPrivateMountNamespace();
-  fence_ = Mount(scratch(), scratch(), "", MS_BIND);
+  scratch_mount_ = Mount(scratch(), scratch(), "", MS_BIND);
   ThrowOnInterrupt();
   // Daemons become children of this process, so that their full cost is known when they exit.
   Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt daemons");

@@ -48,7 +48,7 @@ class Session {
   Fd log_;
   TemporaryDirectory scratch_;
   // Detaching this also detaches everything still mounted in the scratch space.
-  Mount fence_;
+  Mount scratch_mount_;
 
   std::mutex mutex_;  // Guards `served_`.
   std::vector<ServedRequest> served_;

@@ -14,7 +14,7 @@ namespace dsec {
 namespace {
 
 constexpr const char* kUser = "dsec";
-constexpr Duration kPatience = std::chrono::seconds(60);
+constexpr Duration kStartTimeout = std::chrono::seconds(60);
 // Another process may take the port between its selection and the server's start.
 constexpr int kAttempts = 3;
 
@@ -54,7 +54,8 @@ S3Server::S3Server(const Path& parent) : directory_(parent) {
                        {"MINIO_UPDATE", "off"},
                        {"MINIO_BROWSER", "off"},
                        {"MINIO_DOMAIN", "localhost"}}});
-    for (const auto end = Clock::now() + kPatience; Clock::now() < end && !HasEnded(process_);) {
+    for (const auto end = Clock::now() + kStartTimeout;
+         Clock::now() < end && !HasEnded(process_);) {
       if (IsReady(port_)) return;
       std::this_thread::sleep_for(Duration(20));
     }

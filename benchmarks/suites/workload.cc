@@ -72,7 +72,7 @@ Workload::Workload(Session& session, const Path& tar, const Path& work)
       tar_(absolute(tar)),
       inputs_(absolute(work) / IdentityOf(tar)),
       store_(session.NewDirectory()),
-      ways_(session, *this, Chroot::Writes::kToTmp) {
+      methods_(session, *this, Chroot::Writes::kToTmp) {
   // The unpacked tree has set-uid programs, which other users must not reach.
   MakeDirectories(inputs_, 0700);
   session.Publish("store", store_);

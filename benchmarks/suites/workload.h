@@ -28,7 +28,7 @@ class Workload : public Image {
   Workload(Session& session, const Path& tar, const Path& work);
 
   Session& session() { return session_; }
-  StartMethods& ways() { return ways_; }
+  StartMethods& methods() { return methods_; }
   const Path& tar() const { return tar_; }
 
   std::string Environment() override;
@@ -62,7 +62,7 @@ class Workload : public Image {
   std::set<std::string> built_;
   std::set<std::string> profiled_;
   std::set<std::string> needed_files_;
-  StartMethods ways_;
+  StartMethods methods_;
 };
 
 }  // namespace dsec

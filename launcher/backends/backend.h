@@ -30,12 +30,14 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "fs/client/environment_mount.h"
 #include "launcher/agent/client.h"
 #include "launcher/backends/read_report.h"
 #include "launcher/container/system_settings.h"
 #include "launcher/limits/limits.h"
 #include "launcher/network/network.h"
+#include "layerstore/core/codec.h"
 
 namespace dsec {
 
@@ -59,7 +61,7 @@ struct WritableLayer {
   int fd = -1;
   std::string inner_path;
   // The paths in the layer that the backend created, such as mount points. A commit omits them.
-  std::vector<std::string> ours;
+  std::vector<std::string> backend_paths;
 };
 
 // A VM's serial console, which is reached as the input and output of one of an agent's jobs.
@@ -88,7 +90,7 @@ class Machine {
   // it. The value never decreases.
   virtual std::optional<Duration> TimeStalled() const = 0;
   // Throws if the machine's disk has lost writes or its network has died. Both are permanent.
-  virtual void CheckParts() const = 0;
+  virtual void CheckDiskAndNetwork() const = 0;
   // Returns true if the machine never reached its own memory limit, in which case any out-of-memory
   // kill was caused by a shortage on the node.
   virtual bool IsWithinMemoryLimit() const { return false; }
@@ -96,7 +98,7 @@ class Machine {
   // details to append to the reason for the failure.
   virtual std::string Diagnose() const = 0;
 
-  virtual uint64_t most_output_bytes() const { return kMaxOutputLimit; }
+  virtual uint64_t max_output_bytes() const { return kMaxOutputLimit; }
 
   // Only a VM has an accelerator, and only a VM that is not paused has a console.
   virtual std::optional<std::string> accelerator() const { return {}; }
@@ -123,6 +125,17 @@ class Machine {
   // happens in the background.
   virtual void Kill() = 0;
 };
+
+// Convert between a backend's own struct and the text of Machine::Record().
+template <typename Record>
+std::string EncodeMachineRecord(const Record& record) {
+  return ToHex(Header(Record::kType) + EncodeFields(record));
+}
+template <typename Record>
+Record DecodeMachineRecord(const std::string& text) {
+  return DecodeFields<Record>(AfterHeader(Record::kType, FromHex(text).value_or("")),
+                              Record::kType.name);
+}
 
 // Creates machines of one kind. Safe for concurrent use. A backend must outlive its machines.
 class Backend {

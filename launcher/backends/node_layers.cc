@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxIdleClients = 4;
 // The daemon's worker process may be replaced at any time, which breaks every idle connection.
 constexpr int kAttempts = kMaxIdleClients + 4;
-constexpr Duration kQuiet{500};
+constexpr Duration kIdleBeforeTrim{500};
 
 }  // namespace
 
@@ -94,7 +94,7 @@ void NodeLayers::SaveHolds() {
 
 void NodeLayers::Trim() {
   const std::scoped_lock lock(mutex_);
-  while (idle_.size() > 1 && Clock::now() - last_use_ > kQuiet) idle_.pop_back();
+  while (idle_.size() > 1 && Clock::now() - last_use_ > kIdleBeforeTrim) idle_.pop_back();
 }
 
 void NodeLayers::PublishProfile(const std::string& lease) { Call(protocol::PublishProfile{lease}); }

@@ -36,7 +36,7 @@ class WarmPool {
       Bucket& bucket = buckets_[kind];
       bucket.make = make;
       bucket.wanted = std::min(bucket.wanted + 1, size_);
-      bucket.asked = Clock::now();
+      bucket.last_take = Clock::now();
       if (!bucket.items.empty()) {
         item = std::move(bucket.items.front());
         bucket.items.pop_front();
@@ -69,7 +69,7 @@ class WarmPool {
   static constexpr size_t kMaxBuckets = 32;
   // Unless a bucket is running low, refilling waits this long, so that it does not slow the caller
   // who has just taken an item.
-  static constexpr Duration kCourtesy{20};
+  static constexpr Duration kRefillDelay{20};
   // Making an item mostly waits for the disk or the kernel, so one thread would fall behind.
   static constexpr size_t kMakers = 4;
   static constexpr Duration kLongWait = std::chrono::hours(1);
@@ -77,19 +77,20 @@ class WarmPool {
   struct Bucket {
     Maker make;
     size_t wanted = 0;
-    Clock::time_point asked;
+    Clock::time_point last_take;
     std::deque<std::unique_ptr<Item>> items;
 
     size_t making = 0;  // The bucket is not removed while this is above 0.
 
-    bool IsShort() const { return items.size() + making < wanted && making < kMakers; }
+    bool NeedsRefill() const { return items.size() + making < wanted && making < kMakers; }
   };
 
   // Returns when the bucket next needs to be refilled or emptied.
   Clock::time_point Due(const Bucket& bucket) const {
-    if (!bucket.IsShort())
-      return bucket.making > 0 ? Clock::now() + kLongWait : bucket.asked + expiry_;
-    return bucket.items.size() < bucket.wanted / 2 ? bucket.asked : bucket.asked + kCourtesy;
+    if (!bucket.NeedsRefill())
+      return bucket.making > 0 ? Clock::now() + kLongWait : bucket.last_take + expiry_;
+    return bucket.items.size() < bucket.wanted / 2 ? bucket.last_take
+                                                   : bucket.last_take + kRefillDelay;
   }
 
   void Fill(Bucket& bucket, const Maker& make) {
@@ -112,7 +113,7 @@ class WarmPool {
           next != buckets_.end() ? Due(next->second) : Clock::now() + kLongWait;
       if (Clock::now() < due) {
         wake_.wait_until(lock, stop, due, [this] { return std::exchange(changed_, false); });
-      } else if (next->second.IsShort()) {
+      } else if (next->second.NeedsRefill()) {
         Bucket& bucket = next->second;
         ++bucket.making;
         makers_.Run([this, &bucket, make = bucket.make] { Fill(bucket, make); });

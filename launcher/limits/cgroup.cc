@@ -14,12 +14,12 @@ constexpr uint64_t kPeriodMicroseconds = 100000;
 // A cgroup's peak usage may be this far below its limit when an allocation is refused.
 constexpr uint64_t kLargestRefusedCharge = 4 * kMiB;
 // A process that is waiting for a layer read can neither freeze nor die until that read times out.
-constexpr Duration kPatience = std::chrono::seconds(90);
+constexpr Duration kEventTimeout = std::chrono::seconds(90);
 
 // Returns whether the count `name` in cgroup.events reached `wanted` in time.
 bool AwaitEvent(const Path& cgroup, std::string_view name, uint64_t wanted) {
   const Fd events = Open(cgroup / "cgroup.events", O_RDONLY);
-  for (const Clock::time_point deadline = Clock::now() + kPatience; Clock::now() < deadline;) {
+  for (const Clock::time_point deadline = Clock::now() + kEventTimeout; Clock::now() < deadline;) {
     char text[128];
     const size_t size = ReadUpToAt(events.get(), text, 0, "cgroup.events");
     if (FindCount({text, size}, name) == wanted) return true;

@@ -41,25 +41,7 @@ std::map<std::string, Path> FindDirectories(const std::optional<std::string>& ch
   return found;
 }
 
-CgroupPaths Locate(const std::optional<std::string>& chosen) {
-  const bool pure = IsPureV2();
-  std::map<std::string, Path> found = FindDirectories(chosen);
-  if (!found.contains("") || !exists(found[""] / "cgroup.controllers")) {
-    Fail("there is no cgroup v2 at {}; boot with systemd.unified_cgroup_hierarchy=1",
-         found.contains("") ? found[""].native() : kTop.native());
-  }
-  const std::string offered = ReadFile(found[""] / "cgroup.controllers");
-  for (const char* controller : kControllers) {
-    if (pure && std::ranges::count(Split(Trim(offered), ' '), controller) != 0) {
-      found[controller] = found[""];
-    }
-    if (found.contains(controller)) continue;
-    Fail("our cgroup has no {} controller; under systemd, set Delegate=yes", controller);
-  }
-  return {found[""], found["memory"], found["cpu"], found["pids"]};
-}
-
-void HandControllersDown(const Path& cgroup) {
+void EnableControllersForChildren(const Path& cgroup) {
   for (int attempt = 1;; ++attempt) {
     try {
       return WriteFile(cgroup / "cgroup.subtree_control", "+cpu +memory +pids");
@@ -88,7 +70,23 @@ std::vector<std::string> CgroupPaths::Distinct() const {
   return all;
 }
 
-CgroupPaths OwnCgroup(const std::optional<std::string>& instead) { return Locate(instead); }
+CgroupPaths OwnCgroup(const std::optional<std::string>& instead) {
+  const bool pure = IsPureV2();
+  std::map<std::string, Path> found = FindDirectories(instead);
+  if (!found.contains("") || !exists(found[""] / "cgroup.controllers")) {
+    Fail("there is no cgroup v2 at {}; boot with systemd.unified_cgroup_hierarchy=1",
+         found.contains("") ? found[""].native() : kTop.native());
+  }
+  const std::string offered = ReadFile(found[""] / "cgroup.controllers");
+  for (const char* controller : kControllers) {
+    if (pure && std::ranges::count(Split(Trim(offered), ' '), controller) != 0) {
+      found[controller] = found[""];
+    }
+    if (found.contains(controller)) continue;
+    Fail("our cgroup has no {} controller; under systemd, set Delegate=yes", controller);
+  }
+  return {found[""], found["memory"], found["cpu"], found["pids"]};
+}
 
 CgroupView ViewOfOwnCgroup() {
   CgroupView view;
@@ -116,11 +114,11 @@ CgroupView CgroupPaths::View() const {
 
 CgroupTree::CgroupTree(const std::string& name, const std::optional<std::string>& parent,
                        uid_t agent_uid) {
-  const CgroupPaths above = Locate(parent);
+  const CgroupPaths above = OwnCgroup(parent);
   paths_ = above.Child(name);
-  if (above.IsPureV2()) HandControllersDown(above.unified);
+  if (above.IsPureV2()) EnableControllersForChildren(above.unified);
   for (const std::string& directory : paths_.Distinct()) MakeDirectories(directory, 0755);
-  if (above.IsPureV2()) HandControllersDown(paths_.unified);
+  if (above.IsPureV2()) EnableControllersForChildren(paths_.unified);
   const Path unified = paths_.unified;
   MakeDirectories(unified / "agents", 0755);
   agents_ = Open(unified / "agents", O_PATH | O_DIRECTORY);

@@ -21,9 +21,9 @@ namespace {
 constexpr int kKeptLoops = 128;
 constexpr int kAttachAttempts = 100;
 // A disk that has been used more than this is discarded, not wiped.
-constexpr uint64_t kMostBytesToWipe = 8 * kMiB;
-constexpr uint64_t kMostInodesToWipe = 256;
-constexpr auto kMarkOfLoss = std::filesystem::perms::owner_read;
+constexpr uint64_t kMaxBytesToWipe = 8 * kMiB;
+constexpr uint64_t kMaxInodesToWipe = 256;
+constexpr auto kLostWritesMode = std::filesystem::perms::owner_read;
 
 Path DevicePath(int loop) { return fmt::format("/dev/loop{}", loop); }
 
@@ -75,7 +75,7 @@ Disk::Disk(Path image, int loop) : image_(std::move(image)), loop_(loop) {
   Fd device = OpenIfOn(loop_, image_);
   if (!device) device = Attach(image_, loop_);
   mount_ = NewMount();
-  came_marked_ = status(image_).permissions() == kMarkOfLoss;
+  lost_writes_earlier_ = status(image_).permissions() == kLostWritesMode;
   // Without this, the first write loads the bitmap of every block group, 32 KiB for each GiB.
   BestEffort([this] { WriteFile(fmt::format("/sys/fs/ext4/loop{}/mb_prefetch", loop_), "1"); });
   discard_new.Cancel();
@@ -109,15 +109,15 @@ Fd Disk::NewMount() const {
 void Disk::Sync() const {
   const std::scoped_lock lock(syncing_);
   // The loss is marked in the file's mode, which needs no disk space and outlasts this process.
-  if (syncfs(OpenAt(top(), ".", O_RDONLY).get()) != 0) permissions(image_, kMarkOfLoss);
-  if (status(image_).permissions() == kMarkOfLoss) Fail("{}", kLostWrites);
+  if (syncfs(OpenAt(top(), ".", O_RDONLY).get()) != 0) permissions(image_, kLostWritesMode);
+  if (status(image_).permissions() == kLostWritesMode) Fail("{}", kLostWrites);
 }
 
 void Disk::CheckWrites() const {
   // Ext4 counts a warning for each failed write. A sandbox can cause other warnings too, so Sync()
   // decides.
   const auto warnings = ReadFileIfExists(fmt::format("/sys/fs/ext4/loop{}/warning_count", loop_));
-  if (came_marked_ || warnings.value_or("0\n") != "0\n") Sync();
+  if (lost_writes_earlier_ || warnings.value_or("0\n") != "0\n") Sync();
 }
 
 bool Disk::IsFull() const {
@@ -136,8 +136,8 @@ bool Disk::Wipe() const {
   struct statfs inside{};
   struct stat outside{};
   if (fstatfs(top(), &inside) != 0 || stat(image_.c_str(), &outside) != 0 ||
-      inside.f_files - inside.f_ffree > kMostInodesToWipe ||
-      static_cast<uint64_t>(outside.st_blocks) * 512 > kMostBytesToWipe) {
+      inside.f_files - inside.f_ffree > kMaxInodesToWipe ||
+      static_cast<uint64_t>(outside.st_blocks) * 512 > kMaxBytesToWipe) {
     return false;
   }
   return BestEffort([this] {

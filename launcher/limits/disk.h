@@ -46,7 +46,7 @@ class Disk {
   const Path image_;
   int loop_;
   Fd mount_;
-  bool came_marked_ = false;  // Whether the image was already marked as having lost writes.
+  bool lost_writes_earlier_ = false;  // Whether the image was already marked as having lost writes.
   // Serializes Sync(), because the kernel reports an error only to the first caller.
   mutable std::mutex syncing_;
 };

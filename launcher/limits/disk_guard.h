@@ -22,18 +22,18 @@ class DiskGuard {
   explicit DiskGuard(Path directory);
 
   // Neither function may block, or call the DiskGuard.
-  struct Ward {
+  struct WatchedDisk {
     Path image;
     // Returns the bytes that are in the page cache and have not yet reached the image.
     std::function<uint64_t()> unwritten_bytes;
     std::function<void(const std::string& reason)> stop;
   };
   // Watches the disk while the result lives.
-  [[nodiscard]] Cleanup Watch(Ward ward);
+  [[nodiscard]] Cleanup Watch(WatchedDisk watched);
 
  private:
   struct Entry {
-    Ward ward;
+    WatchedDisk watched;
     // The disk's size when space began to run short, and its size at the latest check.
     std::optional<uint64_t> first_bytes;
     uint64_t last_bytes = 0;
@@ -41,14 +41,14 @@ class DiskGuard {
   };
 
   // Returns how long to wait before the next check.
-  Duration Look();
+  Duration CheckSpace();
 
   const Path directory_;
 
   std::mutex mutex_;  // Guards the three members below.
   uint64_t last_number_ = 0;
   std::map<uint64_t, Entry> entries_;
-  bool short_ = false;
+  bool low_on_space_ = false;
 
   std::jthread thread_;
 };

@@ -8,7 +8,7 @@
 namespace dsec {
 namespace {
 
-constexpr Duration kLookInterval{200};
+constexpr Duration kShortageCheckInterval{200};
 constexpr const char* kDrainedFile = "drained";
 
 uint64_t MachineMemory(std::string_view name) {
@@ -24,7 +24,7 @@ std::optional<uint64_t> ReadNumber(const Path& cgroup, const char* v2, const cha
 }
 
 // Returns the cgroup's memory use without the page cache, which the kernel can drop.
-uint64_t HeldBy(const Path& cgroup) {
+uint64_t UnreclaimableBytes(const Path& cgroup) {
   const std::string counts = ReadFile(cgroup / "memory.stat");
   uint64_t held = ReadNumber(cgroup, "memory.current", "memory.usage_in_bytes").value_or(0);
   for (const std::string name : {"active_file", "inactive_file"}) {
@@ -57,8 +57,8 @@ Admission::Admission(AdmissionOptions options, Path directory,
 std::optional<std::string> Admission::FindShortage() const {
   uint64_t available = MachineMemory("MemAvailable:");
   if (!tightest_cgroup_.empty()) {
-    available =
-        std::min(available, memory_bytes_ - std::min(memory_bytes_, HeldBy(tightest_cgroup_)));
+    available = std::min(
+        available, memory_bytes_ - std::min(memory_bytes_, UnreclaimableBytes(tightest_cgroup_)));
   }
   if (available < options_.memory_reserve) {
     return fmt::format("the node is short of memory: {} is available, and memory_reserve is {}",
@@ -87,9 +87,9 @@ Cleanup Admission::Promise(NodeLoad more) {
          "the node is full: it has promised {} of memory, and overcommit allows {}",
          FormatSize(promised_.memory_bytes), FormatSize(capacity_.memory_bytes));
   }
-  if (Clock::now() >= next_look_) {
+  if (Clock::now() >= next_check_) {
     shortage_ = FindShortage();
-    next_look_ = Clock::now() + kLookInterval;
+    next_check_ = Clock::now() + kShortageCheckInterval;
   }
   if (shortage_) Fail(ErrorKind::kUnavailable, "{}", *shortage_);
   return Add(more);

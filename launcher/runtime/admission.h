@@ -59,7 +59,7 @@ class Admission {
   uint64_t changes_ = 0;
   bool drained_;
   std::optional<std::string> shortage_;
-  Clock::time_point next_look_;
+  Clock::time_point next_check_;
 };
 
 }  // namespace dsec

@@ -31,7 +31,7 @@ void CommandTable::Replay(const Json& record, TrajectoryLog::Place place) {
   }
 }
 
-void CommandTable::Reattach(const std::function<Seat(const std::string&)>& find_seat) {
+void CommandTable::Reattach(const std::function<Assignment(const std::string&)>& find_machine) {
   const std::scoped_lock lock(mutex_);
   for (size_t number = 1; number <= entries_.size(); ++number) {
     if (entries_[number - 1].result) continue;
@@ -42,11 +42,11 @@ void CommandTable::Reattach(const std::function<Seat(const std::string&)>& find_
     JoinSession(start, /*names_user=*/false);
     auto command =
         StartedCommand::Of(record["request"], start, ParseTimestamp(record.at("started_at")));
-    Seat seat = find_seat(record.value("internal", ""));
+    Assignment assignment = find_machine(record.value("internal", ""));
     if (number <= last_abandoned_) {
-      Abandon(command, *seat.machine);
+      Abandon(command, *assignment.machine);
     } else {
-      Follow(std::move(command), start, std::move(seat));
+      Follow(std::move(command), start, std::move(assignment));
     }
   }
 }
@@ -60,7 +60,7 @@ void CommandTable::Abandon(const StartedCommand& command, const Machine& machine
       log_.Append("result", record);
 }
 
-agent::Stay CommandTable::WhatToKeep() const {
+agent::Stay CommandTable::StayRequest() const {
   const std::scoped_lock lock(mutex_);
   agent::Stay stay{entries_.size()};
   for (size_t number = 1; number <= entries_.size(); ++number) {
@@ -130,7 +130,7 @@ void CommandTable::CloseSession(const std::string& name) {
 }
 
 CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
-                                          const std::function<Seat()>& find_seat) {
+                                          const std::function<Assignment()>& find_machine) {
   Json record;
   const Json& request = record["request"] = Describe(command);
   const std::optional<std::string> key = command.key;
@@ -138,12 +138,12 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
   agent::Start start = PlanCommand(std::move(command), sandbox_);
   start.paced = paced;
 
-  Seat seat;
+  Assignment assignment;
   std::unique_lock lock(mutex_);
   std::optional<uint64_t> earlier = FindKey(key, fingerprint);
   if (!earlier) {
     lock.unlock();
-    seat = find_seat();
+    assignment = find_machine();
     lock.lock();
     earlier = FindKey(key, fingerprint);
   }
@@ -153,7 +153,7 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
   }
   CheckRoom(start.session);
   JoinSession(start, request.contains("user"));
-  if (const uint64_t most = seat.machine->most_output_bytes(); start.output_limit > most) {
+  if (const uint64_t most = assignment.machine->max_output_bytes(); start.output_limit > most) {
     Fail(ErrorKind::kUsage,
          "sandbox {} has memory for an output limit of {}; for more, create it with that limit",
          sandbox_.id, FormatSize(most));
@@ -161,27 +161,28 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
   const int64_t now = UnixMilliseconds();
   record["number"] = start.job = entries_.size() + 1;
   record["started_at"] = FormatTimestamp(now);
-  if (seat.promise) record["internal"] = seat.machine->Record();
+  if (assignment.promise) record["internal"] = assignment.machine->Record();
   entries_.push_back({log_.Append("command", record)});
   if (key) keys_[*key] = {start.job, fingerprint};
   if (!start.session.empty()) sessions_.try_emplace(start.session, start.process.user, start.job);
   StartedCommand started = StartedCommand::Of(request, start, now);
-  started.stalled_before = seat.machine->TimeStalled().value_or(Duration(0));
-  Follow(std::move(started), start, std::move(seat));
+  started.stalled_before = assignment.machine->TimeStalled().value_or(Duration(0));
+  Follow(std::move(started), start, std::move(assignment));
   return {entries_.back().execution, true};
 }
 
-void CommandTable::Follow(StartedCommand command, const agent::Start& start, Seat seat) {
-  const std::shared_ptr<agent::Client> link = seat.machine->agent();
+void CommandTable::Follow(StartedCommand command, const agent::Start& start,
+                          Assignment assignment) {
+  const std::shared_ptr<agent::Client> client = assignment.machine->agent();
   const auto session = sessions_.find(start.session);
   command.continues_session =
       session != sessions_.end() && session->second.first_command != start.job;
-  command.has_own_machine = seat.promise.has_value();
+  command.has_own_machine = assignment.promise.has_value();
   const auto execution = entries_[start.job - 1].execution =
-      std::make_shared<Execution>(seat.machine, std::move(command));
-  running_[start.job] = {std::move(seat), start.session};
-  link->Tell(start);
-  link->Ask(agent::Await{start.job}, [this, execution](agent::Response response) {
+      std::make_shared<Execution>(assignment.machine, std::move(command));
+  running_[start.job] = {std::move(assignment), start.session};
+  client->Tell(start);
+  client->Ask(agent::Await{start.job}, [this, execution](agent::Response response) {
     services_.workers.Run([this, execution, response = std::move(response)]() mutable {
       Finish(execution, std::move(response));
     });
@@ -261,7 +262,7 @@ void CommandTable::Close() {
   std::unique_lock lock(mutex_);
   closed_ = true;
   for (const auto& [number, running] : running_) {
-    if (running.seat.promise) own.push_back(running.seat.machine);
+    if (running.assignment.promise) own.push_back(running.assignment.machine);
   }
   lock.unlock();
   for (const auto& machine : own) machine->Kill();

@@ -17,7 +17,7 @@ namespace dsec {
 class CommandTable {
  public:
   // The machine on which a command runs.
-  struct Seat {
+  struct Assignment {
     std::shared_ptr<Machine> machine;
     // The node's reservation for the machine. Set only if the machine serves this command alone.
     std::optional<Cleanup> promise;
@@ -31,9 +31,9 @@ class CommandTable {
   // commands that have no result. `find_machine` gets the record of the command's own machine, or
   // "" if the command runs on the sandbox's machine.
   void Replay(const Json& record, TrajectoryLog::Place place);
-  void Reattach(const std::function<Seat(const std::string&)>& find_seat);
+  void Reattach(const std::function<Assignment(const std::string&)>& find_machine);
   // Returns the request that tells an agent to outlive this server, and which results to keep.
-  agent::Stay WhatToKeep() const;
+  agent::Stay StayRequest() const;
 
   struct Started {
     std::shared_ptr<Execution> execution;
@@ -41,7 +41,7 @@ class CommandTable {
   };
   // Returns the earlier command with the same key if there is one. Otherwise it starts the command
   // on the machine that `find_machine` returns.
-  Started Start(CommandSpec command, bool paced, const std::function<Seat()>& find_seat);
+  Started Start(CommandSpec command, bool paced, const std::function<Assignment()>& find_machine);
 
   std::shared_ptr<Execution> Find(uint64_t number) const;
   // Returns the numbers of all commands, or only that of the command with `key`.
@@ -78,7 +78,7 @@ class CommandTable {
     Digest fingerprint;
   };
   struct Running {
-    Seat seat;
+    Assignment assignment;
     std::string session;
   };
 
@@ -92,7 +92,7 @@ class CommandTable {
                                   const Digest& fingerprint) const;
   void CheckRoom(const std::string& session) const;
   void Abandon(const StartedCommand& command, const Machine& machine);
-  void Follow(StartedCommand command, const agent::Start& start, Seat seat);
+  void Follow(StartedCommand command, const agent::Start& start, Assignment assignment);
   void Finish(const std::shared_ptr<Execution>& execution, agent::Response response);
 
   NodeServices& services_;

@@ -50,7 +50,7 @@ std::vector<std::string> ArgumentsToPack(const WritableLayer& layer, const Commi
       layer.inner_path.empty() ? "-" : PathOfFd(kSourceDescriptor) / layer.inner_path,
       "--from-upper", fmt::format("--exclude={}*", agent::kUploadPrefix)};
   for (const std::string& path : request.only) arguments.push_back("--only=" + path);
-  for (const auto& paths : {request.exclude, layer.ours}) {
+  for (const auto& paths : {request.exclude, layer.backend_paths}) {
     for (const std::string& path : paths) arguments.push_back("--omit=" + path);
   }
   if (request.force) arguments.emplace_back("--force");

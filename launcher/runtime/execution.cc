@@ -35,9 +35,9 @@ bool Execution::ended() const {
   return result_.has_value();
 }
 
-const Json& Execution::Await(std::optional<Duration> patience,
+const Json& Execution::Await(std::optional<Duration> timeout,
                              const std::function<void()>& while_waiting) {
-  const Clock::time_point deadline = patience ? Clock::now() + *patience : Clock::time_point::max();
+  const Clock::time_point deadline = timeout ? Clock::now() + *timeout : Clock::time_point::max();
   for (;; while_waiting()) {
     std::unique_lock lock(mutex_);
     has_ended_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::seconds(1)),

@@ -28,7 +28,7 @@ class Execution {
   void Leave();
   bool ended() const;
   // Returns the result, or the command's description if it is still running after `timeout`.
-  const Json& Await(std::optional<Duration> patience, const std::function<void()>& while_waiting);
+  const Json& Await(std::optional<Duration> timeout, const std::function<void()>& while_waiting);
 
   // Returns the next output at or after the offsets. An empty reply means that no more will come.
   agent::Read::Reply Read(uint64_t output_offset, uint64_t errors_offset, bool paces,

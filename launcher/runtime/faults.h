@@ -20,7 +20,7 @@ class PlatformFaults {
   void Replay(const Json& record);
 
   // Returns a failure that has happened since the last check, for the caller to log.
-  std::optional<std::string> Look(const Machine& machine);
+  std::optional<std::string> Poll(const Machine& machine);
   // Reports on an operation that began at the given time and ends now. The report's failure either
   // happened during the operation, or happened earlier and has not been reported yet.
   ReadReport Settle(const Machine& machine, int64_t began_unix_milliseconds);
@@ -29,7 +29,7 @@ class PlatformFaults {
 
  private:
   std::mutex mutex_;  // Guards the two members below.
-  int64_t looked_until_ = UnixMilliseconds();
+  int64_t checked_until_ = UnixMilliseconds();
   std::optional<std::string> unreported_;
 };
 

@@ -155,11 +155,11 @@ std::string Fields::AsText(const std::string& name, const Json& value,
   return text;
 }
 
-std::optional<std::string> Fields::Text(const std::string& name, size_t most_bytes) {
+std::optional<std::string> Fields::Text(const std::string& name, size_t max_bytes) {
   const Json* value = Any(name);
   if (value == nullptr) return {};
   std::string text = AsText(name, *value, "a string");
-  if (text.size() > most_bytes) Refuse(name, fmt::format("at most {} bytes long", most_bytes));
+  if (text.size() > max_bytes) Refuse(name, fmt::format("at most {} bytes long", max_bytes));
   return text;
 }
 

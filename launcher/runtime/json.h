@@ -45,7 +45,7 @@ class Fields {
 
   const Json* Any(const std::string& name);
   // The functions that return text refuse text that contains a NUL.
-  std::optional<std::string> Text(const std::string& name, size_t most_bytes = SIZE_MAX);
+  std::optional<std::string> Text(const std::string& name, size_t max_bytes = SIZE_MAX);
   std::string RequiredText(const std::string& name);
   // The first choice is the default.
   std::string Choice(const std::string& name, const std::vector<std::string>& choices);

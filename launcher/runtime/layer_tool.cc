@@ -14,7 +14,7 @@ constexpr size_t kShownBytes = 350;
 // Like RunCommand(), but the program is killed if the server dies. Otherwise the next server would
 // let the sandbox write again during the build, and the layer would hold a state that never
 // existed.
-CommandResult RunTethered(const std::vector<std::string>& command, SpawnOptions options) {
+CommandResult RunKilledWithServer(const std::vector<std::string>& command, SpawnOptions options) {
   const Pipe tether = MakePipe();
   Pipe out = MakePipe();
   Pipe err = MakePipe();
@@ -43,7 +43,7 @@ std::string RunLayerTool(const MountOptions& node, const std::vector<std::string
   command.push_back("--root=" + node.root.native());
   options.variables[kParentStoresVariable] = EncodeParentStores(node.stores);
   options.variables[kStatusByKindVariable] = "1";
-  const CommandResult result = RunTethered(command, std::move(options));
+  const CommandResult result = RunKilledWithServer(command, std::move(options));
   if (result.status == 0) return std::string(Trim(result.out));
   std::string reason(Split(Trim(result.err), '\n').back());
   if (reason.empty()) Fail("mkdsec-layer ended with status {}", result.status);

@@ -18,11 +18,11 @@ constexpr size_t kMaxIdBytes = 200;
 
 }  // namespace
 
-LogDirectory::LogDirectory(const Path& directory, uint64_t most_bytes, Duration most_age)
+LogDirectory::LogDirectory(const Path& directory, uint64_t max_bytes, Duration max_age)
     : living_(directory / "living"),
       removed_(directory / "removed"),
-      most_bytes_(most_bytes),
-      most_age_(most_age) {
+      max_bytes_(max_bytes),
+      max_age_(max_age) {
   for (const Path& path : {living_, removed_}) MakeDirectories(path, 0700);
   for (const std::string& name : ListDirectory(removed_)) Remember(name, /*now=*/false);
   std::ranges::sort(retired_, {}, &Retired::unix_seconds);
@@ -83,8 +83,8 @@ void LogDirectory::Tidy() {
   const std::set<std::string> unsynced = std::exchange(unsynced_, {});
   std::vector<std::string> dropped;
   while (!retired_.empty() &&
-         (retired_bytes_ > most_bytes_ ||
-          std::chrono::seconds(UnixSeconds() - retired_.front().unix_seconds) > most_age_)) {
+         (retired_bytes_ > max_bytes_ ||
+          std::chrono::seconds(UnixSeconds() - retired_.front().unix_seconds) > max_age_)) {
     retired_bytes_ -= retired_.front().bytes;
     dropped.push_back(std::move(retired_.front().name));
     retired_.pop_front();

@@ -17,9 +17,9 @@ namespace dsec {
 // together they exceed `max_bytes` or when they are older than `max_age`. Safe for concurrent use.
 class LogDirectory {
  public:
-  LogDirectory(const Path& directory, uint64_t most_bytes, Duration most_age);
+  LogDirectory(const Path& directory, uint64_t max_bytes, Duration max_age);
 
-  uint64_t most_bytes() const { return most_bytes_; }
+  uint64_t max_bytes() const { return max_bytes_; }
   Path LivingPath(const std::string& id) const;
   std::vector<std::string> ListLiving() const { return IdsIn(living_); }
   std::vector<std::string> ListRemoved() const { return IdsIn(removed_); }
@@ -42,8 +42,8 @@ class LogDirectory {
 
   const Path living_;
   const Path removed_;
-  const uint64_t most_bytes_;
-  const Duration most_age_;
+  const uint64_t max_bytes_;
+  const Duration max_age_;
 
   std::mutex mutex_;  // Guards the three members below.
   std::set<std::string> unsynced_;

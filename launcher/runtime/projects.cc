@@ -108,8 +108,8 @@ void Projects::Load(std::string text) {
 }
 
 void Projects::Refresh() {
-  if (Clock::now() < next_look_) return;
-  next_look_ = Clock::now() + kRereadInterval;
+  if (Clock::now() < next_reread_) return;
+  next_reread_ = Clock::now() + kRereadInterval;
   std::string text;
   // Keep the known projects while a shared filesystem is unreachable, or everyone would be locked
   // out.

@@ -40,7 +40,7 @@ class Projects {
   std::string text_;
   std::map<std::string, std::string> by_token_hash_;
   std::map<std::string, std::optional<NodeLoad>> quotas_;
-  Clock::time_point next_look_;
+  Clock::time_point next_reread_;
 };
 
 struct ProjectChange {

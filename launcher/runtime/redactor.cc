@@ -15,23 +15,24 @@ Redactor::Redactor(const Path& root, const std::vector<std::string>& stores) {
     Hide(user_end == std::string::npos ? store : store.substr(user_end + 1),
          fmt::format("[store {}]", i + 1));
   }
-  std::ranges::sort(stand_ins_, std::greater(),
+  std::ranges::sort(placeholders_, std::greater(),
                     [](const auto& entry) { return entry.first.size(); });
 }
 
-void Redactor::Hide(std::string place, const std::string& stand_in) {
-  while (place.ends_with('/')) place.pop_back();
-  if (place.empty()) return;
+void Redactor::Hide(std::string path, const std::string& placeholder) {
+  while (path.ends_with('/')) path.pop_back();
+  if (path.empty()) return;
   std::error_code absent;
-  if (const Path real = std::filesystem::canonical(place, absent); !absent && real != "/")
-    stand_ins_.emplace_back(real, stand_in);
-  stand_ins_.emplace_back(std::move(place), stand_in);
+  if (const Path real = std::filesystem::canonical(path, absent); !absent && real != "/")
+    placeholders_.emplace_back(real, placeholder);
+  placeholders_.emplace_back(std::move(path), placeholder);
 }
 
 std::string Redactor::operator()(std::string message) const {
-  for (const auto& [place, stand_in] : stand_ins_) {
-    for (size_t at = 0; (at = message.find(place, at)) != std::string::npos; at += stand_in.size())
-      message.replace(at, place.size(), stand_in);
+  for (const auto& [path, placeholder] : placeholders_) {
+    for (size_t at = 0; (at = message.find(path, at)) != std::string::npos;
+         at += placeholder.size())
+      message.replace(at, path.size(), placeholder);
   }
   return message;
 }

@@ -16,10 +16,10 @@ class Redactor {
   std::string operator()(std::string message) const;
 
  private:
-  void Hide(std::string place, const std::string& stand_in);
+  void Hide(std::string path, const std::string& placeholder);
 
   // Sorted longest first, because a store may lie inside the root.
-  std::vector<std::pair<std::string, std::string>> stand_ins_;
+  std::vector<std::pair<std::string, std::string>> placeholders_;
 };
 
 }  // namespace dsec

@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint64_t kMaxCollectedBytes = 32 * kMiB;
 // Collecting needs a timeout, because a process that the command left running may block it.
-constexpr Duration kCollectPatience = std::chrono::minutes(5);
+constexpr Duration kCollectTimeout = std::chrono::minutes(5);
 // Every cold start waits about this long for the store.
 constexpr Duration kUsualWait{500};
 
@@ -33,7 +33,7 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
                             {.task = agent::kReadFile,
                              .process = {.directory = command.directory, .user = command.user},
                              .target = path,
-                             .timeout_milliseconds = kCollectPatience.count()});
+                             .timeout_milliseconds = kCollectTimeout.count()});
     std::string data;
     for (std::string piece; data.size() <= room && !(piece = task.Read()).empty();) data += piece;
     if (data.size() > room) {
@@ -61,7 +61,7 @@ Duration TimeLostToStore(const StartedCommand& command, const Machine& machine, 
 }
 
 // Returns whether a command that timed out spent a significant part of its time on the store.
-bool Excuses(std::chrono::microseconds store_wait, std::chrono::microseconds duration) {
+bool WaitedLongForStore(std::chrono::microseconds store_wait, std::chrono::microseconds duration) {
   return store_wait > duration / 2 || (store_wait > duration / 10 && store_wait > kUsualWait);
 }
 
@@ -102,7 +102,7 @@ Json Conclude(const StartedCommand& command, const Machine& machine, PlatformFau
     store_wait = std::min<std::chrono::microseconds>(
         TimeLostToStore(command, machine, reads.waited), duration);
     if (reads.failure) Fail("{}", *reads.failure);
-    if (ending.timed_out && Excuses(store_wait, duration)) {
+    if (ending.timed_out && WaitedLongForStore(store_wait, duration)) {
       Fail("the command ran out of time, but had waited for the store for {:.3g} of its {:.3g} s",
            InSeconds(store_wait), InSeconds(duration));
     }

@@ -7,14 +7,14 @@ namespace dsec {
 namespace {
 
 // What a later server needs, besides the description, to recover a sandbox without asking a store.
-struct Internal {
+struct RecoveryData {
   static constexpr ObjectType kType{"sb", "record of a sandbox"};
   PinnedEnvironment environment;
   std::string machine;
   static void Fields(auto& self, auto& visit) { visit(self.environment, self.machine); }
 };
 
-Json Holding(const char* name, Json value) {
+Json RecordWith(const char* name, Json value) {
   Json record;
   record[name] = std::move(value);
   return record;
@@ -36,9 +36,9 @@ std::shared_ptr<Sandbox> Sandbox::Create(NodeServices& services, Backend& backen
   sandbox->promise_ = std::move(promise);
   if (machine) machine->agent()->Tell(agent::Stay{});
   sandbox->machine_ = std::move(machine);
-  Json record = Holding("sandbox", sandbox->Describe());
+  Json record = RecordWith("sandbox", sandbox->Describe());
   record["format"] = TrajectoryLog::kFormat;
-  record["internal"] = Internals(sandbox->spec_, sandbox->machine_.get());
+  record["internal"] = EncodeRecoveryData(sandbox->spec_, sandbox->machine_.get());
   if (!sessions.empty()) record["sessions"] = sessions;
   sandbox->commands_.InheritSessions(sessions);
   sandbox->log_.Append("created", record);
@@ -46,9 +46,9 @@ std::shared_ptr<Sandbox> Sandbox::Create(NodeServices& services, Backend& backen
   return sandbox;
 }
 
-Json Sandbox::Internals(const SandboxSpec& spec, const Machine* machine) {
+Json Sandbox::EncodeRecoveryData(const SandboxSpec& spec, const Machine* machine) {
   return ToHex(EncodeSealed(
-      Internal{spec.machine.environment, machine != nullptr ? machine->Record() : ""}));
+      RecoveryData{spec.machine.environment, machine != nullptr ? machine->Record() : ""}));
 }
 
 void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record) {
@@ -60,7 +60,7 @@ void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string
     network_ = spec_.machine.network;
   }
   if (type == "created" || arrived) {
-    auto internal = DecodeSealed<Internal>(FromHex(record.value("internal", "")).value_or(""));
+    auto internal = DecodeSealed<RecoveryData>(FromHex(record.value("internal", "")).value_or(""));
     spec_.machine.environment = std::move(internal.environment);
     machine_record = std::move(internal.machine);
   }
@@ -99,8 +99,8 @@ std::shared_ptr<Sandbox> Sandbox::Recover(NodeServices& services, const Backends
   sandbox->promise_ = services.PromiseAnyway(spec.project, LoadOf(spec, backend));
   if (backend.keeps_state()) {
     sandbox->machine_ = backend.Adopt(machine_record, spec.machine);
-    sandbox->SettlePause();
-    sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
+    sandbox->RecoverPauseState();
+    sandbox->machine_->agent()->Tell(sandbox->commands_.StayRequest());
   }
   sandbox->FollowCommands();
   return sandbox;
@@ -108,7 +108,7 @@ std::shared_ptr<Sandbox> Sandbox::Recover(NodeServices& services, const Backends
 
 void Sandbox::FollowCommands() {
   commands_.Hold(move_.has_value());
-  commands_.Reattach([&](const std::string& own) -> CommandTable::Seat {
+  commands_.Reattach([&](const std::string& own) -> CommandTable::Assignment {
     if (own.empty()) return {machine_};
     return {backend_->Adopt(own, CurrentSpec().machine),
             services_.PromiseAnyway(spec_.project, {0, spec_.machine.limits.memory_bytes})};
@@ -118,7 +118,7 @@ void Sandbox::FollowCommands() {
 
 // Makes the machine's state match the log. The previous server may have died during a pause, a
 // commit or a fork, and left the machine frozen.
-void Sandbox::SettlePause() {
+void Sandbox::RecoverPauseState() {
   const bool asked_for = std::exchange(paused_, machine_->paused());
   if (!paused_) machine_->agent()->Tell(agent::SetPaused{false});
   if (paused_ && !asked_for) paused_ = !BestEffort([this] { machine_->Resume(); });
@@ -149,7 +149,7 @@ void Sandbox::NoteFailure(std::string reason) noexcept {
   BestEffort([&] {
     services_.metrics.CountFailedSandbox(spec_.backend);
     Warn(fmt::format("sandbox {} failed: {}", spec_.id, reason));
-    log_.Append("failed", Holding("reason", *failure_));
+    log_.Append("failed", RecordWith("reason", *failure_));
   });
 }
 
@@ -188,11 +188,11 @@ void Sandbox::RequireHere() const {
 Cleanup Sandbox::Visit() {
   const std::scoped_lock lock(mutex_);
   RequireHere();
-  ++visitors_;
+  ++active_requests_;
   return Cleanup([self = shared_from_this()] {
     const std::scoped_lock leaving(self->mutex_);
-    --self->visitors_;
-    self->last_visit_ = Clock::now();
+    --self->active_requests_;
+    self->last_request_ = Clock::now();
   });
 }
 
@@ -211,7 +211,7 @@ void Sandbox::RequireMachine(bool working) const {
 
 void Sandbox::Wake() {
   if (state() != "paused") return;
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   if (state() != "paused") return;
   RequireMachine(/*working=*/false);
   commands_.faults().SkipToNow();
@@ -222,7 +222,7 @@ void Sandbox::Wake() {
 void Sandbox::NoteResumed() {
   const std::scoped_lock lock(mutex_);
   paused_ = false;
-  last_visit_ = Clock::now();
+  last_request_ = Clock::now();
   log_.Append("resumed");
 }
 
@@ -248,24 +248,24 @@ std::shared_ptr<Machine> Sandbox::AwakeMachine() {
   return machine;
 }
 
-CommandTable::Seat Sandbox::TakeSeat() {
+CommandTable::Assignment Sandbox::AssignMachine() {
   if (backend_->keeps_state()) return {UseMachine()};
   Cleanup promise = services_.Promise(spec_.project, {0, spec_.machine.limits.memory_bytes});
-  CommandTable::Seat seat{backend_->Create(CurrentSpec().machine), std::move(promise)};
-  seat.machine->agent()->Tell(agent::Stay{});
-  return seat;
+  CommandTable::Assignment assignment{backend_->Create(CurrentSpec().machine), std::move(promise)};
+  assignment.machine->agent()->Tell(agent::Stay{});
+  return assignment;
 }
 
 CommandTable::Started Sandbox::Run(CommandSpec command, bool paced) {
   if (command.session && !backend_->keeps_state()) RequireMachine(/*working=*/true);
   CommandTable::Started started =
-      commands_.Start(std::move(command), paced, [this] { return TakeSeat(); });
+      commands_.Start(std::move(command), paced, [this] { return AssignMachine(); });
   Wake();
   return started;
 }
 
 void Sandbox::Pause() {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   RequireMachine(/*working=*/true);
   const auto set_paused = [this](bool paused) {
     const std::scoped_lock lock(mutex_);
@@ -277,12 +277,12 @@ void Sandbox::Pause() {
   Cleanup undo([&] { set_paused(false); });
   machine_->Pause();
   undo.Cancel();
-  BestEffort([this] { LookForFaults(*machine_); });
+  BestEffort([this] { LogNewFaults(*machine_); });
   log_.Append("paused");
 }
 
 void Sandbox::SetNetwork(const NetworkPolicy& policy) {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   if (backend_->keeps_state() || move()) {
     RequireMachine(/*working=*/true);
     const Cleanup note([this] {
@@ -293,18 +293,18 @@ void Sandbox::SetNetwork(const NetworkPolicy& policy) {
     FailConflict("the network of a {} sandbox changes only between commands", spec_.backend);
   }
   if (const std::scoped_lock lock(mutex_); !removed_) network_ = policy;
-  log_.Append("network", Holding("sandbox", Describe()));
+  log_.Append("network", RecordWith("sandbox", Describe()));
 }
 
 void Sandbox::WithMachine(const std::function<void(Machine&)>& use) {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   RequireMachine(/*working=*/false);
   use(*machine_);
 }
 
 void Sandbox::GiveUpKey(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  log_.Append("unkeyed", Holding("reason", reason));
+  log_.Append("unkeyed", RecordWith("reason", reason));
   gave_up_key_ = true;
 }
 
@@ -318,19 +318,19 @@ bool Sandbox::Expire() {
       spec_.ttl ? commands_.idle_since() : std::nullopt;
   if (!spec_.ttl || !idle_since) return false;
   const std::scoped_lock lock(mutex_);
-  if (removed_ || paused_ || move_ || visitors_ > 0) return false;
-  return removed_ = Clock::now() >= std::max(*idle_since, last_visit_) + *spec_.ttl;
+  if (removed_ || paused_ || move_ || active_requests_ > 0) return false;
+  return removed_ = Clock::now() >= std::max(*idle_since, last_request_) + *spec_.ttl;
 }
 
 void Sandbox::Remove(const std::string& reason) {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   if (!promise_ && !move()) return;
   std::unique_lock lock(mutex_);
   RequireNoMove();
   removed_ = true;
   lock.unlock();
 
-  Json record = Holding("reason", reason);
+  Json record = RecordWith("reason", reason);
   try {
     if (machine_ && spec_.machine.record_profile) machine_->PublishProfile();
   } catch (const Error& error) {

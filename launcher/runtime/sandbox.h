@@ -91,7 +91,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
  private:
   static constexpr Duration kCheckInterval = std::chrono::seconds(2);
 
-  static Json Internals(const SandboxSpec& spec, const Machine* machine);
+  static Json EncodeRecoveryData(const SandboxSpec& spec, const Machine* machine);
   // Replays the log, and returns the machine's Record().
   std::string ReadLog(const Backends& backends);
   void Replay(const Json& record, TrajectoryLog::Place place, std::string& machine_record);
@@ -100,13 +100,13 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // The caller of these two must hold `mutex_`.
   void RequireHere() const;
   void RequireNoMove() const;
-  void LookForFaults(const Machine& machine);
-  void SettlePause();
+  void LogNewFaults(const Machine& machine);
+  void RecoverPauseState();
   void NoteResumed();
   void Watch();
   void NoteFailure(std::string reason) noexcept;
   std::shared_ptr<Machine> AwakeMachine();
-  CommandTable::Seat TakeSeat();
+  CommandTable::Assignment AssignMachine();
   void RequireMachine(bool working) const;
 
   NodeServices& services_;
@@ -116,7 +116,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   CommandTable commands_;
 
   // Held while the machine is being changed. Lock it before `mutex_`.
-  std::mutex turn_;
+  std::mutex change_mutex_;
   std::optional<Cleanup> promise_;  // Held until the sandbox is removed.
 
   // Guards all members below. Changing `machine_` needs both mutexes.
@@ -129,8 +129,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   std::optional<Move> move_;  // Stays set after the sandbox has left.
   std::optional<std::string> failure_;
   Clock::time_point next_check_ = Clock::now() + kCheckInterval;
-  size_t visitors_ = 0;
-  Clock::time_point last_visit_ = Clock::now();
+  size_t active_requests_ = 0;
+  Clock::time_point last_request_ = Clock::now();
 };
 
 }  // namespace dsec

@@ -4,8 +4,8 @@
 
 namespace dsec {
 
-void Sandbox::LookForFaults(const Machine& machine) {
-  const std::optional<std::string> fault = commands_.faults().Look(machine);
+void Sandbox::LogNewFaults(const Machine& machine) {
+  const std::optional<std::string> fault = commands_.faults().Poll(machine);
   if (!fault) return;
   Warn(fmt::format("in sandbox {}, {}", spec_.id, *fault));
   log_.Append("fault", {{"reason", services_.redactor(*fault)}});
@@ -32,8 +32,9 @@ void Sandbox::CheckSoon() {
     std::shared_ptr<Machine> machine;
     // Skip a machine that is being changed. Release the mutex before checking, so that a check
     // which hangs cannot block the sandbox's removal.
-    if (const std::unique_lock turn(self->turn_, std::try_to_lock); turn) machine = self->machine_;
-    if (machine) BestEffort([&] { self->LookForFaults(*machine); });
+    if (const std::unique_lock changing(self->change_mutex_, std::try_to_lock); changing)
+      machine = self->machine_;
+    if (machine) BestEffort([&] { self->LogNewFaults(*machine); });
     const std::scoped_lock relock(self->mutex_);
     self->next_check_ = Clock::now() + kCheckInterval;
   });

@@ -21,7 +21,7 @@ std::optional<Move> Sandbox::move() const {
 }
 
 void Sandbox::BeginMove(const Move& move, const Path& directory) {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   std::unique_lock lock(mutex_);
   RequireHere();
   RequireNoMove();
@@ -44,7 +44,7 @@ void Sandbox::BeginMove(const Move& move, const Path& directory) {
 }
 
 void Sandbox::CancelMove(const std::string& reason) {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   log_.Append("stayed", {{"reason", reason}});
   commands_.Hold(false);
   const std::scoped_lock lock(mutex_);
@@ -52,7 +52,7 @@ void Sandbox::CancelMove(const std::string& reason) {
 }
 
 void Sandbox::Leave() {
-  const std::scoped_lock turn(turn_);
+  const std::scoped_lock changing(change_mutex_);
   std::unique_lock lock(mutex_);
   removed_ = true;
   const Json record = RecordOf(*move_);
@@ -78,11 +78,11 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
                                          services.quotas.ChargeAnyway(spec.project, load));
   if (backend.keeps_state()) {
     sandbox->machine_ = backend.Import(machine_record, directory, spec.machine);
-    sandbox->machine_->agent()->Tell(sandbox->commands_.WhatToKeep());
+    sandbox->machine_->agent()->Tell(sandbox->commands_.StayRequest());
   }
   Json record = RecordOf(*std::exchange(sandbox->move_, {}));
   record["kept_processes"] = backend.moves_processes();
-  record["internal"] = Internals(spec, sandbox->machine_.get());
+  record["internal"] = EncodeRecoveryData(spec, sandbox->machine_.get());
   const TrajectoryLog::Place place = sandbox->log_.Append("moved", record);
   record["type"] = "moved";
   sandbox->commands_.faults().SkipToNow();
@@ -94,7 +94,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
     if (sandbox->machine_) sandbox->machine_->Kill();
     sandbox->commands_.Close();
   });
-  sandbox->log_.Shelve();
+  sandbox->log_.Install();
   sandbox->FollowCommands();
   take_back.Cancel();
   return sandbox;

@@ -16,8 +16,8 @@ void Sync(const Path& path) {
 
 }  // namespace
 
-void TrajectoryLog::Shelve() {
-  const Path living = shelf_.LivingPath(id_);
+void TrajectoryLog::Install() {
+  const Path living = directory_.LivingPath(id_);
   Sync(path_);
   rename(path_, living);
   path_ = living;
@@ -50,7 +50,7 @@ TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record)
   const std::scoped_lock lock(mutex_);
   if (retired_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", id_);
   // This prefix replaces the record's opening brace.
-  std::string front =
+  std::string prefix =
       fmt::format(R"({{"seq":{},"time":"{}","type":"{}"{})", records_ + 1,
                   FormatTimestamp(UnixMilliseconds()), type, record.empty() ? "" : ",");
   // The file is opened for each record, so that thousands of idle sandboxes hold no descriptors.
@@ -59,18 +59,18 @@ TrajectoryLog::Place TrajectoryLog::Append(const char* type, const Json& record)
       [&] { size_ == 0 ? RemoveTree(path_) : std::filesystem::resize_file(path_, size_); });
   uint64_t size = 0;
   WriteLine(record, [&](std::string_view part, bool /*last*/) {
-    if (size == 0) part = front.append(part.substr(1));
+    if (size == 0) part = prefix.append(part.substr(1));
     WriteAll(file.get(), part, path_.native());
     size += part.size();
   });
   undo.Cancel();
-  shelf_.SyncSoon(id_);
+  directory_.SyncSoon(id_);
   ++records_;
   return {std::exchange(size_, size_ + size)};
 }
 
 Json TrajectoryLog::Read(Place place) const {
-  std::ifstream file(PathOfFd(shelf_.OpenLog(id_).get()));
+  std::ifstream file(PathOfFd(directory_.OpenLog(id_).get()));
   Json record;
   file.seekg(static_cast<std::streamoff>(place.offset)) >> record;
   return record;
@@ -78,7 +78,7 @@ Json TrajectoryLog::Read(Place place) const {
 
 bool TrajectoryLog::IsFull() const {
   const std::scoped_lock lock(mutex_);
-  return size_ > shelf_.most_bytes();
+  return size_ > directory_.max_bytes();
 }
 
 uint64_t TrajectoryLog::records() const {
@@ -88,7 +88,7 @@ uint64_t TrajectoryLog::records() const {
 
 void TrajectoryLog::Retire() {
   const std::scoped_lock lock(mutex_);
-  if (!std::exchange(retired_, true)) shelf_.Retire(id_);
+  if (!std::exchange(retired_, true)) directory_.Retire(id_);
 }
 
 }  // namespace dsec

@@ -19,13 +19,13 @@ class TrajectoryLog {
     uint64_t offset = 0;
   };
 
-  TrajectoryLog(LogDirectory& bucket, std::string id)
-      : shelf_(bucket), id_(std::move(id)), path_(bucket.LivingPath(id_)) {}
+  TrajectoryLog(LogDirectory& directory, std::string id)
+      : directory_(directory), id_(std::move(id)), path_(directory.LivingPath(id_)) {}
 
   // A log that arrives from another node is staged at `path`. Install() then moves it durably into
   // the log directory.
   void StageAt(Path path) { path_ = std::move(path); }
-  void Shelve();
+  void Install();
   // Syncs the log, and copies it for another node.
   void CopyTo(const Path& path) const;
 
@@ -43,7 +43,7 @@ class TrajectoryLog {
   void Retire();
 
  private:
-  LogDirectory& shelf_;
+  LogDirectory& directory_;
   const std::string id_;
   Path path_;
   mutable std::mutex mutex_;  // Guards the three members below.

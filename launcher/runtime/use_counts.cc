@@ -17,7 +17,7 @@ constexpr size_t kMaxEnvironments = 100'000;
 constexpr size_t kMaxRecentLayers = 2048;
 
 // Removes the quarter of the entries that have the lowest values.
-void Thin(auto& table) {
+void DropLowestQuarter(auto& table) {
   std::vector<decltype(table.begin())> entries;
   for (auto entry = table.begin(); entry != table.end(); ++entry) entries.push_back(entry);
   std::ranges::sort(entries, {}, [](auto entry) { return entry->second; });
@@ -55,7 +55,7 @@ void UseCounts::Count(const std::string& environment, const std::vector<LayerRef
   std::vector<std::string> names;
   for (const LayerRef& name : ParseEnvironment(environment)) names.push_back(name.ToString());
   const std::scoped_lock lock(mutex_);
-  if (counts_.size() >= kMaxEnvironments) Thin(counts_);
+  if (counts_.size() >= kMaxEnvironments) DropLowestQuarter(counts_);
   ++counts_[Join(names, ",")];
   saved_ = false;
 }
@@ -63,7 +63,7 @@ void UseCounts::Count(const std::string& environment, const std::vector<LayerRef
 void UseCounts::Touch(const std::vector<LayerRef>& layers) {
   const std::scoped_lock lock(mutex_);
   for (const LayerRef& layer : layers) last_touches_[LayerMark(layer)] = ++touches_;
-  if (last_touches_.size() > kMaxRecentLayers) Thin(last_touches_);
+  if (last_touches_.size() > kMaxRecentLayers) DropLowestQuarter(last_touches_);
 }
 
 std::map<std::string, uint64_t> UseCounts::counts() const {

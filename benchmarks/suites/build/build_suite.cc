@@ -19,7 +19,7 @@ Sample MeasureOutput(Workload& workload, const std::function<Launch(const Path&)
 
 Sample MeasureUnpacking(Workload& workload) {
   const Path archive = workload.Archive(kTarGz);
-  Heat(archive);
+  LoadIntoPageCache(archive);
   const TemporaryDirectory tree(workload.session().scratch());
   return Measure({{"tar", "-xzf", archive, "-C", tree.path()}});
 }
@@ -27,14 +27,14 @@ Sample MeasureUnpacking(Workload& workload) {
 }  // namespace
 
 Sample MeasureBuild(Workload& workload, const Path& source) {
-  if (is_regular_file(source)) Heat(source);
+  if (is_regular_file(source)) LoadIntoPageCache(source);
   return MeasureOutput(
       workload, [&](const Path& store) { return BuildCommand(store, "base/dev:1", source); });
 }
 
 void AddBuildSuite(Plan& plan, Workload& workload) {
   const auto compress = [&](const Path& output) {
-    Heat(workload.tar());
+    LoadIntoPageCache(workload.tar());
     return Launch{{"zstd", "-3", "-T2", workload.tar(), "-o", output / "image.tar.zst"}};
   };
   plan.trials.push_back(

@@ -83,15 +83,17 @@ void AddSmallFiles(Plan& plan, Workload& workload, bool spread) {
                           }});
 }
 
-void AddSparse(Plan& plan, Workload& workload, const std::string& way, Path (*source)(Workload&)) {
+void AddSparse(Plan& plan, Workload& workload, const std::string& method,
+               Path (*source)(Workload&)) {
   plan.trials.push_back(
-      {"sparse", way, [&workload, source] { return MeasureBuild(workload, source(workload)); }});
-  const Words trial = {"sparse/" + way};
-  plan.figures.push_back({"sparse." + way + ".time", "Build a 100 GiB sparse file from a " + way,
-                          trial, [](const std::vector<Sample>& sides) {
+      {"sparse", method, [&workload, source] { return MeasureBuild(workload, source(workload)); }});
+  const Words trial = {"sparse/" + method};
+  plan.figures.push_back({"sparse." + method + ".time",
+                          "Build a 100 GiB sparse file from a " + method, trial,
+                          [](const std::vector<Sample>& sides) {
                             return Verdict{sides[0].seconds, 5, Unit::kSeconds};
                           }});
-  plan.figures.push_back({"sparse." + way + ".size", "The whole store after that", trial,
+  plan.figures.push_back({"sparse." + method + ".size", "The whole store after that", trial,
                           DetailAtMost("stored_bytes", kMiB, Unit::kBytes)});
 }
 

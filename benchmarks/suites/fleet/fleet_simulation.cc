@@ -64,7 +64,7 @@ class Simulation {
       Every(LoadInterval(kNodes), [this, i] { PublishLoad(i); });
       Every(LayersInterval(kNodes), [this, i] { PublishLayers(i); });
     }
-    Every(Duration(100), [this] { Look(); });
+    Every(Duration(100), [this] { RecordPeaks(); });
     for (; events_.top().time < kEnd;) {
       const Event event = events_.top();
       events_.pop();
@@ -174,7 +174,7 @@ class Simulation {
     for (Placer& placer : placers_) placer.SetLayers(std::to_string(i), layers);
   }
 
-  void Look() {
+  void RecordPeaks() {
     StopIfInterrupted();
     if (!is_measuring()) return;
     double all = 0;

@@ -18,13 +18,13 @@ constexpr size_t kCreations = 2000;
 constexpr size_t kFleetCreators = 64;
 constexpr size_t kFleetCommands = 1000;
 constexpr Duration kLease = std::chrono::seconds(10);
-constexpr Duration kFleetPatience = std::chrono::seconds(60);
-constexpr Duration kLookAgain(20);
+constexpr Duration kFleetTimeout = std::chrono::seconds(60);
+constexpr Duration kPollInterval(20);
 
 void Await(const char* what, const std::function<bool()>& condition) {
-  for (const auto end = Clock::now() + kFleetPatience; !condition();) {
+  for (const auto end = Clock::now() + kFleetTimeout; !condition();) {
     if (Clock::now() > end) Fail("{} did not happen", what);
-    std::this_thread::sleep_for(kLookAgain);
+    std::this_thread::sleep_for(kPollInterval);
   }
 }
 
@@ -139,12 +139,13 @@ Sample Lose(Workload& workload) {
 void AddFleetSuite(Plan& plan, Workload& workload, size_t divisor) {
   const size_t creations = kCreations / divisor;
   const size_t commands = kFleetCommands / divisor;
-  const Words peers = {"etcd"};
+  const Words required_programs = {"etcd"};
   plan.trials.insert(
       plan.trials.end(),
-      {{"fleet-burst", "four", [&, creations] { return Burst(workload, creations); }, peers, true},
-       {"fleet-hop", "other", [&, commands] { return Hop(workload, commands); }, peers},
-       {"fleet-lost", "stopped", [&] { return Lose(workload); }, peers}});
+      {{"fleet-burst", "four", [&, creations] { return Burst(workload, creations); },
+        required_programs, true},
+       {"fleet-hop", "other", [&, commands] { return Hop(workload, commands); }, required_programs},
+       {"fleet-lost", "stopped", [&] { return Lose(workload); }, required_programs}});
   const auto within_lease = [](const std::vector<Sample>& sides) {
     return Verdict{sides[0].seconds, std::chrono::duration<double>(kLease).count(), Unit::kSeconds};
   };

@@ -15,15 +15,15 @@ constexpr size_t kCycles = 10'000;
 constexpr size_t kClients = 4;
 constexpr size_t kPoolSize = 4;
 constexpr Duration kQuiet(1000);
-constexpr int kMostLooks = 60;
+constexpr int kMaxChecks = 60;
 
 // Waits until the counts are stable, because a server cleans up and refills its pools after it has
 // answered.
-Counts CountWhenQuiet(const ResourceCounts& census, const Node& node) {
+Counts CountWhenQuiet(const ResourceCounts& usage, const Node& node) {
   Counts last;
-  for (int look = 0; look < kMostLooks; ++look, std::this_thread::sleep_for(kQuiet)) {
+  for (int look = 0; look < kMaxChecks; ++look, std::this_thread::sleep_for(kQuiet)) {
     StopIfInterrupted();
-    if (Counts now = census.Resources(node); std::exchange(last, now) == now) return now;
+    if (Counts now = usage.Resources(node); std::exchange(last, now) == now) return now;
   }
   Fail("the node does not come to rest");
 }
@@ -31,14 +31,14 @@ Counts CountWhenQuiet(const ResourceCounts& census, const Node& node) {
 // A server pools some resources for later sandboxes. Removing many sandboxes at once fills its
 // pools completely, so that two counts can be compared exactly. It also shows that each count
 // works.
-Counts CountWithFullPools(Server& server, const Json& options, const ResourceCounts& census,
+Counts CountWithFullPools(Server& server, const Json& options, const ResourceCounts& usage,
                           const Node& node) {
   for (size_t i = 0; i < 4 * kPoolSize; ++i) server.Create(options);
   server.Disconnect();
-  const Counts busy = CountWhenQuiet(census, node);
+  const Counts busy = CountWhenQuiet(usage, node);
   server.RemoveAll();
   server.Disconnect();
-  Counts idle = CountWhenQuiet(census, node);
+  Counts idle = CountWhenQuiet(usage, node);
   for (const auto& [name, count] : idle) {
     if (count >= busy.at(name)) Fail("removing every sandbox freed no {}", name);
   }
@@ -48,7 +48,7 @@ Counts CountWithFullPools(Server& server, const Json& options, const ResourceCou
 Sample Cycle(Workload& workload, size_t cycles) {
   const std::string store = workload.Store(ParseShape("near"));
   const Json options = SandboxOptions(workload.Environment());
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const Node node(workload.session(), store, Profiles::kUsed);
   Server server(workload.session(), node, {"--pool-size", std::to_string(kPoolSize)});
   const auto cycle = [&](size_t count) {
@@ -59,8 +59,8 @@ Sample Cycle(Workload& workload, size_t cycles) {
     });
   };
   const auto count = [&] {
-    Counts counts = CountWithFullPools(server, options, census, node);
-    counts["memory"] = census.ProcessMemory();
+    Counts counts = CountWithFullPools(server, options, usage, node);
+    counts["memory"] = usage.ProcessMemory();
     counts["unfreed"] = MemoryCgroups();
     return counts;
   };

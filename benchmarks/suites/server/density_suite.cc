@@ -33,7 +33,7 @@ Counts SettledMemory(const Session& session) {
 Sample Fill(Workload& workload, size_t count, size_t commands) {
   const std::string store = workload.Store(ParseShape("near"));
   const Json options = SandboxOptions(workload.Environment());
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const Counts before = SettledMemory(workload.session());
 
   const Node node(workload.session(), store, Profiles::kUsed);
@@ -50,7 +50,7 @@ Sample Fill(Workload& workload, size_t count, size_t commands) {
   const double fill_seconds = SecondsSince(start);
 
   const Counts after = SettledMemory(workload.session());
-  Counts parts = {{"processes", census.ProcessMemory()}};
+  Counts parts = {{"processes", usage.ProcessMemory()}};
   for (const char* part : kKernelParts)
     parts[part] = std::max(0.0, after.at(part) - before.at(part));
 

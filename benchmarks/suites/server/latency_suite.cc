@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kRounds = 9;
 constexpr size_t kLoopsInSandbox = 2;
 // With more idle time than this, the load was not on every core.
-constexpr double kMostIdleShare = 0.05;
+constexpr double kMaxIdleShare = 0.05;
 
 // Returns the machine's idle time, summed over its cores.
 double IdleSeconds() {
@@ -72,7 +72,7 @@ Sample MeasureBesideLoad(Workload& workload, const std::string& cpu_class) {
     const double idle_cores = (IdleSeconds() - idle_before) / SecondsSince(start);
     idle_shares.push_back((idle_cores - other_cores) / CoreCount());
   }
-  if (Median(idle_shares) > kMostIdleShare) {
+  if (Median(idle_shares) > kMaxIdleShare) {
     Fail("the cores were {:.0f}% idle under the load", 100 * Median(idle_shares));
   }
   return {.seconds = Median(beside),

@@ -15,9 +15,9 @@ namespace {
 constexpr size_t kStarts = 10;
 constexpr size_t kGuestReaders = 8;
 constexpr size_t kDataBytes = 300'000'000;
-constexpr size_t kIdlers = 50;
+constexpr size_t kIdleGuests = 50;
 constexpr size_t kPapersDensity = 800;
-constexpr size_t kFreers = 4;
+constexpr size_t kReclaimGuests = 4;
 // How long the guests' memory is watched, starting before they read.
 constexpr Duration kWindow = std::chrono::seconds(30);
 constexpr Duration kSampleGap(250);
@@ -84,12 +84,12 @@ Sample TimeStarts(Workload& workload, const char* templates) {
 
 // Samples the counted processes' memory while `work` runs. Returns the peak, and the mean as the
 // detail "mean_bytes".
-Sample WatchMemory(const ResourceCounts& census, const std::function<void()>& work) {
+Sample WatchMemory(const ResourceCounts& usage, const std::function<void()>& work) {
   Sample sample;
   const Clock::time_point start = Clock::now();
   double byte_seconds = 0;
   const auto look = [&] {
-    const double bytes = census.ProcessMemory();
+    const double bytes = usage.ProcessMemory();
     const double before = std::exchange(sample.seconds, SecondsSince(start));
     byte_seconds += bytes * (sample.seconds - before);
     sample.memory_bytes = std::max(sample.memory_bytes, bytes);
@@ -109,20 +109,20 @@ Sample ShareData(Workload& workload, const char* dax, size_t readers) {
   Path data;
   const std::string environment = WithData(workload, &data);
   const std::string sum = OutputOf({{"md5sum", data}}).substr(0, 32);
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const VmNode node(workload, environment, {"--vm-dax", dax});
   const Words ids = node.StartMany(readers);
-  return WatchMemory(census,
+  return WatchMemory(usage,
                      [&] { node.RunOnEach(ids, {"sum", {"md5sum", "/data"}, sum + "  /data\n"}); });
 }
 
 Sample ReadFreeAndIdle(Workload& workload, const char* reclaim, Duration window) {
   const std::string environment = WithData(workload);
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const VmNode node(workload, environment, {"--vm-reclaim", reclaim});
-  const Words ids = node.StartMany(kFreers);
+  const Words ids = node.StartMany(kReclaimGuests);
   const Job job{"read", {"dd", "if=/data", "of=/dev/null", "bs=300M", "iflag=fullblock"}};
-  return WatchMemory(census, [&] {
+  return WatchMemory(usage, [&] {
     const Clock::time_point end = Clock::now() + window;
     node.RunOnEach(ids, job);
     std::this_thread::sleep_until(end);
@@ -137,12 +137,12 @@ Sample RunCold(Workload& workload, const char* shape) {
 }
 
 Sample PauseAndResume(Workload& workload) {
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const VmNode node(workload, workload.Environment(), {"--pool-size", "0"});
   node.server().Remove(node.Start());
   std::this_thread::sleep_for(kSampleGap);
-  const auto count_more = [&, earlier = census.Processes()] {
-    std::set<pid_t> now = census.Processes();
+  const auto count_more = [&, earlier = usage.Processes()] {
+    std::set<pid_t> now = usage.Processes();
     std::erase_if(now, [&](pid_t pid) { return earlier.contains(pid); });
     return now.size();
   };
@@ -158,28 +158,28 @@ Sample PauseAndResume(Workload& workload) {
 }
 
 Sample Idle(Workload& workload, size_t count) {
-  const ResourceCounts census;
+  const ResourceCounts usage;
   const VmNode node(workload, workload.Environment(), {"--pool-size", "0"});
   node.Start();  // The first VM loads what all VMs share.
   workload.session().Settle();
-  const double own = census.PrivateMemory();
+  const double own = usage.PrivateMemory();
   const double available = MachineMemory().at("MemAvailable");
   node.StartMany(count);
   std::this_thread::sleep_for(kGuestSettling);
   const double fall = (available - MachineMemory().at("MemAvailable")) / static_cast<double>(count);
-  return {
-      .details = {{"private_bytes", (census.PrivateMemory() - own) / static_cast<double>(count)},
-                  {"all_bytes", fall},
-                  {"papers_bytes", fall * kPapersDensity}}};
+  return {.details = {{"private_bytes", (usage.PrivateMemory() - own) / static_cast<double>(count)},
+                      {"all_bytes", fall},
+                      {"papers_bytes", fall * kPapersDensity}}};
 }
 
-void AddSpeedFigures(Plan& plan, Workload& workload, const Words& peers) {
-  plan.trials.insert(plan.trials.end(),
-                     {{"vm-start", "template", [&] { return TimeStarts(workload, "on"); }, peers},
-                      {"vm-start", "boot", [&] { return TimeStarts(workload, "off"); }, peers},
-                      {"vm-py", "near", [&] { return RunCold(workload, "near"); }, peers, true},
-                      {"vm-py", "far", [&] { return RunCold(workload, "far"); }, peers, true},
-                      {"vm-pause", "py", [&] { return PauseAndResume(workload); }, peers, true}});
+void AddSpeedFigures(Plan& plan, Workload& workload, const Words& required_programs) {
+  plan.trials.insert(
+      plan.trials.end(),
+      {{"vm-start", "template", [&] { return TimeStarts(workload, "on"); }, required_programs},
+       {"vm-start", "boot", [&] { return TimeStarts(workload, "off"); }, required_programs},
+       {"vm-py", "near", [&] { return RunCold(workload, "near"); }, required_programs, true},
+       {"vm-py", "far", [&] { return RunCold(workload, "far"); }, required_programs, true},
+       {"vm-pause", "py", [&] { return PauseAndResume(workload); }, required_programs, true}});
   const auto fetched = [&](const std::vector<Sample>& sides) {
     const double stored = workload.SizesOf(workload.Environment()).stored_bytes;
     return Verdict{sides[0].fetched_bytes / stored, 0.2, Unit::kShare};
@@ -200,18 +200,22 @@ void AddSpeedFigures(Plan& plan, Workload& workload, const Words& peers) {
                         DetailAtMost("processes", 0, Unit::kCount)}});
 }
 
-void AddMemoryFigures(Plan& plan, Workload& workload, const Words& peers, size_t divisor) {
-  const size_t idlers = kIdlers / divisor;
+void AddMemoryFigures(Plan& plan, Workload& workload, const Words& required_programs,
+                      size_t divisor) {
+  const size_t idle_guests = kIdleGuests / divisor;
   const Duration window = kWindow / divisor;
   plan.trials.insert(
       plan.trials.end(),
-      {{"vm-share", "dax", [&] { return ShareData(workload, "on", kGuestReaders); }, peers, true},
-       {"vm-share", "blk", [&] { return ShareData(workload, "off", kGuestReaders); }, peers, true},
-       {"vm-reclaim", "on", [&, window] { return ReadFreeAndIdle(workload, "on", window); }, peers,
-        true},
+      {{"vm-share", "dax", [&] { return ShareData(workload, "on", kGuestReaders); },
+        required_programs, true},
+       {"vm-share", "blk", [&] { return ShareData(workload, "off", kGuestReaders); },
+        required_programs, true},
+       {"vm-reclaim", "on", [&, window] { return ReadFreeAndIdle(workload, "on", window); },
+        required_programs, true},
        {"vm-reclaim", "off", [&, window] { return ReadFreeAndIdle(workload, "off", window); },
-        peers, true},
-       {"vm-idle", "many", [&, idlers] { return Idle(workload, idlers); }, peers, true}});
+        required_programs, true},
+       {"vm-idle", "many", [&, idle_guests] { return Idle(workload, idle_guests); },
+        required_programs, true}});
   const auto over_time = [](const std::vector<Sample>& sides) {
     return Verdict{sides[0].details.at("mean_bytes") / sides[1].details.at("mean_bytes"), 0.75};
   };
@@ -225,7 +229,7 @@ void AddMemoryFigures(Plan& plan, Workload& workload, const Words& peers, size_t
                         {"vm-reclaim/on", "vm-reclaim/off"},
                         over_time},
                        {"vm.idle.private",
-                        fmt::format("The private memory of each of {} idle microVMs", idlers),
+                        fmt::format("The private memory of each of {} idle microVMs", idle_guests),
                         {"vm-idle/many"},
                         DetailAtMost("private_bytes", kNoTarget, Unit::kBytes)},
                        {"vm.idle.all",
@@ -241,9 +245,9 @@ void AddMemoryFigures(Plan& plan, Workload& workload, const Words& peers, size_t
 }  // namespace
 
 void AddVmSuite(Plan& plan, Workload& workload, size_t divisor) {
-  const Words peers = {"qemu-system-x86_64"};
-  AddSpeedFigures(plan, workload, peers);
-  AddMemoryFigures(plan, workload, peers, divisor);
+  const Words required_programs = {"qemu-system-x86_64"};
+  AddSpeedFigures(plan, workload, required_programs);
+  AddMemoryFigures(plan, workload, required_programs, divisor);
 }
 
 }  // namespace dsec

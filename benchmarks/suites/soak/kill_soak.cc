@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kKills = 100;
 constexpr size_t kReaders = 16;
-constexpr Duration kRecoveryPatience = std::chrono::seconds(60);
+constexpr Duration kRecoveryTimeout = std::chrono::seconds(60);
 
 struct Reader {
   std::atomic<uint64_t> reads = 0;
@@ -38,7 +38,7 @@ void AwaitProgress(const std::vector<Reader>& readers) {
   std::vector<uint64_t> before;
   before.reserve(readers.size());
   for (const Reader& reader : readers) before.push_back(reader.reads);
-  const Clock::time_point deadline = Clock::now() + kRecoveryPatience;
+  const Clock::time_point deadline = Clock::now() + kRecoveryTimeout;
   for (size_t i = 0; i < readers.size(); ++i) {
     for (; readers[i].reads < before[i] + 2; std::this_thread::sleep_for(Duration(1))) {
       StopIfInterrupted();

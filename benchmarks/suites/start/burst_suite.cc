@@ -36,7 +36,7 @@ Sample RunWorkspaces(Workload& workload) {
 void AddBurstSuite(Plan& plan, Workload& workload) {
   for (const Job& job : ReferenceJobs()) {
     const auto burst = [&] {
-      return workload.ways().Lazy(ParseShape("near"), std::vector(kBurstSandboxes, job));
+      return workload.methods().Lazy(ParseShape("near"), std::vector(kBurstSandboxes, job));
     };
     plan.trials.push_back(
         {.group = job.name + "/near", .way = "burst", .run = burst, .once = true});

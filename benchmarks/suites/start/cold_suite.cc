@@ -37,8 +37,8 @@ void AddLazyFigures(Plan& plan, Workload& workload) {
 }
 
 void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
-  const auto near = [&](const char* way) { return fmt::format("{}/near/{}", job, way); };
-  const auto far = [&](const char* way) { return fmt::format("{}/far/{}", job, way); };
+  const auto near = [&](const char* method) { return fmt::format("{}/near/{}", job, method); };
+  const auto far = [&](const char* method) { return fmt::format("{}/far/{}", job, method); };
   // The bytes that the job reads come from a run with no profile, in which nothing else reads.
   const auto bytes = [&](const Sides& sides) {
     const double metadata = workload.SizesOf(workload.Environment()).metadata_bytes;
@@ -79,24 +79,27 @@ void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
 
 }  // namespace
 
-void AddComparison(Plan& plan, const std::string& group, StartMethods& ways, const Shape& shape,
+void AddComparison(Plan& plan, const std::string& group, StartMethods& methods, const Shape& shape,
                    const std::vector<Job>& jobs) {
   plan.trials.insert(
       plan.trials.end(),
       {
-          {group, "native", [=, &ways] { return ways.Native(jobs); }},
-          {group, "cached", [=, &ways] { return ways.Cached(jobs); }},
-          {group, "profile", [=, &ways] { return ways.Profiled(shape, jobs); }},
-          {group, "lazy", [=, &ways] { return ways.Lazy(shape, jobs); }},
-          {group, kTarZst, [=, &ways] { return ways.Pulled(kTarZst, shape, jobs); }, {"zstd"}},
-          {group, kTarGz, [=, &ways] { return ways.Pulled(kTarGz, shape, jobs); }, {"gzip"}},
+          {group, "native", [=, &methods] { return methods.Native(jobs); }},
+          {group, "cached", [=, &methods] { return methods.Cached(jobs); }},
+          {group, "profile", [=, &methods] { return methods.Profiled(shape, jobs); }},
+          {group, "lazy", [=, &methods] { return methods.Lazy(shape, jobs); }},
+          {group,
+           kTarZst,
+           [=, &methods] { return methods.Pulled(kTarZst, shape, jobs); },
+           {"zstd"}},
+          {group, kTarGz, [=, &methods] { return methods.Pulled(kTarGz, shape, jobs); }, {"gzip"}},
       });
 }
 
 void AddColdSuite(Plan& plan, Workload& workload) {
   for (const Shape& shape : ReferenceShapes()) {
     for (const Job& job : ReferenceJobs()) {
-      AddComparison(plan, GroupOf(job, shape), workload.ways(), shape, {job});
+      AddComparison(plan, GroupOf(job, shape), workload.methods(), shape, {job});
     }
   }
   AddLazyFigures(plan, workload);

@@ -29,7 +29,7 @@ std::string PublishImage(Workload& workload, const Job& job, bool prefetch) {
   });
   for (const std::string& blob : ListDirectory(image / "blobs")) {
     workload.session().Publish("v2/image/blobs/sha256:" + blob, image / "blobs" / blob);
-    Heat(image / "blobs" / blob);
+    LoadIntoPageCache(image / "blobs" / blob);
   }
   workload.session().Publish(name, image / "bootstrap.zst");
   return name;

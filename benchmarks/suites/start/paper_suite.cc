@@ -129,12 +129,12 @@ auto AtLeast(double limit, double Sample::* quantity) {
 void AddPaperSuite(Plan& plan, Workload& workload) {
   // The paper's store is on the cluster's own network.
   const Shape near = ParseShape("near");
-  StartMethods& ways = workload.ways();
+  StartMethods& methods = workload.methods();
   plan.trials.insert(
       plan.trials.end(),
       {
-          {"mixed", "lazy", [=, &ways] { return ways.Lazy(near, MixedJobs()); }},
-          {"mixed", kTarGz, [=, &ways] { return ways.Pulled(kTarGz, near, MixedJobs()); }},
+          {"mixed", "lazy", [=, &methods] { return methods.Lazy(near, MixedJobs()); }},
+          {"mixed", kTarGz, [=, &methods] { return methods.Pulled(kTarGz, near, MixedJobs()); }},
           {"task", "layers", [=, &workload] { return RunWithLayers(workload, near); }},
           {"task", kTarGz, [=, &workload] { return RunWithArchives(workload, near); }},
       });

@@ -14,7 +14,7 @@ void AddVariantSuite(Plan& plan, Workload& workload);
 void AddBurstSuite(Plan& plan, Workload& workload);
 void AddPaperSuite(Plan& plan, Workload& workload);
 // Adds a trial to `group` for each of the six methods of starting `jobs`.
-void AddComparison(Plan& plan, const std::string& group, StartMethods& ways, const Shape& shape,
+void AddComparison(Plan& plan, const std::string& group, StartMethods& methods, const Shape& shape,
                    const std::vector<Job>& jobs);
 
 }  // namespace dsec

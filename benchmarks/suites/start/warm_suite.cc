@@ -61,7 +61,7 @@ Sample FirstRead(Workload& /*workload*/, const Path& tree) { return ReadEveryFil
 using Pass = Sample (*)(Workload&, const Path& tree);
 
 Sample OnFreshMount(Workload& workload, Pass pass) {
-  Node& node = workload.ways().FullNode();
+  Node& node = workload.methods().FullNode();
   const Mount mount = node.MountTree(workload.Environment());
   return pass(workload, mount.target());
 }
@@ -70,7 +70,7 @@ Sample ReadSquashfs(Workload& workload) {
   const Path image = workload.Input("image.squashfs", [&](const Path& path) {
     Measure({{"mksquashfs", workload.Tree(), path, "-comp", "zstd", "-Xcompression-level", "3"}});
   });
-  Heat(image);
+  LoadIntoPageCache(image);
   const TemporaryDirectory target(workload.session().scratch());
   const Process daemon = Process::Spawn({"squashfuse_ll", "-f", image, target.path()});
   const Mount mount(target.path());

@@ -3,7 +3,6 @@
 #include <sys/mount.h>
 
 #include "base/files.h"
-#include "base/text.h"
 #include "launcher/container/file_tree.h"
 #include "launcher/limits/disk_image.h"
 
@@ -12,7 +11,7 @@ namespace {
 
 constexpr Duration kDiskPoolExpiry = std::chrono::minutes(10);
 
-constexpr const char* kMovingFiles = "etc";
+constexpr const char* kExportedNetworkFiles = "etc";
 
 struct MachineRecord {
   static constexpr ObjectType kType{"cm", "record of a sandbox's container"};
@@ -41,7 +40,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   ~ContainerMachine() override {
-    guarded_ = {};
+    disk_watch_ = {};
     BestEffort([this] {
       backend_.containers_.cleaners().Run([&disks = backend_.disks_, kind = disk_kind_,
                                            container = container_.release(),
@@ -66,26 +65,25 @@ class ContainerBackend::ContainerMachine : public Machine {
     EnvironmentMount mount(options);
     container_->Start([&](const Path& place) { mount.AttachAt(place); }, spec.system, spec.limits,
                       spec.cpu_class, backend_.poller_);
-    Serve(mount.Release());
+    SetLeaseAndGuardDisk(mount.Release());
     if (!spec.network.IsNone()) SetNetwork(spec.network);
   }
   // Records the lease on the layers, and has the disk guard watch the disk. The container must have
   // been started, by this server or an earlier one.
-  void Serve(std::string lease) {
+  void SetLeaseAndGuardDisk(std::string lease) {
     lease_ = std::move(lease);
     if (!disk_ || container_->ended()) return;
-    guarded_ = backend_.guard_.Watch({disk_->image(),
-                                      [this] { return container_->cgroup().UnwrittenBytes(); },
-                                      [this](const std::string& reason) {
-                                        agent()->Close(reason);
-                                        container_->cgroup().KillAll();
-                                      }});
+    disk_watch_ = backend_.guard_.Watch({disk_->image(),
+                                         [this] { return container_->cgroup().UnwrittenBytes(); },
+                                         [this](const std::string& reason) {
+                                           agent()->Close(reason);
+                                           container_->cgroup().KillAll();
+                                         }});
   }
 
   std::string Record() const override {
-    return ToHex(Header(MachineRecord::kType) +
-                 EncodeFields(MachineRecord{container_->name(), disk_->image().filename(),
-                                            disk_->loop(), lease_}));
+    return EncodeMachineRecord(
+        MachineRecord{container_->name(), disk_->image().filename(), disk_->loop(), lease_});
   }
   std::shared_ptr<agent::Client> agent() const override { return container_->agent(); }
 
@@ -97,7 +95,7 @@ class ContainerBackend::ContainerMachine : public Machine {
     return agent()->lost() ? std::nullopt : container_->cgroup().TimeStalled();
   }
 
-  void CheckParts() const override {
+  void CheckDiskAndNetwork() const override {
     if (disk_) disk_->CheckWrites();
     container_->CheckNetwork();
   }
@@ -113,7 +111,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   bool paused() const override { return !agent()->lost() && container_->cgroup().frozen(); }
 
   void Pause() override {
-    Stop();
+    Freeze();
     Cleanup resume([this] { Resume(); });
     // Sync before reclaiming memory: dirty pages cannot be dropped, and pages whose write failed
     // must not be.
@@ -133,7 +131,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   void WithWritableLayer(const std::function<void(const WritableLayer&)>& use) override {
-    const Cleanup resume = HoldStill();
+    const Cleanup resume = FreezeTemporarily();
     disk_->CheckWrites();
     use({disk_->top(), kUpperOnDisk, MountPointsIn(PathOfFd(disk_->top()) / kUpperOnDisk)});
   }
@@ -145,7 +143,7 @@ class ContainerBackend::ContainerMachine : public Machine {
     const Cleanup discard([&] { RemoveTree(first); });
     MachineSpec copied = spec;
     {
-      const Cleanup resume = HoldStill();
+      const Cleanup resume = FreezeTemporarily();
       copied.system.inherited_files = container_->ReadNetworkFiles();
       disk_->Sync();
       CopyImage(disk_->image(), first);
@@ -164,14 +162,14 @@ class ContainerBackend::ContainerMachine : public Machine {
   void Export(const Path& directory) override {
     disk_->Sync();
     create_hard_link(disk_->image(), directory / "disk");
-    WriteFile(directory / kMovingFiles, EncodeFields(container_->ReadNetworkFiles()));
+    WriteFile(directory / kExportedNetworkFiles, EncodeFields(container_->ReadNetworkFiles()));
   }
 
   void PublishProfile() override { backend_.layers_.PublishProfile(lease_); }
   void Kill() override { container_->Kill(); }
 
  private:
-  void Stop() {
+  void Freeze() {
     agent()->Tell(agent::SetPaused{true});
     Cleanup restart_clock([this] { agent()->Tell(agent::SetPaused{false}); });
     container_->cgroup().Freeze();
@@ -179,11 +177,11 @@ class ContainerBackend::ContainerMachine : public Machine {
   }
 
   // Keeps the container from writing to its disk while the result lives.
-  Cleanup HoldStill() {
+  Cleanup FreezeTemporarily() {
     if (!disk_) Fail("the sandbox's disk was lost when the machine stopped");
     if (agent()->lost()) container_->Kill();
     if (agent()->lost() || paused()) return {};
-    Stop();
+    Freeze();
     return Cleanup([this] { Resume(); });
   }
 
@@ -194,7 +192,7 @@ class ContainerBackend::ContainerMachine : public Machine {
   std::unique_ptr<Container> container_;
   std::unique_ptr<Disk> disk_;
   std::string lease_;
-  Cleanup guarded_;
+  Cleanup disk_watch_;
 };
 
 ContainerBackend::ContainerBackend(const Path& directory, size_t pool_size,
@@ -252,8 +250,7 @@ std::unique_ptr<Machine> ContainerBackend::Create(const MachineSpec& spec) {
 
 std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
                                                  const MachineSpec& spec) {
-  const auto found = DecodeFields<MachineRecord>(
-      AfterHeader(MachineRecord::kType, FromHex(record).value_or("")), MachineRecord::kType.name);
+  const auto found = DecodeMachineRecord<MachineRecord>(record);
   std::unique_ptr<Container> container = containers_.Adopt(found.container);
   container->ExpectNetwork(spec.network);
   // The filesystem has no journal, so a dead container's disk can be trusted only if it was cleanly
@@ -266,7 +263,7 @@ std::unique_ptr<Machine> ContainerBackend::Adopt(const std::string& record,
   }
   auto machine =
       std::make_unique<ContainerMachine>(*this, std::move(container), std::move(disk), spec);
-  machine->Serve(found.lease);
+  machine->SetLeaseAndGuardDisk(found.lease);
   return machine;
 }
 
@@ -275,7 +272,7 @@ std::unique_ptr<Machine> ContainerBackend::Import(const std::string& /*record*/,
   const Path image = NewImagePath();
   rename(directory / "disk", image);
   MachineSpec moved = spec;
-  if (const auto files = ReadFileIfExists(directory / kMovingFiles))
+  if (const auto files = ReadFileIfExists(directory / kExportedNetworkFiles))
     moved.system.inherited_files = DecodeFields<NetworkFiles>(*files, "sandbox's own files");
   std::unique_ptr<Machine> machine = StartOnCopy(image, moved);
   machine->Pause();

@@ -22,10 +22,10 @@ namespace dsec {
 namespace {
 
 // A process that is waiting for a layer read cannot die before that read times out.
-constexpr int kKillPatienceMilliseconds = 90000;
-constexpr Duration kNameFilesPatience = std::chrono::seconds(10);
-constexpr size_t kMostHostsBytes = 4 * kMiB;
-constexpr std::string_view kMarkOfPolicy = "\t# allowlist";
+constexpr int kKillTimeoutMilliseconds = 90000;
+constexpr Duration kNameFilesTimeout = std::chrono::seconds(10);
+constexpr size_t kMaxHostsBytes = 4 * kMiB;
+constexpr std::string_view kPolicyLineSuffix = "\t# allowlist";
 
 struct Record {
   static constexpr ObjectType kType{"ce", "record of a container"};
@@ -36,22 +36,22 @@ struct Record {
 
 // Returns the sandbox's /etc/hosts without the lines that an earlier policy added, or nothing if
 // the file cannot be read.
-std::optional<std::string> ReadOwnHosts(const std::shared_ptr<agent::Client>& link,
+std::optional<std::string> ReadOwnHosts(const std::shared_ptr<agent::Client>& client,
                                         const std::function<void()>& while_waiting) {
-  agent::RunningTask read(link,
+  agent::RunningTask read(client,
                           {.task = agent::kReadFile,
                            .target = "/etc/hosts",
-                           .timeout_milliseconds = kNameFilesPatience.count()},
+                           .timeout_milliseconds = kNameFilesTimeout.count()},
                           while_waiting);
   std::string text;
   for (std::string piece; !(piece = read.Read()).empty(); text += piece) {
-    if (text.size() + piece.size() > kMostHostsBytes) return {};
+    if (text.size() + piece.size() > kMaxHostsBytes) return {};
   }
   if (read.Finish()) return {};
   if (text.ends_with('\n')) text.pop_back();
   std::string own;
   for (const std::string_view line : Split(text, '\n')) {
-    if (!line.ends_with(kMarkOfPolicy)) own.append(line).push_back('\n');
+    if (!line.ends_with(kPolicyLineSuffix)) own.append(line).push_back('\n');
   }
   return own;
 }
@@ -62,9 +62,9 @@ Container::Container(Path directory, const CgroupPaths& cgroup, Spawner& spawner
                      const Limits& limits)
     : directory_(std::move(directory)), remove_directory_([this] { RemoveTree(directory_); }) {
   Spawner::Spawned spawned = spawner.Spawn();
-  bare_ = std::move(spawned.bare);
+  init_ = std::move(spawned.bare);
   pid_ = spawned.pid;
-  bare_.AwaitReady();
+  init_.AwaitReady();
   pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
   MakeDirectories(directory_, 0700);
   WriteFile(directory_ / "record", EncodeSealed(Record{cgroup}));
@@ -84,10 +84,10 @@ Container::Container(Path directory, agent::ClientPoller& poller)
   const bool alive = connection && cgroup_ &&
                      getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
                      peer.gid == kFirstHostId &&
-                     BestEffort([&] { bare_.process = OpenPidFd(pid_ = peer.pid); });
+                     BestEffort([&] { init_.process = OpenPidFd(pid_ = peer.pid); });
   if (alive) pid_namespace_ = PidNamespaceOf(std::to_string(pid_));
-  link_ = poller.Connect(alive ? std::move(connection) : MakeSocketPair().first);
-  if (!alive) link_->Close("the sandbox ended while no server was running");
+  agent_ = poller.Connect(alive ? std::move(connection) : MakeSocketPair().first);
+  if (!alive) agent_->Close("the sandbox ended while no server was running");
 }
 
 Container::~Container() {
@@ -95,29 +95,29 @@ Container::~Container() {
 }
 
 bool Container::ended() const {
-  pollfd process{bare_.process.get(), POLLIN};
-  return !bare_.process || poll(&process, 1, 0) != 0;
+  pollfd process{init_.process.get(), POLLIN};
+  return !init_.process || poll(&process, 1, 0) != 0;
 }
 
 void Container::Start(const std::function<void(const Path&)>& attach_root,
                       const SystemSettings& settings, const Limits& limits, CpuClass cpu_class,
                       agent::ClientPoller& poller) {
-  bare_.AttachRoot(attach_root, cgroup_->paths().View());
-  PrepareAgent(bare_.control.get(), listener_.get(), cgroup_->OpenForAgent(), settings.Named(),
+  init_.AttachRoot(attach_root, cgroup_->paths().View());
+  PrepareAgent(init_.control.get(), listener_.get(), cgroup_->OpenForAgent(), settings.Named(),
                cpu_class);
 
   // Do the following while init is busy mounting.
   listener_.Reset();
-  bare_.user_namespace.Reset();
+  init_.user_namespace.Reset();
   cgroup_->SetLimits(limits, cpu_class);
   if (cpu_class == CpuClass::kLatency) {
     // Core scheduling keeps other sandboxes off the sibling hyperthread. Many kernels and machines
     // lack it, so a failure is ignored.
     prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, pid_, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0);
   }
-  bare_.AwaitReady();
-  bare_.staging_namespace.Reset();
-  link_ = poller.Connect(std::move(bare_.control));
+  init_.AwaitReady();
+  init_.staging_namespace.Reset();
+  agent_ = poller.Connect(std::move(init_.control));
 }
 
 Fd Container::OpenRoot() const {
@@ -141,7 +141,7 @@ NetworkFiles Container::ReadNetworkFiles() const {
           !is_regular_file(PathOfFd(found.get()))) {
         return;
       }
-      std::string content = ReadFile(PathOfFd(found.get()), kMostHostsBytes);
+      std::string content = ReadFile(PathOfFd(found.get()), kMaxHostsBytes);
       files[usual.first] = std::move(content);
     });
   }
@@ -150,7 +150,7 @@ NetworkFiles Container::ReadNetworkFiles() const {
 
 NameFiles Container::SetNetwork(Networks& networks, const NetworkPolicy& policy) {
   NameFiles names = networks.Apply(
-      {bare_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
+      {init_.process.get(), pid_, cgroup_->ForNetwork(), directory_ / "network"}, policy);
   ExpectNetwork(policy);
   return names;
 }
@@ -163,28 +163,28 @@ void Container::CheckNetwork() const {
 
 void Container::Kill() {
   needs_network_ = false;
-  if (link_) link_->Close("the sandbox was removed");
-  bare_.staging_namespace.Reset();
-  const Fd process = std::move(bare_.process);
+  if (agent_) agent_->Close("the sandbox was removed");
+  init_.staging_namespace.Reset();
+  const Fd process = std::move(init_.process);
   // When pid 1 dies, the kernel kills the rest of its namespace.
   if (!process || syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) != 0) return;
   pollfd ended{process.get(), POLLIN};
-  TEMP_FAILURE_RETRY(poll(&ended, 1, kKillPatienceMilliseconds));
+  TEMP_FAILURE_RETRY(poll(&ended, 1, kKillTimeoutMilliseconds));
 }
 
-void PlaceNameFiles(const std::shared_ptr<agent::Client>& link, const SystemSettings& settings,
+void PlaceNameFiles(const std::shared_ptr<agent::Client>& client, const SystemSettings& settings,
                     const NameFiles& names, const std::function<void()>& while_waiting) {
   NetworkFiles files = settings.Files();
   if (!names.resolv_conf.empty()) files["resolv.conf"] = names.resolv_conf;
-  std::string hosts = ReadOwnHosts(link, while_waiting).value_or(files["hosts"]);
+  std::string hosts = ReadOwnHosts(client, while_waiting).value_or(files["hosts"]);
   for (const std::string_view line : Split(names.hosts, '\n')) {
-    if (!line.empty()) hosts += fmt::format("{}{}\n", line, kMarkOfPolicy);
+    if (!line.empty()) hosts += fmt::format("{}{}\n", line, kPolicyLineSuffix);
   }
-  agent::RunningTask write(link,
+  agent::RunningTask write(client,
                            {.task = agent::kPlaceFiles,
                             .files = {{.path = "/etc/hosts", .data = std::move(hosts)},
                                       {.path = "/etc/resolv.conf", .data = files["resolv.conf"]}},
-                            .timeout_milliseconds = kNameFilesPatience.count()},
+                            .timeout_milliseconds = kNameFilesTimeout.count()},
                            while_waiting);
   write.Finish();
 }

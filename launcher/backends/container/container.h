@@ -24,7 +24,7 @@ class Container {
   ~Container();
 
   std::string name() const { return directory_.filename(); }
-  OwnerMapping owners() const { return bare_.owners(); }
+  OwnerMapping owners() const { return init_.owners(); }
   // Whether the container's init process has exited.
   bool ended() const;
 
@@ -33,7 +33,7 @@ class Container {
   void Start(const std::function<void(const Path&)>& attach_root, const SystemSettings& settings,
              const Limits& limits, CpuClass cpu_class, agent::ClientPoller& poller);
 
-  const std::shared_ptr<agent::Client>& agent() const { return link_; }
+  const std::shared_ptr<agent::Client>& agent() const { return agent_; }
   const Cgroup& cgroup() const { return *cgroup_; }
 
   uint64_t pid_namespace() const { return pid_namespace_; }
@@ -60,14 +60,14 @@ class Container {
   pid_t pid_ = 0;
   uint64_t pid_namespace_ = 0;
   std::atomic<bool> needs_network_ = false;
-  ContainerInit bare_;
+  ContainerInit init_;
   Fd listener_;
-  std::shared_ptr<agent::Client> link_;
+  std::shared_ptr<agent::Client> agent_;
 };
 
 // Rewrites a sandbox's /etc/resolv.conf, and the lines of its /etc/hosts that come from the network
 // policy. A sandbox that has made these files unwritable is left as it is.
-void PlaceNameFiles(const std::shared_ptr<agent::Client>& link, const SystemSettings& settings,
+void PlaceNameFiles(const std::shared_ptr<agent::Client>& client, const SystemSettings& settings,
                     const NameFiles& names, const std::function<void()>& while_waiting = nullptr);
 
 }  // namespace dsec

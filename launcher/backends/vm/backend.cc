@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/mount.h"
-#include "base/text.h"
 #include "launcher/backends/vm/machine.h"
 
 namespace dsec {
@@ -29,12 +28,6 @@ std::optional<BootFiles> FindOwnKernel(const VmHost& host, const PinnedEnvironme
       .get();
 }
 
-VmMachine::Identity ReadIdentity(const std::string& record) {
-  using Identity = VmMachine::Identity;
-  return DecodeFields<Identity>(AfterHeader(Identity::kType, FromHex(record).value_or("")),
-                                Identity::kType.name);
-}
-
 }  // namespace
 
 VmBackends::VmBackends(VmHost host, const Path& directory)
@@ -50,50 +43,51 @@ bool VmBackends::kvm() {
   return *kvm_;
 }
 
-bool VmBackends::Kind::is_installed() const {
+bool VmBackends::VmBackend::is_installed() const {
   return BestEffort([] { Qemu::Identity(); });
 }
 
-std::unique_ptr<Machine> VmBackends::Kind::Create(const MachineSpec& spec) {
-  const VmHost& host = all_.host_;
+std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) {
+  const VmHost& host = shared_.host_;
   Qemu::Identity();  // Throws if QEMU is missing, before any kernel is downloaded.
-  Hardware hardware{.kvm = all_.kvm(), .has_agent = !spec.disk_image};
+  Hardware hardware{.kvm = shared_.kvm(), .has_agent = !spec.disk_image};
   std::optional<BootFiles> boot;
   if (hardware.has_agent) {
-    if (whole_system_) boot = FindOwnKernel(host, spec.environment, all_.directory_);
+    if (whole_system_) boot = FindOwnKernel(host, spec.environment, shared_.directory_);
     if (!boot) boot = NodesBootFiles(host.boot_files);
     hardware.dax = host.options.dax && boot->has_pmem;
     hardware.reclaims = host.options.reclaims;
   }
   auto machine = std::make_unique<VmMachine>(
-      host, all_.directory_,
+      host, shared_.directory_,
       VmMachine::Identity{RandomHex(8), hardware, spec.system.Named().hostname}, spec);
-  machine->Start(boot, host.options.templates ? &all_.templates_ : nullptr, whole_system_);
+  machine->Start(boot, host.options.templates ? &shared_.templates_ : nullptr, whole_system_);
   return machine;
 }
 
-std::unique_ptr<Machine> VmBackends::Kind::Adopt(const std::string& record,
-                                                 const MachineSpec& spec) {
-  const VmMachine::Identity identity = ReadIdentity(record);
-  if (all_.adopted_) all_.adopted_->insert(identity.name);
-  auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
+std::unique_ptr<Machine> VmBackends::VmBackend::Adopt(const std::string& record,
+                                                      const MachineSpec& spec) {
+  const auto identity = DecodeMachineRecord<VmMachine::Identity>(record);
+  if (shared_.adopted_) shared_.adopted_->insert(identity.name);
+  auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);
   machine->Adopt();
   return machine;
 }
 
-std::unique_ptr<Machine> VmBackends::Kind::Import(const std::string& record, const Path& directory,
-                                                  const MachineSpec& spec) {
-  VmMachine::Identity identity = ReadIdentity(record);
+std::unique_ptr<Machine> VmBackends::VmBackend::Import(const std::string& record,
+                                                       const Path& directory,
+                                                       const MachineSpec& spec) {
+  auto identity = DecodeMachineRecord<VmMachine::Identity>(record);
   identity.name = RandomHex(8);
-  if (identity.hardware.kvm && !all_.kvm()) Fail("the VM ran on KVM, which this node lacks");
-  auto machine = std::make_unique<VmMachine>(all_.host_, all_.directory_, identity, spec);
+  if (identity.hardware.kvm && !shared_.kvm()) Fail("the VM ran on KVM, which this node lacks");
+  auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);
   machine->Import(directory);
   return machine;
 }
 
-void VmBackends::Kind::RemoveAbandoned() {
-  if (const auto adopted = std::exchange(all_.adopted_, {})) {
-    all_.host_.containers.RemoveAllBut(all_.directory_, *adopted);
+void VmBackends::VmBackend::RemoveAbandoned() {
+  if (const auto adopted = std::exchange(shared_.adopted_, {})) {
+    shared_.host_.containers.RemoveAllBut(shared_.directory_, *adopted);
   }
 }
 

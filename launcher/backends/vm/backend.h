@@ -20,9 +20,10 @@ class VmBackends {
   Backend& full_vm() { return full_vm_; }
 
  private:
-  class Kind : public Backend {
+  class VmBackend : public Backend {
    public:
-    Kind(VmBackends& all, bool whole_system) : all_(all), whole_system_(whole_system) {}
+    VmBackend(VmBackends& shared, bool whole_system)
+        : shared_(shared), whole_system_(whole_system) {}
 
     bool is_installed() const override;
     bool moves_processes() const override { return true; }
@@ -35,7 +36,7 @@ class VmBackends {
     void Retire() override {}
 
    private:
-    VmBackends& all_;
+    VmBackends& shared_;
     const bool whole_system_;
   };
 
@@ -43,9 +44,9 @@ class VmBackends {
 
   const VmHost host_;
   const Path directory_;
-  Templates templates_;
-  Kind microvm_{*this, false};
-  Kind full_vm_{*this, true};
+  TemplateCache templates_;
+  VmBackend microvm_{*this, false};
+  VmBackend full_vm_{*this, true};
   // The names of the adopted VMs. RemoveAbandoned() resets it, so that it runs once for both kinds.
   std::optional<std::set<std::string>> adopted_{std::in_place};
 

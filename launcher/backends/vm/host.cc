@@ -9,9 +9,9 @@ namespace dsec {
 namespace {
 
 // A boot takes a fraction of a second with KVM, and a few seconds without.
-constexpr Duration kTrialPatience = std::chrono::seconds(10);
+constexpr Duration kTrialTimeout = std::chrono::seconds(10);
 
-struct Trial {
+struct KvmTrial {
   static constexpr ObjectType kType{"vk", "result of a trial boot"};
   std::string circumstances;
   std::string problem;  // Empty if the guest booted.
@@ -29,12 +29,12 @@ std::string WhyNotKvm(const VmHost& host) {
   parts.hardware.Fit(parts.limits, {});
   const Path remembered = host.boot_files.directory / "kvm-trial";
   const std::string circumstances = NodesBootId() + Qemu::Identity();
-  Trial trial;
-  BestEffort([&] { trial = DecodeSealed<Trial>(ReadFile(remembered)); });
+  KvmTrial trial;
+  BestEffort([&] { trial = DecodeSealed<KvmTrial>(ReadFile(remembered)); });
   if (trial.circumstances == circumstances) return trial.problem;
   trial = {circumstances};
   try {
-    const BareGuest guest(host, parts, kTrialPatience);
+    const BootedGuest guest(host, parts, kTrialTimeout);
   } catch (const Error& error) {
     trial.problem = fmt::format("a trial boot with KVM failed, as {} remembers: {}",
                                 remembered.native(), error.what());
@@ -45,29 +45,29 @@ std::string WhyNotKvm(const VmHost& host) {
 
 }  // namespace
 
-BareGuest::BareGuest(const VmHost& host, const VmParts& parts, Duration patience)
+BootedGuest::BootedGuest(const VmHost& host, const VmParts& parts, Duration timeout)
     : qemu(host.containers.Take(), parts, host.boot_files.agent_program, host.poller),
-      line(host.poller, patience) {
+      serial_port(host.poller, timeout) {
   try {
-    line.Attach(qemu.Connect());
+    serial_port.Attach(qemu.Connect());
     qemu.Continue();
-    AwaitBoot(line, parts.hardware, patience);
+    AwaitBoot(serial_port, parts.hardware, timeout);
   } catch (const Error& error) {
-    Fail("{}{}", error.what(), WithLastWords(qemu));
+    Fail("{}{}", error.what(), KillAndDescribeConsole(qemu));
   }
 }
 
-void AwaitBoot(GuestSerialPort& line, const Hardware& hardware, Duration patience) {
-  guest::FindDisks order{{Qemu::AddressOfDisk()}};
+void AwaitBoot(GuestSerialPort& serial_port, const Hardware& hardware, Duration timeout) {
+  guest::FindDisks request{{Qemu::AddressOfDisk()}};
   for (size_t slot = 0; slot < hardware.layer_bytes.size(); ++slot) {
-    order.addresses.push_back(Qemu::AddressOfLayer(slot));
+    request.addresses.push_back(Qemu::AddressOfLayer(slot));
   }
-  line.Call(order, patience);
+  serial_port.Call(request, timeout);
 }
 
-std::string WithLastWords(const Qemu& qemu) {
-  const std::string words = qemu.LastWords();
-  return words.empty() ? "; its console is empty" : "; its console's last lines: " + words;
+std::string KillAndDescribeConsole(const Qemu& qemu) {
+  const std::string text = qemu.KillAndReadConsole();
+  return text.empty() ? "; its console is empty" : "; its console's last lines: " + text;
 }
 
 bool UsesKvm(const VmHost& host) {

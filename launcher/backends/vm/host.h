@@ -22,19 +22,19 @@ struct VmHost {
 };
 
 // A guest that has booted but holds no sandbox yet. Templates and the KVM trial use it.
-struct BareGuest {
+struct BootedGuest {
   // Throws, with the last lines of the console, if the guest does not boot within `timeout`.
-  BareGuest(const VmHost& host, const VmParts& parts, Duration patience);
+  BootedGuest(const VmHost& host, const VmParts& parts, Duration timeout);
 
   Qemu qemu;
-  GuestSerialPort line;
+  GuestSerialPort serial_port;
 };
 
 // Returns once the guest's supervisor has found all its block devices.
-void AwaitBoot(GuestSerialPort& line, const Hardware& hardware, Duration patience);
+void AwaitBoot(GuestSerialPort& serial_port, const Hardware& hardware, Duration timeout);
 
 // Ends QEMU, and returns the end of its console output as a clause to append to an error.
-std::string WithLastWords(const Qemu& qemu);
+std::string KillAndDescribeConsole(const Qemu& qemu);
 
 // Returns whether VMs use KVM. With the setting `auto`, finding out takes a trial boot, whose
 // result is remembered until the node reboots or QEMU changes.

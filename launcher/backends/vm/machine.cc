@@ -14,11 +14,11 @@ namespace dsec {
 namespace {
 
 // A little longer than the guest itself waits for its processes to freeze.
-constexpr Duration kPatience = std::chrono::minutes(2);
+constexpr Duration kGuestTimeout = std::chrono::minutes(2);
 constexpr size_t kSeedBytes = 32;
 constexpr const char* kSavedFiles[] = {"disk", "state"};
 
-struct Run {
+struct RunRecord {
   static constexpr ObjectType kType{"vr", "record of a running VM"};
   std::string container;
   std::string lease;
@@ -56,8 +56,8 @@ void Sync(const Path& path) {
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
-std::function<void()> GiveUpAfter(Duration patience) {
-  return [deadline = Clock::now() + patience] {
+std::function<void()> GiveUpAfter(Duration timeout) {
+  return [deadline = Clock::now() + timeout] {
     if (Clock::now() > deadline) Fail("the guest's agent does not answer");
   };
 }
@@ -69,21 +69,21 @@ VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, 
       identity_(std::move(identity)),
       directory_(parent / identity_.name),
       spec_(std::move(spec)),
-      line_(host.poller, host.options.boot_timeout) {
+      serial_port_(host.poller, host.options.boot_timeout) {
   MakeDirectories(directory_, 0700);
   spec_.system.hostname = identity_.hostname;
   // No bytes count as unwritten, because QEMU's writes allocate their space on the node at once.
-  guarded_ = host.guard.Watch({directory_ / "disk", [] { return uint64_t{0}; },
-                               [this](const std::string& reason) {
-                                 agent()->Close(reason);
-                                 if (const auto running = qemu())
-                                   running->container().cgroup().KillAll();
-                               }});
+  disk_watch_ = host.guard.Watch({directory_ / "disk", [] { return uint64_t{0}; },
+                                  [this](const std::string& reason) {
+                                    agent()->Close(reason);
+                                    if (const auto running = qemu())
+                                      running->container().cgroup().KillAll();
+                                  }});
 }
 
 VmMachine::~VmMachine() {
-  guarded_ = {};
-  line_.Detach();
+  disk_watch_ = {};
+  serial_port_.Detach();
   BestEffort([this] {
     host_.containers.cleaners().Run([qemu = std::move(qemu_), directory = directory_]() mutable {
       qemu.reset();
@@ -98,7 +98,7 @@ std::shared_ptr<Qemu> VmMachine::qemu() const {
 }
 
 // The swap leaves the previous Qemu in the argument, so it is destroyed after the lock is released.
-void VmMachine::SetRun(std::shared_ptr<Qemu> qemu, std::string lease) {
+void VmMachine::SetQemu(std::shared_ptr<Qemu> qemu, std::string lease) {
   const std::scoped_lock lock(mutex_);
   if (qemu_) stalled_earlier_ += qemu_->container().cgroup().TimeStalled().value_or(Duration(0));
   if (qemu) pid_namespace_ = qemu->container().pid_namespace();
@@ -139,13 +139,15 @@ void VmMachine::Launch(VmParts parts, LayerDevices devices) {
   }
   auto qemu = std::make_shared<Qemu>(std::move(container), parts, host_.boot_files.agent_program,
                                      host_.poller);
-  const Run run{qemu->container().name(), environment ? environment->Release() : devices.lease};
+  const RunRecord run{qemu->container().name(),
+                      environment ? environment->Release() : devices.lease};
   ReplaceFile(directory_ / "run", EncodeSealed(run));
-  if (!spec_.network.IsNone()) names_ = qemu->container().SetNetwork(host_.networks, spec_.network);
-  SetRun(std::move(qemu), run.lease);
+  if (!spec_.network.IsNone())
+    name_files_ = qemu->container().SetNetwork(host_.networks, spec_.network);
+  SetQemu(std::move(qemu), run.lease);
 }
 
-void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates,
+void VmMachine::Start(const std::optional<BootFiles>& boot, TemplateCache* templates,
                       bool whole_system) {
   LayerDevices devices = has_agent() ? AcquireLayerDevices(LayerOptions()) : LayerDevices();
   std::vector<uint64_t> sizes;
@@ -167,7 +169,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
     }
     return !agent()->lost();
   };
-  std::optional<Templates::Template> saved;
+  std::optional<TemplateCache::Template> saved;
   if (boot && templates != nullptr &&
       !guest_survives([&] { saved = templates->Get(identity_.hardware, *boot); })) {
     return;
@@ -177,30 +179,30 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, Templates* templates
   guest_survives([&] {
     Fd port = qemu()->Connect();
     if (saved) qemu()->Load(saved->state);
-    line_.Attach(std::move(port));
+    serial_port_.Attach(std::move(port));
     qemu()->Continue();
     if (has_agent()) StartGuest(start);
-    TellNames();
+    UpdateNameFiles();
     qemu()->LimitCpu();
   });
 }
 
 void VmMachine::StartGuest(const guest::Start& start) {
-  AwaitBoot(line_, identity_.hardware, host_.options.boot_timeout);
+  AwaitBoot(serial_port_, identity_.hardware, host_.options.boot_timeout);
   SetClockAndSeed();
-  line_.Call(start, host_.options.boot_timeout);
-  line_.PassStream(true);
+  serial_port_.Call(start, host_.options.boot_timeout);
+  serial_port_.ForwardStream(true);
 }
 
 void VmMachine::Adopt() {
   if (exists(directory_ / "state")) return;
   try {
-    const auto run = DecodeSealed<Run>(ReadFile(directory_ / "run"));
+    const auto run = DecodeSealed<RunRecord>(ReadFile(directory_ / "run"));
     std::unique_ptr<Container> container = host_.containers.Adopt(run.container);
     if (container->ended()) Fail("its container has ended");
     container->ExpectNetwork(spec_.network);
-    SetRun(std::make_shared<Qemu>(std::move(container)), run.lease);
-    line_.Attach(qemu()->Connect());
+    SetQemu(std::make_shared<Qemu>(std::move(container)), run.lease);
+    serial_port_.Attach(qemu()->Connect());
     Continue();
     Thaw();
   } catch (const Error& error) {
@@ -208,9 +210,7 @@ void VmMachine::Adopt() {
   }
 }
 
-std::string VmMachine::Record() const {
-  return ToHex(Header(Identity::kType) + EncodeFields(identity_));
-}
+std::string VmMachine::Record() const { return EncodeMachineRecord(identity_); }
 
 ReadReport VmMachine::CheckReads(const ReadPeriod& period) const {
   std::unique_lock lock(mutex_);
@@ -231,7 +231,7 @@ std::optional<Duration> VmMachine::TimeStalled() const {
   return stalled ? std::optional(stalled_earlier_ + *stalled) : std::nullopt;
 }
 
-void VmMachine::CheckParts() const {
+void VmMachine::CheckDiskAndNetwork() const {
   const std::shared_ptr<Qemu> running = qemu();
   if (!running) return;
   running->CheckWrites();
@@ -251,7 +251,7 @@ std::string VmMachine::Diagnose() const {
       failed_read =
           host_.layers.CheckReads("", spec_.environment.layers, 0, {began_, began_}).failure;
     });
-  return (failed_read ? "; " + *failed_read : "") + WithLastWords(*ended);
+  return (failed_read ? "; " + *failed_read : "") + KillAndDescribeConsole(*ended);
 }
 
 std::optional<std::string> VmMachine::accelerator() const {
@@ -265,7 +265,7 @@ std::optional<Console> VmMachine::console() const {
 
 void VmMachine::SetClockAndSeed() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  line_.Tell(guest::Wake{now.count(), FromHex(RandomHex(kSeedBytes)).value_or("")});
+  serial_port_.Tell(guest::Wake{now.count(), FromHex(RandomHex(kSeedBytes)).value_or("")});
 }
 
 void VmMachine::Continue() {
@@ -275,23 +275,23 @@ void VmMachine::Continue() {
 
 void VmMachine::Freeze(bool drop_caches) {
   if (!has_agent()) return;
-  agent()->Call(agent::SetPaused{true}, GiveUpAfter(kPatience));
+  agent()->Call(agent::SetPaused{true}, GiveUpAfter(kGuestTimeout));
   // Once the agent has answered, no byte of its stream is in flight in either direction.
-  line_.PassStream(false);
-  line_.Call(guest::Freeze{drop_caches}, kPatience);
+  serial_port_.ForwardStream(false);
+  serial_port_.Call(guest::Freeze{drop_caches}, kGuestTimeout);
 }
 
 void VmMachine::Thaw() {
   if (!has_agent()) return;
-  line_.Tell(guest::Thaw{});
-  line_.PassStream(true);
+  serial_port_.Tell(guest::Thaw{});
+  serial_port_.ForwardStream(true);
   agent()->Tell(agent::SetPaused{false});
 }
 
 // Saves the VM and ends QEMU. The guest's processes must be frozen. If this throws, they are still
 // frozen and the VM is still running.
 void VmMachine::Suspend() {
-  Cleanup go_on([this] {
+  Cleanup keep_running([this] {
     unlink((directory_ / "part").c_str());
     unlink((directory_ / "state").c_str());
     Continue();
@@ -301,12 +301,12 @@ void VmMachine::Suspend() {
   Sync(directory_ / "part");
   rename(directory_ / "part", directory_ / "state");
   Sync(directory_);
-  go_on.Cancel();
+  keep_running.Cancel();
   // Publish the profile now, because the recording ends with the lease.
   if (spec_.record_profile) BestEffort([this] { PublishProfile(); });
-  line_.Detach();
+  serial_port_.Detach();
   const std::shared_ptr<Qemu> saved = qemu();
-  SetRun(nullptr, "");
+  SetQemu(nullptr, "");
   saved->container().Kill();
 }
 
@@ -318,9 +318,9 @@ Fd VmMachine::LoadState() {
     qemu()->Load(directory_ / "state");
     return port;
   } catch (const std::exception& error) {
-    const std::string words = WithLastWords(*qemu());
-    SetRun(nullptr, "");
-    Fail("cannot resume the VM: {}{}", error.what(), words);
+    const std::string console_text = KillAndDescribeConsole(*qemu());
+    SetQemu(nullptr, "");
+    Fail("cannot resume the VM: {}{}", error.what(), console_text);
   }
 }
 
@@ -328,17 +328,17 @@ Fd VmMachine::LoadState() {
 // still paused.
 void VmMachine::Restore() {
   Fd port = LoadState();
-  Cleanup stay_paused([this] { SetRun(nullptr, ""); });
+  Cleanup stay_paused([this] { SetQemu(nullptr, ""); });
   remove(directory_ / "state");
   stay_paused.Cancel();
-  line_.Attach(std::move(port));
+  serial_port_.Attach(std::move(port));
   Cleanup give_up([this] { agent()->Close("the VM did not resume"); });
   Sync(directory_);
   qemu()->Continue();
   if (has_agent()) {
     // A restored guest is slow to take its first request. Send an empty one first, so that the time
     // which follows is not stale when it arrives.
-    line_.Call(guest::FindDisks{}, kPatience);
+    serial_port_.Call(guest::FindDisks{}, kGuestTimeout);
     SetClockAndSeed();
   }
   qemu()->LimitCpu();
@@ -355,33 +355,33 @@ void VmMachine::Pause() {
 void VmMachine::Resume() {
   if (!qemu()) Restore();
   Thaw();
-  BestEffort([this] { TellNames(); });
+  BestEffort([this] { UpdateNameFiles(); });
 }
 
-void VmMachine::TellNames() {
-  if (!names_) return;
+void VmMachine::UpdateNameFiles() {
+  if (!name_files_) return;
   // QEMU answers the DNS queries of a guest without an agent, from the files in QEMU's own
   // container. That container may be new, so always write them.
   if (!has_agent()) {
-    return PlaceNameFiles(qemu()->container().agent(), spec_.system, *names_);
+    return PlaceNameFiles(qemu()->container().agent(), spec_.system, *name_files_);
   }
-  if (names_ == told_names_) return;
-  line_.Call(guest::ConnectNetwork{}, kPatience);
-  PlaceNameFiles(agent(), spec_.system, *names_, GiveUpAfter(kPatience));
-  told_names_ = names_;
+  if (name_files_ == written_name_files_) return;
+  serial_port_.Call(guest::ConnectNetwork{}, kGuestTimeout);
+  PlaceNameFiles(agent(), spec_.system, *name_files_, GiveUpAfter(kGuestTimeout));
+  written_name_files_ = name_files_;
 }
 
 void VmMachine::SetNetwork(const NetworkPolicy& policy) {
   if (paused()) {
     Cleanup undo([this, old = std::exchange(spec_.network, policy)] { spec_.network = old; });
-    names_ = NameFiles();
+    name_files_ = NameFiles();
     Resume();
     return undo.Cancel();
   }
-  names_ = qemu()->container().SetNetwork(host_.networks, policy);
+  name_files_ = qemu()->container().SetNetwork(host_.networks, policy);
   spec_.network = policy;
   // The node enforces the policy, even if the guest fails to update its files.
-  BestEffort([this] { TellNames(); });
+  BestEffort([this] { UpdateNameFiles(); });
 }
 
 void VmMachine::RequireGuest() const {
@@ -396,7 +396,7 @@ void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)
     if (!paused()) {
       const Cleanup thaw([this] { Thaw(); });
       Freeze(/*drop_caches=*/false);
-      return FetchWritableLayer(line_, directory_, spec_.limits, kPatience);
+      return FetchWritableLayer(serial_port_, directory_, spec_.limits, kGuestTimeout);
     }
     // Pack the layer in a copy of the VM, so that no failure can cost the original its saved state.
     MachineSpec quiet = spec_;
@@ -405,9 +405,9 @@ void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)
     const std::unique_ptr<VmMachine> copy = CopyFrom(directory_, quiet);
     const Cleanup end([&] { copy->Kill(); });
     copy->Restore();
-    return FetchWritableLayer(copy->line_, directory_, spec_.limits, kPatience);
+    return FetchWritableLayer(copy->serial_port_, directory_, spec_.limits, kGuestTimeout);
   }();
-  use({packed.tar.get(), "", packed.ours});
+  use({packed.tar.get(), "", packed.backend_paths});
 }
 
 // Returns a paused copy. `saved` is a directory with a disk and the saved state that matches it.
@@ -417,28 +417,28 @@ std::unique_ptr<VmMachine> VmMachine::CopyFrom(const Path& saved, const MachineS
   auto copy = std::make_unique<VmMachine>(host_, directory_.parent_path(), identity, spec);
   CopyImage(saved / "disk", copy->directory_ / "disk");
   create_hard_link(saved / "state", copy->directory_ / "state");
-  copy->told_names_ = told_names_;
+  copy->written_name_files_ = written_name_files_;
   return copy;
 }
 
 std::vector<std::unique_ptr<Machine>> VmMachine::Fork(const MachineSpec& spec, size_t count) {
   RequireGuest();
-  const Path moment = directory_ / "fork";
-  const Cleanup discard([&] { RemoveTree(moment); });
-  const Path source = paused() ? directory_ : moment;
+  const Path snapshot = directory_ / "fork";
+  const Cleanup discard([&] { RemoveTree(snapshot); });
+  const Path source = paused() ? directory_ : snapshot;
   if (!paused()) {
-    MakeDirectories(moment);
+    MakeDirectories(snapshot);
     const Cleanup thaw([this] { Thaw(); });
     Freeze(/*drop_caches=*/false);
-    const Cleanup go_on([this] { Continue(); });
-    qemu()->Save(moment / "state", identity_.hardware.ram_bytes);
-    CopyImage(directory_ / "disk", moment / "disk");
+    const Cleanup keep_running([this] { Continue(); });
+    qemu()->Save(snapshot / "state", identity_.hardware.ram_bytes);
+    CopyImage(directory_ / "disk", snapshot / "disk");
   }
   std::vector<std::unique_ptr<Machine>> copies(count);
   ParallelFor(count, CoreCount(), [&](size_t i) {
     std::unique_ptr<VmMachine> copy = CopyFrom(source, spec);
     copy->Resume();
-    if (has_agent()) copy->agent()->Call(agent::Disown{}, GiveUpAfter(kPatience));
+    if (has_agent()) copy->agent()->Call(agent::Disown{}, GiveUpAfter(kGuestTimeout));
     copies[i] = std::move(copy);
   });
   return copies;
@@ -457,7 +457,7 @@ void VmMachine::Import(const Path& directory) {
   // This node's QEMU or processor may refuse the state. Try it now, while the source node still has
   // the original.
   LoadState();
-  SetRun(nullptr, "");
+  SetQemu(nullptr, "");
 }
 
 void VmMachine::PublishProfile() {
@@ -469,7 +469,7 @@ void VmMachine::Kill() {
   killed_ = true;
   lock.unlock();
   agent()->Close("the sandbox was removed");
-  line_.Detach();
+  serial_port_.Detach();
   if (qemu()) qemu()->container().Kill();
 }
 

@@ -32,17 +32,17 @@ class VmMachine : public Machine {
   // Sizes the hardware for the sandbox, and starts the guest. If the guest fails to start, this
   // does not throw, but agent()->lost() is true. `boot` is set only for a VM with an agent.
   // `templates` may be null.
-  void Start(const std::optional<BootFiles>& boot, Templates* templates, bool whole_system);
+  void Start(const std::optional<BootFiles>& boot, TemplateCache* templates, bool whole_system);
   void Adopt();
   void Import(const Path& directory);
 
   std::string Record() const override;
-  std::shared_ptr<agent::Client> agent() const override { return line_.agent(); }
+  std::shared_ptr<agent::Client> agent() const override { return serial_port_.agent(); }
   ReadReport CheckReads(const ReadPeriod& period) const override;
   std::optional<Duration> TimeStalled() const override;
-  void CheckParts() const override;
+  void CheckDiskAndNetwork() const override;
   std::string Diagnose() const override;
-  uint64_t most_output_bytes() const override { return identity_.hardware.MostOutputBytes(); }
+  uint64_t max_output_bytes() const override { return identity_.hardware.MaxOutputBytes(); }
   std::optional<std::string> accelerator() const override;
   std::optional<Console> console() const override;
 
@@ -59,7 +59,7 @@ class VmMachine : public Machine {
  private:
   bool has_agent() const { return identity_.hardware.has_agent; }
   std::shared_ptr<Qemu> qemu() const;
-  void SetRun(std::shared_ptr<Qemu> qemu, std::string lease);
+  void SetQemu(std::shared_ptr<Qemu> qemu, std::string lease);
 
   MountOptions LayerOptions() const;
   void Launch(VmParts parts, LayerDevices devices);
@@ -72,7 +72,7 @@ class VmMachine : public Machine {
   void Continue();
   void Freeze(bool drop_caches);
   void Thaw();
-  void TellNames();
+  void UpdateNameFiles();
   void RequireGuest() const;
 
   const VmHost& host_;
@@ -80,11 +80,11 @@ class VmMachine : public Machine {
   const Path directory_;
   MachineSpec spec_;
   const int64_t began_ = UnixMilliseconds();
-  GuestSerialPort line_;
+  GuestSerialPort serial_port_;
   // The name files that the guest's /etc should have, and those that were last written there.
-  std::optional<NameFiles> names_;
-  std::optional<NameFiles> told_names_;
-  Cleanup guarded_;
+  std::optional<NameFiles> name_files_;
+  std::optional<NameFiles> written_name_files_;
+  Cleanup disk_watch_;
 
   mutable std::mutex mutex_;  // Guards all members below.
   std::shared_ptr<Qemu> qemu_;

@@ -9,12 +9,12 @@ namespace dsec {
 
 struct PackedLayer {
   Fd tar;  // An unlinked file.
-  std::vector<std::string> ours;
+  std::vector<std::string> backend_paths;
 };
 
 // Asks a frozen guest for its writable layer, and stores the tar in a file in `directory`. The
 // content is whatever the guest claims. `timeout` applies to each part of the transfer.
-PackedLayer FetchWritableLayer(GuestSerialPort& line, const Path& directory, const Limits& limits,
-                               Duration patience);
+PackedLayer FetchWritableLayer(GuestSerialPort& serial_port, const Path& directory,
+                               const Limits& limits, Duration timeout);
 
 }  // namespace dsec

@@ -12,31 +12,31 @@ namespace {
 
 using guest::PacketKind;
 
-constexpr size_t kMostAnswerBytes = 2 * agent::kPieceBytes;
+constexpr size_t kMaxReplyBytes = 2 * agent::kPieceBytes;
 // One side is not read while this many bytes are waiting to be sent to the other.
-constexpr size_t kMostWaitingBytes = agent::kPieceBytes;
+constexpr size_t kMaxQueuedBytes = agent::kPieceBytes;
 // Missed heartbeats are counted, not timed, so that a node which was stalled does not blame a
 // guest.
-constexpr int kMostMissedPulses = 4;
-constexpr uint64_t kPulseId = 0;
+constexpr int kMaxMissedHeartbeats = 4;
+constexpr uint64_t kHeartbeatId = 0;
 
 }  // namespace
 
-GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration most_silence)
-    : most_silence_(most_silence),
+GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration max_silence)
+    : max_silence_(max_silence),
       wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
-  auto [ours, links] = MakeSocketPair();
+  auto [ours, client_end] = MakeSocketPair();
   stream_.emplace(std::move(ours));
-  link_ = poller.Connect(std::move(links));
+  agent_ = poller.Connect(std::move(client_end));
 }
 
 void GuestSerialPort::Wake() const { eventfd_write(wake_.get(), 1); }
 
 void GuestSerialPort::Attach(Fd port) {
-  packets_.emplace(std::move(port), kMostAnswerBytes);
-  if (!std::exchange(greeted_, true)) packets_->Greet();
+  packets_.emplace(std::move(port), kMaxReplyBytes);
+  if (!std::exchange(sent_handshake_, true)) packets_->SendHandshake();
   stopping_ = false;
-  thread_ = std::thread([this] { Pump(); });
+  thread_ = std::thread([this] { ForwardLoop(); });
 }
 
 void GuestSerialPort::Detach() noexcept {
@@ -49,56 +49,57 @@ void GuestSerialPort::Detach() noexcept {
   packets_.reset();
 }
 
-void GuestSerialPort::PassStream(bool on) {
+void GuestSerialPort::ForwardStream(bool on) {
   const std::scoped_lock lock(mutex_);
-  passing_ = on;
+  forwarding_ = on;
   Wake();
 }
 
-uint64_t GuestSerialPort::Post(std::string order) {
+uint64_t GuestSerialPort::Post(std::string message) {
   const std::scoped_lock lock(mutex_);
   if (!packets_) Fail("the VM is not running");
-  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{++last_id_, std::move(order)}));
+  packets_->Send(PacketKind::kRequest,
+                 EncodeFields(agent::Request{++last_id_, std::move(message)}));
   Wake();
   return last_id_;
 }
 
-agent::Response GuestSerialPort::Await(uint64_t id, Duration patience) {
+agent::Response GuestSerialPort::Await(uint64_t id, Duration timeout) {
   std::unique_lock lock(mutex_);
-  answered_.wait_for(lock, patience, [&] { return last_answer_.id == id || !problem_.empty(); });
+  answered_.wait_for(lock, timeout, [&] { return last_answer_.id == id || !problem_.empty(); });
   if (last_answer_.id == id) return std::exchange(last_answer_, {});
   if (!problem_.empty()) Fail("{}", problem_);
-  Fail("the guest did not answer within {:g} s", std::chrono::duration<double>(patience).count());
+  Fail("the guest did not answer within {:g} s", std::chrono::duration<double>(timeout).count());
 }
 
-void GuestSerialPort::CheckPulse() {
-  if (!passing_) missed_pulses_ = 0;
-  if (Clock::now() < next_pulse_) return;
-  next_pulse_ = Clock::now() + most_silence_ / kMostMissedPulses;
-  if (!passing_) return;
-  if (missed_pulses_++ == kMostMissedPulses) {
+void GuestSerialPort::CheckHeartbeat() {
+  if (!forwarding_) missed_heartbeats_ = 0;
+  if (Clock::now() < next_heartbeat_) return;
+  next_heartbeat_ = Clock::now() + max_silence_ / kMaxMissedHeartbeats;
+  if (!forwarding_) return;
+  if (missed_heartbeats_++ == kMaxMissedHeartbeats) {
     Fail("the guest has not answered for {:g} s",
-         std::chrono::duration<double>(most_silence_).count());
+         std::chrono::duration<double>(max_silence_).count());
   }
   const std::string nothing = Header(guest::FindDisks::kType) + EncodeFields(guest::FindDisks());
-  packets_->Send(PacketKind::kOrder, EncodeFields(agent::Request{kPulseId, nothing}));
+  packets_->Send(PacketKind::kRequest, EncodeFields(agent::Request{kHeartbeatId, nothing}));
 }
 
-void GuestSerialPort::Advance() {
+void GuestSerialPort::ForwardOnce() {
   agent::Channel& port = packets_->port();
-  const bool open = stream_->unsent() >= kMostWaitingBytes || port.Fill();
+  const bool open = stream_->unsent() >= kMaxQueuedBytes || port.Fill();
   while (std::optional<guest::Packet> packet = packets_->Next()) {
-    missed_pulses_ = 0;
+    missed_heartbeats_ = 0;
     if (packet->kind == PacketKind::kStream) {
       stream_->SendBytes(packet->content);
     } else if (auto answer = DecodeFields<agent::Response>(packet->content, "answer");
-               answer.id != kPulseId) {
+               answer.id != kHeartbeatId) {
       last_answer_ = std::move(answer);
       answered_.notify_all();
     }
   }
-  CheckPulse();
-  if (passing_ && port.unsent() < kMostWaitingBytes) {
+  CheckHeartbeat();
+  if (forwarding_ && port.unsent() < kMaxQueuedBytes) {
     stream_->Fill();
     if (!stream_->unread().empty()) packets_->Send(PacketKind::kStream, stream_->unread());
     stream_->Consume(stream_->unread().size());
@@ -108,21 +109,21 @@ void GuestSerialPort::Advance() {
   if (!open) Fail("the VM has ended");
 }
 
-void GuestSerialPort::Pump() noexcept {
+void GuestSerialPort::ForwardLoop() noexcept {
   std::unique_lock lock(mutex_);
   try {
     while (!stopping_) {
       const agent::Channel& port = packets_->port();
       pollfd watched[] = {{wake_.get(), POLLIN},
-                          stream_->Watch(passing_ && port.unsent() < kMostWaitingBytes),
-                          port.Watch(stream_->unsent() < kMostWaitingBytes)};
-      const int64_t wait = std::chrono::ceil<Duration>(next_pulse_ - Clock::now()).count();
+                          stream_->Watch(forwarding_ && port.unsent() < kMaxQueuedBytes),
+                          port.Watch(stream_->unsent() < kMaxQueuedBytes)};
+      const int64_t wait = std::chrono::ceil<Duration>(next_heartbeat_ - Clock::now()).count();
       lock.unlock();
       poll(watched, std::size(watched), static_cast<int>(std::clamp<int64_t>(wait, 0, INT32_MAX)));
       lock.lock();
       if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_.get(), &count);
       if ((watched[1].revents & POLLHUP) != 0) Fail("the sandbox has ended");
-      Advance();
+      ForwardOnce();
     }
     return;
   } catch (const Error& error) {
@@ -131,7 +132,7 @@ void GuestSerialPort::Pump() noexcept {
   }
   answered_.notify_all();
   lock.unlock();
-  link_->Close(problem_);
+  agent_->Close(problem_);
 }
 
 }  // namespace dsec

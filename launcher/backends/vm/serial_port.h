@@ -17,51 +17,51 @@ class GuestSerialPort {
  public:
   // While the stream is forwarded, the agent client is also closed if the guest sends nothing for
   // `max_silence`.
-  GuestSerialPort(agent::ClientPoller& poller, Duration most_silence);
+  GuestSerialPort(agent::ClientPoller& poller, Duration max_silence);
   ~GuestSerialPort() { Detach(); }
 
-  const std::shared_ptr<agent::Client>& agent() const { return link_; }
+  const std::shared_ptr<agent::Client>& agent() const { return agent_; }
 
   // The agent's stream starts on the first port, and continues on each later one.
   void Attach(Fd port);
   void Detach() noexcept;
   // Turns forwarding of the agent client's bytes on or off. They are queued while it is off, which
   // it is at first.
-  void PassStream(bool on);
+  void ForwardStream(bool on);
 
   // Call() and Tell() send the requests in guest/protocol.h. Only Call() waits for the reply.
-  template <typename Order>
-  typename Order::Reply Call(const Order& order, Duration patience) {
-    return agent::Client::Decode<Order>(Await(Tell(order), patience));
+  template <typename Message>
+  typename Message::Reply Call(const Message& message, Duration timeout) {
+    return agent::Client::Decode<Message>(Await(Tell(message), timeout));
   }
-  template <typename Order>
-  uint64_t Tell(const Order& order) {
-    return Post(Header(Order::kType) + EncodeFields(order));
+  template <typename Message>
+  uint64_t Tell(const Message& message) {
+    return Post(Header(Message::kType) + EncodeFields(message));
   }
 
  private:
-  uint64_t Post(std::string order);
-  agent::Response Await(uint64_t id, Duration patience);
+  uint64_t Post(std::string message);
+  agent::Response Await(uint64_t id, Duration timeout);
   void Wake() const;
-  void Pump() noexcept;
-  void Advance();
-  void CheckPulse();
+  void ForwardLoop() noexcept;
+  void ForwardOnce();
+  void CheckHeartbeat();
 
-  const Duration most_silence_;
-  std::shared_ptr<agent::Client> link_;
+  const Duration max_silence_;
+  std::shared_ptr<agent::Client> agent_;
   Fd wake_;
-  bool greeted_ = false;
+  bool sent_handshake_ = false;
   std::thread thread_;
 
   std::mutex mutex_;  // Guards all members below.
   std::optional<agent::Channel> stream_;
   std::optional<guest::Packets> packets_;
-  bool passing_ = false;
+  bool forwarding_ = false;
   bool stopping_ = false;
   uint64_t last_id_ = 0;
   agent::Response last_answer_;
-  Clock::time_point next_pulse_;
-  int missed_pulses_ = 0;
+  Clock::time_point next_heartbeat_;
+  int missed_heartbeats_ = 0;
   std::string problem_;
   std::condition_variable answered_;
 };

@@ -11,11 +11,11 @@ namespace dsec {
 namespace {
 
 // Each template takes about 100 MiB of disk.
-constexpr size_t kMostKept = 16;
+constexpr size_t kMaxKeptTemplates = 16;
 
 }  // namespace
 
-Templates::Template Templates::Get(const Hardware& hardware, const BootFiles& boot) {
+TemplateCache::Template TemplateCache::Get(const Hardware& hardware, const BootFiles& boot) {
   // The name includes the boot id and QEMU's identity, because templates are not synced to disk and
   // depend on the processor and on QEMU's version.
   const std::string name =
@@ -37,7 +37,7 @@ Templates::Template Templates::Get(const Hardware& hardware, const BootFiles& bo
   return {place / "ram", place / "state", hold};
 }
 
-void Templates::Make(const Path& place, const Hardware& hardware, const BootFiles& boot) const {
+void TemplateCache::Make(const Path& place, const Hardware& hardware, const BootFiles& boot) const {
   // Start with new files, because the QEMU of a killed server may still be writing to the old ones.
   RemoveTree(place);
   MakeDirectories(place, 0700);
@@ -50,20 +50,20 @@ void Templates::Make(const Path& place, const Hardware& hardware, const BootFile
                       .boot = boot,
                       .ram = place / "ram"};
   {
-    BareGuest guest(host_, parts, host_.options.boot_timeout);
+    BootedGuest guest(host_, parts, host_.options.boot_timeout);
     guest.qemu.Save(place / "part", hardware.ram_bytes);
   }
   rename(place / "part", place / "state");
   discard.Cancel();
 }
 
-void Templates::RemoveOldest() {
+void TemplateCache::RemoveOldest() {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> names = ListDirectory(directory_);
   std::erase_if(names, [this](const std::string& name) { return held_.contains(name); });
   std::ranges::sort(names, std::greater(),
                     [this](const std::string& name) { return last_write_time(directory_ / name); });
-  for (size_t i = kMostKept - 1; i < names.size(); ++i) RemoveTree(directory_ / names[i]);
+  for (size_t i = kMaxKeptTemplates - 1; i < names.size(); ++i) RemoveTree(directory_ / names[i]);
 }
 
 }  // namespace dsec

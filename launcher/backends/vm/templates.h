@@ -10,9 +10,10 @@ namespace dsec {
 
 // Keeps one template for each combination of kernel and hardware in recent use. Safe for concurrent
 // use.
-class Templates {
+class TemplateCache {
  public:
-  Templates(const VmHost& host, Path directory) : host_(host), directory_(std::move(directory)) {}
+  TemplateCache(const VmHost& host, Path directory)
+      : host_(host), directory_(std::move(directory)) {}
 
   // Neither file ever changes. Removing them does not harm a VM that has them open.
   struct Template {

@@ -13,10 +13,10 @@ namespace {
 
 // Each of these limits is many times what Debian's generic kernel needs.
 constexpr size_t kLargestList = 2 * kMiB;
-constexpr size_t kMostModuleBytes = 64 * kMiB;
-constexpr size_t kLongestChain = 16;
+constexpr size_t kMaxModuleBytes = 64 * kMiB;
+constexpr size_t kMaxDependencyDepth = 16;
 // A module's file name in the initramfs gives its load order in two digits.
-constexpr size_t kMostModules = 99;
+constexpr size_t kMaxModules = 99;
 
 // The kernel treats "-" and "_" in module names as the same.
 std::string CanonicalName(std::string_view name) {
@@ -82,25 +82,26 @@ void DriverSet::Add(const std::string& name, size_t depth) {
   if (built_in_.contains(name) || std::ranges::count(modules_, name, &KernelModule::name) > 0) {
     return;
   }
-  if (depth > kLongestChain) Fail("the dependencies of the module {} have no end", Printable(name));
+  if (depth > kMaxDependencyDepth)
+    Fail("the dependencies of the module {} have no end", Printable(name));
   std::string bytes = ReadModule(name);
   std::vector<std::string> dependencies;
   try {
-    bytes = DecompressUpTo(bytes, kMostModuleBytes - bytes_read_);
+    bytes = DecompressUpTo(bytes, kMaxModuleBytes - bytes_read_);
     bytes_read_ += bytes.size();
     dependencies = DependenciesOf(bytes);
   } catch (const Error& error) {
     throw error.Within("the module " + Printable(name));
   }
   for (const std::string& dependency : dependencies) Add(dependency, depth + 1);
-  if (modules_.size() == kMostModules) Fail("it needs more than {} modules", kMostModules);
+  if (modules_.size() == kMaxModules) Fail("it needs more than {} modules", kMaxModules);
   modules_.push_back({name, std::move(bytes)});
 }
 
 std::string DriverSet::ReadModule(const std::string& name) {
   if (const auto listed = paths_.find(name); listed != paths_.end()) {
     for (const char* suffix : {"", ".xz", ".zst", ".gz"}) {
-      auto bytes = tree_.Read(directory_ / (listed->second + suffix), kMostModuleBytes);
+      auto bytes = tree_.Read(directory_ / (listed->second + suffix), kMaxModuleBytes);
       if (bytes) return std::move(*bytes);
     }
   }

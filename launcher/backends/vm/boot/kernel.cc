@@ -12,7 +12,7 @@ namespace dsec {
 namespace {
 
 // Each of these limits is many times what distributions have.
-constexpr size_t kMostBootEntries = 1000;
+constexpr size_t kMaxBootEntries = 1000;
 constexpr size_t kLargestImage = 128 * kMiB;
 constexpr size_t kLargestConfig = 2 * kMiB;
 
@@ -41,7 +41,7 @@ Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::strin
 
 std::optional<Kernel> ReadNewestKernel(int directory) {
   const UntrustedTree tree(directory);
-  std::vector<std::string> names = tree.List("/boot", kMostBootEntries);
+  std::vector<std::string> names = tree.List("/boot", kMaxBootEntries);
   std::erase_if(names, [](const std::string& name) { return !name.starts_with("vmlinuz-"); });
   if (names.empty()) return std::nullopt;
   std::ranges::sort(names, [](const std::string& one, const std::string& other) {

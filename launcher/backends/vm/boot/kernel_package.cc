@@ -25,7 +25,7 @@ CommandResult RunTool(const std::vector<std::string>& arguments, const Path& dir
 }
 
 // Returns the last line of standard error, because apt and dpkg print warnings before the cause.
-std::string Complaint(const CommandResult& result) {
+std::string LastErrorLine(const CommandResult& result) {
   return Printable(Split(Trim(result.err), '\n').back());
 }
 
@@ -69,7 +69,7 @@ std::vector<Path> Download(const std::string& package, const Path& directory) {
     command.push_back(fmt::format("{}={}", name, version));
   if (const CommandResult result = RunTool(command, directory); result.status != 0) {
     Fail("cannot download {} ({}); run apt-get update, and then dsec prepare-vm", package,
-         Complaint(result));
+         LastErrorLine(result));
   }
   std::vector<Path> files;
   for (const std::string& name : ListDirectory(directory)) files.push_back(directory / name);
@@ -85,7 +85,8 @@ Kernel ReadPackagedKernel(const std::string& source, const Path& scratch) {
        is_file ? std::vector{std::filesystem::absolute(source)} : Download(source, scratch)) {
     Open(file, O_PATH);  // Throws a clear error if the file is missing.
     if (const CommandResult result = RunTool({"dpkg-deb", "-x", file, tree}); result.status != 0) {
-      Fail("cannot unpack {} ({}); get it again with apt-get download", source, Complaint(result));
+      Fail("cannot unpack {} ({}); get it again with apt-get download", source,
+           LastErrorLine(result));
     }
   }
   std::optional<Kernel> kernel = ReadNewestKernel(Open(tree, O_PATH | O_DIRECTORY).get());

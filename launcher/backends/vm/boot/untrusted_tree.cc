@@ -43,15 +43,15 @@ std::optional<std::string> UntrustedTree::Read(const Path& path, size_t limit) c
   return ReadToEnd(file.get(), what, limit);
 }
 
-std::vector<std::string> UntrustedTree::List(const Path& directory, size_t most_names) const {
+std::vector<std::string> UntrustedTree::List(const Path& directory, size_t max_names) const {
   const Fd found = Find(directory, S_IFDIR);
   if (!found) return {};
   std::vector<std::string> names;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(PathOfFd(found.get()), error), end;
        !error && entry != end; entry.increment(error)) {
-    if (names.size() == most_names) {
-      Fail("{} has more than {} entries", directory.native(), most_names);
+    if (names.size() == max_names) {
+      Fail("{} has more than {} entries", directory.native(), max_names);
     }
     names.push_back(entry->path().filename());
   }

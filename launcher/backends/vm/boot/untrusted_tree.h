@@ -18,7 +18,7 @@ class UntrustedTree {
   // These three return an empty result if the path is absent, and throw if it is of the wrong type.
   Fd OpenFile(const Path& path) const;
   std::optional<std::string> Read(const Path& path, size_t limit) const;
-  std::vector<std::string> List(const Path& directory, size_t most_names) const;
+  std::vector<std::string> List(const Path& directory, size_t max_names) const;
 
  private:
   Fd Find(const Path& path, mode_t type) const;

@@ -19,7 +19,7 @@ namespace dsec::guest {
 namespace {
 
 // How often to look for a device. The guest waits for ever, since the node enforces the timeout.
-constexpr Duration kLookAgain{5};
+constexpr Duration kDevicePollInterval{5};
 constexpr int64_t kNanosecondsInSecond = 1'000'000'000;
 
 void LoadDrivers() {
@@ -64,7 +64,7 @@ Fd SetUpMachine() {
 }
 
 Fd OpenPort() {
-  for (;; std::this_thread::sleep_for(kLookAgain)) {
+  for (;; std::this_thread::sleep_for(kDevicePollInterval)) {
     for (const std::string& name : ListDirectory("/dev")) {
       Fd port(name.starts_with("vport") ? open(("/dev/" + name).c_str(), O_RDWR | O_CLOEXEC) : -1);
       if (port) return port;
@@ -73,7 +73,7 @@ Fd OpenPort() {
 }
 
 Path FindDisk(const std::string& pci_address) {
-  for (;; std::this_thread::sleep_for(kLookAgain)) {
+  for (;; std::this_thread::sleep_for(kDevicePollInterval)) {
     for (const std::string& name : ListDirectory("/sys/block")) {
       Path device = Path("/dev") / name;
       const std::string place = read_symlink(Path("/sys/block") / name);

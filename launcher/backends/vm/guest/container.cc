@@ -8,14 +8,14 @@
 
 namespace dsec::guest {
 
-Workload StartContainer(const Start& start, AgentPlace place, int agents) {
+Workload StartContainer(const Start& start, AgentSetup agent_setup, int agents) {
   auto [bare, init] = StartContainerInit(RunAgentInit, agents, SIGCHLD);
   bare.AwaitReady();
   const Fd root = MountRoot(start, bare.owners());
   bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); },
-                  place.cgroup.paths().View());
-  PrepareAgent(bare.control.get(), place.listener.get(), place.cgroup.OpenForAgent(), start.system,
-               start.latency_class ? CpuClass::kLatency : CpuClass::kBestEffort);
+                  agent_setup.cgroup.paths().View());
+  PrepareAgent(bare.control.get(), agent_setup.listener.get(), agent_setup.cgroup.OpenForAgent(),
+               start.system, start.latency_class ? CpuClass::kLatency : CpuClass::kBestEffort);
   bare.AwaitReady();
   init.Release();
   Workload workload{std::move(bare.control)};

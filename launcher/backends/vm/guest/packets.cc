@@ -8,12 +8,12 @@
 namespace dsec::guest {
 namespace {
 
-constexpr size_t kFrontBytes = 3;
+constexpr size_t kPacketHeaderBytes = 3;
 // With its header and final byte, a full packet is the most that Linux writes to a port at once.
-constexpr size_t kMostContentBytes = 32 * kKiB - kFrontBytes - 1;
+constexpr size_t kMaxContentBytes = 32 * kKiB - kPacketHeaderBytes - 1;
 constexpr char kEnd = '.';
 // This is more than a guest can have had in flight to the previous server.
-constexpr uint64_t kMostSkippedBytes = 64 * kMiB;
+constexpr uint64_t kMaxSkippedBytes = 64 * kMiB;
 
 std::string Encode(PacketKind kind, std::string_view content) {
   std::string packet(1, static_cast<char>(kind));
@@ -24,33 +24,34 @@ std::string Encode(PacketKind kind, std::string_view content) {
 }  // namespace
 
 void Packets::Send(PacketKind kind, std::string_view content) {
-  for (; content.size() > kMostContentBytes; content.remove_prefix(kMostContentBytes)) {
-    port_.SendBytes(Encode(kind == PacketKind::kOrder ? PacketKind::kPart : kind,
-                           content.substr(0, kMostContentBytes)));
+  for (; content.size() > kMaxContentBytes; content.remove_prefix(kMaxContentBytes)) {
+    port_.SendBytes(Encode(kind == PacketKind::kRequest ? PacketKind::kPart : kind,
+                           content.substr(0, kMaxContentBytes)));
   }
   port_.SendBytes(Encode(kind, content));
 }
 
-void Packets::Greet() {
-  awaited_ = Encode(PacketKind::kGreeting, RandomHex(16));
-  port_.SendBytes(std::string(kFrontBytes + kMostContentBytes + 1, '\0') + awaited_);
+void Packets::SendHandshake() {
+  awaited_handshake_ = Encode(PacketKind::kHandshake, RandomHex(16));
+  port_.SendBytes(std::string(kPacketHeaderBytes + kMaxContentBytes + 1, '\0') +
+                  awaited_handshake_);
 }
 
-bool Packets::SkipToGreeting() {
+bool Packets::SkipToHandshake() {
   const std::string_view bytes = port_.unread();
-  if (const size_t found = bytes.find(awaited_); found != std::string_view::npos) {
-    port_.Consume(found + std::exchange(awaited_, {}).size());
+  if (const size_t found = bytes.find(awaited_handshake_); found != std::string_view::npos) {
+    port_.Consume(found + std::exchange(awaited_handshake_, {}).size());
     return true;
   }
-  const size_t stale = bytes.size() - std::min(bytes.size(), awaited_.size());
+  const size_t stale = bytes.size() - std::min(bytes.size(), awaited_handshake_.size());
   port_.Consume(stale);
   skipped_ += stale;
-  if (skipped_ > kMostSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
+  if (skipped_ > kMaxSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
   return false;
 }
 
 std::optional<Packet> Packets::Next() {
-  if (!awaited_.empty() && !SkipToGreeting()) return {};
+  if (!awaited_handshake_.empty() && !SkipToHandshake()) return {};
   while (true) {
     port_.Consume(std::min(port_.unread().find_first_not_of('\0'), port_.unread().size()));
     const std::string_view bytes = port_.unread();
@@ -58,21 +59,22 @@ std::optional<Packet> Packets::Next() {
     if (std::string_view("sopg").find(bytes[0]) == std::string_view::npos) {
       Fail(ErrorKind::kDamaged, "a packet is of no known kind");
     }
-    if (bytes.size() < kFrontBytes) return {};
+    if (bytes.size() < kPacketHeaderBytes) return {};
     const size_t size = Load<uint16_t>(&bytes[1]);
-    if (size > kMostContentBytes) Fail(ErrorKind::kDamaged, "a packet is too long");
-    if (bytes.size() <= kFrontBytes + size) return {};
-    Packet packet{static_cast<PacketKind>(bytes[0]), std::string(bytes.substr(kFrontBytes, size))};
-    const char end = bytes[kFrontBytes + size];
-    port_.Consume(kFrontBytes + size + 1);
+    if (size > kMaxContentBytes) Fail(ErrorKind::kDamaged, "a packet is too long");
+    if (bytes.size() <= kPacketHeaderBytes + size) return {};
+    Packet packet{static_cast<PacketKind>(bytes[0]),
+                  std::string(bytes.substr(kPacketHeaderBytes, size))};
+    const char end = bytes[kPacketHeaderBytes + size];
+    port_.Consume(kPacketHeaderBytes + size + 1);
     if (end == '\0') continue;
     if (end != kEnd) Fail(ErrorKind::kDamaged, "a packet has no end");
 
-    if (packet.kind == PacketKind::kGreeting) parts_.clear();
-    if (packet.kind == PacketKind::kOrder) packet.content.insert(0, std::exchange(parts_, {}));
+    if (packet.kind == PacketKind::kHandshake) parts_.clear();
+    if (packet.kind == PacketKind::kRequest) packet.content.insert(0, std::exchange(parts_, {}));
     if (packet.kind != PacketKind::kPart) return packet;
     parts_ += packet.content;
-    if (parts_.size() > most_bytes_) Fail(ErrorKind::kDamaged, "an answer is too long");
+    if (parts_.size() > max_bytes_) Fail(ErrorKind::kDamaged, "an answer is too long");
   }
 }
 

@@ -13,10 +13,10 @@
 namespace dsec::guest {
 
 enum class PacketKind : char {
-  kStream = 's',    // Bytes to or from the agent.
-  kOrder = 'o',     // A request or its reply.
-  kPart = 'p',      // A leading part of a long request or reply.
-  kGreeting = 'g',  // Holds a nonce, and restarts the agent's stream.
+  kStream = 's',     // Bytes to or from the agent.
+  kRequest = 'o',    // A request or its reply.
+  kPart = 'p',       // A leading part of a long request or reply.
+  kHandshake = 'g',  // Holds a nonce, and restarts the agent's stream.
 };
 
 struct Packet {
@@ -27,25 +27,25 @@ struct Packet {
 class Packets {
  public:
   // A request or reply that is longer than `max_bytes` counts as malformed.
-  Packets(Fd port, size_t most_bytes) : port_(std::move(port)), most_bytes_(most_bytes) {}
+  Packets(Fd port, size_t max_bytes) : port_(std::move(port)), max_bytes_(max_bytes) {}
 
   // The caller does the I/O, with the channel's Fill() and Flush().
   agent::Channel& port() { return port_; }
 
   void Send(PacketKind kind, std::string_view content);
   // Only the node calls this.
-  void Greet();
+  void SendHandshake();
   // Returns the next complete packet, with any kPart packets joined to it. Throws kDamaged if the
   // input is malformed.
   std::optional<Packet> Next();
 
  private:
-  bool SkipToGreeting();
+  bool SkipToHandshake();
 
   agent::Channel port_;
-  const size_t most_bytes_;
+  const size_t max_bytes_;
   std::string parts_;
-  std::string awaited_;
+  std::string awaited_handshake_;
   uint64_t skipped_ = 0;
 };
 

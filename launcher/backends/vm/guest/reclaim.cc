@@ -17,16 +17,16 @@ constexpr uint64_t kBusyMillisecondsInSecond = 100;
 
 // Returns the start and end address of each range of RAM. Layers are mapped between the ranges.
 std::vector<std::pair<uint64_t, uint64_t>> FindRam() {
-  std::vector<std::pair<uint64_t, uint64_t>> stretches;
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;
   const std::string map = ReadFile("/proc/iomem");
   for (const std::string_view line : Split(map, '\n')) {
     if (line.starts_with(' ') || !line.ends_with(": System RAM")) continue;
     const auto number_at = [&](size_t at) {
       return std::stoull(std::string(line.substr(at)), nullptr, 16);
     };
-    stretches.emplace_back(number_at(0), number_at(line.find('-') + 1) + 1);
+    ranges.emplace_back(number_at(0), number_at(line.find('-') + 1) + 1);
   }
-  return stretches;
+  return ranges;
 }
 
 void Set(const Path& file, uint64_t value) { WriteFile(file, std::to_string(value)); }

@@ -75,7 +75,7 @@ void SyncDisk() {
   if (lost_writes) Fail("{}", kLostWrites);
 }
 
-Packer::Packer() {
+LayerPacker::LayerPacker() {
   SyncDisk();
   Pipe tar = MakePipe();
   Pipe errors = MakePipe();
@@ -95,9 +95,9 @@ Packer::Packer() {
   errors_ = std::move(errors.read_end);
 }
 
-std::vector<std::string> Packer::OurPaths() { return MountPointsIn(kDisk / kUpperOnDisk); }
+std::vector<std::string> LayerPacker::BackendPaths() { return MountPointsIn(kDisk / kUpperOnDisk); }
 
-std::string Packer::Read() {
+std::string LayerPacker::Read() {
   std::string part(agent::kPieceBytes, '\0');
   part.resize(ReadUpTo(tar_.get(), part, "the writable layer"));
   if (part.empty() && writer_.Wait() != 0) {

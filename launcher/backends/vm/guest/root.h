@@ -14,12 +14,12 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners);
 void SyncDisk();
 
 // Produces a tar of the writable layer, which must not change meanwhile.
-class Packer {
+class LayerPacker {
  public:
-  Packer();
+  LayerPacker();
 
   // Returns the mount points that the backend created in the layer.
-  static std::vector<std::string> OurPaths();
+  static std::vector<std::string> BackendPaths();
   // Returns the next part of the tar, or "" at the end.
   std::string Read();
 

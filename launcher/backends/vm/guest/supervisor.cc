@@ -23,10 +23,10 @@ namespace {
 
 const Path kAgentSocket = "/agent";
 // poll() always reports a port as ready while the node is disconnected, so retry at this interval.
-constexpr Duration kLookForNode{50};
+constexpr Duration kRetryInterval{50};
 // Retry for a while, because the kernel may report one server's disconnect after the next server
 // has already sent data.
-constexpr int kLooksBeforeGivingUp = 20;
+constexpr int kMaxRetries = 20;
 
 class Supervisor {
  public:
@@ -57,18 +57,18 @@ class Supervisor {
 
   void ReadPort() {
     if (packets_.port().Fill()) {
-      vain_looks_ = 0;
+      failed_reads_ = 0;
     } else {
       // Disconnecting the agent makes it stop waiting for readers of its output.
-      if (++vain_looks_ == kLooksBeforeGivingUp && !frozen_) agent_.reset();
-      std::this_thread::sleep_for(kLookForNode);
+      if (++failed_reads_ == kMaxRetries && !frozen_) agent_.reset();
+      std::this_thread::sleep_for(kRetryInterval);
     }
     while (const std::optional<Packet> packet = packets_.Next()) {
       if (packet->kind == PacketKind::kStream && agent_) agent_->SendBytes(packet->content);
-      if (packet->kind == PacketKind::kOrder) CarryOut(packet->content);
-      if (packet->kind != PacketKind::kGreeting) continue;
+      if (packet->kind == PacketKind::kRequest) HandleRequest(packet->content);
+      if (packet->kind != PacketKind::kHandshake) continue;
       if (!workload_.processes.empty()) agent_.emplace(ConnectTo(kAgentSocket));
-      packets_.Send(PacketKind::kGreeting, packet->content);
+      packets_.Send(PacketKind::kHandshake, packet->content);
     }
   }
 
@@ -79,8 +79,8 @@ class Supervisor {
     agent_->Consume(agent_->unread().size());
   }
 
-  void CarryOut(std::string_view order) {
-    const auto request = DecodeFields<agent::Request>(order, "order");
+  void HandleRequest(std::string_view message) {
+    const auto request = DecodeFields<agent::Request>(message, "order");
     agent::Response response{request.id};
     try {
       if (!TryEach<FindDisks, Wake, Start, ConnectNetwork, Freeze, Thaw, BeginPacking, ReadPacked>(
@@ -90,27 +90,28 @@ class Supervisor {
     } catch (const Error& error) {
       response.problem = agent::Problem{static_cast<int>(error.kind()), error.what()};
     }
-    packets_.Send(PacketKind::kOrder, EncodeFields(response));
+    packets_.Send(PacketKind::kRequest, EncodeFields(response));
   }
 
-  template <typename Order, typename... Others>
+  template <typename Message, typename... Others>
   bool TryEach(std::string_view bytes, std::string& reply) {
-    if (HasTag(Order::kType, bytes)) {
-      reply = EncodeFields(Handle(DecodeFields<Order>(AfterHeader(Order::kType, bytes), "order")));
+    if (HasTag(Message::kType, bytes)) {
+      reply =
+          EncodeFields(Handle(DecodeFields<Message>(AfterHeader(Message::kType, bytes), "order")));
       return true;
     }
     if constexpr (sizeof...(Others) > 0) return TryEach<Others...>(bytes, reply);
     return false;
   }
 
-  static Nothing Handle(const FindDisks& order) {
-    for (const std::string& address : order.addresses) FindDisk(address);
+  static Nothing Handle(const FindDisks& message) {
+    for (const std::string& address : message.addresses) FindDisk(address);
     return {};
   }
 
-  static Nothing Handle(const Wake& order) {
-    SetClock(order.unix_nanoseconds);
-    Reseed(order.seed);
+  static Nothing Handle(const Wake& message) {
+    SetClock(message.unix_nanoseconds);
+    Reseed(message.seed);
     return {};
   }
 
@@ -120,38 +121,38 @@ class Supervisor {
         CpuClass::kLatency);
     // A kernel may support only part of DAMON.
     if (start.reclaims) BestEffort(StartReclaiming);
-    AgentPlace place{commands_, ListenAt(kAgentSocket)};
+    AgentSetup agent_setup{commands_, ListenAt(kAgentSocket)};
     if (start.whole_system) {
       const CgroupPaths system = cgroups_.paths().Child("system");
       system_.emplace(system).Make(0);
-      workload_ = StartSystem(start, std::move(place), Open(system.unified, O_PATH).get(),
+      workload_ = StartSystem(start, std::move(agent_setup), Open(system.unified, O_PATH).get(),
                               first_mounts_.get());
     } else {
-      workload_ = StartContainer(start, std::move(place), cgroups_.agents());
+      workload_ = StartContainer(start, std::move(agent_setup), cgroups_.agents());
     }
     agent_.emplace(std::move(workload_.agent));
     return {};
   }
 
-  Nothing Handle(const ConnectNetwork& /*order*/) {
+  Nothing Handle(const ConnectNetwork& /*message*/) {
     if (!has_network_) BringInterfaceUp(workload_.processes.at(0).get());
     has_network_ = true;
     return {};
   }
 
-  Nothing Handle(const Freeze& order) {
+  Nothing Handle(const Freeze& message) {
     if (agent_) agent_->Flush();  // Deliver the request that stops the agent's clock.
     commands_.Freeze();
     if (system_) system_->Freeze();
     frozen_ = true;
-    if (order.drop_caches) {
+    if (message.drop_caches) {
       SyncDisk();
       WriteFile("/proc/sys/vm/drop_caches", "1");
     }
     return {};
   }
 
-  Nothing Handle(const Thaw& /*order*/) {
+  Nothing Handle(const Thaw& /*message*/) {
     packer_.reset();
     frozen_ = false;
     if (system_) system_->Thaw();
@@ -159,12 +160,12 @@ class Supervisor {
     return {};
   }
 
-  std::vector<std::string> Handle(const BeginPacking& /*order*/) {
+  std::vector<std::string> Handle(const BeginPacking& /*message*/) {
     packer_.emplace();
-    return Packer::OurPaths();
+    return LayerPacker::BackendPaths();
   }
 
-  std::string Handle(const ReadPacked& /*order*/) {
+  std::string Handle(const ReadPacked& /*message*/) {
     if (!packer_) Fail("nothing is being packed");
     return packer_->Read();
   }
@@ -174,13 +175,13 @@ class Supervisor {
   Cgroup commands_{cgroups_.paths().Child("commands")};
   std::optional<Cgroup> system_;
   Packets packets_{OpenPort(), SIZE_MAX};
-  int vain_looks_ = 0;
+  int failed_reads_ = 0;
 
   Workload workload_;
   std::optional<agent::Channel> agent_;
   bool has_network_ = false;
   bool frozen_ = false;
-  std::optional<Packer> packer_;
+  std::optional<LayerPacker> packer_;
 };
 
 }  // namespace
@@ -197,8 +198,8 @@ void RunSupervisor() noexcept {
     dprintf(out, "dsec-agent: %s\n", error.what());
     // Wait with a bound, since tcdrain() would hang if a getty took over the console meanwhile.
     int unsent = 0;
-    for (int look = 0; look < kLooksBeforeGivingUp && ioctl(out, TIOCOUTQ, &unsent) == 0; ++look) {
-      std::this_thread::sleep_for(kLookForNode);
+    for (int attempt = 0; attempt < kMaxRetries && ioctl(out, TIOCOUTQ, &unsent) == 0; ++attempt) {
+      std::this_thread::sleep_for(kRetryInterval);
       if (unsent == 0) break;
     }
   }

@@ -87,18 +87,18 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
           {"memory.max", ReadFile(cgroup / "memory.max")}};
 }
 
-[[noreturn]] void BecomeAgent(Fd connection, AgentPlace place, const Ulimits& ulimits,
+[[noreturn]] void BecomeAgent(Fd connection, AgentSetup agent_setup, const Ulimits& ulimits,
                               const std::map<std::string, std::string>& job_limits,
                               const Fd& init) noexcept {
   try {
-    std::vector<Fd> cgroup_files = place.cgroup.OpenForAgent();
+    std::vector<Fd> cgroup_files = agent_setup.cgroup.OpenForAgent();
     // Keep the supervisor's /proc open, because the system's /proc numbers processes differently.
     Fd processes = Open("/proc", O_PATH | O_DIRECTORY);
     Check(setns(init.get(), CLONE_NEWNS | CLONE_NEWPID), "cannot join the system");
     agent::Resources resources = AgentResources(std::move(cgroup_files), ulimits);
     resources.job_limits = job_limits;
     resources.processes = std::move(processes);
-    agent::Serve(resources, std::move(connection), std::move(place.listener));
+    agent::Serve(resources, std::move(connection), std::move(agent_setup.listener));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
   }
@@ -107,11 +107,11 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
 
 }  // namespace
 
-Workload StartSystem(const Start& start, AgentPlace place, int system, int first_mounts) {
+Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, int first_mounts) {
   Workload workload;
   RaiseLoopback();
   // Do this before systemd starts, because it turns off controllers that no cgroup delegates.
-  const auto job_limits = LimitsForEachJob(place.cgroup.paths().unified);
+  const auto job_limits = LimitsForEachJob(agent_setup.cgroup.paths().unified);
   const Fd root = MountRoot(start, std::nullopt);
   const Fd notices = ListenToSystemd();
   auto [control, theirs] = MakeSocketPair();
@@ -127,7 +127,7 @@ Workload StartSystem(const Start& start, AgentPlace place, int system, int first
   const pid_t agent = Check(fork(), "cannot start the agent");
   if (agent == 0) {
     ours.Reset();
-    BecomeAgent(std::move(agents), std::move(place), start.system.ulimits, job_limits,
+    BecomeAgent(std::move(agents), std::move(agent_setup), start.system.ulimits, job_limits,
                 workload.processes[0]);
   }
   workload.processes.push_back(OpenPidFd(agent));

@@ -15,18 +15,18 @@ struct Workload {
 };
 
 // The cgroup for the agent's commands, and the socket on which the agent listens.
-struct AgentPlace {
+struct AgentSetup {
   const Cgroup& cgroup;
   Fd listener;
 };
 
 // Starts a container like those on the node. Its agent starts in the cgroup `agents`.
-Workload StartContainer(const Start& start, AgentPlace place, int agents);
+Workload StartContainer(const Start& start, AgentSetup agent_setup, int agents);
 
 // Starts the environment's /sbin/init, if it has one, in the cgroup `system` and the mount
 // namespace `first_mounts`. Init is pid 1 of a pid namespace that commands share. The supervisor
 // and the agent stay outside that namespace, so that killing the system's processes does not kill
 // them. With systemd, this returns once the boot is complete.
-Workload StartSystem(const Start& start, AgentPlace place, int system, int first_mounts);
+Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, int first_mounts);
 
 }  // namespace dsec::guest

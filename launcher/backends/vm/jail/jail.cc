@@ -45,8 +45,8 @@ void StandInForTemplate(const Path& ram) {
 }  // namespace
 
 void RunJailed(const std::vector<std::string>& arguments) {
-  const rlim_t most_bytes = ParseCount(arguments.at(0), 0, INT64_MAX);
-  const rlimit file_size{most_bytes, most_bytes};
+  const rlim_t max_bytes = ParseCount(arguments.at(0), 0, INT64_MAX);
+  const rlimit file_size{max_bytes, max_bytes};
   Check(setrlimit(RLIMIT_FSIZE, &file_size), "cannot limit the disk");
   std::signal(SIGXFSZ, SIG_IGN);  // The guest gets a write error instead.
 

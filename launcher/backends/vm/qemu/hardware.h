@@ -23,7 +23,7 @@ struct Hardware {
   // Sets `cores`, `ram_bytes` and `layer_bytes`, rounded up so that few templates are needed.
   void Fit(const Limits& limits, std::vector<uint64_t> layers);
   // Returns the largest output limit for which the guest's agent has enough memory.
-  uint64_t MostOutputBytes() const;
+  uint64_t MaxOutputBytes() const;
 
   static void Fields(auto& self, auto& visit) {
     visit(self.kvm, self.has_agent, self.dax, self.reclaims, self.cores, self.ram_bytes,

@@ -8,20 +8,20 @@ namespace dsec {
 namespace {
 
 // The longest reply is the statistics of a VM that has a disk for each layer.
-constexpr size_t kMostLineBytes = kMiB;
-constexpr size_t kMostErrorBytes = 500;
+constexpr size_t kMaxLineBytes = kMiB;
+constexpr size_t kMaxErrorBytes = 500;
 
 }  // namespace
 
 Monitor::Monitor(Fd socket) : channel_(std::move(socket)) {
-  NextMessage(Clock::now() + kPatience);  // Skip QEMU's greeting.
+  NextMessage(Clock::now() + kTimeout);  // Skip QEMU's greeting.
   Call("qmp_capabilities");
 }
 
 nlohmann::json Monitor::NextMessage(Clock::time_point deadline) {
   size_t end = 0;
-  while ((end = channel_.unread().find('\n')) > kMostLineBytes) {
-    if (channel_.unread().size() > kMostLineBytes) Fail("QEMU sent garbage");
+  while ((end = channel_.unread().find('\n')) > kMaxLineBytes) {
+    if (channel_.unread().size() > kMaxLineBytes) Fail("QEMU sent garbage");
     pollfd socket = channel_.Watch(true);
     poll(&socket, 1, 1000);
     if (!channel_.Fill()) Fail("QEMU has ended");
@@ -40,12 +40,12 @@ nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arg
       {"execute", command}, {"arguments", arguments}, {"id", ++last_id_}};
   SendBytes(channel_.fd(), request.dump() + '\n',
             descriptor < 0 ? std::vector<int>() : std::vector{descriptor});
-  for (const Clock::time_point deadline = Clock::now() + kPatience;;) {
+  for (const Clock::time_point deadline = Clock::now() + kTimeout;;) {
     nlohmann::json message = NextMessage(deadline);
     if (message["id"] != last_id_) continue;  // Skip events.
     if (message.contains("return")) return std::move(message["return"]);
     Fail("QEMU refused {}: {}", command,
-         Printable(message["error"].dump().substr(0, kMostErrorBytes)));
+         Printable(message["error"].dump().substr(0, kMaxErrorBytes)));
   }
 }
 

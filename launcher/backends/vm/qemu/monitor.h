@@ -13,7 +13,7 @@ namespace dsec {
 class Monitor {
  public:
   // The timeout is long, because a best-effort VM on a busy node may not be scheduled for a while.
-  static constexpr Duration kPatience = std::chrono::minutes(2);
+  static constexpr Duration kTimeout = std::chrono::minutes(2);
 
   explicit Monitor(Fd socket);
 

@@ -25,19 +25,20 @@ constexpr uint64_t kEmulatorJob = 1;
 constexpr uint64_t kOverlayJob = 2;
 constexpr uint64_t kConsoleBytes = 256 * kKiB;
 // This is enough for the cause of a kernel panic and its call trace.
-constexpr size_t kLastWordsBytes = 3000;
-constexpr Duration kLookAgain{1};
+constexpr size_t kConsoleTailBytes = 3000;
+constexpr Duration kPollInterval{1};
 
 // What QEMU needs in addition to the guest: memory for itself and for translated code, threads for
 // devices, and CPU time for those threads and the agent while commands use their whole quota.
-constexpr uint64_t kOwnBytes = 512 * kMiB;
-constexpr uint64_t kOwnThreads = 128;
-constexpr double kOwnCores = 0.25;
+constexpr uint64_t kOverheadBytes = 512 * kMiB;
+constexpr uint64_t kOverheadThreads = 128;
+constexpr double kOverheadCores = 0.25;
 
 std::string LastLines(const agent::KeptOutput& output) {
   const bool whole = output.tail.offset == output.head.size();
   std::string text = (whole ? output.head : "") + output.tail.data;
-  if (text.size() > kLastWordsBytes) text.erase(0, text.find('\n', text.size() - kLastWordsBytes));
+  if (text.size() > kConsoleTailBytes)
+    text.erase(0, text.find('\n', text.size() - kConsoleTailBytes));
   std::vector<std::string> lines;
   for (const std::string_view line : Split(text, '\n')) {
     if (!Trim(line).empty()) lines.push_back(Printable(Trim(line)));
@@ -56,11 +57,11 @@ bool NamesAnotherFile(std::string header) {
          (header[kVersion] >= 3 && (header[kIncompatibleFeatures] & kExternalDataFile) != 0);
 }
 
-void CopyAtMost(uint64_t most_bytes, const Fd& pipe, const Path& to) {
+void CopyAtMost(uint64_t max_bytes, const Fd& pipe, const Path& to) {
   const Fd file = Open(to, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  for (uint64_t copied = 0; copied <= most_bytes;) {
+  for (uint64_t copied = 0; copied <= max_bytes;) {
     pollfd ready{pipe.get(), POLLIN};
-    if (poll(&ready, 1, Monitor::kPatience.count()) == 0) Fail("QEMU does not answer");
+    if (poll(&ready, 1, Monitor::kTimeout.count()) == 0) Fail("QEMU does not answer");
     RequireRoomOn(to);
     const ssize_t count = Check(splice(pipe.get(), nullptr, file.get(), nullptr, kMiB, 0),
                                 "cannot save the VM to {}", to.native());
@@ -84,13 +85,13 @@ bool Qemu::CanOpenKvm() { return static_cast<bool>(Fd(open("/dev/kvm", O_RDWR | 
 Qemu::Qemu(std::unique_ptr<Container> container, const VmParts& parts, const Path& agent_program,
            agent::ClientPoller& poller)
     : container_(std::move(container)),
-      limits_{.memory_bytes = parts.hardware.ram_bytes + kOwnBytes,
-              .cpus = parts.hardware.cores + kOwnCores,
-              .pids = parts.hardware.cores + kOwnThreads},
+      limits_{.memory_bytes = parts.hardware.ram_bytes + kOverheadBytes,
+              .cpus = parts.hardware.cores + kOverheadCores,
+              .pids = parts.hardware.cores + kOverheadThreads},
       cpu_class_(parts.cpu_class) {
   const qemu::Root root(parts, agent_program);
   container_->Start([&](const Path& top) { root.AttachAt(top); }, {}, limits_, cpu_class_, poller);
-  limits_.cpus = parts.limits.cpus + kOwnCores;
+  limits_.cpus = parts.limits.cpus + kOverheadCores;
   container_->agent()->Tell(agent::Stay{});
   if (parts.ram && parts.is_restored) new_disk_bytes_ = parts.limits.disk_bytes;
   if (!parts.hardware.has_agent && !parts.is_restored) MakeOverlay(parts);
@@ -143,8 +144,8 @@ Fd Qemu::ConnectToSocket(const char* path) const {
   // Watch for QEMU's exit too, since an adopted QEMU may have ended long ago.
   const auto ended = std::make_shared<std::atomic<bool>>();
   container_->agent()->Ask(agent::Await{kEmulatorJob}, [ended](const auto&) { *ended = true; });
-  for (const auto deadline = Clock::now() + Monitor::kPatience; !*ended && Clock::now() < deadline;
-       std::this_thread::sleep_for(kLookAgain)) {
+  for (const auto deadline = Clock::now() + Monitor::kTimeout; !*ended && Clock::now() < deadline;
+       std::this_thread::sleep_for(kPollInterval)) {
     // Follow no link, because QEMU could have put one there that leads to a socket of the node's.
     open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     const Fd socket(static_cast<int>(syscall(SYS_openat2, root.get(), path, &how, sizeof how)));
@@ -166,8 +167,8 @@ Fd Qemu::Connect() {
 }
 
 std::string Qemu::AwaitMigration() {
-  for (const auto deadline = Clock::now() + Monitor::kPatience; Clock::now() < deadline;
-       std::this_thread::sleep_for(kLookAgain)) {
+  for (const auto deadline = Clock::now() + Monitor::kTimeout; Clock::now() < deadline;
+       std::this_thread::sleep_for(kPollInterval)) {
     const Json progress = monitor_->Call("query-migrate");
     std::string status = progress.is_object() ? progress.value("status", Json("")).dump() : "";
     for (const char* last : {R"("")", R"("completed")", R"("failed")", R"("cancelled")"}) {
@@ -181,7 +182,7 @@ void Qemu::Load(const Path& state) {
   monitor_->Call("getfd", {{"fdname", "state"}}, Open(state, O_RDONLY).get());
   monitor_->Call("migrate-incoming", {{"uri", "fd:state"}});
   // The status is empty until loading has begun. If loading fails, QEMU exits.
-  for (const auto deadline = Clock::now() + Monitor::kPatience; AwaitMigration() != "completed";) {
+  for (const auto deadline = Clock::now() + Monitor::kTimeout; AwaitMigration() != "completed";) {
     if (Clock::now() > deadline) Fail("QEMU does not load the VM");
   }
 }
@@ -213,7 +214,7 @@ void Qemu::Save(const Path& state, uint64_t ram_bytes) {
     monitor_->Call("migrate_cancel");
     AwaitMigration();
   });
-  CopyAtMost(ram_bytes + kOwnBytes, pipe.read_end, state);
+  CopyAtMost(ram_bytes + kOverheadBytes, pipe.read_end, state);
   if (AwaitMigration() != "completed") Fail("QEMU could not save the VM");
   cancel.Cancel();
 }
@@ -231,7 +232,7 @@ void Qemu::CheckWrites() const {
 
 Console Qemu::console() const { return {container_->agent(), kEmulatorJob}; }
 
-std::string Qemu::LastWords() const {
+std::string Qemu::KillAndReadConsole() const {
   container_->agent()->Tell(agent::Signal{kEmulatorJob, SIGKILL});
   std::string words;
   BestEffort([&] {

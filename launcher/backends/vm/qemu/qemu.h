@@ -73,7 +73,7 @@ class Qemu {
   void CheckWrites() const;
   Console console() const;
   // Kills QEMU, and returns the last lines of its console and error output, joined into one line.
-  std::string LastWords() const;
+  std::string KillAndReadConsole() const;
 
  private:
   void Run(uint64_t job, std::vector<std::string> command, const VmParts& parts) const;

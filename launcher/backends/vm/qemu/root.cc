@@ -16,7 +16,7 @@ namespace {
 constexpr uint64_t kLargestDisk = 1024 * kGiB;
 
 // Gives QEMU access through the file's group, which unlike the user is the same in every container.
-void HandOver(const Path& path, mode_t mode) {
+void GrantToContainer(const Path& path, mode_t mode) {
   if (chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 || chmod(path.c_str(), mode) != 0) {
     FailErrno("cannot hand {} to a VM", path.native());
   }
@@ -24,7 +24,7 @@ void HandOver(const Path& path, mode_t mode) {
 
 void MakeDirectory(const Path& path) {
   MakeDirectories(path);
-  HandOver(path, 0775);
+  GrantToContainer(path, 0775);
 }
 
 void AttachOnNew(const Fd& mount, const Path& path) {
@@ -72,7 +72,7 @@ Root::Root(const VmParts& parts, const Path& agent_program) : parts_(parts) {
 }
 
 void Root::Bind(const Path& inside, const Path& outside, bool writable) {
-  if (writable) HandOver(outside, 0660);
+  if (writable) GrantToContainer(outside, 0660);
   Fd mount = CloneMount(outside);
   // The kernel locks these flags when the mount enters the container's namespace.
   mount_attr change{.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
@@ -92,7 +92,7 @@ void Root::AttachAt(const Path& top) const {
   for (const auto& [path, bytes] : zeros_) {
     WriteFile(place(path), "");
     resize_file(place(path), bytes);
-    HandOver(place(path), 0660);
+    GrantToContainer(place(path), 0660);
   }
   if (parts_.attach_environment) {
     MakeDirectory(place(kEnvironment));
@@ -101,7 +101,7 @@ void Root::AttachAt(const Path& top) const {
   if (parts_.hardware.kvm) {
     const Path kvm = top.parent_path() / "dev/kvm";  // StageFileTree() puts /dev there.
     Check(mknod(kvm.c_str(), S_IFCHR, kvm_device_), "cannot give a VM /dev/kvm");
-    HandOver(kvm, 0660);
+    GrantToContainer(kvm, 0660);
   }
 }
 
