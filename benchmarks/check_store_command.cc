@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/thread_pool.h"
 #include "benchmarks/commands.h"
 #include "benchmarks/harness/trial_store.h"
@@ -38,10 +39,10 @@ class Checks {
         Build("base/raced:1", std::to_string(i));
         ++winners;
       } catch (const Error& error) {
-        if (std::string_view(error.what()).find("already exists") == std::string_view::npos) throw;
+        if (error.kind() != ErrorKind::kConflict) throw;
       }
     });
-    if (winners != 1) Fail("{} of them won", winners.load());
+    if (winners != 1) Fail("{} of the builders won", winners.load());
     return "";
   }
 
@@ -49,7 +50,7 @@ class Checks {
     const double before = BytesUnder(store_.path());
     Build("base/second:1", Part());
     const auto added = static_cast<uint64_t>(BytesUnder(store_.path()) - before);
-    if (added > Part().size() / 2) Fail("it added {}", FormatSize(added));
+    if (added > Part().size() / 2) Fail("the second layer added {}", FormatSize(added));
     return "added " + FormatSize(added);
   }
 
@@ -69,7 +70,8 @@ class Checks {
     const Node node(session_, store_.path(), Profiles::kIgnored);
     const Mount mounted = node.MountTree("base/first:1");
     const Clock::time_point start = Clock::now();
-    if (ReadFile(mounted.target() / "file") != bytes_) Fail("it shows other bytes");
+    if (ReadFile(mounted.target() / "file") != bytes_)
+      Fail("the mounted file differs from what was written");
     return Rate(SecondsSince(start));
   }
 
@@ -95,6 +97,7 @@ class Checks {
 
   Sample Build(const std::string& layer, std::string_view content) const {
     Launch build = Command({"mkdsec-layer", "build", layer, "-"});
+    build.variables[kStatusByKindVariable] = "1";
     build.feed = [content](int fd) { WriteOneFile(content, fd); };
     return Measure(build);
   }

@@ -127,7 +127,11 @@ Sample Run(const Launch& launch, const Fd& out) {
   sample.seconds = SecondsSince(start);
 
   if (status != 0) {
-    Fail("`{}` exited with {}: {}", Join(launch.command, " "), status, Tail(ContentOf(err)));
+    const int kind = status - kFirstStatusByKind;
+    const bool has_kind =
+        launch.variables.contains(kStatusByKindVariable) && kind >= 0 && kind < kFirstStatusByKind;
+    Fail(has_kind ? static_cast<ErrorKind>(kind) : ErrorKind::kFailed, "`{}` exited with {}: {}",
+         Join(launch.command, " "), status, Tail(ContentOf(err)));
   }
   if (launch.expected_output && ContentOf(out) != *launch.expected_output) {
     Fail("`{}` printed '{}' in place of '{}'", Join(launch.command, " "), Tail(ContentOf(out)),
