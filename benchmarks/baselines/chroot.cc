@@ -21,7 +21,7 @@ void MountWithin(const Path& root, const std::string& name, const std::string& s
 
 void MakeShared(const Path& directory) {
   MakeDirectories(directory);
-  Check(chmod(directory.c_str(), 01777), "cannot open up {}", directory.native());
+  Check(chmod(directory.c_str(), 01777), "cannot set the mode of {}", directory.native());
 }
 
 void FillDev(const Path& dev) {
@@ -31,7 +31,7 @@ void FillDev(const Path& dev) {
     const Path path = dev / name;
     Check(mknod(path.c_str(), S_IFCHR, makedev(kMemoryDevices, minor)), "cannot make /dev/{}",
           name);
-    Check(chmod(path.c_str(), 0666), "cannot open up /dev/{}", name);
+    Check(chmod(path.c_str(), 0666), "cannot set the mode of /dev/{}", name);
   }
   for (const auto& [name, target] :
        {std::pair{"fd", ""}, {"stdin", "/0"}, {"stdout", "/1"}, {"stderr", "/2"}}) {

@@ -85,7 +85,8 @@ void Node::Start() {
   Cleanup stop([this] { AskToStop(); });
   std::vector<pid_t> pids = {Status().at("pid").get<pid_t>()};
   while (pids.back() != getpid()) {
-    if (pids.back() <= 1) Fail("the daemon is not a descendant of ours, so it cannot be measured");
+    if (pids.back() <= 1)
+      Fail("the daemon is not a descendant of dsec-bench, so it cannot be measured");
     pids.push_back(static_cast<pid_t>(StatusField(pids.back(), "PPid")));
   }
   for (auto pid = pids.rbegin() + 1; pid != pids.rend(); ++pid) daemon_.emplace_back(*pid);

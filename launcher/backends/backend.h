@@ -5,8 +5,8 @@
 // every backend. The server uses a backend like this:
 //
 //   std::unique_ptr<Machine> machine = backend.Create(spec);
-//   machine->agent()->Tell(agent::Stay{});     // The machine now outlives this process.
-//   std::string record = machine->Record();    // The server saves this in the sandbox's log.
+//   machine->agent()->Tell(agent::Stay{});      // The machine now outlives this process.
+//   std::string record = machine->Record();     // The server saves this in the sandbox's log.
 //   machine->agent()->Tell(agent::Start{...});  // Runs a command.
 //   machine->Pause();
 //   machine->Resume();
@@ -21,7 +21,7 @@
 //    must start the agent on the environment's layers, and give agent::ClientPoller a socket to it.
 // 2. Add the backend, under the name that users will ask for, to the table in
 //    launcher/api/server.cc, and add that name to docs/openapi.yaml.
-// 3. Run tests/python/contract/ on it. Every backend must pass that one suite.
+// 3. Run tests/python/contract/ on it, by listing it in conftest.py there. Every backend must pass.
 #pragma once
 
 #include <functional>

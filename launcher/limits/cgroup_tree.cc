@@ -83,7 +83,7 @@ CgroupPaths OwnCgroup(const std::optional<std::string>& instead) {
       found[controller] = found[""];
     }
     if (found.contains(controller)) continue;
-    Fail("our cgroup has no {} controller; under systemd, set Delegate=yes", controller);
+    Fail("DSec's cgroup has no {} controller; under systemd, set Delegate=yes", controller);
   }
   return {found[""], found["memory"], found["cpu"], found["pids"]};
 }

@@ -77,7 +77,8 @@ Cleanup Admission::Promise(NodeLoad more) {
   }
   const std::scoped_lock lock(mutex_);
   if (more.sandboxes > 0 && drained_) {
-    Fail(ErrorKind::kUnavailable, "the node is drained; `dsec drain NODE --undo` ends that");
+    Fail(ErrorKind::kUnavailable,
+         "the node is drained; to let it accept sandboxes again, run `dsec drain NODE --undo`");
   }
   if (more.sandboxes > 0 && promised_.sandboxes + more.sandboxes > capacity_.sandboxes) {
     Fail(ErrorKind::kUnavailable, "the node is full: max_sandboxes is {}", capacity_.sandboxes);

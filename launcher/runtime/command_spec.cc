@@ -151,7 +151,8 @@ agent::Start PlanCommand(CommandSpec command, const SandboxSpec& sandbox) {
   }
   if (EncodeFields(start.process).size() + EncodeFields(start.session_variables).size() >
       kMaxProcessBytes) {
-    Fail(ErrorKind::kUsage, "a command and its variables may take {}; send the rest as a file",
+    Fail(ErrorKind::kUsage,
+         "a command and its variables may take at most {}; send the rest as a file",
          FormatSize(kMaxProcessBytes));
   }
   return start;

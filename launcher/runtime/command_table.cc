@@ -54,7 +54,7 @@ void CommandTable::Reattach(const std::function<Assignment(const std::string&)>&
 void CommandTable::Abandon(const StartedCommand& command, const Machine& machine) {
   Json record;
   record["result"] = Conclude(command, machine, faults_, services_.redactor, []() -> agent::Ending {
-    Fail("the sandbox moved to another node, and only a VM takes its processes along");
+    Fail("the sandbox moved to another node, and only a VM keeps its processes when it moves");
   });
   entries_[command.description.at("number").get<size_t>() - 1].result =
       log_.Append("result", record);
@@ -74,8 +74,9 @@ std::optional<uint64_t> CommandTable::FindKey(const std::optional<std::string>& 
   const auto found = key ? keys_.find(*key) : keys_.end();
   if (found == keys_.end()) return {};
   if (found->second.fingerprint != fingerprint) {
-    FailConflict("the key '{}' belongs to command {}, which is another command; choose a new key",
-                 Excerpt(found->first), found->second.number);
+    FailConflict(
+        "the key '{}' belongs to command {}, which is a different command; choose a new key",
+        Excerpt(found->first), found->second.number);
   }
   return found->second.number;
 }
@@ -84,10 +85,12 @@ void CommandTable::CheckRoom(const std::string& session) const {
   if (held_) Fail(ErrorKind::kUnavailable, "sandbox {} is moving to another node", sandbox_.id);
   if (closed_) Fail(ErrorKind::kNotFound, "sandbox {} has been removed", sandbox_.id);
   if (log_.IsFull())
-    FailConflict("the log of sandbox {} has passed log_size; fork it", sandbox_.id);
+    FailConflict(
+        "the log of sandbox {} has passed log_size; fork the sandbox to continue with a new log",
+        sandbox_.id);
   if (running_.size() >= kMaxRunning) {
-    Fail(ErrorKind::kUnavailable, "sandbox {} runs {} commands, which is the most", sandbox_.id,
-         kMaxRunning);
+    Fail(ErrorKind::kUnavailable, "sandbox {} already runs {} commands, which is the maximum",
+         sandbox_.id, kMaxRunning);
   }
   for (const auto& [number, running] : running_) {
     if (session.empty() || running.session != session) continue;

@@ -8,7 +8,7 @@ namespace {
 ReadReport Examine(const Machine& machine, const ReadPeriod& period) {
   ReadReport report = machine.CheckReads(period);
   try {
-    if (!report.has_layers) Fail("the dsecfsd that served its layers has ended");
+    if (!report.has_layers) Fail("the dsecfsd that served the sandbox's layers has ended");
     machine.CheckDiskAndNetwork();
   } catch (const Error& error) {
     // If a system call failed, such as for lack of descriptors, the machine itself may be healthy.

@@ -25,7 +25,7 @@ CommandResult RunKilledWithServer(const std::vector<std::string>& command, Spawn
   // The kernel sends the signal to the pipe's owner when the last write end is closed.
   if (fcntl(input, F_SETOWN, process.pid()) != 0 || fcntl(input, F_SETSIG, SIGKILL) != 0 ||
       fcntl(input, F_SETFL, O_ASYNC) != 0) {
-    FailErrno("cannot tie {} to the server", command[0]);
+    FailErrno("cannot arrange for {} to end with the server", command[0]);
   }
   out.write_end.Reset();
   err.write_end.Reset();

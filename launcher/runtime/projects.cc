@@ -29,17 +29,18 @@ Json Parse(const std::string& text) {
   if (Trim(text).empty()) return Json::object();
   std::vector<std::set<std::string>> names;
   const auto check = [&](int depth, Json::parse_event_t event, Json& item) {
-    if (depth > 3) Fail(ErrorKind::kUsage, "it is nested too deeply");
+    if (depth > 3) Fail(ErrorKind::kUsage, "the JSON is nested too deeply");
     if (event == Json::parse_event_t::object_start) names.emplace_back();
     if (event == Json::parse_event_t::object_end) names.pop_back();
     if (event == Json::parse_event_t::key && !names.back().insert(item).second) {
-      Fail(ErrorKind::kUsage, "{} stands twice; remove one", Excerpt(ToText(item)));
+      Fail(ErrorKind::kUsage, "the key {} appears twice; remove one", Excerpt(ToText(item)));
     }
     return true;
   };
   try {
     Json projects = Json::parse(text, check, true, /*ignore_comments=*/true);
-    if (!projects.is_object()) Fail(ErrorKind::kUsage, "write an object, with a key a project");
+    if (!projects.is_object())
+      Fail(ErrorKind::kUsage, "write an object with one key for each project");
     return projects;
   } catch (const Json::exception& error) {
     // Report only the position, because the rest of the library's message may quote a token.
@@ -136,8 +137,8 @@ std::optional<NodeLoad> Projects::QuotaOf(const std::string& project) {
   Refresh();
   if (quotas_.contains(project)) return quotas_[project];
   throw http::StatusError(
-      503,
-      fmt::format("a node's projects_file lacks project {}; give all nodes the same", project));
+      503, fmt::format("a node's projects_file lacks project {}; give all nodes the same file",
+                       project));
 }
 
 std::string IssueToken(const Path& file, const ProjectChange& change) {

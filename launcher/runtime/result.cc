@@ -10,7 +10,7 @@ namespace {
 constexpr uint64_t kMaxCollectedBytes = 32 * kMiB;
 // Collecting needs a timeout, because a process that the command left running may block it.
 constexpr Duration kCollectTimeout = std::chrono::minutes(5);
-// Every cold start waits about this long for the store.
+// Every cold start waits for the store a little, so a shorter wait than this is normal.
 constexpr Duration kUsualWait{500};
 
 void PutOutput(Json& result, const char* stream, agent::KeptOutput kept) {
@@ -37,8 +37,8 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
     std::string data;
     for (std::string piece; data.size() <= room && !(piece = task.Read()).empty();) data += piece;
     if (data.size() > room) {
-      file["error"] =
-          fmt::format("it would take the files past {}", FormatSize(kMaxCollectedBytes));
+      file["error"] = fmt::format("this file would take the collected files past {}",
+                                  FormatSize(kMaxCollectedBytes));
     } else if (const auto error = task.Finish()) {
       file["error"] = error->what();
     } else {
@@ -121,7 +121,7 @@ Json Conclude(const StartedCommand& command, const Machine& machine, PlatformFau
   result["exit_code"] = ending.status;
   if (command.continues_session && ending.started_shell) {
     result["shell_replaced"] = true;
-    result["message"] = "the session's shell was gone, so this ran in a new one";
+    result["message"] = "the session's shell was gone, so the command ran in a new one";
   }
   if (ending.problem) result["message"] = agent::Client::ToError(*ending.problem).what();
   result["duration_seconds"] = static_cast<double>(ending.microseconds) / 1e6;

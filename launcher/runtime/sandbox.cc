@@ -235,7 +235,7 @@ std::shared_ptr<Machine> Sandbox::UseMachine() {
 
 Console Sandbox::UseConsole() {
   const std::optional<Console> console = AwakeMachine()->console();
-  if (!console) FailConflict("sandbox {} has no console, as only a running VM has", spec_.id);
+  if (!console) FailConflict("sandbox {} has no console; only a running VM has one", spec_.id);
   return *console;
 }
 

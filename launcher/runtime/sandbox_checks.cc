@@ -15,8 +15,7 @@ void Sandbox::RequireNoFault(const Machine& machine) {
   // Allow the user to save what is left of a sandbox that has failed.
   if (machine.agent()->lost()) return;
   const ReadReport reads = commands_.faults().Settle(machine, UnixMilliseconds());
-  if (reads.failure)
-    Fail("the sandbox's files may not be what they should, since {}", *reads.failure);
+  if (reads.failure) Fail("the sandbox's files may be incomplete, since {}", *reads.failure);
 }
 
 Clock::time_point Sandbox::next_check() const {

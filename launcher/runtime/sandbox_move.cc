@@ -68,7 +68,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
   sandbox->log_.StageAt(directory / kMovingLog);
   const std::string machine_record = sandbox->ReadLog(backends);
   if (sandbox->backend_ == nullptr || !sandbox->move_ || sandbox->spec_.id != id) {
-    Fail("what came for sandbox {} is not the log of its move", id);
+    Fail("the log that arrived for sandbox {} does not record a move of that sandbox", id);
   }
   const SandboxSpec spec = sandbox->CurrentSpec();
   Backend& backend = *sandbox->backend_;

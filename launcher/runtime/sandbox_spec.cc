@@ -173,7 +173,8 @@ void RequireSameOptions(const SandboxSpec& asked, const SandboxSpec& earlier) {
 
 void CheckSize(const SandboxSpec& spec) {
   if (ToText(Describe(spec)).size() <= kMaxOptionBytes) return;
-  Fail(ErrorKind::kUsage, "a sandbox's labels, variables and other options may take {} in all",
+  Fail(ErrorKind::kUsage,
+       "a sandbox's labels, variables and other options may take at most {} in all",
        FormatSize(kMaxOptionBytes));
 }
 

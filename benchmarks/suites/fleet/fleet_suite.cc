@@ -43,7 +43,7 @@ class LocalFleet {
           token));
     }
     for (const auto& server : servers_) {
-      Await("the fleet's forming",
+      Await("the forming of the fleet",
             [&] { return server->Request("GET", "/v1/nodes").at("nodes").size() == kFleetNodes; });
     }
   }

@@ -25,7 +25,7 @@ Counts CountWhenQuiet(const ResourceCounts& usage, const Node& node) {
     StopIfInterrupted();
     if (Counts now = usage.Resources(node); std::exchange(last, now) == now) return now;
   }
-  Fail("the node does not come to rest");
+  Fail("the node's resource counts do not settle");
 }
 
 // A server pools some resources for later sandboxes. Removing many sandboxes at once fills its

@@ -77,7 +77,7 @@ Sample SoakCorruption(Session& session, size_t count) {
     const bool has_spare = random() % 2 == 0;
     // Only a cold node reads the store, and only a warm node reads its own files.
     if (!in_store && ReadAll(node, environment, layer, "") != Outcome::kRight)
-      Fail("the whole layer does not read");
+      Fail("the undamaged layer cannot be read");
     node.Stop();
     if (in_store) RemoveTree(node.root());
     const Path file = PickFile(place, random);

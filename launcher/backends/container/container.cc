@@ -123,7 +123,7 @@ void Container::Start(const std::function<void(const Path&)>& attach_root,
 Fd Container::OpenRoot() const {
   Fd root(open(fmt::format("/proc/{}/root", pid_).c_str(), O_PATH | O_CLOEXEC));
   // If init has exited, its pid may already belong to another process.
-  if (!root || ended()) Fail("its container has ended");
+  if (!root || ended()) Fail("the container has ended");
   return root;
 }
 
@@ -158,7 +158,7 @@ NameFiles Container::SetNetwork(Networks& networks, const NetworkPolicy& policy)
 void Container::CheckNetwork() const {
   // Test the flag again afterwards, because a concurrent Kill() also ends the network.
   if (needs_network_ && !cgroup_->HasNetwork() && needs_network_)
-    Fail("the process that carried the sandbox's network, slirp4netns, has ended");
+    Fail("slirp4netns, which provides the sandbox's network, has ended");
 }
 
 void Container::Kill() {

@@ -36,7 +36,7 @@ std::string WhyNotKvm(const VmHost& host) {
   try {
     const BootedGuest guest(host, parts, kTrialTimeout);
   } catch (const Error& error) {
-    trial.problem = fmt::format("a trial boot with KVM failed, as {} remembers: {}",
+    trial.problem = fmt::format("a trial boot with KVM failed (the result is cached in {}): {}",
                                 remembered.native(), error.what());
   }
   BestEffort([&] { ReplaceFile(remembered, EncodeSealed(trial)); });

@@ -199,7 +199,7 @@ void VmMachine::Adopt() {
   try {
     const auto run = DecodeSealed<RunRecord>(ReadFile(directory_ / "run"));
     std::unique_ptr<Container> container = host_.containers.Adopt(run.container);
-    if (container->ended()) Fail("its container has ended");
+    if (container->ended()) Fail("QEMU's container has ended");
     container->ExpectNetwork(spec_.network);
     SetQemu(std::make_shared<Qemu>(std::move(container)), run.lease);
     serial_port_.Attach(qemu()->Connect());

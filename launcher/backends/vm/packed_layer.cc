@@ -27,7 +27,7 @@ PackedLayer FetchWritableLayer(GuestSerialPort& serial_port, const Path& directo
                      serial_port.Call(guest::BeginPacking{}, timeout)};
   if (packed.backend_paths.size() > kMaxBackendPaths ||
       !std::ranges::all_of(packed.backend_paths, IsPath)) {
-    Fail("the guest sent garbage in place of its paths");
+    Fail("the guest sent garbage in place of a list of paths");
   }
   for (uint64_t bytes = 0; bytes <= limits.disk_bytes * kMaxTarToDiskRatio;) {
     const std::string part = serial_port.Call(guest::ReadPacked{}, timeout);

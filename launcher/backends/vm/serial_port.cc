@@ -24,7 +24,8 @@ constexpr uint64_t kHeartbeatId = 0;
 
 GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration max_silence)
     : max_silence_(max_silence),
-      wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot listen to a guest")) {
+      wake_(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                  "cannot create an eventfd for a guest's serial port")) {
   auto [ours, client_end] = MakeSocketPair();
   stream_.emplace(std::move(ours));
   agent_ = poller.Connect(std::move(client_end));

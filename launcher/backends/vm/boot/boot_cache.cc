@@ -45,7 +45,7 @@ BootCache::BootCache(const Path& directory)
   for (const Path& path : {directory_.parent_path(), directory_}) {
     if (std::filesystem::exists(path)) continue;
     MakeDirectories(path);
-    Check(chmod(path.c_str(), 0755), "cannot open {} to all users", path.native());
+    Check(chmod(path.c_str(), 0755), "cannot make {} readable by all users", path.native());
   }
 }
 

@@ -38,7 +38,7 @@ BootFiles FindOrMake(const BootCache& cache, const std::string& name,
   if (std::optional<BootFiles> files = find()) return *files;
   make();
   if (std::optional<BootFiles> files = find()) return *files;
-  Fail("{} lost a kernel that was just saved there", cache.directory().native());
+  Fail("the kernel that was just saved in {} has disappeared", cache.directory().native());
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ std::map<std::string, std::string> PathsByName(std::string_view list) {
 std::vector<std::string> DependenciesOf(std::string_view module) {
   constexpr std::string_view kKey = "depends=";
   const std::string_view fields = ElfSection(module, ".modinfo");
-  if (fields.size() > kLargestList) Fail("its .modinfo is larger than {} bytes", kLargestList);
+  if (fields.size() > kLargestList)
+    Fail("the .modinfo section is larger than {} bytes", kLargestList);
   std::vector<std::string> names;
   for (const std::string_view field : Split(fields, '\0')) {
     if (!field.starts_with(kKey)) continue;
@@ -83,7 +84,8 @@ void DriverSet::Add(const std::string& name, size_t depth) {
     return;
   }
   if (depth > kMaxDependencyDepth)
-    Fail("the dependencies of the module {} have no end", Printable(name));
+    Fail("the dependencies of the module {} have no end: they are circular or nested too deeply",
+         Printable(name));
   std::string bytes = ReadModule(name);
   std::vector<std::string> dependencies;
   try {
@@ -94,7 +96,7 @@ void DriverSet::Add(const std::string& name, size_t depth) {
     throw error.Within("the module " + Printable(name));
   }
   for (const std::string& dependency : dependencies) Add(dependency, depth + 1);
-  if (modules_.size() == kMaxModules) Fail("it needs more than {} modules", kMaxModules);
+  if (modules_.size() == kMaxModules) Fail("the kernel needs more than {} modules", kMaxModules);
   modules_.push_back({name, std::move(bytes)});
 }
 

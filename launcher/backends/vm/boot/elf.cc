@@ -16,7 +16,7 @@ constexpr uint64_t kNoteAlignment = 4;
 
 std::string_view Slice(std::string_view bytes, uint64_t offset, uint64_t size) {
   if (offset > bytes.size() || size > bytes.size() - offset) {
-    Fail(ErrorKind::kDamaged, "it is an ELF file that is damaged or cut short");
+    Fail(ErrorKind::kDamaged, "the ELF file is damaged or cut short");
   }
   return bytes.substr(offset, size);
 }
@@ -32,7 +32,7 @@ Elf64_Ehdr HeaderOf(std::string_view file) {
     const auto header = Entry<Elf64_Ehdr>(file, 0);
     if (header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64) return header;
   }
-  Fail(ErrorKind::kDamaged, "it is not an ELF file for x86-64");
+  Fail(ErrorKind::kDamaged, "the file is not an ELF file for x86-64");
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ using Packages = std::map<std::string, std::string>;
 CommandResult RunTool(const std::vector<std::string>& arguments, const Path& directory = {}) {
   if (!FindOnPath(arguments.front())) {
     Fail(
-        "there is no {} to get a guest kernel with; install dpkg, and run: dsec prepare-vm "
+        "there is no {}, which is needed to get a guest kernel; install dpkg, and run: dsec "
+        "prepare-vm "
         "--kernel FILE.deb",
         arguments.front());
   }

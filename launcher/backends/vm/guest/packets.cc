@@ -46,7 +46,7 @@ bool Packets::SkipToHandshake() {
   const size_t stale = bytes.size() - std::min(bytes.size(), awaited_handshake_.size());
   port_.Consume(stale);
   skipped_ += stale;
-  if (skipped_ > kMaxSkippedBytes) Fail(ErrorKind::kDamaged, "it does not greet");
+  if (skipped_ > kMaxSkippedBytes) Fail(ErrorKind::kDamaged, "the handshake was not answered");
   return false;
 }
 
@@ -57,7 +57,7 @@ std::optional<Packet> Packets::Next() {
     const std::string_view bytes = port_.unread();
     if (bytes.empty()) return {};
     if (std::string_view("sopg").find(bytes[0]) == std::string_view::npos) {
-      Fail(ErrorKind::kDamaged, "a packet is of no known kind");
+      Fail(ErrorKind::kDamaged, "a packet has an unknown kind");
     }
     if (bytes.size() < kPacketHeaderBytes) return {};
     const size_t size = Load<uint16_t>(&bytes[1]);
@@ -68,7 +68,7 @@ std::optional<Packet> Packets::Next() {
     const char end = bytes[kPacketHeaderBytes + size];
     port_.Consume(kPacketHeaderBytes + size + 1);
     if (end == '\0') continue;
-    if (end != kEnd) Fail(ErrorKind::kDamaged, "a packet has no end");
+    if (end != kEnd) Fail(ErrorKind::kDamaged, "a packet lacks its final byte");
 
     if (packet.kind == PacketKind::kHandshake) parts_.clear();
     if (packet.kind == PacketKind::kRequest) packet.content.insert(0, std::exchange(parts_, {}));

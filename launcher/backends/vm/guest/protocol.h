@@ -25,7 +25,7 @@ constexpr int kPrefixLength6 = 64;
 // The guest replies once it has a block device at each of these PCI addresses. A template is saved
 // after the reply.
 struct FindDisks {
-  static constexpr ObjectType kType{"gd", "order to find disks"};
+  static constexpr ObjectType kType{"gd", "request to find disks"};
   using Reply = Nothing;
   std::vector<std::string> addresses;
   static void Fields(auto& self, auto& visit) { visit(self.addresses); }
@@ -33,7 +33,7 @@ struct FindDisks {
 
 // Sets the clock and reseeds the random generator, in a guest that was stopped or is a copy.
 struct Wake {
-  static constexpr ObjectType kType{"gw", "order to set the clock and the seed"};
+  static constexpr ObjectType kType{"gw", "request to set the clock and the seed"};
   using Reply = Nothing;
   int64_t unix_nanoseconds = 0;
   std::string seed;
@@ -42,7 +42,7 @@ struct Wake {
 
 // Mounts the root and starts the agent. It is only ever sent to a guest of the node's own release.
 struct Start {
-  static constexpr ObjectType kType{"gs", "order to start a sandbox"};
+  static constexpr ObjectType kType{"gs", "request to start a sandbox"};
   using Reply = Nothing;
 
   // The disk and the layers are given by their PCI addresses.
@@ -66,35 +66,35 @@ struct Start {
 
 // Brings eth0 up. Until then, the sandbox has only its loopback interface.
 struct ConnectNetwork {
-  static constexpr ObjectType kType{"gn", "order to bring the network up"};
+  static constexpr ObjectType kType{"gn", "request to bring the network up"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
 // Freezes the sandbox's processes. After the reply, the guest sends no stream packet until Thaw.
 struct Freeze {
-  static constexpr ObjectType kType{"gf", "order to freeze"};
+  static constexpr ObjectType kType{"gf", "request to freeze"};
   using Reply = Nothing;
   bool drop_caches = false;
   static void Fields(auto& self, auto& visit) { visit(self.drop_caches); }
 };
 
 struct Thaw {
-  static constexpr ObjectType kType{"gt", "order to thaw"};
+  static constexpr ObjectType kType{"gt", "request to thaw"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
 // Starts a tar of the writable layer. The reply lists the paths in it that the backend created.
 struct BeginPacking {
-  static constexpr ObjectType kType{"gp", "order to pack the writable layer"};
+  static constexpr ObjectType kType{"gp", "request to pack the writable layer"};
   using Reply = std::vector<std::string>;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
 // The reply is the next part of the tar, or is empty once the whole tar has been sent.
 struct ReadPacked {
-  static constexpr ObjectType kType{"gr", "order to send more of the writable layer"};
+  static constexpr ObjectType kType{"gr", "request to send more of the writable layer"};
   using Reply = std::string;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };

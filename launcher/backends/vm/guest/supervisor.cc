@@ -80,12 +80,12 @@ class Supervisor {
   }
 
   void HandleRequest(std::string_view message) {
-    const auto request = DecodeFields<agent::Request>(message, "order");
+    const auto request = DecodeFields<agent::Request>(message, "request");
     agent::Response response{request.id};
     try {
       if (!TryEach<FindDisks, Wake, Start, ConnectNetwork, Freeze, Thaw, BeginPacking, ReadPacked>(
               request.message, response.reply)) {
-        Fail("this sandbox is too old for that; create another");
+        Fail("the guest does not support this request");
       }
     } catch (const Error& error) {
       response.problem = agent::Problem{static_cast<int>(error.kind()), error.what()};
@@ -96,8 +96,8 @@ class Supervisor {
   template <typename Message, typename... Others>
   bool TryEach(std::string_view bytes, std::string& reply) {
     if (HasTag(Message::kType, bytes)) {
-      reply =
-          EncodeFields(Handle(DecodeFields<Message>(AfterHeader(Message::kType, bytes), "order")));
+      reply = EncodeFields(
+          Handle(DecodeFields<Message>(AfterHeader(Message::kType, bytes), "request")));
       return true;
     }
     if constexpr (sizeof...(Others) > 0) return TryEach<Others...>(bytes, reply);
@@ -166,7 +166,7 @@ class Supervisor {
   }
 
   std::string Handle(const ReadPacked& /*message*/) {
-    if (!packer_) Fail("nothing is being packed");
+    if (!packer_) Fail("the writable layer is not being packed");
     return packer_->Read();
   }
 

@@ -32,7 +32,7 @@ Fd ListenToSystemd() {
   kNotifySocket.substr(1).copy(&address.sun_path[1], kNotifySocket.size());
   Check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&address),
              offsetof(sockaddr_un, sun_path) + kNotifySocket.size()),
-        "cannot listen to systemd");
+        "cannot listen for systemd's notifications");
   return listener;
 }
 
@@ -43,7 +43,8 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
     pollfd watched[] = {{notices.get(), POLLIN}, {init.get(), POLLIN}};
     poll(watched, std::size(watched), -1);
     if (watched[1].revents != 0) Fail("{} ended while it booted", kInit);
-    const ssize_t size = Check(recv(notices.get(), text, sizeof text, 0), "cannot hear systemd");
+    const ssize_t size =
+        Check(recv(notices.get(), text, sizeof text, 0), "cannot read systemd's notification");
     if (std::string_view(text, size).find("READY=1") != std::string_view::npos) return;
   }
 }
@@ -94,7 +95,8 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
     std::vector<Fd> cgroup_files = agent_setup.cgroup.OpenForAgent();
     // Keep the supervisor's /proc open, because the system's /proc numbers processes differently.
     Fd processes = Open("/proc", O_PATH | O_DIRECTORY);
-    Check(setns(init.get(), CLONE_NEWNS | CLONE_NEWPID), "cannot join the system");
+    Check(setns(init.get(), CLONE_NEWNS | CLONE_NEWPID),
+          "cannot enter the namespaces of the guest's init");
     agent::Resources resources = AgentResources(std::move(cgroup_files), ulimits);
     resources.job_limits = job_limits;
     resources.processes = std::move(processes);

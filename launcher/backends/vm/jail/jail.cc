@@ -39,7 +39,8 @@ void StandInForTemplate(const Path& ram) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   const sock_fprog program{std::size(steps), steps};
-  Check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "cannot shield the template");
+  Check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program),
+        "cannot install the seccomp filter that protects the template");
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ void Hardware::Fit(const Limits& limits, std::vector<uint64_t> layers) {
       std::max(limits.memory_bytes, has_agent ? limits.output_bytes * kRamPerOutputByte : 0);
   const uint64_t mapped = usable + (dax ? std::reduce(layer_bytes.begin(), layer_bytes.end()) : 0);
   if (mapped > kMaxMappedBytes || layer_bytes.size() > kMaxLayerSlots) {
-    Fail(ErrorKind::kUsage, "a VM can have {} layers, and {} of them and its memory together",
+    Fail(ErrorKind::kUsage,
+         "a VM can have at most {} layers, and its layers and memory together can take at most {}",
          kMaxLayerSlots, FormatSize(kMaxMappedBytes));
   }
   const uint64_t spare = has_agent ? kSpareBytes + mapped / kMappedBytesPerSpareByte : 0;

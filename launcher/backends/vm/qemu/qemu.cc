@@ -68,7 +68,7 @@ void CopyAtMost(uint64_t max_bytes, const Fd& pipe, const Path& to) {
     if (count == 0) return;
     copied += count;
   }
-  Fail("QEMU saved more than the VM has");
+  Fail("the state that QEMU saved is larger than the VM's memory");
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ void CopyAtMost(uint64_t max_bytes, const Fd& pipe, const Path& to) {
 std::string Qemu::Identity() {
   const Path program = qemu::FindEmulator();
   struct stat status{};
-  Check(stat(program.c_str(), &status), "cannot look at {}", program.native());
+  Check(stat(program.c_str(), &status), "cannot examine {}", program.native());
   return fmt::format("{} {} {}", program.native(), status.st_size, status.st_mtime);
 }
 
@@ -127,7 +127,8 @@ void Qemu::MakeOverlay(const VmParts& parts) const {
   const bool is_qcow2 = start.starts_with("QFI\xfb");
   if (is_qcow2 && NamesAnotherFile(start)) {
     Fail(ErrorKind::kUsage,
-         "cannot boot {}: it names a backing or data file; make it whole with `qemu-img convert`",
+         "cannot boot {}: the image names a backing or data file; make it self-contained with "
+         "`qemu-img convert`",
          Printable(parts.image));
   }
   Run(kOverlayJob,
@@ -175,7 +176,7 @@ std::string Qemu::AwaitMigration() {
       if (status == last) return status.substr(1, status.size() - 2);
     }
   }
-  Fail("QEMU does not finish saving or loading the VM");
+  Fail("QEMU did not finish saving or loading the VM in time");
 }
 
 void Qemu::Load(const Path& state) {
@@ -183,7 +184,7 @@ void Qemu::Load(const Path& state) {
   monitor_->Call("migrate-incoming", {{"uri", "fd:state"}});
   // The status is empty until loading has begun. If loading fails, QEMU exits.
   for (const auto deadline = Clock::now() + Monitor::kTimeout; AwaitMigration() != "completed";) {
-    if (Clock::now() > deadline) Fail("QEMU does not load the VM");
+    if (Clock::now() > deadline) Fail("QEMU did not load the VM in time");
   }
 }
 

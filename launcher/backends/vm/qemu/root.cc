@@ -18,7 +18,7 @@ constexpr uint64_t kLargestDisk = 1024 * kGiB;
 // Gives QEMU access through the file's group, which unlike the user is the same in every container.
 void GrantToContainer(const Path& path, mode_t mode) {
   if (chown(path.c_str(), kFirstHostId, kFirstHostId) != 0 || chmod(path.c_str(), mode) != 0) {
-    FailErrno("cannot hand {} to a VM", path.native());
+    FailErrno("cannot give a VM access to {}", path.native());
   }
 }
 
@@ -66,7 +66,7 @@ Root::Root(const VmParts& parts, const Path& agent_program) : parts_(parts) {
   if (parts.anchor) mounts_["/vm/anchor"] = Duplicate(parts.anchor.get());
   if (parts.hardware.kvm) {
     struct stat device{};
-    Check(stat("/dev/kvm", &device), "cannot look at /dev/kvm");
+    Check(stat("/dev/kvm", &device), "cannot examine /dev/kvm");
     kvm_device_ = device.st_rdev;
   }
 }
