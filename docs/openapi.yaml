@@ -4,21 +4,23 @@ info:
   version: "1"
   license: {name: Apache-2.0}
   description: |
-    The API of `dsec serve`. Within /v1, routes and fields are only added. Clients must ignore
-    fields and events that they do not know. The server refuses a request's unknown fields by name,
-    and takes null as absent.
+    This is the API of `dsec serve`. Within /v1, routes and fields are added but never changed or
+    removed, so clients must ignore fields and events that they do not know. If a request has an
+    unknown field, the server refuses the request and names the field. It treats null as absent.
 
-    **Bytes.** A field X that holds bytes is sent as `X` if they are UTF-8, and otherwise as
-    `X_base64`. So are more than 64 KiB that would grow by two fifths as JSON text. Requests may use either.
+    **Bytes.** A field X that holds bytes is sent as `X` if the bytes are valid UTF-8, and otherwise
+    as `X_base64`. The server also uses `X_base64` for more than 64 KiB of text that would grow by
+    two fifths as JSON. A request may use either form.
 
-    **Resuming.** Every route under a sandbox resumes it if it is paused, but for those that only
-    describe it, remove it or copy its disk.
+    **Resuming.** Every route under a sandbox resumes the sandbox if it is paused, except for the
+    routes that only describe it, remove it or copy its disk.
 
-    **Fleets.** Any node of a fleet answers for all of it, but for /metrics and /v1/node.
+    **Fleets.** Any node of a fleet answers for the whole fleet, except on /metrics and /v1/node.
 
-    **Projects.** A project's token sees only that project's sandboxes, and has keys of its own. It
-    replaces only what that project committed, and starts that and what the operator made. The
-    server's token sees all, and acts for a project if the header `DSec-Project` names one.
+    **Projects.** A project's token sees only that project's sandboxes, and the project's keys are
+    separate from other projects'. It can start what the project committed and what the operator
+    made, and can replace only what the project committed. The server's own token sees everything,
+    and acts for a project if the header `DSec-Project` names one.
 servers: [{url: "http://127.0.0.1:7477"}]
 security: [{token: []}]
 
@@ -26,31 +28,31 @@ paths:
   /metrics:
     get:
       operationId: getMetrics
-      summary: Prometheus metrics. Not for a project
+      summary: Get the Prometheus metrics. Needs the server's own token
       responses:
         "200": {description: The metrics, content: {text/plain: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/openapi.yaml:
     get:
       operationId: getDescription
-      summary: This document
+      summary: Get this document
       responses:
         "200": {description: The document, content: {application/yaml: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/node:
     get:
       operationId: getNode
-      summary: What this node offers, and how full it is
+      summary: Get this node's backends, capacity and load
       responses:
         "200": {$ref: "#/components/responses/Node"}
         default: {$ref: "#/components/responses/Error"}
   /v1/nodes:
     get:
       operationId: listNodes
-      summary: Every node, with those that were lost within the last hour. Not for a project
+      summary: List every node, including those that were lost within the last hour. Needs the server's own token
       responses:
         "200":
-          description: By name
+          description: The nodes, sorted by name
           content:
             application/json:
               schema:
@@ -63,20 +65,20 @@ paths:
     parameters: [{name: name, in: path, required: true, schema: {type: string}}]
     put:
       operationId: drainNode
-      summary: Have a node take no new sandbox, also after a restart. Not for a project
+      summary: Make a node refuse new sandboxes, even after a restart. Needs the server's own token
       responses:
         "200": {$ref: "#/components/responses/Node"}
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: undrainNode
-      summary: Have it take them again. Not for a project
+      summary: Make a drained node accept new sandboxes again. Needs the server's own token
       responses:
         "200": {$ref: "#/components/responses/Node"}
         default: {$ref: "#/components/responses/Error"}
   /v1/uses:
     get:
       operationId: getUses
-      summary: How many sandboxes and calls have used each environment. Not for a project
+      summary: Count the sandboxes and calls that have used each environment. Needs the server's own token
       responses:
         "200":
           description: The counts
@@ -108,7 +110,7 @@ paths:
       parameters:
         - name: label
           in: query
-          description: NAME=VALUE. All must match
+          description: A label, as NAME=VALUE. A sandbox must have all of the given labels
           schema: {type: array, items: {type: string}}
         - {name: key, in: query, schema: {type: string}}
         - {name: node, in: query, schema: {type: string}}
@@ -132,7 +134,7 @@ paths:
                 labels: {type: object, minProperties: 1, additionalProperties: {type: string}}
       responses:
         "200":
-          description: What became of each
+          description: The sandboxes for which the action succeeded, and those for which it failed
           content:
             application/json:
               schema:
@@ -151,8 +153,8 @@ paths:
   /v1/calls:
     post:
       operationId: call
-      summary: Run one command in a ready sandbox that nothing else has used, and discard it
-      description: It has no key and no log. For those, create a sandbox with the fncall backend.
+      summary: Run one command in a fresh sandbox, and then discard the sandbox
+      description: A call has no key and no log. If you need those, create a sandbox with the fncall backend.
       requestBody:
         required: true
         content:
@@ -177,7 +179,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       operationId: removeSandbox
-      summary: End a sandbox and discard its disk. Its log stays
+      summary: End a sandbox and discard its disk. Its log is kept
       responses:
         "204": {description: Removed}
         default: {$ref: "#/components/responses/Error"}
@@ -193,7 +195,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: resumeSandbox
-      summary: Let a paused sandbox run on
+      summary: Resume a paused sandbox
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
@@ -201,7 +203,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     put:
       operationId: setNetwork
-      summary: Replace what a sandbox may reach. Open connections that it no longer may are cut
+      summary: Replace a sandbox's network policy. Open connections that the new policy forbids are reset
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NetworkOptions"}}}
@@ -212,7 +214,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: commitSandbox
-      summary: Pack what a sandbox wrote, as a layer or as a whole environment
+      summary: Store a sandbox's changes, as a layer or as a complete environment
       requestBody:
         required: true
         content:
@@ -221,9 +223,9 @@ paths:
               type: object
               required: [name]
               properties:
-                name: {type: string, description: "snapshot/NAME:VERSION, or env/NAME:VERSION, which stores that layer too"}
-                only: {type: array, minItems: 1, items: {type: string}, description: "Absolute paths, each of which must exist. By default, everything"}
-                exclude: {type: array, items: {type: string}, description: Absolute paths}
+                name: {type: string, description: snapshot/NAME:VERSION stores a layer. env/NAME:VERSION stores that layer and an environment that contains it}
+                only: {type: array, minItems: 1, items: {type: string}, description: "The absolute paths to keep, each of which must exist. By default, all changes are kept"}
+                exclude: {type: array, items: {type: string}, description: The absolute paths to leave out}
                 force: {type: boolean, description: Replace a version that has other content}
       responses:
         "200":
@@ -234,7 +236,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: forkSandbox
-      summary: Start sandboxes with the same options, each on a copy of this one's disk, and of a VM's memory
+      summary: Start sandboxes with the same options as this one, each from a copy of its disk, and of its memory if it is a VM
       requestBody:
         content:
           application/json:
@@ -242,8 +244,8 @@ paths:
               type: object
               properties:
                 count: {type: integer, minimum: 1, maximum: 1024, default: 1}
-                key: {type: string, description: "Copy N, from 0, gets the key KEY/N, and is not made if that exists"}
-                labels: {type: object, additionalProperties: {type: string}, description: Laid over this one's}
+                key: {type: string, description: "Copy N, counted from 0, gets the key KEY/N. It is not made again if a sandbox has that key"}
+                labels: {type: object, additionalProperties: {type: string}, description: "Labels for the copies, which add to or override this sandbox's labels"}
       responses:
         "200": {$ref: "#/components/responses/Sandboxes"}
         default: {$ref: "#/components/responses/Error"}
@@ -251,15 +253,15 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: moveSandbox
-      summary: Take a paused sandbox to another node, where it keeps its id. Not for a project
-      description: Only a VM keeps its processes. An fncall sandbox moves between commands.
+      summary: Move a paused sandbox to another node, where it keeps its id. Needs the server's own token
+      description: Only a VM keeps its processes. An fncall sandbox needs no pause, and moves between commands.
       requestBody:
         content:
           application/json:
             schema:
               type: object
               properties:
-                node: {type: string, description: "By default, any other of the same tier"}
+                node: {type: string, description: "The target node. By default, any other node of the same tier"}
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
@@ -267,10 +269,10 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     get:
       operationId: getLog
-      summary: The trajectory log, also of a sandbox that was removed
+      summary: Get a sandbox's trajectory log, even after the sandbox was removed
       responses:
         "200":
-          description: One record a line
+          description: One record on each line
           content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/LogRecord"}}}
         default: {$ref: "#/components/responses/Error"}
 
@@ -278,8 +280,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
       operationId: runCommand
-      summary: Run a command, or join or repeat the result of the one that has the key
-      description: The command runs on if the client goes away.
+      summary: Run a command. If a command already has the key, attach to it or return its result instead
+      description: The command keeps running if the client disconnects.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/CommandRequest"}}}
@@ -292,11 +294,11 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     get:
       operationId: listCommands
-      summary: The commands so far, without their output or files
+      summary: List the sandbox's commands, without their output or files
       parameters: [{name: key, in: query, schema: {type: string}}]
       responses:
         "200":
-          description: Oldest first
+          description: The commands, oldest first
           content:
             application/json:
               schema:
@@ -309,15 +311,15 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Number"}]
     get:
       operationId: getCommand
-      summary: A command, with its result if it has ended
+      summary: Get a command, with its result if it has ended
       parameters:
         - name: wait
           in: query
-          description: Seconds to wait for its end. With 0, a paused sandbox stays paused
+          description: How many seconds to wait for the command to end. With 0, a paused sandbox stays paused
           schema: {type: number, minimum: 0, default: 0}
         - name: resume
           in: query
-          description: If false, a paused sandbox stays paused. Set it when you go on with an earlier wait
+          description: If false, a paused sandbox stays paused. Set it to false when you continue an earlier wait
           schema: {type: boolean, default: true}
       responses:
         "200": {$ref: "#/components/responses/Command"}
@@ -326,29 +328,29 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Number"}]
     get:
       operationId: followCommand
-      summary: A command's events, from the given offsets in its output until its end
+      summary: Stream a command's events, from the given offsets in its output until it ends
       parameters:
         - {name: stdout, in: query, schema: {type: integer, minimum: 0, default: 0}}
         - {name: stderr, in: query, schema: {type: integer, minimum: 0, default: 0}}
       responses:
         "200":
-          description: One event a line
+          description: One event on each line
           content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Event"}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/commands/{number}/input:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Number"}]
     post:
       operationId: writeInput
-      summary: Send input to a command that has open_stdin. Returns once it has taken it
+      summary: Send input to a command that has open_stdin. The answer comes when the command has accepted the input
       parameters:
         - name: offset
           in: query
-          description: How much these requests sent before. With it, a repeated request sends nothing twice
+          description: The number of bytes that earlier requests to this route sent. If you give it, a repeated request sends no byte twice
           schema: {type: integer, minimum: 0}
-        - {name: close, in: query, description: End the input after this, schema: {type: boolean}}
+        - {name: close, in: query, description: Close the input after these bytes, schema: {type: boolean}}
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
       responses:
-        "204": {description: "Taken, or dropped because the command no longer reads"}
+        "204": {description: "The input was accepted, or was dropped because the command no longer reads it"}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/commands/{number}/signal:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Number"}]
@@ -364,7 +366,7 @@ paths:
               required: [signal]
               properties: {signal: {type: integer, minimum: 1, maximum: 64}}
       responses:
-        "204": {description: "Sent, or the command had ended"}
+        "204": {description: "The signal was sent, or the command had already ended"}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/commands/{number}/terminal:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Number"}]
@@ -375,7 +377,7 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Terminal"}}}
       responses:
-        "204": {description: "Set, or the command had ended"}
+        "204": {description: "The size was set, or the command had already ended"}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/sessions/{name}:
     parameters:
@@ -383,24 +385,24 @@ paths:
       - {name: name, in: path, required: true, schema: {type: string}}
     delete:
       operationId: closeSession
-      summary: Kill a session's shell with all that it started, and forget its state
+      summary: Kill a session's shell and every process that it started, and discard the session's state
       responses:
-        "204": {description: "Closed, or it was not open"}
+        "204": {description: "The session was closed, or was not open"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sandboxes/{id}/file:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}, {$ref: "#/components/parameters/User"}]
     get:
       operationId: readFile
-      summary: Read a regular file. Anything else is a conflict
+      summary: Read a regular file. Any other type of file is a conflict
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
         default: {$ref: "#/components/responses/Error"}
     put:
       operationId: writeFile
-      summary: Write a file, and make its parents. A transfer that breaks leaves the old file
+      summary: Write a file, and create its parent directories. If the transfer breaks, the old file stays
       parameters:
-        - {name: mode, in: query, description: "In octal. By default the old file's, or 644", schema: {type: string}}
+        - {name: mode, in: query, description: "The file's mode, in octal. The default is the old file's mode, or 644 for a new file", schema: {type: string}}
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
       responses:
         "204": {description: Written}
@@ -409,15 +411,15 @@ paths:
     parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Path"}, {$ref: "#/components/parameters/User"}]
     get:
       operationId: readDirectory
-      summary: A tar of what is in a directory. Anything else is a conflict
+      summary: Get a directory's content as a tar. A path that is not a directory is a conflict
       description: The sandbox chose the names and links in it, so unpack it as an untrusted archive.
       responses:
         "200": {$ref: "#/components/responses/Bytes"}
         default: {$ref: "#/components/responses/Error"}
     put:
       operationId: writeDirectory
-      summary: Unpack a plain tar into a directory, which is made if it is missing
-      description: Modes and times are kept. Each file is replaced whole or not at all.
+      summary: Unpack an uncompressed tar into a directory, which is created if it is missing
+      description: Modes and times are kept. Each file is replaced completely or not at all.
       requestBody: {$ref: "#/components/requestBodies/Bytes"}
       responses:
         "204": {description: Unpacked}
@@ -439,7 +441,7 @@ paths:
     get:
       operationId: connectConsole
       summary: Connect to a VM's serial console. On another backend, it is a conflict
-      description: It starts with what is kept of the output so far, and ends when the VM is paused.
+      description: The connection starts with the console's saved output, and ends when the VM is paused.
       parameters:
         - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [tcp]}}
       responses:
@@ -456,19 +458,19 @@ components:
       name: path
       in: query
       required: true
-      description: In the sandbox. A relative one starts at its working directory
+      description: A path in the sandbox. A relative path starts at the sandbox's working directory
       schema: {type: string}
     User:
       name: user
       in: query
-      description: Whose permissions it has, and who owns what it makes. By default, the sandbox's user
+      description: The user whose permissions apply to the transfer, and who owns the files that it creates. By default, the sandbox's user
       schema: {type: string}
   requestBodies:
     Bytes:
       content: {application/octet-stream: {schema: {type: string, format: binary}}}
   responses:
     Bytes:
-      description: The bytes, chunked. If the transfer fails, the last chunk never comes, and the same request within 10 s gets the error
+      description: The bytes, with chunked encoding. If the transfer fails, the final chunk is not sent. Repeat the request within 10 s to get the error
       content: {application/octet-stream: {schema: {type: string, format: binary}}}
     Sandbox:
       description: The sandbox
@@ -497,14 +499,14 @@ components:
         | 401 | unauthorized | The token is missing or wrong |
         | 403 | forbidden | A project may not do that |
         | 404 | not_found | There is no such route, sandbox, command, file or layer |
-        | 405 | invalid | The route has no such method |
+        | 405 | invalid | The route does not support the method |
         | 409 | conflict | The key belongs to something else, or the sandbox cannot do that |
         | 410 | lost | The sandbox's node has dropped out of the fleet |
         | 413, 431 | too_large | JSON is over 64 MiB, or the headers over 64 KiB |
-        | 422 | sandbox_content | What the sandbox wrote or did is the cause |
+        | 422 | sandbox_content | The cause is something that the sandbox wrote or did |
         | 500 | failed | DSec failed |
-        | 502 | in_doubt | As a broken connection: the request may have reached the sandbox's node, and has no answer |
-        | 503 | unavailable | The node, the fleet or the quota is full, or a node or a store is out of reach. Retryable |
+        | 502 | in_doubt | The request may have reached the sandbox's node, but no answer came. Treat it like a broken connection |
+        | 503 | unavailable | The node, the fleet or the quota is full, or a node, a store or etcd is unreachable. You can retry the request |
       content:
         application/json:
           schema:
@@ -517,7 +519,7 @@ components:
                 properties:
                   code: {type: string}
                   message: {type: string}
-                  retryable: {type: boolean, description: "Nothing was done, and the same request may work later"}
+                  retryable: {type: boolean, description: "The request had no effect, and may succeed if you repeat it later"}
 
   schemas:
     Node:
@@ -527,16 +529,16 @@ components:
         name: {type: string}
         url: {type: string}
         tier: {type: string, enum: [local, cloud]}
-        state: {type: string, enum: [ready, drained, unreachable, lost], description: "With the last two, the rest is as it last was"}
+        state: {type: string, enum: [ready, drained, unreachable, lost], description: "If the node is unreachable or lost, the other fields have their last known values"}
         version: {type: string}
-        backends: {type: array, items: {type: string}, description: Those whose programs are installed}
+        backends: {type: array, items: {type: string}, description: The backends whose programs are installed on the node}
         sandboxes: {type: integer}
         max_sandboxes: {type: integer}
         promised_memory_bytes: {type: integer}
         max_promised_memory_bytes: {type: integer}
     Unanswered:
       type: array
-      description: In a fleet, the nodes that the answer leaves out
+      description: In a fleet, the nodes that did not answer, and whose data is therefore missing
       items:
         type: object
         required: [node, state, message]
@@ -546,20 +548,20 @@ components:
           message: {type: string}
     Limits:
       type: object
-      description: What is left out comes from the node's settings
+      description: A limit that you leave out comes from the node's settings
       properties:
         memory_bytes: {type: integer}
         cpus: {type: number}
         pids: {type: integer}
         disk_bytes: {type: integer}
-        output_bytes: {type: integer, description: What is kept of each stream of a command}
+        output_bytes: {type: integer, description: How many bytes are kept of each output stream of a command}
     NetworkOptions:
       type: object
       properties:
         network: {type: string, enum: [none, public], default: none}
         allow:
           type: array
-          description: "What else it may reach: [tcp:|udp:]HOST[:PORT], [tcp:|udp:]CIDR[:PORT], or a service of the node"
+          description: What else the sandbox may reach. Each entry is [tcp:|udp:]HOST[:PORT], [tcp:|udp:]CIDR[:PORT], or a service of the node
           items: {type: string}
     SandboxOptions:
       allOf:
@@ -567,27 +569,27 @@ components:
         - type: object
           required: [environment]
           properties:
-            environment: {type: string, description: "Layers and environments, bottom first, between commas"}
+            environment: {type: string, description: "Layers and environments, bottom first, with commas between them"}
             limits: {$ref: "#/components/schemas/Limits"}
             cpu_class: {type: string, enum: [best-effort, latency], default: best-effort}
             shell:
-              description: What runs a command that is a string. As a string, it is split at spaces
+              description: The shell that runs a command given as a string. If the shell itself is given as a string, it is split at spaces
               default: [/bin/sh, -c]
               oneOf: [{type: string}, {type: array, items: {type: string}}]
             env: {type: object, additionalProperties: {type: string}}
             workdir: {type: string}
             user: {type: string}
-            profile_from: {type: string, description: An environment whose profiles it borrows}
+            profile_from: {type: string, description: "Another environment, whose profiles the sandbox uses"}
             hostname: {type: string, maxLength: 64, description: Random by default}
-            shm_size: {type: integer, minimum: 1, default: 67108864, description: "Of /dev/shm, in bytes"}
+            shm_size: {type: integer, minimum: 1, default: 67108864, description: "The size of /dev/shm, in bytes"}
             ulimits:
               type: object
-              description: "By name, such as nofile. -1 is unlimited"
+              description: Limits on each process, by names such as nofile. -1 means unlimited
               additionalProperties:
                 oneOf:
                   - {type: integer}
                   - {type: object, required: [soft, hard], properties: {soft: {type: integer}, hard: {type: integer}}}
-            add_hosts: {type: array, items: {type: string}, description: "For /etc/hosts, each NAME=ADDRESS or NAME:ADDRESS"}
+            add_hosts: {type: array, items: {type: string}, description: "Entries for /etc/hosts, each NAME=ADDRESS or NAME:ADDRESS"}
     CreateRequest:
       allOf:
         - {$ref: "#/components/schemas/SandboxOptions"}
@@ -596,14 +598,14 @@ components:
             backend: {type: string, enum: [container, fncall, microvm, vm], default: container}
             disk_image:
               type: string
-              description: For the backend vm, the path in the environment of a raw or qcow2 disk to boot. It gets a console, and runs no commands
+              description: For the backend vm, the path in the environment of a raw or qcow2 disk to boot. Such a sandbox has a console, but cannot run commands
             key:
               type: string
               maxLength: 256
-              description: It is free again once the sandbox is removed. With other options than at first, but for ttl_seconds, it is a conflict
+              description: An idempotency key, which can be used again once the sandbox is removed. Repeating it with different options, other than ttl_seconds, is a conflict
             labels: {type: object, additionalProperties: {type: string}}
-            ttl_seconds: {type: number, description: Remove it after this long with no request and no running command}
-            record_profile: {type: boolean, description: "When it is removed, publish what it read as a profile"}
+            ttl_seconds: {type: number, description: Remove the sandbox after this long with no request and no running command}
+            record_profile: {type: boolean, description: "When the sandbox is removed, publish what it read as a profile"}
     Sandbox:
       allOf:
         - {$ref: "#/components/schemas/CreateRequest"}
@@ -612,22 +614,22 @@ components:
           properties:
             id: {type: string}
             state: {type: string, enum: [running, paused, failed]}
-            message: {type: string, description: Why it failed}
+            message: {type: string, description: Why the sandbox failed}
             pinned_environment: {type: string, description: "The environment, with each name's digest"}
-            layers: {type: array, items: {type: string}, description: "Bottom first, with their digests"}
+            layers: {type: array, items: {type: string}, description: "The layers with their digests, bottom first"}
             created_at: {type: string, format: date-time}
-            options_digest: {type: string, description: How the server recognises the same request for its key}
+            options_digest: {type: string, description: "A digest of the options, by which the server recognises a repeated request with the same key"}
             forked_from: {type: string}
-            node: {type: string, description: "Where it is, in a fleet"}
+            node: {type: string, description: "In a fleet, the node that has the sandbox"}
             project: {type: string}
-            accelerator: {type: string, enum: [kvm, tcg], description: What runs a VM}
+            accelerator: {type: string, enum: [kvm, tcg], description: "For a VM, the accelerator that QEMU uses"}
     Snapshot:
       type: object
       required: [name, digest, environment]
       properties:
         name: {type: string}
         digest: {type: string}
-        environment: {type: string, description: "Starts a sandbox in that state. It is pinned by digest"}
+        environment: {type: string, description: "An environment, given by digests, from which you can start a sandbox in the committed state"}
     Terminal:
       type: object
       properties:
@@ -637,27 +639,27 @@ components:
       type: object
       required: [path]
       properties:
-        path: {type: string, description: A relative one starts at the command's working directory}
+        path: {type: string, description: A relative path starts at the command's working directory}
         data: {type: string}
         data_base64: {type: string}
-        mode: {type: integer, description: In a request. The default is 420 (644 in octal)}
-        error: {type: string, description: "In a result, why it has no data"}
+        mode: {type: integer, description: "In a request, the file's mode. The default is 420 (644 in octal)"}
+        error: {type: string, description: "In a result, why the file could not be read"}
     CommandOptions:
       type: object
       properties:
         command:
-          description: A list is an argument vector, and a string goes to the shell. By default, the environment's own
+          description: A list is an argument vector, and a string is run by the shell. The default is the environment's own command
           oneOf: [{type: string}, {type: array, items: {type: string}}]
         env: {type: object, additionalProperties: {type: string}}
         workdir: {type: string}
         user: {type: string}
-        timeout_seconds: {type: number, description: Kill every process that it started after this long}
+        timeout_seconds: {type: number, description: "After this long, kill every process that the command started"}
         stdin: {type: string}
         stdin_base64: {type: string}
         merge: {type: boolean, description: "Send both streams to stdout, in their true order"}
-        output_bytes: {type: integer, description: In place of the sandbox's limit}
-        files: {type: array, items: {$ref: "#/components/schemas/File"}, description: "Written before it starts, as its user"}
-        collect: {type: array, items: {type: string}, description: "Files to return when it ends, read as its user, 32 MiB in all"}
+        output_bytes: {type: integer, description: Overrides the sandbox's output limit}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}, description: "Files to write before the command starts, as the command's user"}
+        collect: {type: array, items: {type: string}, description: "Files to return when the command ends, up to 32 MiB in total. They are read as the command's user"}
     CommandRequest:
       allOf:
         - {$ref: "#/components/schemas/CommandOptions"}
@@ -666,29 +668,31 @@ components:
             key:
               type: string
               maxLength: 256
-              description: With other fields than at first, but for reply and timeout_seconds, it is a conflict
+              description: An idempotency key, with which the command runs only once. Repeating it with different fields, other than reply and timeout_seconds, is a conflict
             open_stdin: {type: boolean, description: Keep the input open for the input route}
             terminal: {$ref: "#/components/schemas/Terminal"}
             session:
               type: string
               maxLength: 256
               description: |
-                Run it in the lasting shell of this name, which has the user of its first command. env
-                and workdir are for this command alone. It takes no terminal and no files. It is a
-                conflict with another user, and while another command runs in that session
+                Run the command in the persistent shell of this name. The shell runs as the user of
+                its first command. env and workdir apply only to this command, which cannot have a
+                terminal or files. It is a conflict to name another user, or to send a command
+                while another one is running in the session
             reply:
               type: string
               enum: [result, started, stream]
               default: result
               description: |
-                Answer when it has ended, at once, or with its events. While that first stream is
-                open, the command waits for its reader, so no output is skipped, unless another
-                request joins it by its key
+                When to answer. `result` answers when the command has ended, `started` answers at
+                once, and `stream` sends the command's events. While that first stream is open, the
+                command waits for its reader, so no output is skipped, unless another request
+                attaches to the command by its key
     Command:
       type: object
       required: [number, state, started_at]
       properties:
-        number: {type: integer, description: "From 1, within its sandbox"}
+        number: {type: integer, description: "The command's number within its sandbox, counted from 1"}
         key: {type: string}
         command: {oneOf: [{type: string}, {type: array, items: {type: string}}]}
         state: {type: string, enum: [running, ended]}
@@ -696,22 +700,22 @@ components:
         outcome: {type: string, enum: [exited, timeout, out_of_memory, disk_full, failure]}
         exit_code:
           type: integer
-          description: Its own, or 128 plus a signal. 124 after a timeout, 125 after a failure, 126 or 127 if it could not be executed
-        message: {type: string, description: "What DSec has to say about its end, if anything"}
+          description: The command's own exit code, or 128 plus the signal that ended it. It is 124 after a timeout, 125 after a failure, and 126 or 127 if the command could not be executed
+        message: {type: string, description: "DSec's explanation of how the command ended, if there is one"}
         limits_hit: {type: array, items: {type: string, enum: [memory, pids, disk, output]}}
-        duration_seconds: {type: number, description: Pauses do not count}
-        cpu_seconds: {type: number, description: "Of all that it started, and in a session of earlier commands' jobs too"}
-        peak_memory_bytes: {type: integer, description: "The most that the sandbox held meanwhile, without page cache, or that one of its processes did"}
-        store_wait_seconds: {type: number, description: How much of its duration went to waiting for the store}
-        shell_replaced: {type: boolean, description: "Its session's shell was gone, so it ran in a new one"}
+        duration_seconds: {type: number, description: "How long the command ran, without the time that the sandbox was paused"}
+        cpu_seconds: {type: number, description: "The CPU time of all processes that the command started. In a session, it includes earlier commands' background jobs"}
+        peak_memory_bytes: {type: integer, description: "The sandbox's peak memory while the command ran, without page cache, or the peak of one of the command's processes if that is higher"}
+        store_wait_seconds: {type: number, description: The part of the duration that was spent waiting for the store}
+        shell_replaced: {type: boolean, description: "The session's shell was gone, so the command ran in a new one"}
         stdout: {type: string}
         stdout_base64: {type: string}
         stderr: {type: string}
         stderr_base64: {type: string}
-        truncated: {type: boolean, description: "A stream passed the limit. A line in it marks what was omitted"}
+        truncated: {type: boolean, description: A stream exceeded the output limit. A line in the stream marks the omitted part}
         omitted:
           type: object
-          description: By stream, where its middle was cut
+          description: For each truncated stream, the offset and the size of the omitted part
           additionalProperties:
             type: object
             required: [offset, bytes]
@@ -720,9 +724,9 @@ components:
     Event:
       type: object
       description: |
-        `started` comes first and `ended` last, each with `command`, which has no stdout or stderr.
-        A stream that stops sooner was cut. `waiting` is sent when all is quiet. An `offset` beyond the
-        bytes so far means that some were omitted
+        The first event is `started` and the last is `ended`. Both have `command`, without its stdout
+        and stderr. If a stream stops before `ended`, it was interrupted. The server sends `waiting`
+        while there is no output. An `offset` beyond the bytes so far means that some were omitted
       required: [event]
       properties:
         event: {type: string, enum: [started, output, waiting, ended]}
@@ -735,14 +739,14 @@ components:
       type: object
       required: [seq, time, type]
       properties:
-        seq: {type: integer, description: "From 1, with no gap"}
+        seq: {type: integer, description: "The record's number, counted from 1 with no gaps"}
         time: {type: string, format: date-time}
         type:
           type: string
           enum: [created, command, result, session_closed, upload, fault, paused, resumed, network, committed, forked, moving, stayed, moved, unkeyed, failed, removed]
         format: {type: integer, description: "In created: the log's version, 1"}
         sandbox: {$ref: "#/components/schemas/Sandbox"}
-        internal: {type: string, description: How the node finds the sandbox again. It means nothing to a client}
+        internal: {type: string, description: The state with which the server finds the sandbox again after a restart. Clients should ignore it}
         number: {type: integer, description: In command}
         started_at: {type: string, format: date-time, description: In command}
         snapshot: {$ref: "#/components/schemas/Snapshot"}
@@ -750,10 +754,10 @@ components:
         request: {$ref: "#/components/schemas/CommandRequest"}
         result: {$ref: "#/components/schemas/Command"}
         session: {type: string, description: In session_closed}
-        sessions: {type: object, additionalProperties: {type: string}, description: "In created, for a fork: the user of each session that its original had"}
+        sessions: {type: object, additionalProperties: {type: string}, description: "In created, for a fork: the user of each session that the parent sandbox had"}
         path: {type: string, description: In upload}
         bytes: {type: integer, description: In upload}
-        move: {type: string, description: "In moving and moved: which attempt"}
-        node: {type: string, description: "In moving and moved: where to"}
+        move: {type: string, description: "In moving and moved: the id of this attempt to move"}
+        node: {type: string, description: "In moving and moved: the target node"}
         kept_processes: {type: boolean, description: In moved}
         reason: {type: string, description: "In fault, stayed, unkeyed, failed and removed"}
