@@ -1,5 +1,8 @@
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 REQUIRED COMPONENTS url)
+pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl)
+
 dsec_module(
-  INTERFACE address.h client.h connection.h relay.h server.h socket.h tls.h url.h
+  INTERFACE client.h connection.h server.h url.h
   USES base
-  LINKS ${CMAKE_DL_LIBS})
-find_package(Boost 1.81 REQUIRED)
+  LINKS Boost::url PkgConfig::openssl)

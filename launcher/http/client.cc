@@ -6,21 +6,15 @@
 
 #include "base/socket.h"
 #include "base/text.h"
-#include "launcher/http/address.h"
 #include "launcher/http/message.h"
 
 namespace dsec::http {
 namespace {
 
+constexpr std::string_view kUnixScheme = "unix:";
 constexpr size_t kMaxIdleConnections = 64;
 // Well below a server's own limit, so that it does not close one just as we use it.
 constexpr std::chrono::seconds kMaxIdleTime{30};
-
-bool RemovePrefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
 
 }  // namespace
 
@@ -29,50 +23,42 @@ class Client::Pool {
  public:
   Pool(std::string url, ClientOptions options)
       : url_(std::move(url)), options_(std::move(options)) {
-    std::string_view rest = url_;
-    if (RemovePrefix(rest, "unix:") && !rest.empty()) {
-      socket_path_ = std::filesystem::absolute(rest);
+    if (url_.starts_with(kUnixScheme) && url_ != kUnixScheme) {
+      socket_path_ = std::filesystem::absolute(url_.substr(kUnixScheme.size()));
       return;
     }
-    const bool secure = RemovePrefix(rest, "https://");
-    if (!secure && !RemovePrefix(rest, "http://")) {
-      Fail(ErrorKind::kUsage,
-           "\"{}\" is not a URL; write http://HOST:PORT, https://HOST:PORT or unix:PATH",
-           Printable(url_));
-    }
-    while (rest.ends_with('/')) rest.remove_suffix(1);
-    authority_ = rest.substr(0, rest.find('/'));
-    prefix_ = rest.substr(authority_.size());
-    address_ = Address::Parse(authority_, secure ? 443 : 80);
-    if (secure) {
-      tls_ = TlsContext::ForClient(options_.ca_file, options_.certificate, options_.private_key);
-    }
+    base_ = Url::Parse(url_);
+    if (base_.is_https)
+      tls_ = ClientTls(options_.ca_file, options_.certificate, options_.private_key);
   }
 
   const std::string& url() const { return url_; }
 
-  std::string FormatHead(const Request& request) const {
-    const std::string target = prefix_ + request.target;
+  beast::http::request_header<> HeadOf(const Request& request) const {
+    const std::string target = base_.prefix + request.target;
     for (const unsigned char c : request.method + target) {
       if (c <= ' ') Fail(ErrorKind::kUsage, "\"{}\" is not encoded for a URL", Printable(target));
     }
-    std::string head =
-        fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\n", request.method, target, authority_);
-    for (const auto& [name, value] : request.headers) head += FormatField(name, value);
+    beast::http::request_header<> head;
+    head.method_string(request.method);
+    head.target(target);
+    AddField(head, "Host", socket_path_.empty() ? base_.address.ToString() : "localhost");
+    for (const auto& [name, value] : request.headers) AddField(head, name, value);
     if (!request.upgrade.empty()) {
-      head += "Connection: Upgrade\r\n" + FormatField("Upgrade", request.upgrade);
+      AddField(head, "Connection", "Upgrade");
+      AddField(head, "Upgrade", request.upgrade);
     }
     if (request.write_body) {
-      head += "Transfer-Encoding: chunked\r\n";
+      AddField(head, "Transfer-Encoding", "chunked");
     } else if (!request.body.empty() || request.method == "POST" || request.method == "PUT") {
-      head += fmt::format("Content-Length: {}\r\n", request.body.size());
+      AddField(head, "Content-Length", std::to_string(request.body.size()));
     }
-    return head + "\r\n";
+    return head;
   }
 
-  std::unique_ptr<Socket> Take() {
-    while (std::unique_ptr<Socket> socket = TakeIdle()) {
-      if (!socket->Readable()) return socket;  // Otherwise the server has closed it.
+  std::shared_ptr<Stream> Take() {
+    while (std::shared_ptr<Stream> stream = TakeIdle()) {
+      if (!stream->PeerClosed()) return stream;
     }
     try {
       return Connect();
@@ -81,45 +67,44 @@ class Client::Pool {
     }
   }
 
-  void Keep(std::unique_ptr<Socket> socket) {
-    socket->Shrink();
-    socket->SetWatchdog(nullptr);
+  void Keep(std::shared_ptr<Stream> stream) {
+    stream->input().shrink_to_fit();
+    stream->SetWatchdog(nullptr);
     const std::scoped_lock lock(mutex_);
-    idle_.push_back({std::move(socket), Clock::now()});
+    idle_.push_back({std::move(stream), Clock::now()});
     if (idle_.size() > kMaxIdleConnections) idle_.pop_front();
   }
 
  private:
   struct Idle {
-    std::unique_ptr<Socket> socket;
+    std::shared_ptr<Stream> stream;
     Clock::time_point since;
   };
 
-  std::unique_ptr<Socket> TakeIdle() {
+  std::shared_ptr<Stream> TakeIdle() {
     const std::scoped_lock lock(mutex_);
     while (!idle_.empty() && Clock::now() - idle_.front().since > kMaxIdleTime) idle_.pop_front();
     if (idle_.empty()) return nullptr;
-    std::unique_ptr<Socket> socket = std::move(idle_.back().socket);
+    std::shared_ptr<Stream> stream = std::move(idle_.back().stream);
     idle_.pop_back();
-    return socket;
+    return stream;
   }
 
-  std::unique_ptr<Socket> Connect() const {
-    Fd fd =
-        socket_path_.empty() ? Dial(address_, options_.connect_timeout) : ConnectTo(socket_path_);
-    if (!fd) Fail(ErrorKind::kUnavailable, "nothing listens there");
-    auto socket = std::make_unique<Socket>(std::move(fd));
-    socket->SetPatience({}, Clock::now() + options_.connect_timeout);
-    if (tls_) socket->StartTls(*tls_, address_.host);
-    return socket;
+  std::shared_ptr<Stream> Connect() {
+    if (!socket_path_.empty()) {
+      Fd socket = ConnectTo(socket_path_);
+      if (!socket) Fail(ErrorKind::kUnavailable, "nothing listens there");
+      return std::make_shared<Stream>(Socket(IoContext(), Protocol(AF_UNIX, 0), socket.Release()));
+    }
+    std::shared_ptr<Stream> stream = Stream::Connect(base_.address, options_.connect_timeout);
+    if (tls_) stream->StartTls(*tls_, base_.address.host);
+    return stream;
   }
 
   const std::string url_;
   const ClientOptions options_;
   Path socket_path_;
-  Address address_;
-  std::string authority_ = "localhost";
-  std::string prefix_;
+  Url base_;
   std::optional<TlsContext> tls_;
 
   std::mutex mutex_;       // Guards all below.
@@ -130,27 +115,27 @@ class Client::Pool {
 class Client::Call final : public Response {
  public:
   Call(std::shared_ptr<Pool> pool, const Request& request) : pool_(std::move(pool)) {
-    std::string head = pool_->FormatHead(request);
-    socket_ = pool_->Take();
-    socket_->SetPatience(request.stall_timeout);
-    socket_->SetWatchdog(request.while_waiting);
-    Transmit(std::move(head), request);
+    const beast::http::request_header<> head = pool_->HeadOf(request);
+    stream_ = pool_->Take();
+    stream_->SetTimeouts(request.stall_timeout);
+    stream_->SetWatchdog(request.while_waiting);
+    Transmit(head, request);
     do {
-      reader_ = MessageReader::ForResponse(*socket_, request.method == "HEAD");
+      reader_.emplace(*stream_, request.method == "HEAD");
       Receive([this] {
         if (!reader_->ReadHead()) Fail(ErrorKind::kUnavailable, "it closed the connection");
       });
-    } while (reader_->head().status < 200 && reader_->head().status != 101);
+    } while (status() < 200 && status() != 101);
   }
 
   ~Call() override {
     if (spoiled_ || status() == 101 || remaining() != 0U || !reader_->keep_alive()) return;
-    BestEffort([this] { pool_->Keep(std::move(socket_)); });
+    BestEffort([this] { pool_->Keep(std::move(stream_)); });
   }
 
-  int status() const override { return reader_->head().status; }
+  int status() const override { return static_cast<int>(reader_->head().result_int()); }
   std::optional<std::string> Header(std::string_view name) const override {
-    return reader_->head().Find(name);
+    return reader_->Header(name);
   }
   std::optional<uint64_t> remaining() const override { return reader_->remaining(); }
 
@@ -166,13 +151,13 @@ class Client::Call final : public Response {
 
   Connection& Upgraded() override {
     if (status() != 101) Fail("{} answered {}, and did not upgrade", pool_->url(), status());
-    socket_->SetPatience({});
-    return *socket_;
+    stream_->SetTimeouts({});
+    return *stream_;
   }
 
   void Abort() override {
     spoiled_ = true;
-    socket_->Abort();
+    stream_->Abort();
   }
 
  private:
@@ -185,33 +170,34 @@ class Client::Call final : public Response {
     }
   }
 
-  // Stops short, without an error, if there is an answer to read, which will say why.
-  void Transmit(std::string head, const Request& request) {
-    // It stays set if a write throws, which tells that from a failure of the body's source.
-    const auto write = [this](const auto& action) {
+  // A server may refuse a request before it has all of it. Then this stops early, with no error,
+  // since the answer will say why.
+  void Transmit(const beast::http::request_header<>& head, const Request& request) {
+    // The flag stays set if a write throws, which tells that from a failure of the body's source.
+    const auto write = [this](const std::function<void()>& action) {
       spoiled_ = true;
       action();
       spoiled_ = false;
     };
     try {
-      write([&] { socket_->Write(std::move(head), request.body); });
+      write([&] { WriteMessage(*stream_, head, request.body); });
       if (!request.write_body) return;
       request.write_body([&](std::string_view part) {
         write([&] {
-          if (socket_->Readable()) Fail(ErrorKind::kUnavailable, "it stopped reading");
-          WriteChunk(*socket_, part);
+          if (stream_->PeerClosed()) Fail(ErrorKind::kUnavailable, "it stopped reading");
+          WriteChunk(*stream_, part);
         });
       });
-      write([this] { WriteLastChunk(*socket_); });
+      write([this] { WriteLastChunk(*stream_); });
     } catch (const Error& error) {
       if (!spoiled_) throw;
-      if (!socket_->Readable()) throw error.Within("cannot send to " + pool_->url());
+      if (!stream_->PeerClosed()) throw error.Within("cannot send to " + pool_->url());
     }
   }
 
   const std::shared_ptr<Pool> pool_;
-  std::unique_ptr<Socket> socket_;
-  std::unique_ptr<MessageReader> reader_;
+  std::shared_ptr<Stream> stream_;
+  std::optional<MessageReader<false>> reader_;
   std::atomic<bool> spoiled_ = false;  // Whether the connection is unfit for another request.
 };
 

@@ -1,143 +1,98 @@
 #include "launcher/http/message.h"
 
-#include <algorithm>
-#include <boost/beast/http/basic_parser.hpp>
-#include <boost/beast/http/status.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/write.hpp>
+#include <sstream>
 
-#include "base/error.h"
 #include "base/text.h"
 
 namespace dsec::http {
 namespace {
 
-namespace beast = boost::beast;
-using Code = beast::error_code;
-using Text = beast::string_view;
+constexpr size_t kMaxHeadBytes = 64 * kKiB;
+constexpr size_t kHeadBlockBytes = 4 * kKiB;
+constexpr size_t kBodyBlockBytes = 64 * kKiB;
 
-std::string ToString(Text text) { return {text.data(), text.size()}; }
-
-template <bool kIsRequest>
-class Reader final : public MessageReader, private beast::http::basic_parser<kIsRequest> {
-  using Parser = beast::http::basic_parser<kIsRequest>;
-
- public:
-  Reader(Socket& socket, bool no_body) : socket_(socket) {
-    Parser::header_limit(kMaxHeadBytes);
-    Parser::body_limit(UINT64_MAX);
-    Parser::skip(no_body);
-  }
-
-  bool ReadHead() override {
-    if (socket_.buffered().empty() && !socket_.Fill()) return false;
-    // The parser's own limit starts anew with each piece that arrives.
-    for (size_t total = 0; !Parser::is_header_done();) {
-      total += Step();
-      if (total > kMaxHeadBytes) FailTooLong();
+// A stream as Beast reads from it. Beast's own limit on a head starts anew with each piece that
+// arrives, so this one bounds what may be read before the parser gets any further.
+struct BoundedSource {
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers, ErrorCode& code) {
+    if (total >= kMaxHeadBytes) {
+      code = beast::http::error::header_limit;
+      return 0;
     }
-    // The parser would take such a body for the next request.
-    if (const auto coding = head_.Find("Transfer-Encoding");
-        coding && !EqualIgnoringCase(*coding, "chunked")) {
-      Fail(ErrorKind::kDamaged, "the only Transfer-Encoding that is understood is chunked");
-    }
-    return true;
-  }
-
-  const Head& head() const override { return head_; }
-
-  size_t Read(std::span<char> buffer) override {
-    room_ = buffer;
-    while (!Parser::is_done() && !room_.empty() && room_.size() == buffer.size()) Step();
-    return buffer.size() - room_.size();
-  }
-
-  std::optional<uint64_t> remaining() const override {
-    if (Parser::is_done()) return 0;
-    if (const auto bytes = Parser::content_length_remaining()) return *bytes;
-    return std::nullopt;
-  }
-
-  bool keep_alive() const override { return Parser::keep_alive(); }
-
- private:
-  [[noreturn]] static void FailTooLong() {
-    throw Error(ErrorKind::kDamaged, "the headers are over " + FormatSize(kMaxHeadBytes), EMSGSIZE);
-  }
-
-  // Parses what has arrived, or waits for more. Returns how many bytes it used.
-  size_t Step() {
-    size_t used = 0;
-    if (const std::string_view input = socket_.buffered(); !input.empty()) {
-      Code code;
-      used = Parser::put(boost::asio::const_buffer(input.data(), input.size()), code);
-      socket_.Consume(used);
-      if (!code) return used;
-      if (code == beast::http::error::header_limit) FailTooLong();
-      if (code != beast::http::error::need_more) {
-        Fail(ErrorKind::kDamaged, "this is not valid HTTP/1.1: {}", code.message());
-      }
-      if (used > 0) return used;
-      if (input.size() > kMaxHeadBytes) FailTooLong();
-    }
-    if (!socket_.Fill()) {
-      Code code;
-      Parser::put_eof(code);
-      // A client that only stopped sending still hears the answer, and must not try the same again.
-      if (code) {
-        Fail(kIsRequest ? ErrorKind::kDamaged : ErrorKind::kUnavailable,
-             "the connection closed in the middle of a message");
-      }
-    }
-    return used;
-  }
-
-  void on_request_impl(beast::http::verb /*verb*/, Text method, Text target, int version,
-                       Code& /*code*/) override {
-    head_.method = ToString(method);
-    head_.target = ToString(target);
-    head_.http_1_1 = version == 11;
-  }
-  void on_response_impl(int status, Text /*reason*/, int /*version*/, Code& /*code*/) override {
-    head_.status = status;
-  }
-  void on_field_impl(beast::http::field /*field*/, Text name, Text value, Code& /*code*/) override {
-    if (!Parser::is_header_done()) head_.fields.emplace_back(ToString(name), ToString(value));
-  }
-  size_t on_body_impl(Text bytes, Code& /*code*/) override {
-    const size_t count = bytes.copy(room_.data(), room_.size());
-    room_ = room_.subspan(count);
+    const size_t count = stream.Receive(*asio::buffer_sequence_begin(buffers));
+    total += count;
+    code = count == 0 ? asio::error::eof : ErrorCode();
     return count;
   }
-  size_t on_chunk_body_impl(uint64_t /*remaining*/, Text bytes, Code& code) override {
-    return on_body_impl(bytes, code);
-  }
-  void on_header_impl(Code& /*code*/) override {}
-  void on_body_init_impl(const boost::optional<uint64_t>& /*size*/, Code& /*code*/) override {}
-  void on_chunk_header_impl(uint64_t /*size*/, Text /*extensions*/, Code& /*code*/) override {}
-  void on_finish_impl(Code& /*code*/) override {}
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers);
 
-  Socket& socket_;
-  Head head_;
-  std::span<char> room_;  // What is left of the buffer that Read() was given.
+  Stream& stream;
+  size_t total = 0;
 };
 
 }  // namespace
 
-std::optional<std::string> Head::Find(std::string_view name) const {
-  for (const auto& [field, value] : fields) {
-    if (EqualIgnoringCase(field, name)) return value;
+template <bool kIsRequest>
+MessageReader<kIsRequest>::MessageReader(Stream& stream, bool no_body) : stream_(stream) {
+  parser_.header_limit(kMaxHeadBytes);
+  parser_.body_limit(boost::none);
+  parser_.skip(no_body);
+}
+
+// Returns false if the stream ended before the message began.
+template <bool kIsRequest>
+bool MessageReader<kIsRequest>::ParseMore() {
+  // Beast reads as much as the buffer has room for.
+  stream_.input().reserve(parser_.is_header_done() ? kBodyBlockBytes : kHeadBlockBytes);
+  BoundedSource source{stream_};
+  ErrorCode code;
+  beast::http::read_some(source, stream_.input(), parser_, code);
+  if (!code || code == beast::http::error::need_buffer) return true;
+  if (code == beast::http::error::end_of_stream) return false;
+  if (code == beast::http::error::header_limit)
+    throw Error(ErrorKind::kDamaged, "the headers are over " + FormatSize(kMaxHeadBytes), EMSGSIZE);
+  if (code == beast::http::error::partial_message) {
+    // A client that only stopped sending still hears the answer, and must not send the same again.
+    Fail(kIsRequest ? ErrorKind::kDamaged : ErrorKind::kUnavailable,
+         "the connection closed in the middle of a message");
   }
-  return std::nullopt;
+  Fail(ErrorKind::kDamaged, "this is not valid HTTP/1.1: {}", code.message());
 }
 
-std::unique_ptr<MessageReader> MessageReader::ForRequest(Socket& socket) {
-  return std::make_unique<Reader<true>>(socket, false);
+template <bool kIsRequest>
+bool MessageReader<kIsRequest>::ReadHead() {
+  while (!parser_.is_header_done()) {
+    if (!ParseMore()) return false;
+  }
+  // The parser would take a body in any other encoding for the next request.
+  if (!beast::iequals(Header("Transfer-Encoding").value_or("chunked"), "chunked"))
+    Fail(ErrorKind::kDamaged, "the only Transfer-Encoding that is understood is chunked");
+  return true;
 }
 
-std::unique_ptr<MessageReader> MessageReader::ForResponse(Socket& socket, bool to_head) {
-  return std::make_unique<Reader<false>>(socket, to_head);
+template <bool kIsRequest>
+std::optional<std::string> MessageReader<kIsRequest>::Header(std::string_view name) const {
+  const auto [first, last] = head().equal_range(name);
+  return first == last ? std::nullopt : std::optional<std::string>(first->value());
 }
 
-std::optional<std::string> MessageReader::ReadRest(size_t limit) {
+template <bool kIsRequest>
+size_t MessageReader<kIsRequest>::Read(std::span<char> buffer) {
+  auto& room = parser_.get().body();
+  room.data = buffer.data();
+  room.size = buffer.size();
+  while (!parser_.is_done() && room.size > 0 && room.size == buffer.size()) ParseMore();
+  return buffer.size() - room.size;
+}
+
+template <bool kIsRequest>
+std::optional<std::string> MessageReader<kIsRequest>::ReadRest(size_t limit) {
   if (remaining().value_or(0) > limit) return std::nullopt;
   std::string body;
   char block[16 * kKiB];
@@ -148,27 +103,43 @@ std::optional<std::string> MessageReader::ReadRest(size_t limit) {
   return body;
 }
 
-void WriteChunk(Socket& socket, std::string_view part) {
-  if (!part.empty()) socket.Write(fmt::format("{:x}\r\n", part.size()).append(part).append("\r\n"));
+template <bool kIsRequest>
+std::optional<uint64_t> MessageReader<kIsRequest>::remaining() const {
+  if (parser_.is_done()) return 0;
+  if (!parser_.is_header_done() || !parser_.content_length()) return std::nullopt;
+  return parser_.content_length_remaining().value_or(0);
 }
 
-void WriteLastChunk(Socket& socket) { socket.Write("0\r\n\r\n"); }
-
-std::string FormatField(std::string_view name, std::string_view value) {
-  const std::string line = fmt::format("{}: {}", name, value);
-  if (std::ranges::any_of(line, [](unsigned char c) { return c < ' ' && c != '\t'; })) {
+void AddField(beast::http::fields& fields, std::string_view name, std::string_view value) {
+  const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
+  if (std::ranges::any_of(name, is_control) || std::ranges::any_of(value, is_control))
     Fail(ErrorKind::kUsage, "the header {} has a control character", Printable(name));
-  }
-  return line + "\r\n";
+  fields.insert(name, value);
 }
 
-std::string_view ReasonPhrase(int status) {
-  const Text phrase = beast::http::obsolete_reason(beast::http::int_to_status(status));
-  return {phrase.data(), phrase.size()};
+template <bool kIsRequest>
+void WriteMessage(Stream& stream, const beast::http::header<kIsRequest>& head,
+                  std::string_view body) {
+  std::ostringstream text;
+  text << head;
+  // A small body goes in the same packet. A large one is not worth copying.
+  if (body.size() <= kBodyBlockBytes) text << std::exchange(body, {});
+  stream.Write(text.view());
+  stream.Write(body);
 }
 
-bool EqualIgnoringCase(std::string_view one, std::string_view other) {
-  return beast::iequals(Text(one.data(), one.size()), Text(other.data(), other.size()));
+void WriteChunk(Stream& stream, std::string_view part) {
+  if (part.empty()) return;
+  stream.Write(beast::buffers_to_string(beast::http::make_chunk(asio::buffer(part))));
 }
+
+void WriteLastChunk(Stream& stream) {
+  stream.Write(beast::buffers_to_string(beast::http::make_chunk_last()));
+}
+
+template class MessageReader<true>;
+template class MessageReader<false>;
+template void WriteMessage(Stream&, const beast::http::header<true>&, std::string_view);
+template void WriteMessage(Stream&, const beast::http::header<false>&, std::string_view);
 
 }  // namespace dsec::http

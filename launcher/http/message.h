@@ -1,58 +1,57 @@
-// HTTP/1.1 messages on a socket, for both the server and the client.
+// HTTP/1.1 messages on a stream, parsed and formatted by Beast, for both the server and the client.
 #pragma once
 
-#include <memory>
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/parser.hpp>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "launcher/http/socket.h"
+#include "launcher/http/stream.h"
 
 namespace dsec::http {
 
-constexpr size_t kMaxHeadBytes = 64 * kKiB;
+namespace beast = boost::beast;
 
-struct Head {
-  // The first of that name, in any case.
-  std::optional<std::string> Find(std::string_view name) const;
-
-  std::string method;  // Of a request, as is the target.
-  std::string target;
-  int status = 0;  // Of a response.
-  bool http_1_1 = true;
-  std::vector<std::pair<std::string, std::string>> fields;
-};
-
-// Reads one message, and leaves what follows it in the socket. One that is cut short is
-// kUnavailable, and a malformed one is kDamaged, with EMSGSIZE if its head is too long.
+// Reads one message, and leaves what follows it in the stream. A malformed message throws
+// kDamaged, with EMSGSIZE if its head is too long. A response that is cut short throws
+// kUnavailable.
+template <bool kIsRequest>
 class MessageReader {
  public:
-  static std::unique_ptr<MessageReader> ForRequest(Socket& socket);
-  // The response to HEAD has no body, whatever it says.
-  static std::unique_ptr<MessageReader> ForResponse(Socket& socket, bool to_head);
-  virtual ~MessageReader() = default;
+  // The response to HEAD has `no_body`, whatever its head says.
+  explicit MessageReader(Stream& stream, bool no_body = false);
 
-  // Comes before all below. Returns false if the peer closed without a byte.
-  virtual bool ReadHead() = 0;
-  virtual const Head& head() const = 0;
-  // The next part of the body, or 0 at its end.
-  virtual size_t Read(std::span<char> buffer) = 0;
-  // How much of the body is to come, if that is known.
-  virtual std::optional<uint64_t> remaining() const = 0;
+  // Call this first. Returns false if the peer closed without sending a byte.
+  bool ReadHead();
+  const beast::http::header<kIsRequest>& head() const { return parser_.get(); }
+  std::optional<std::string> Header(std::string_view name) const;
   // Whether the peer lets another message follow.
-  virtual bool keep_alive() const = 0;
+  bool keep_alive() const { return parser_.keep_alive(); }
 
-  // The rest of the body, or nothing if that is longer than `limit`.
+  // Returns the next part of the body, or 0 at its end.
+  size_t Read(std::span<char> buffer);
+  // Returns the rest of the body, or nothing if that is longer than `limit`.
   std::optional<std::string> ReadRest(size_t limit);
+  // How much of the body is still to come, if that is known.
+  std::optional<uint64_t> remaining() const;
+
+ private:
+  bool ParseMore();
+
+  Stream& stream_;
+  beast::http::parser<kIsRequest, beast::http::buffer_body> parser_;
 };
 
-// Writes nothing for an empty part, since that would end the body.
-void WriteChunk(Socket& socket, std::string_view part);
-void WriteLastChunk(Socket& socket);
+// Adds a header. A control character in its name or value is a usage error.
+void AddField(beast::http::fields& fields, std::string_view name, std::string_view value);
 
-// "NAME: VALUE" and a line's end. A control character in either is a usage error.
-std::string FormatField(std::string_view name, std::string_view value);
-std::string_view ReasonPhrase(int status);
-bool EqualIgnoringCase(std::string_view one, std::string_view other);
+// Writes a head, and then `body` as it is.
+template <bool kIsRequest>
+void WriteMessage(Stream& stream, const beast::http::header<kIsRequest>& head,
+                  std::string_view body = {});
+
+// Writes one part of a chunked body. An empty part is left out, since it would end the body.
+void WriteChunk(Stream& stream, std::string_view part);
+void WriteLastChunk(Stream& stream);
 
 }  // namespace dsec::http

@@ -60,8 +60,8 @@ std::string ErrorBody(int status, std::string_view message) {
 
 class ServerExchange final : public Exchange {
  public:
-  ServerExchange(Socket& socket, const ServerOptions& options)
-      : socket_(socket), options_(options), reader_(MessageReader::ForRequest(socket)) {}
+  ServerExchange(Stream& stream, const ServerOptions& options)
+      : stream_(stream), options_(options), reader_(stream) {}
 
   bool Run(const std::function<void(Exchange&)>& handler) {
     try {
@@ -78,31 +78,31 @@ class ServerExchange final : public Exchange {
         return false;
       }
     }
-    if (stage_ == Stage::kStreaming && head().http_1_1 && method() != "HEAD") {
-      WriteLastChunk(socket_);
+    if (stage_ == Stage::kStreaming && is_http_1_1() && method() != "HEAD") {
+      WriteLastChunk(stream_);
     }
-    socket_.SetPatience({}, Clock::now() + kLingerTime);
-    if (keep_) return reader_->ReadRest(kMaxSkippedBytes).has_value();
+    stream_.SetTimeouts({}, Clock::now() + kLingerTime);
+    if (keeps_connection_) return reader_.ReadRest(kMaxSkippedBytes).has_value();
     Linger();
     return false;
   }
 
-  const std::string& method() const override { return head().method; }
-  const std::string& target() const override { return head().target; }
+  const std::string& method() const override { return method_; }
+  const std::string& target() const override { return raw_target_; }
   const std::vector<std::string>& path() const override { return target_.path; }
   const std::multimap<std::string, std::string>& query() const override { return target_.query; }
   std::optional<std::string> Header(std::string_view name) const override {
-    return head().Find(name);
+    return reader_.Header(name);
   }
 
   size_t Read(std::span<char> buffer) override {
-    InviteBody();
-    return Receive([&] { return reader_->Read(buffer); });
+    SendContinue();
+    return Receive([&] { return reader_.Read(buffer); });
   }
 
   std::string ReadBody(size_t limit) override {
-    if (reader_->remaining().value_or(0) <= limit) InviteBody();
-    std::optional<std::string> body = Receive([&] { return reader_->ReadRest(limit); });
+    if (reader_.remaining().value_or(0) <= limit) SendContinue();
+    std::optional<std::string> body = Receive([&] { return reader_.ReadRest(limit); });
     if (!body) throw StatusError(413, "the request's body is over " + FormatSize(limit));
     return std::move(*body);
   }
@@ -113,43 +113,47 @@ class ServerExchange final : public Exchange {
 
   void Reply(int status, std::string_view content_type, std::string_view body) override {
     const bool bodiless = status == 204 || status == 304;
-    std::string head = Begin(status, content_type,
-                             bodiless ? "" : fmt::format("Content-Length: {}\r\n", body.size()));
-    socket_.Write(std::move(head), bodiless || method() == "HEAD" ? "" : body);
+    beast::http::response_header<> head = Begin(status, content_type);
+    if (!bodiless) head.set(beast::http::field::content_length, std::to_string(body.size()));
+    WriteMessage(stream_, head, bodiless || method() == "HEAD" ? "" : body);
     stage_ = Stage::kAnswered;
   }
 
   void BeginReply(int status, std::string_view content_type) override {
-    socket_.Write(
-        Begin(status, content_type, head().http_1_1 ? "Transfer-Encoding: chunked\r\n" : ""));
+    beast::http::response_header<> head = Begin(status, content_type);
+    if (is_http_1_1()) head.set(beast::http::field::transfer_encoding, "chunked");
+    WriteMessage(stream_, head);
     // The reader may be a pager, which stalls for as long as its user likes.
-    socket_.SetPatience({});
+    stream_.SetTimeouts({});
     stage_ = Stage::kStreaming;
   }
 
   void Write(std::string_view part) override {
     if (stage_ != Stage::kStreaming) Fail("a part was written outside of a reply in parts");
     if (method() == "HEAD") return;
-    if (head().http_1_1) {
-      WriteChunk(socket_, part);
+    if (is_http_1_1()) {
+      WriteChunk(stream_, part);
     } else {
-      socket_.Write(part);
+      stream_.Write(part);
     }
   }
 
   Connection& Upgrade(std::string_view protocol) override {
-    if (reader_->remaining() != 0U) throw StatusError(400, "a request to upgrade takes no body");
-    socket_.Write(Begin(101, {}, "Connection: Upgrade\r\n" + FormatField("Upgrade", protocol)));
-    socket_.SetPatience({});
-    return socket_;
+    if (reader_.remaining() != 0U) throw StatusError(400, "a request to upgrade takes no body");
+    beast::http::response_header<> head = Begin(101, {});
+    head.set(beast::http::field::connection, "Upgrade");
+    AddField(head, "Upgrade", protocol);
+    WriteMessage(stream_, head);
+    stream_.SetTimeouts({});
+    return stream_;
   }
 
-  bool ClientGone() override { return socket_.PeerClosed(); }
+  bool ClientGone() override { return stream_.PeerClosed(); }
 
  private:
   enum class Stage { kUnanswered, kBegun, kStreaming, kAnswered };
 
-  const Head& head() const { return reader_->head(); }
+  bool is_http_1_1() const { return reader_.head().version() == 11; }
 
   // Runs one of the reader's calls, whose failure is the client's doing.
   template <typename Call>
@@ -157,68 +161,73 @@ class ServerExchange final : public Exchange {
     try {
       return call();
     } catch (const Error& error) {
-      in_step_ = keep_ = false;
+      is_parsed_ = keeps_connection_ = false;
       if (error.kind() != ErrorKind::kDamaged) throw error.Within("cannot read the request");
       throw StatusError(error.error_number() == EMSGSIZE ? 431 : 400, error.what());
     }
   }
 
   bool ReadHead() {
-    socket_.SetPatience({}, Clock::now() + options_.header_timeout);
-    // A connection that breaks between requests is owed no answer.
-    if (socket_.buffered().empty() && !BestEffort([this] { socket_.Fill(); })) return false;
-    if (!Receive([this] { return reader_->ReadHead(); })) return false;
-    socket_.SetPatience(options_.stall_timeout);
-    in_step_ = true;
-    awaits_invitation_ = head().http_1_1 && reader_->remaining() != 0U &&
-                         EqualIgnoringCase(Header("Expect").value_or(""), "100-continue");
+    stream_.SetTimeouts({}, Clock::now() + options_.header_timeout);
+    if (!Receive([this] { return reader_.ReadHead(); })) return false;
+    method_ = reader_.head().method_string();
+    raw_target_ = reader_.head().target();
+    stream_.SetTimeouts(options_.stall_timeout);
+    is_parsed_ = true;
+    expects_continue_ = is_http_1_1() && reader_.remaining() != 0U &&
+                        beast::iequals(Header("Expect").value_or(""), "100-continue");
     target_ = Target::Parse(target());
     return true;
   }
 
-  void InviteBody() {
-    if (stage_ == Stage::kUnanswered && std::exchange(awaits_invitation_, false)) {
-      socket_.Write("HTTP/1.1 100 Continue\r\n\r\n");
+  void SendContinue() {
+    if (stage_ == Stage::kUnanswered && std::exchange(expects_continue_, false)) {
+      stream_.Write("HTTP/1.1 100 Continue\r\n\r\n");
     }
   }
 
   // Returns the response's head, and settles whether the connection is kept.
-  std::string Begin(int status, std::string_view content_type, const std::string& fields) {
+  beast::http::response_header<> Begin(int status, std::string_view content_type) {
     if (stage_ != Stage::kUnanswered) Fail("a request was answered twice");
-    std::string text = fmt::format("HTTP/1.1 {} {}\r\n{}", status, ReasonPhrase(status), fields);
-    if (!content_type.empty()) text += FormatField("Content-Type", content_type);
-    for (const auto& [name, value] : added_headers_) text += FormatField(name, value());
-    if (status == 401) text += "WWW-Authenticate: Bearer\r\n";
-    keep_ = in_step_ && status != 101 && head().http_1_1 && reader_->keep_alive() &&
-            !awaits_invitation_ && reader_->remaining().value_or(UINT64_MAX) <= kMaxSkippedBytes;
-    if (!keep_ && status != 101) text += "Connection: close\r\n";
+    beast::http::response_header<> head;
+    head.result(status);
+    if (!content_type.empty()) AddField(head, "Content-Type", content_type);
+    for (const auto& [name, value] : added_headers_) AddField(head, name, value());
+    if (status == 401) head.set(beast::http::field::www_authenticate, "Bearer");
+    keeps_connection_ = is_parsed_ && status != 101 && is_http_1_1() && reader_.keep_alive() &&
+                        !expects_continue_ &&
+                        reader_.remaining().value_or(UINT64_MAX) <= kMaxSkippedBytes;
+    if (!keeps_connection_ && status != 101) head.set(beast::http::field::connection, "close");
     stage_ = Stage::kBegun;
     if (options_.on_response) options_.on_response(status);
-    return text + "\r\n";
+    return head;
   }
 
   void Linger() {
     const Clock::time_point deadline = Clock::now() + kLingerTime;
-    socket_.CloseWrite();
-    while (Clock::now() < deadline && socket_.Fill()) socket_.Consume(socket_.buffered().size());
+    stream_.CloseWrite();
+    for (char block[16 * kKiB]; Clock::now() < deadline && stream_.Read(block) > 0;) {
+    }
   }
 
-  Socket& socket_;
+  Stream& stream_;
   const ServerOptions& options_;
-  const std::unique_ptr<MessageReader> reader_;
+  MessageReader<true> reader_;
+  std::string method_;
+  std::string raw_target_;
   Target target_;
   std::vector<std::pair<std::string, std::function<std::string()>>> added_headers_;
   Stage stage_ = Stage::kUnanswered;
-  bool in_step_ = false;  // Whether we know where in the request we are.
-  bool awaits_invitation_ = false;
-  bool keep_ = false;
+  bool is_parsed_ = false;  // Whether the request was well formed so far.
+  bool expects_continue_ = false;
+  bool keeps_connection_ = false;
 };
 
 }  // namespace
 
-bool ServeRequest(Socket& socket, const ServerOptions& options,
+bool ServeRequest(Stream& stream, const ServerOptions& options,
                   const std::function<void(Exchange&)>& handler) {
-  return ServerExchange(socket, options).Run(handler);
+  return ServerExchange(stream, options).Run(handler);
 }
 
 }  // namespace dsec::http

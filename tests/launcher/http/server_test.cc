@@ -146,9 +146,9 @@ TEST(HttpServer, ClosesWhatStalls) {
 
 TEST(HttpServer, GivesIdleConnectionsNoThread) {
   const TestServer server;
-  std::vector<std::unique_ptr<Socket>> sockets(300);
+  std::vector<std::unique_ptr<RawSocket>> sockets(300);
   for (int round = 0; round < 2; ++round) {
-    for (std::unique_ptr<Socket>& socket : sockets) {
+    for (std::unique_ptr<RawSocket>& socket : sockets) {
       if (!socket) socket = server.Connect();
       socket->Write("GET /echo HTTP/1.1\r\n\r\n");
       ASSERT_TRUE(socket->Fill());
@@ -158,7 +158,7 @@ TEST(HttpServer, GivesIdleConnectionsNoThread) {
 }
 
 TEST(HttpServer, ServesBesideBlockedHandlersAndEndsThemWhenDestroyed) {
-  std::vector<std::unique_ptr<Socket>> sockets(100);
+  std::vector<std::unique_ptr<RawSocket>> sockets(100);
   {
     const TestServer server;
     for (auto& socket : sockets) socket = server.Connect("GET /hold HTTP/1.1\r\n\r\n");

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "base/text.h"
-#include "launcher/http/address.h"
 
 namespace dsec::http {
 namespace {
@@ -60,15 +59,15 @@ void TestServer::Handle(Exchange& exchange) {
   }
 }
 
-std::unique_ptr<Socket> TestServer::Connect(std::string_view bytes) const {
+std::unique_ptr<RawSocket> TestServer::Connect(std::string_view bytes) const {
   const Address address = Address::Parse(url().substr(url().rfind('/') + 1));
-  auto socket = std::make_unique<Socket>(Dial(address, std::chrono::seconds(60)));
+  auto socket = std::make_unique<RawSocket>(Dial(address));
   socket->Write(bytes);
   return socket;
 }
 
 std::string TestServer::Ask(std::string_view bytes) const {
-  const std::unique_ptr<Socket> socket = Connect(bytes);
+  const std::unique_ptr<RawSocket> socket = Connect(bytes);
   socket->CloseWrite();
   return ReadAll(*socket);
 }

@@ -6,7 +6,7 @@
 
 #include "launcher/http/client.h"
 #include "launcher/http/server.h"
-#include "launcher/http/socket.h"
+#include "tests/launcher/http/raw_socket.h"
 
 namespace dsec::http {
 
@@ -21,7 +21,7 @@ class TestServer {
 
   std::string url() const { return server_.url(); }
   // A bare connection, on which `bytes` have been sent.
-  std::unique_ptr<Socket> Connect(std::string_view bytes = {}) const;
+  std::unique_ptr<RawSocket> Connect(std::string_view bytes = {}) const;
   // All that the server says to `bytes`, after which we send no more.
   std::string Ask(std::string_view bytes) const;
 
