@@ -3,16 +3,19 @@
 #include <bpf/bpf.h>
 #include <netinet/in.h>
 
+#include <bpf/libbpf.h>
+#include <cstring>
 #include "base/error.h"
-#include "launcher/network/filter_programs.h"
+#include "launcher/network/filter_maps.h"
 
 namespace dsec::network {
 namespace {
 
-// A later release finds the map by this name. Change it with the layout of the maps.
+// filter.bpf.c, as an ELF object.
+alignas(8) constexpr unsigned char kFilterObject[] = {
+#include "filter.bpf.inc"
+};
 constexpr const char* kPolicyName = "dsec_policy_1";
-// The UDP peers that may answer. Past this, those that have long been quiet are forgotten.
-constexpr uint32_t kMostFlows = 4096;
 constexpr uint32_t kOnlySlot = 0;
 
 // libbpf sets errno too.
@@ -27,11 +30,12 @@ Fd MakeTrie(const AddressRules& reach) {
                                sizeof(uint32_t), most, &options),
                 "make the rules of");
   const auto insert = [&](uint16_t protocol, uint16_t port, const Range& range) {
-    const TrieKey key{TrieKey::kBitsBeforeAddress + range.bits, protocol, htons(port), range.first};
+    TrieKey key{DSEC_BITS_BEFORE_ADDRESS + range.bits, protocol, htons(port)};
+    std::memcpy(key.address, range.first.bytes.data(), sizeof key.address);
     Check(bpf_map_update_elem(trie.get(), &key, &range.bits, BPF_ANY),
           "cannot add a rule to the network's eBPF filter");
   };
-  for (const Range& range : reach.closed) insert(TrieKey::kClosed, kAnyPort, range);
+  for (const Range& range : reach.closed) insert(DSEC_CLOSED, kAnyPort, range);
   for (const Rule& rule : reach.open) {
     if (rule.tcp) insert(IPPROTO_TCP, rule.port, rule.range);
     if (rule.udp) insert(IPPROTO_UDP, rule.port, rule.range);
@@ -70,24 +74,19 @@ Fd FindPolicyMap(int cgroup) {
 
 // It denies everything until the map that it returns holds a trie like `model`.
 Fd Attach(int cgroup, const Fd& model) {
-  const bpf_map_create_opts options{.sz = sizeof options,
-                                    .inner_map_fd = static_cast<uint32_t>(model.get())};
-  Fd policy = Own(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, kPolicyName, sizeof kOnlySlot,
-                                 sizeof(int), 1, &options),
-                  "make a map for");
-  const Fd flows = Own(bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "dsec_flows", sizeof(FlowKey),
-                                      sizeof(uint32_t), kMostFlows, nullptr),
-                       "make a map for");
-  for (const FilterProgram& program : FilterPrograms({policy.get(), flows.get()})) {
-    const bpf_prog_load_opts how{.sz = sizeof how, .expected_attach_type = program.hook};
-    const Fd loaded =
-        Own(bpf_prog_load(program.type, "dsec_network", "Apache-2.0", program.instructions.data(),
-                          program.instructions.size(), &how),
-            "load");
-    Check(bpf_prog_attach(loaded.get(), cgroup, program.hook, 0),
+  const std::unique_ptr<bpf_object, decltype(&bpf_object__close)> filter(
+      bpf_object__open_mem(kFilterObject, sizeof kFilterObject, nullptr), bpf_object__close);
+  if (!filter) FailErrno("cannot open the network's eBPF filter");
+  bpf_map* const policy = bpf_object__find_map_by_name(filter.get(), kPolicyName);
+  Check(bpf_map__set_inner_map_fd(policy, model.get()), "cannot set up the network's eBPF filter");
+  Check(bpf_object__load(filter.get()), "cannot load the network's eBPF filter");
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, filter.get()) {
+    Check(bpf_prog_attach(bpf_program__fd(program), cgroup,
+                          bpf_program__expected_attach_type(program), 0),
           "cannot attach the network's eBPF filter");
   }
-  return policy;
+  return Duplicate(bpf_map__fd(policy));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ std::vector<Address> OwnAddresses() {
 }
 
 Resolvers ReadResolvers() {
-  const std::string text = DecodeTextFile(ReadFileIfExists("/etc/resolv.conf").value_or(""));
+  const std::string text = ReadTextFile("/etc/resolv.conf");
   Resolvers resolvers;
   for (const std::string_view line : Split(text, '\n')) {
     const std::string_view keyword = line.substr(0, line.find_first_of(" \t"));
