@@ -21,6 +21,9 @@ info:
     separate from other projects'. It can start what the project committed and what the operator
     made, and can replace only what the project committed. The server's own token sees everything,
     and acts for a project if the header `DSec-Project` names one.
+
+    **Keys in a fleet.** A client that has just made up a key, and sends it for the first time, may
+    add the header `DSec-New-Key: true`. The nodes then do not ask etcd who has that key.
 servers: [{url: "http://127.0.0.1:7477"}]
 security: [{token: []}]
 

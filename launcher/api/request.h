@@ -7,6 +7,9 @@
 
 namespace dsec {
 
+// A client sends this with a key that it generated, until an attempt may have arrived.
+constexpr const char* kNewKeyHeader = "DSec-New-Key";
+
 struct NodeIdentity {
   std::string name;
   std::string url;  // As other nodes reach it.
@@ -36,6 +39,7 @@ class Request {
   http::Exchange& exchange() const { return exchange_; }
 
   const Caller& caller() const { return caller_; }
+  KeyUse key_use() const { return {exchange_.Header(kNewKeyHeader) == "true", Watchdog()}; }
   bool MaySee(const std::string& project) const;
   // Throws 403 for a project.
   void RequireOperator() const;

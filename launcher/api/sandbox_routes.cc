@@ -28,7 +28,8 @@ void Create(Request& request) {
   SandboxSpec spec = ReadCreateRequest(body, request.context().usual_limits);
   body.ExpectNoMore();
   spec.project = request.caller().project;
-  const auto [sandbox, is_new] = request.context().sandboxes.Create(std::move(spec));
+  const auto [sandbox, is_new] =
+      request.context().sandboxes.Create(std::move(spec), request.key_use());
   request.Reply(sandbox->Describe(), is_new ? 201 : 200);
 }
 
@@ -130,7 +131,8 @@ void Fork(Request& request) {
   const auto key = body.Text("key", kMaxKeyBytes - std::string_view("/1023").size());
   const Labels labels = body.TextMap("labels");
   body.ExpectNoMore();
-  ReplyWithAll(request, request.context().sandboxes.Fork(sandbox, count, key, labels));
+  ReplyWithAll(request,
+               request.context().sandboxes.Fork(sandbox, count, key, request.key_use(), labels));
 }
 
 // A fleet answers this before it comes here.

@@ -10,7 +10,7 @@
 namespace dsec {
 
 std::string LoadOrMakeToken(const Path& file) {
-  std::string token(Trim(DecodeTextFile(ReadFileIfExists(file, 4096).value_or(""))));
+  std::string token(Trim(ReadTextFile(file, 4096)));
   if (!token.empty()) return token;
   token = RandomHex(24);
   const Fd made = Open(file, O_WRONLY | O_CREAT | O_TRUNC, 0600);

@@ -1,5 +1,6 @@
 #include "launcher/fleet/etcd.h"
 
+#include "base/base64.h"
 #include "base/text.h"
 
 namespace dsec {
@@ -48,7 +49,28 @@ Json PutRequest(const std::string& key, const std::string& value, const Etcd::Le
 
 Etcd::Entry EntryOf(const Json& pair) {
   return {FromBase64(pair.value("key", "")).value_or(""), FromBase64(pair.value("value", "")),
-          pair.value("mod_revision", "0")};
+          pair.value("mod_revision", Etcd::kAbsent)};
+}
+
+std::vector<Etcd::Entry> EntriesIn(const Json& range) {
+  std::vector<Etcd::Entry> entries;
+  for (const Json& pair : range.value("kvs", Json::array())) entries.push_back(EntryOf(pair));
+  return entries;
+}
+
+Etcd::Entry OnlyEntryIn(const Json& range, const std::string& key) {
+  return range.contains("kvs") ? EntriesIn(range).at(0) : Etcd::Entry{key, {}, Etcd::kAbsent};
+}
+
+Json TransactionOn(const Etcd::Revisions& expected) {
+  Json transaction;
+  for (const auto& [key, revision] : expected) {
+    transaction["compare"].push_back({{"key", ToBase64(key)},
+                                      {"target", "MOD"},
+                                      {"result", "EQUAL"},
+                                      {"mod_revision", revision}});
+  }
+  return transaction;
 }
 
 }  // namespace
@@ -120,10 +142,7 @@ Json Etcd::Call(const char* route, const Json& body) {
 
 Etcd::Listing Etcd::List(const std::string& prefix) {
   const Json answer = Call("/v3/kv/range", RangeOf(prefix));
-  Listing listing{.revision = answer.at("header").at("revision")};
-  for (const Json& pair : answer.value("kvs", Json::array()))
-    listing.entries.push_back(EntryOf(pair));
-  return listing;
+  return {EntriesIn(answer), answer.at("header").at("revision")};
 }
 
 Etcd::Lease Etcd::Grant(std::chrono::seconds time_to_live) {
@@ -138,13 +157,33 @@ void Etcd::Put(const std::string& key, const std::string& value, const Lease& le
   Call("/v3/kv/put", PutRequest(key, value, lease));
 }
 
-bool Etcd::PutIfUnchanged(const std::string& key, const std::string& value, const Lease& lease,
-                          const std::string& revision) {
+Etcd::Entry Etcd::Get(const std::string& key) {
+  return OnlyEntryIn(Call("/v3/kv/range", {{"key", ToBase64(key)}}), key);
+}
+
+std::vector<Etcd::Entry> Etcd::PutAndList(const std::string& key, const std::string& value,
+                                          const Lease& lease, const std::string& prefix) {
   Json transaction;
-  transaction["compare"][0] = {
-      {"key", ToBase64(key)}, {"target", "MOD"}, {"result", "EQUAL"}, {"mod_revision", revision}};
   transaction["success"][0]["request_put"] = PutRequest(key, value, lease);
-  return Call("/v3/kv/txn", transaction).value("succeeded", false);
+  transaction["success"][1]["request_range"] = RangeOf(prefix);
+  return EntriesIn(Call("/v3/kv/txn", transaction).at("responses").at(1).at("response_range"));
+}
+
+Etcd::PutResult Etcd::PutIf(const Revisions& expected, const std::string& key,
+                            const std::string& value, const Lease& lease) {
+  Json transaction = TransactionOn(expected);
+  transaction["success"][0]["request_put"] = PutRequest(key, value, lease);
+  transaction["failure"][0]["request_range"]["key"] = ToBase64(key);
+  const Json answer = Call("/v3/kv/txn", transaction);
+  if (answer.value("succeeded", false))
+    return {true, {key, value, answer.at("header").at("revision")}};
+  return {false, OnlyEntryIn(answer.at("responses").at(0).at("response_range"), key)};
+}
+
+void Etcd::DeleteIfUnchanged(const std::string& key, const std::string& revision) {
+  Json transaction = TransactionOn({{key, revision}});
+  transaction["success"][0]["request_delete_range"]["key"] = ToBase64(key);
+  Call("/v3/kv/txn", transaction);
 }
 
 void Etcd::Watch(const std::string& prefix, const std::string& revision,

@@ -33,9 +33,23 @@ class Etcd {
   // Returns false if it has run out.
   bool Renew(const Lease& lease);
   void Put(const std::string& key, const std::string& value, const Lease& lease);
-  // Returns false unless the key's revision is `revision`, which is "0" if it does not exist.
-  bool PutIfUnchanged(const std::string& key, const std::string& value, const Lease& lease,
-                      const std::string& revision);
+  Entry Get(const std::string& key);
+  // Writes a key, and lists `prefix` in the same transaction.
+  std::vector<Entry> PutAndList(const std::string& key, const std::string& value,
+                                const Lease& lease, const std::string& prefix);
+
+  // The revision of a key that does not exist.
+  static constexpr const char* kAbsent = "0";
+  using Revisions = std::map<std::string, std::string>;  // By key.
+  struct PutResult {
+    bool written = false;
+    Entry current;
+  };
+  // Writes `key` only if all the `expected` keys have those revisions.
+  PutResult PutIf(const Revisions& expected, const std::string& key, const std::string& value,
+                  const Lease& lease);
+  void DeleteIfUnchanged(const std::string& key, const std::string& revision);
+
   // Tells of each change after `revision`. It ends only by throwing, as `while_waiting` may.
   [[noreturn]] void Watch(const std::string& prefix, const std::string& revision,
                           const std::function<void(const Entry&)>& on_change,

@@ -5,12 +5,11 @@
 #include "base/files.h"
 #include "launcher/fleet/fleet_wide.h"
 #include "launcher/fleet/forward.h"
-#include "launcher/fleet/key_book.h"
 #include "launcher/fleet/membership.h"
 #include "launcher/fleet/moves.h"
 #include "launcher/fleet/own_url.h"
 #include "launcher/fleet/placement.h"
-#include "launcher/fleet/quota_arbiter.h"
+#include "launcher/fleet/quota_shares.h"
 #include "layerstore/format/sha256.h"
 
 namespace dsec {
@@ -37,9 +36,8 @@ class FleetMember : public Fleet {
         view_(
             options_, placer_, [this] { return OwnReport(); }, directory / "fleet.json"),
         moves_(context, view_, placer_, keys_, moved_in_, directory / "moves") {
-    context.sandboxes.SetKeyGuard([this](const std::string& key) { keys_.Claim(key); });
-    context.services.quotas.SetArbiter(
-        [this](const Quotas::Usage& usage, NodeLoad quota) { return arbiter_.Ask(usage, quota); });
+    context.sandboxes.SetKeyGuard(std::bind_front(&KeyIndex::Claim, &keys_));
+    context.services.quotas.SetFleetCheck(std::bind_front(&QuotaShares::Reserve, &quota_shares_));
   }
 
   void Join() override {
@@ -98,10 +96,7 @@ class FleetMember : public Fleet {
   }
 
   Json Answer(const std::string& route, const Json& call) {
-    if (route == "enter-key") return book_.Enter(call);
-    if (route == "renew-keys") return book_.Renew(call);
     if (route == "holds") return keys_.Holds(call);
-    if (route == "charge") return arbiter_.Decide(call);
     if (route == "locate") return locator_.Locate(call);
     if (route == "receive") return moves_.Receive(call);
     if (route == "settle") return moves_.Settle(call);
@@ -151,9 +146,8 @@ class FleetMember : public Fleet {
   Placer placer_{options_.placement};
   FleetView view_;
   Membership membership_{options_, context_.services, view_, placer_};
-  KeyBook book_{view_, options_.lease};
-  KeyRegistry keys_{view_, context_.sandboxes};
-  QuotaArbiter arbiter_{view_};
+  KeyIndex keys_{membership_, view_, context_.sandboxes};
+  QuotaShares quota_shares_{membership_, view_, context_.services.quotas};
   SandboxLocator locator_{context_, view_};
   Placement placement_{context_, view_, placer_, keys_};
   Moves moves_;

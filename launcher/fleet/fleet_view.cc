@@ -1,7 +1,5 @@
 #include "launcher/fleet/fleet_view.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "base/files.h"
@@ -186,9 +184,9 @@ bool FleetView::SeesMajority() const {
   return count(Health::kAnswers) > count(Health::kSilent);
 }
 
-bool FleetView::IsCutOff() const {
+bool FleetView::is_etcd_away() const {
   const std::scoped_lock lock(mutex_);
-  return etcd_away_ && !SeesMajority();
+  return etcd_away_;
 }
 
 void FleetView::Tick() {
@@ -248,29 +246,15 @@ Peers FleetView::HostsOf(const std::string& origin) const {
   return Where([&](const Member& member) { return member.report.moved_in_from.contains(origin); });
 }
 
-// Rendezvous hashing: a node that comes or goes leaves the order of the others as it was.
-Peers FleetView::Rank(const Peers& peers, const std::string& subject, size_t most) {
-  const uint64_t seed = XXH3_64bits(subject.data(), subject.size());
-  std::vector<std::pair<uint64_t, size_t>> scores;
-  scores.reserve(peers.size());
-  for (const auto& peer : peers) {
-    const std::string& name = peer->name();
-    scores.emplace_back(XXH3_64bits_withSeed(name.data(), name.size(), seed), scores.size());
-  }
-  Peers ranked(std::min(most, peers.size()));
-  std::ranges::partial_sort(scores, scores.begin() + std::ssize(ranked));
-  for (size_t i = 0; i < ranked.size(); ++i) ranked[i] = peers[scores[i].second];
-  return ranked;
+Peers FleetView::LivingOthers() const {
+  Peers others = Living();
+  std::erase_if(others, [this](const auto& peer) { return peer->name() == self_; });
+  return others;
 }
 
 void FleetView::ForEachReport(const std::function<void(const NodeReport&, Health)>& visit) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, member] : members_) visit(member.report, member.peer->health);
-}
-
-uint64_t FleetView::version() const {
-  const std::scoped_lock lock(mutex_);
-  return version_;
 }
 
 }  // namespace dsec

@@ -43,15 +43,11 @@ class FleetView {
   Peers All() const;
   // Those that are not lost.
   Peers Living() const;
-  // The first of them in an order that all nodes agree on, and that `subject` decides.
-  static Peers Rank(const Peers& peers, const std::string& subject, size_t most = SIZE_MAX);
+  Peers LivingOthers() const;
   // Those with sandboxes whose ids name `origin`, apart from that node.
   Peers HostsOf(const std::string& origin) const;
   void ForEachReport(const std::function<void(const NodeReport&, Health)>& visit) const;
-  // Whether it reaches neither etcd nor most of the nodes.
-  bool IsCutOff() const;
-  // It changes when a node comes, goes, restarts or answers again.
-  uint64_t version() const;
+  bool is_etcd_away() const;
 
  private:
   struct Member {
@@ -87,7 +83,7 @@ class FleetView {
   std::map<std::string, Member> members_;
   bool etcd_away_ = true;
   bool has_view_ = false;
-  uint64_t version_ = 0;
+  uint64_t version_ = 0;  // It changes when a node comes, goes, restarts or answers again.
   uint64_t saved_version_ = 0;
   mutable std::condition_variable one_joined_;
 

@@ -58,7 +58,7 @@ void Append(Json& list, Json& more) {
 
 }  // namespace
 
-void ListEverywhere(Request& request, FleetView& view, KeyRegistry& keys) {
+void ListEverywhere(Request& request, FleetView& view, KeyIndex& keys) {
   Peers peers = WorthAsking(view);
   std::optional<std::string> only = request.Query("node");
   if (only && !view.Find(*only)) {
@@ -66,8 +66,10 @@ void ListEverywhere(Request& request, FleetView& view, KeyRegistry& keys) {
   }
   if (const auto key = request.Query("key"); key && !only) {
     // If it is not found, every node is asked, and the reply says which did not answer.
-    const auto sandbox = keys.Find(ScopedKey(request.caller().project, *key));
-    if (sandbox) only = sandbox->at("node");
+    BestEffort([&] {
+      if (const auto sandbox = keys.Find(ScopedKey(request.caller().project, *key)))
+        only = sandbox->at("node");
+    });
   }
   if (only) std::erase_if(peers, [&](const auto& peer) { return peer->name() != *only; });
 

@@ -1,7 +1,7 @@
 #include "launcher/fleet/forward.h"
 
 #include "base/text.h"
-#include "launcher/http/relay.h"
+#include "launcher/http/connection.h"
 
 namespace dsec {
 namespace {
@@ -32,6 +32,7 @@ http::Request Reissue(const Request& request) {
   again.headers = {{kHopsHeader, std::to_string(HopsOf(request) + 1)}};
   if (request.caller().project != kOperator)
     again.headers.emplace_back(kProjectHeader, request.caller().project);
+  if (request.key_use().is_first) again.headers.emplace_back(kNewKeyHeader, "true");
   return again;
 }
 

@@ -60,7 +60,7 @@ void Membership::RequireKin(const Etcd::Listing& listing) const {
 
 void Membership::Register(const Etcd::Listing& listing) {
   const NodeReport own = view_.OwnReport();
-  std::string revision = "0";
+  std::string revision = Etcd::kAbsent;
   bool is_free = true;
   std::string holder = "another node";
   for (const Etcd::Entry& entry : listing.entries) {
@@ -74,8 +74,10 @@ void Membership::Register(const Etcd::Listing& listing) {
     });
   }
   const Etcd::Lease lease = is_free ? etcd_.Grant(options_.silence()) : "";
-  if (!is_free ||
-      !etcd_.PutIfUnchanged(KeyOf(kReports), ToText(own.ToJson(options_.token)), lease, revision)) {
+  if (!is_free || !etcd_
+                       .PutIf({{KeyOf(kReports), revision}}, KeyOf(kReports),
+                              ToText(own.ToJson(options_.token)), lease)
+                       .written) {
     Fail(
         "the name {} belongs to {}; choose another --node-name, or if that node has died, wait "
         "for its lease to end",
@@ -84,6 +86,22 @@ void Membership::Register(const Etcd::Listing& listing) {
   lease_ = lease;
   published_state_.clear();
   published_layers_.clear();
+  const std::scoped_lock lock(mutex_);
+  last_lease_ = lease;
+  ++registrations_;
+}
+
+Etcd::Lease Membership::lease() const {
+  const std::scoped_lock lock(mutex_);
+  return last_lease_;
+}
+
+std::string Membership::ReportKeyOf(const std::string& node) const {
+  return prefix_ + kReports + node;
+}
+
+std::string Membership::Under(std::string_view folder, const std::string& name) const {
+  return fmt::format("/dsec/{}:{}/{}", options_.name, folder, name);
 }
 
 void Membership::Publish() {

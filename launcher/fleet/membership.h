@@ -6,7 +6,7 @@
 
 namespace dsec {
 
-// All of a node's traffic with etcd: it holds its lease, publishes itself, and tells the roster and
+// A node's place in the fleet: it holds its lease, publishes itself, and tells the roster and
 // the placer what the others publish. A server that stops keeps its lease, so that a restart within
 // it loses nothing.
 class Membership {
@@ -15,6 +15,15 @@ class Membership {
 
   // A node that was in this fleet before goes on from its last view if etcd is away.
   void Join();
+
+  // These are safe for concurrent use.
+  Etcd& etcd() { return etcd_; }
+  // The lease on which this node last registered, and how often it has done so.
+  Etcd::Lease lease() const;
+  uint64_t registrations() const { return registrations_; }
+  std::string ReportKeyOf(const std::string& node) const;
+  // A key of this fleet's in etcd, outside the prefix that every node watches.
+  std::string Under(std::string_view folder, const std::string& name) const;
 
  private:
   std::string KeyOf(const char* kind) const { return prefix_ + kind + view_.self(); }
@@ -35,6 +44,10 @@ class Membership {
   Etcd etcd_;
   // A watch cannot tell that etcd is out of reach, so it starts again when this changes.
   std::atomic<uint64_t> failures_ = 0;
+
+  std::atomic<uint64_t> registrations_ = 0;
+  mutable std::mutex mutex_;  // Guards the one below.
+  Etcd::Lease last_lease_;
 
   // The keeper's own, once it runs.
   std::optional<Etcd::Lease> lease_;

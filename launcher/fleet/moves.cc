@@ -19,7 +19,7 @@ bool IsOpen(const Sandbox& sandbox, const Move& move) {
 
 }  // namespace
 
-Moves::Moves(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys,
+Moves::Moves(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys,
              MovedInOrigins& moved_in, Path directory)
     : context_(context),
       view_(view),
@@ -52,6 +52,7 @@ void Moves::Send(Request& request) {
     return request.Reply(sandbox->Describe());
   }
 
+  keys_.RequireMovable(*sandbox);
   const SandboxSpec& spec = sandbox->spec();
   const bool is_cloud = context_.identity.tier == "cloud";
   // Only nodes of one tier are sure to share a store.
@@ -159,7 +160,7 @@ std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
 void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) {
   const Move move = *sandbox.move();
   if (arrived) {
-    keys_.HandOver(sandbox, view_.self(), move.node);
+    keys_.HandOver(sandbox, move.node);
     context_.sandboxes.Leave(sandbox);
   } else {
     sandbox.CancelMove(reason);
@@ -181,9 +182,7 @@ Json Moves::Receive(const Json& call) {
     RunLayerTool(context_.layers.usual(), {"cat", layer, name, "--output=" + file.native()});
   }
   moved_in_.Add(id);
-  const std::shared_ptr<Sandbox> sandbox = context_.sandboxes.Receive(id, parcel.path());
-  // The source does this too, unless it has died.
-  BestEffort([&] { keys_.HandOver(*sandbox, call.at("from"), view_.self()); });
+  context_.sandboxes.Receive(id, parcel.path());
   return Json::object();
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/fleet/key_registry.h"
+#include "launcher/fleet/key_index.h"
 #include "launcher/fleet/sandbox_locator.h"
 
 namespace dsec {
@@ -11,7 +11,7 @@ namespace dsec {
 class Moves {
  public:
   // `directory` is for its own use.
-  Moves(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys,
+  Moves(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys,
         MovedInOrigins& moved_in, Path directory);
 
   // Starts settling the moves that a crash or a cut has left open.
@@ -35,7 +35,7 @@ class Moves {
   ApiContext& context_;
   FleetView& view_;
   Placer& placer_;
-  KeyRegistry& keys_;
+  KeyIndex& keys_;
   MovedInOrigins& moved_in_;
   const Path directory_;
 

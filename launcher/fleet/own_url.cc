@@ -2,20 +2,15 @@
 
 #include "base/error.h"
 #include "base/notice.h"
-#include "launcher/http/address.h"
+#include "launcher/http/connection.h"
 
 namespace dsec {
 namespace {
 
-constexpr uint16_t kAnyPort = 1;
-
-// Its host is empty if it has none. A malformed URL is refused where it is first used.
+// The host is empty if `url` has none. A malformed URL is refused where it is first used.
 http::Address AddressIn(const std::string& url) {
   http::Address address;
-  const size_t start = url.find("://");
-  if (start == std::string::npos) return address;
-  const std::string rest = url.substr(start + 3);
-  BestEffort([&] { address = http::Address::Parse(rest.substr(0, rest.find('/')), kAnyPort); });
+  BestEffort([&] { address = http::Url::Parse(url).address; });
   return address;
 }
 

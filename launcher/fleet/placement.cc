@@ -46,7 +46,7 @@ std::string MessageOf(http::Response& response) {
 
 }  // namespace
 
-Placement::Placement(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys)
+Placement::Placement(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys)
     : context_(context), view_(view), placer_(placer), keys_(keys) {
   if (context.identity.tier == "cloud")
     cloud_layers_.emplace(context.layers.usual().stores.front());
@@ -75,7 +75,7 @@ void Placement::Place(Request& request) {
     reason = fmt::format("the last to refuse was {}: {}", pick->node, *refusal);
     demand.NoteRefusal(*pick);
   }
-  if (spec.key) {
+  if (spec.key && !request.key_use().is_first) {
     if (const auto earlier = keys_.Find(ScopedKey(request.caller().project, *spec.key)))
       return ReplyWithEarlier(request, spec, *earlier);
   }
@@ -102,8 +102,10 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
   } catch (const http::NotSentError& error) {
     return error.what();
   } catch (const Error& error) {
-    // With a key, the next node finds the sandbox if this one made it.
-    if (!spec.key || request.exchange().ClientGone()) FailInDoubt(*peer, error);
+    // With a key, the next node finds the sandbox if this one made it. It would not look for a
+    // key that the client calls new, so the client has to hear of the doubt.
+    if (!spec.key || request.key_use().is_first || request.exchange().ClientGone())
+      FailInDoubt(*peer, error);
     return error.what();
   }
   NoteAttachedLoad(*response, *peer, placer_);

@@ -2,14 +2,14 @@
 
 #include "launcher/api/request.h"
 #include "launcher/fleet/cloud_layers.h"
-#include "launcher/fleet/key_registry.h"
+#include "launcher/fleet/key_index.h"
 
 namespace dsec {
 
 // Both ends of a create or a call in a fleet. Safe for concurrent use.
 class Placement {
  public:
-  Placement(ApiContext& context, FleetView& view, Placer& placer, KeyRegistry& keys);
+  Placement(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys);
 
   // From a client: offers it to one node after another.
   void Place(Request& request);
@@ -25,7 +25,7 @@ class Placement {
   ApiContext& context_;
   FleetView& view_;
   Placer& placer_;
-  KeyRegistry& keys_;
+  KeyIndex& keys_;
   std::optional<CloudLayers> cloud_layers_;
 };
 

@@ -7,7 +7,7 @@
 namespace dsec {
 
 // Of reports, and of the calls between nodes.
-constexpr int kFleetProtocol = 1;
+constexpr int kFleetProtocol = 2;
 
 struct NodeReport {
   // Refuses one of another protocol, or from a node with another token.

@@ -1,10 +1,9 @@
 #include "launcher/runtime/json.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -16,10 +15,6 @@ constexpr int kMaxDepth = 8;
 constexpr size_t kMaxValues = 1'000'000;
 constexpr size_t kExcerptBytes = 100;
 constexpr double kMaxSeconds = 100.0 * 365 * 24 * 3600;
-
-const unsigned char* Unsigned(std::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
-}
 
 // JSON needs six bytes for a control character such as NUL. Short data stays text regardless, so
 // that people can read it.
@@ -77,24 +72,6 @@ struct SizeCheck : Json::json_sax_t {
 };
 
 }  // namespace
-
-std::string ToBase64(std::string_view bytes) {
-  std::string text(DivideUp(bytes.size(), 3) * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), Unsigned(bytes),
-                  static_cast<int>(bytes.size()));
-  return text;
-}
-
-std::optional<std::string> FromBase64(std::string_view text) {
-  const size_t padding = text.size() - std::min(text.find('='), text.size());
-  if (text.size() % 4 != 0 || padding > 2 || (padding == 2 && !text.ends_with('='))) return {};
-  std::string bytes(text.size() / 4 * 3, '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), Unsigned(text),
-                                   static_cast<int>(text.size()));
-  if (size != std::ssize(bytes)) return {};
-  bytes.resize(bytes.size() - padding);
-  return bytes;
-}
 
 Json ParseJson(std::string_view text) {
   SizeCheck check;

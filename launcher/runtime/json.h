@@ -23,9 +23,6 @@ std::string ToText(const Json& value);
 // Writes ToText(value) and a newline in parts, so that a large result is never in memory twice.
 void WriteLine(const Json& value, const std::function<void(std::string_view, bool last)>& write);
 
-std::string ToBase64(std::string_view bytes);
-std::optional<std::string> FromBase64(std::string_view text);
-
 // Sets the field `name`. If the bytes are not UTF-8, or are long and need many escapes, it sets
 // `name`_base64 instead.
 void PutBytes(Json& object, const std::string& name, std::string_view bytes);

@@ -21,9 +21,7 @@ constexpr size_t kMaxFileBytes = 4 * kMiB;
 constexpr Duration kRereadInterval{500};
 constexpr std::string_view kHashPrefix = "sha256:";
 
-std::string ReadText(const Path& file) {
-  return DecodeTextFile(ReadFileIfExists(file, kMaxFileBytes).value_or(""));
-}
+std::string ReadText(const Path& file) { return ReadTextFile(file, kMaxFileBytes); }
 
 Json Parse(const std::string& text) {
   if (Trim(text).empty()) return Json::object();
@@ -111,16 +109,16 @@ void Projects::Load(std::string text) {
 void Projects::Refresh() {
   if (Clock::now() < next_reread_) return;
   next_reread_ = Clock::now() + kRereadInterval;
-  std::string text;
   // Keep the known projects while a shared filesystem is unreachable, or everyone would be locked
   // out.
   std::error_code away;
   if (!exists(file_.parent_path(), away)) return;
-  if (!BestEffort([&] { text = ReadText(file_); }) || text == text_) return;
   try {
-    Load(std::move(text));
+    if (std::string text = ReadText(file_); text != text_) Load(std::move(text));
+    last_problem_.clear();
   } catch (const Error& error) {
-    Warn(fmt::format("{}; the projects stay as they were", error.what()));
+    if (std::exchange(last_problem_, error.what()) != error.what())
+      Warn(fmt::format("{}; the projects stay as they were", error.what()));
   }
 }
 

@@ -38,6 +38,7 @@ class Projects {
   const Path file_;
   std::mutex mutex_;  // Guards all members below.
   std::string text_;
+  std::string last_problem_;  // So that each problem with the file is logged once.
   std::map<std::string, std::string> by_token_hash_;
   std::map<std::string, std::optional<NodeLoad>> quotas_;
   Clock::time_point next_reread_;

@@ -28,6 +28,11 @@ Quotas::Usage Quotas::usage() {
   return {NextSequence(), used_};
 }
 
+NodeLoad Quotas::UsedBy(const std::string& project) {
+  const std::scoped_lock lock(mutex_);
+  return used_.contains(project) ? used_[project] : NodeLoad();
+}
+
 Cleanup Quotas::Charge(const std::string& project, NodeLoad more) {
   const auto quota = project == kOperator ? std::nullopt : projects_.QuotaOf(project);
   if (!quota) return ChargeAnyway(project, more);
@@ -39,9 +44,8 @@ Cleanup Quotas::Charge(const std::string& project, NodeLoad more) {
   const NodeLoad here = (used_.contains(project) ? used_[project] : NodeLoad()) + more;
   RequireRoom(project, here, *quota);
   Cleanup charge = Add(project, more);
-  const Usage usage{NextSequence(), {{project, here}}};
   lock.unlock();
-  if (arbiter_) RequireRoom(project, here + arbiter_(usage, *quota), *quota);
+  if (fleet_check_) RequireRoom(project, here + fleet_check_(project, here, *quota), *quota);
   return charge;
 }
 

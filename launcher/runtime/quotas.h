@@ -19,10 +19,14 @@ class Quotas {
   };
   Usage usage();
 
-  // Given the one project's usage with the new charge, returns what it has on other nodes.
-  using Arbiter = std::function<NodeLoad(const Usage& usage, NodeLoad quota)>;
-  // Before any request.
-  void SetArbiter(Arbiter arbiter) { arbiter_ = std::move(arbiter); }
+  NodeLoad UsedBy(const std::string& project);
+
+  // In a fleet, this is asked about each charge. `here` is what the project has on this node with
+  // that charge. It returns how much of the quota other nodes take, as far as that matters.
+  using FleetCheck =
+      std::function<NodeLoad(const std::string& project, NodeLoad here, NodeLoad quota)>;
+  // Call it before any request.
+  void SetFleetCheck(FleetCheck check) { fleet_check_ = std::move(check); }
 
   // It holds while the result lives. A refusal has the status 503.
   Cleanup Charge(const std::string& project, NodeLoad more);
@@ -33,7 +37,7 @@ class Quotas {
   Cleanup Add(const std::string& project, NodeLoad more);
 
   Projects& projects_;
-  Arbiter arbiter_;
+  FleetCheck fleet_check_;
   std::mutex mutex_;  // Guards the one below.
   std::map<std::string, NodeLoad> used_;
 };

@@ -65,7 +65,7 @@ PinnedEnvironment SandboxTable::Pin(const SandboxSpec& spec) {
   return layers_.Pin(spec.environment, spec.project);
 }
 
-SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
+SandboxTable::Created SandboxTable::Create(SandboxSpec spec, const KeyUse& key_use) {
   const Clock::time_point began = Clock::now();
   CheckSize(spec);
   if (!backends_.contains(spec.backend)) {
@@ -94,7 +94,7 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
     const Cleanup visit = earlier->Visit();
     return {std::move(earlier)};
   }
-  if (spec.key) key_guard_(key);
+  if (spec.key) key_guard_(key, key_use);
   Cleanup promise = services_.Promise(spec.project, LoadOf(spec, backend));
   spec.machine.environment = Pin(spec);
   // So that its forks have the same.
@@ -108,6 +108,7 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec) {
 
 std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t count,
                                                          const std::optional<std::string>& key,
+                                                         const KeyUse& key_use,
                                                          const Labels& labels) {
   SandboxSpec spec = parent.CurrentSpec();
   spec.forked_from = spec.id;
@@ -125,7 +126,7 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
   for (size_t i = 0; i < count; ++i) {
     if (key) copies[i] = FindKey(keys[i]);
     if (!copies[i]) {
-      if (key) key_guard_(keys[i]);
+      if (key) key_guard_(keys[i], key_use);
       promises.push_back(
           services_.Promise(spec.project, LoadOf(spec, *backends_.at(spec.backend))));
     } else if (copies[i]->spec().forked_from != spec.forked_from) {

@@ -7,6 +7,14 @@
 
 namespace dsec {
 
+// What a client knows about the key of its request.
+struct KeyUse {
+  // The client has just generated the key, and no node can have acted on it.
+  bool is_first = false;
+  // Throws if the sender has gone, and so may be trying again through another node.
+  std::function<void()> require_sender;
+};
+
 // A sandbox on another node has the key.
 class KeyHeldElsewhere : public http::StatusError {
  public:
@@ -30,7 +38,7 @@ class SandboxTable {
   const Backends& backends() const { return backends_; }
 
   // It is asked before a sandbox gets a key, and may throw. Set it before any request.
-  void SetKeyGuard(std::function<void(const std::string& key)> guard) {
+  void SetKeyGuard(std::function<void(const std::string& key, const KeyUse&)> guard) {
     key_guard_ = std::move(guard);
   }
 
@@ -38,11 +46,11 @@ class SandboxTable {
     std::shared_ptr<Sandbox> sandbox;
     bool is_new = false;
   };
-  Created Create(SandboxSpec spec);
+  Created Create(SandboxSpec spec, const KeyUse& key_use);
   // Copy N gets the key KEY/N, and is not made if that exists.
   std::vector<std::shared_ptr<Sandbox>> Fork(Sandbox& parent, size_t count,
                                              const std::optional<std::string>& key,
-                                             const Labels& labels);
+                                             const KeyUse& key_use, const Labels& labels);
   // Runs a command on a machine that is discarded afterwards, and returns its result.
   Json Call(SandboxSpec spec, CommandSpec command, const std::function<void()>& while_waiting);
 
@@ -76,7 +84,8 @@ class SandboxTable {
   const Backends backends_;
   NodeLayers& layers_;
   Networks& networks_;
-  std::function<void(const std::string&)> key_guard_ = [](const std::string& /*key*/) {};
+  std::function<void(const std::string&, const KeyUse&)> key_guard_ = [](const std::string& /*key*/,
+                                                                         KeyUse) {};
 
   mutable std::mutex mutex_;  // Guards the five below.
   uint64_t last_place_ = 0;

@@ -23,10 +23,11 @@ def four(fleet, images):
 
 
 class Burst:
-    """Trainers that create sandboxes by key, and run a keyed command in each."""
+    """Trainers that create sandboxes, and run a keyed command in each."""
 
-    def __init__(self, fleet, environment):
+    def __init__(self, fleet, environment, *, own_keys=True):
         self.acknowledged = {}
+        self._own_keys = own_keys
         self._fleet = fleet
         self._environment = environment
         self._stop = threading.Event()
@@ -55,7 +56,8 @@ class Burst:
         turn = 0
         while not self._stop.wait(0.1):
             key = f"{number}/{(turn := turn + 1)}"
-            sandbox = self.acknowledged[key] = client.create(self._environment, key=key)
+            sandbox = client.create(self._environment, key=key if self._own_keys else None)
+            self.acknowledged[sandbox.info.key] = sandbox
             with contextlib.suppress(dsec.LostError):
                 run_once(sandbox)
 
@@ -89,11 +91,13 @@ def is_lost(client, sandbox):
     return False
 
 
-@pytest.mark.parametrize("fault", ["killed", "cut off"])
-def test_a_node_drops_out(four, images, fault):
+@pytest.mark.parametrize(
+    ("fault", "own_keys"), [("killed", True), ("killed", False), ("cut off", True)]
+)
+def test_a_node_drops_out(four, images, fault, own_keys):
     victim = four.create_on("b", key="victim")
     observer = four.client("a", retry_for=0)
-    with Burst(four, images.busybox) as burst:
+    with Burst(four, images.busybox, own_keys=own_keys) as burst:
         burst.acknowledged["victim"] = victim
         burst.await_more(30)
         four["b"].stop(kill=True) if fault == "killed" else four["b"].cut_off()
@@ -107,13 +111,18 @@ def test_a_node_drops_out(four, images, fault):
 
 
 def test_etcd_stops(four, images):
-    waiting = start_when_ready(four.create_on("c", key="waits"), "echo ready; head -n1")
-    with Burst(four, images.busybox) as burst:
+    keyed = four.create_on("c", key="waits")
+    waiting = start_when_ready(keyed, "echo ready; head -n1")
+    with Burst(four, images.busybox, own_keys=False) as burst:
         burst.acknowledged["waits"] = four.client().get(key="waits")
         burst.await_more(30)
         four.etcd.stop()
         eventually(lambda: all("last view" in four[name].errors() for name in NAMES))
         burst.await_more(40)
+        with pytest.raises(dsec.UnavailableError, match="etcd") as refusal:
+            four.client(retry_for=0).create(images.busybox, key="chosen")
+        assert refusal.value.retryable
+        assert four.client().get(key="waits").id == burst.acknowledged["waits"].id
         four["c"].restart(kill=True)
         burst.await_more(30)
     waiting.write("on\n")
@@ -122,6 +131,7 @@ def test_etcd_stops(four, images):
 
     four.etcd.start()
     four.add("late").settle()
+    assert four.client("late").create(images.busybox, key="waits").id == keyed.id
 
 
 def test_a_node_that_dies_while_etcd_is_away_is_lost_too(trio, images):

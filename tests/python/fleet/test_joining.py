@@ -56,9 +56,9 @@ def test_a_node_that_cannot_join_leaves_no_cgroup(fleet):
 def test_a_node_of_an_unknown_protocol_is_named_and_ignored(fleet):
     fleet.add("a")
     for name in ("default", "newer"):
-        fleet.etcd.put(f"/dsec/{name}/nodes/future", b'{"protocol": 2}')
-    assert "node future: it speaks protocol 2" in fleet.prepare("b", fleet="newer").refusal()
-    eventually(lambda: "node future is ignored: it speaks protocol 2" in fleet["a"].errors())
+        fleet.etcd.put(f"/dsec/{name}/nodes/future", b'{"protocol": 3}')
+    assert "node future: it speaks protocol 3" in fleet.prepare("b", fleet="newer").refusal()
+    eventually(lambda: "node future is ignored: it speaks protocol 3" in fleet["a"].errors())
     assert fleet.states("a") == {"a": "ready"}
 
 

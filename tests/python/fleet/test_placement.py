@@ -127,3 +127,16 @@ def test_the_cloud_is_not_used_when_it_has_other_content_under_the_name(fleet, i
     client = fleet.client("a")
     assert client.create(images.busybox).info.node == "sky"
     assert client.create([images.busybox, workspace]).read_file("/file") == b"new"
+
+
+def test_etcd_has_only_the_keys_that_users_chose_and_only_while_they_are_used(trio, images):
+    def entries():
+        return [key for key in trio.etcd.contents() if key.startswith("/dsec/default:keys/")]
+
+    client = trio.client()
+    generated, chosen = client.create(images.busybox), client.create(images.busybox, key="mine")
+    assert [key.endswith("mine") for key in entries()] == [True]
+    for name in "abc":
+        assert trio.client(name).create(images.busybox, key=generated.info.key).id == generated.id
+    chosen.remove()
+    eventually(lambda: not entries())

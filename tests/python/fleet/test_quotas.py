@@ -1,5 +1,6 @@
 """A project across nodes. server/test_projects.py has the rest."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -71,3 +72,28 @@ def test_a_node_whose_file_lacks_the_project_refuses_it(fleet, images):
     fleet.add("b").settle().client().drain("a")
     with pytest.raises(dsec.UnavailableError, match="projects_file lacks project red"):
         fleet.client("a", token=token, retry_for=0).create(images.busybox)
+
+
+def test_a_quota_costs_etcd_few_calls_and_holds_while_it_is_away(fleet, tokens, images):
+    large = fleet["a"].run("dsec", "token", "green", "--max-sandboxes", "10000").strip()
+    for name in "abc":
+        fleet[name].restart()
+    client = fleet.settle().client("a", token=large)
+    before, began = fleet.etcd.requests_served(), time.monotonic()
+    for _ in range(150):
+        client.create(images.busybox)
+    # In a second, a node takes and returns a share, renews its lease and publishes.
+    assert fleet.etcd.requests_served() - before < 3 * 7 * (time.monotonic() - began + 2)
+
+    fleet.etcd.stop()
+    red = fleet.client(token=tokens["red"])
+    for _ in range(10):
+        red.create(images.busybox)
+
+    def is_refused():
+        try:
+            fleet.client("a", token=tokens["red"], retry_for=0).create(images.busybox).remove()
+        except dsec.UnavailableError as refusal:
+            return "has used its quota" in str(refusal)
+
+    eventually(is_refused)

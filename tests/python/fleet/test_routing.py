@@ -115,7 +115,7 @@ def test_bad_requests_are_refused_as_on_one_node(trio, images):
             assert_refused(api.get(f"/v1/sandboxes/{absent}"), 404, absent)
         assert_refused(api.get(f"/v1/sandboxes/{'0' * 16}-z"), 410, "node z")
         assert_refused(
-            api.get("/v1/node", headers={"DSec-Protocol": "2"}), 400, "protocol 1.*not 2"
+            api.get("/v1/node", headers={"DSec-Protocol": "3"}), 400, "protocol 2.*not 3"
         )
         assert api.get("/v1/sandboxes").json()["unanswered"] == []
     stranger = httpx.post(

@@ -114,7 +114,7 @@ def test_the_file_is_followed_and_a_mistake_in_it_changes_nothing(make_node):
     eventually(lambda: accepts(node, new) and "stay as they were" in node.errors())
     assert "typed secret" not in node.errors()
     text = '// By hand\n{"red": {"tokens": ["typed"], "max_memory": "2G", "max_sandboxes": "9"}}\n'
-    file.write_text(text.replace("\n", "\r\n"), encoding="utf-16")
+    file.write_text(text.replace("\n", "\r\n"), encoding="utf-8-sig")
     eventually(lambda: accepts(node, "typed"))
 
 

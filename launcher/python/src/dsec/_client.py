@@ -100,7 +100,8 @@ class AsyncClient:
             record_profile=record_profile,
             disk_image=disk_image,
         )
-        fields = await self._link.json(Request("POST", "/v1/sandboxes", body=body))
+        request = Request("POST", "/v1/sandboxes", body=body, has_new_key=key is None)
+        fields = await self._link.json(request)
         return AsyncSandbox(self._link, fields, keep=keep)
 
     async def get(

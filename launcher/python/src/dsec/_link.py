@@ -9,7 +9,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -70,6 +70,8 @@ class Request:
     """A file is sent from its start."""
     repeatable: bool = True
     """Whether it does no harm to arrive twice."""
+    has_new_key: bool = False
+    """Whether its key was made up for it, and no attempt can have arrived yet."""
 
     @property
     def starts_over(self) -> bool:
@@ -175,7 +177,12 @@ class Link:
 
     async def fetch(self, request: Request) -> bytes:
         async def attempt() -> bytes:
-            return await (await self.open(request)).read_all()
+            nonlocal request
+            try:
+                return await (await self.open(request)).read_all()
+            except ConnectionLostError:
+                request = replace(request, has_new_key=False)
+                raise
 
         return await self.retry(attempt, request)
 
@@ -238,6 +245,8 @@ class Link:
 
     def _build(self, endpoint: Endpoint, request: Request) -> httpx.Request:
         headers = {"Authorization": f"Bearer {endpoint.token}"}
+        if request.has_new_key:
+            headers["DSec-New-Key"] = "true"
         body = request.body
         if body is not None:
             is_json = isinstance(body, dict)

@@ -217,7 +217,8 @@ class AsyncSandbox:
         Copy N, from 0, has the key `KEY/N`.
         """
         body = encode(count=count, key=key_or_random(key), labels=labels)
-        answer = await self._link.json(Request("POST", f"{self._path}/fork", body=body))
+        request = Request("POST", f"{self._path}/fork", body=body, has_new_key=key is None)
+        answer = await self._link.json(request)
         return [AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"]]
 
     async def move(self, node: str | None = None) -> None:
