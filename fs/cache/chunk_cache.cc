@@ -1,6 +1,7 @@
-// RocksDB with no write-ahead log, and with chunks in blob files that are never rewritten. Entries
-// leave in the order they came, so each blob file empties as a whole and is deleted. One that was
-// hit gets a second chance: it is written again at the head.
+// The cache is RocksDB with no write-ahead log, and with chunks in blob files that are never
+// rewritten. Entries are evicted in the order of insertion, so each blob file empties as a whole
+// and is then deleted. An entry that has been read gets a second chance: it is written again at the
+// head of the log.
 
 #include "fs/cache/chunk_cache.h"
 
@@ -21,19 +22,25 @@
 namespace dsec {
 namespace {
 
-// The first letter of a key. Another layout must use other letters, or another directory.
-constexpr char kRecord = 'r';    // + digest: checksum, plain size, stored bytes.
-constexpr char kPresent = 'p';   // + digest: nothing. It answers Contains() without a blob's read.
-constexpr char kPosition = 'l';  // + position in the log: digest, cost.
+// The first letter of a key gives its type. A new layout must use other letters or another
+// directory.
+// Followed by a digest. The value is a checksum, the plain size and the stored bytes.
+constexpr char kRecord = 'r';
+// Followed by a digest, with an empty value. It lets Contains() avoid reading a blob.
+constexpr char kPresent = 'p';
+// Followed by a log position. The value is a digest and the entry's size on disk.
+constexpr char kPosition = 'l';
 
 constexpr size_t kRecordHeader = sizeof(uint64_t) + sizeof(uint32_t);
-// What the three keys and RocksDB's framing take beside a record.
+// The bytes that an entry's three keys and RocksDB's framing add to its record.
 constexpr uint64_t kOverhead = 256;
-// Of new bytes, how many may be written again for their hits. RocksDB's own files add 5 more.
+// Second chances may rewrite at most this percentage of the newly inserted bytes. RocksDB's own
+// files add about 5 percent more.
 constexpr uint64_t kRewritePercent = 22;
 constexpr Duration kIdleFlush = std::chrono::seconds(1);
-// After this long, passing the bound is better than holding up the fetches.
-constexpr Duration kDeletionPatience = std::chrono::seconds(5);
+// How long to wait for RocksDB to delete files. After that, exceeding the capacity is better than
+// delaying fetches.
+constexpr Duration kDeletionTimeout = std::chrono::seconds(5);
 
 std::string Key(char kind, const Digest& digest) {
   return std::string(1, kind).append(digest.bytes());
@@ -41,7 +48,7 @@ std::string Key(char kind, const Digest& digest) {
 
 std::string PositionKey(uint64_t position) {
   std::string key(1, kPosition);
-  Append(key, __builtin_bswap64(position));  // So that keys sort as numbers.
+  Append(key, __builtin_bswap64(position));  // Big-endian, so that keys sort numerically.
   return key;
 }
 
@@ -58,18 +65,19 @@ uint64_t CostOf(const rocksdb::Iterator& entry) {
   return Load<uint64_t>(entry.value().data() + Digest::kSize);
 }
 
-// Seeded with the key, so that a record under the wrong one fails too.
+// The checksum is seeded with the digest, so a record under the wrong key also fails it.
 uint64_t RecordChecksum(const Digest& digest, std::string_view record) {
   return Checksum(record.substr(sizeof(uint64_t)), Checksum(digest.bytes()));
 }
 
 rocksdb::WriteOptions Unlogged() {
   rocksdb::WriteOptions options;
-  options.disableWAL = true;  // The log would double the writes, to save a second's worth of cache.
+  // A write-ahead log would double the writes, and would save only about a second of cached data.
+  options.disableWAL = true;
   return options;
 }
 
-class Silence final : public rocksdb::Logger {
+class NullLogger final : public rocksdb::Logger {
   using rocksdb::Logger::Logv;
   void Logv(const char* /*format*/, va_list /*arguments*/) override {}
 };
@@ -79,7 +87,8 @@ rocksdb::Options OptionsFor(uint64_t capacity) {
   options.create_if_missing = true;
   options.compression = rocksdb::kNoCompression;
   options.enable_blob_files = true;
-  options.min_blob_size = 64;  // Above a log entry.
+  // Larger than the value of a log entry, so that only records go to blob files.
+  options.min_blob_size = 64;
   // Each flush makes one blob file, and a file is freed only as a whole.
   options.write_buffer_size = std::clamp(capacity / 16, 64 * kKiB, 64 * kMiB);
   options.max_bytes_for_level_base = 4 * kMiB;
@@ -87,7 +96,7 @@ rocksdb::Options OptionsFor(uint64_t capacity) {
   options.max_open_files = 4096;
   options.allow_fallocate = false;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
-  options.info_log = std::make_shared<Silence>();
+  options.info_log = std::make_shared<NullLogger>();
   rocksdb::BlockBasedTableOptions table;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -99,7 +108,7 @@ rocksdb::Options OptionsFor(uint64_t capacity) {
 ChunkCache::ChunkCache(Path directory, uint64_t capacity)
     : directory_(std::move(directory)), capacity_(capacity) {
   Open();
-  if (!database_) Mend();
+  if (!database_) Repair();
   maintainer_ = std::thread([this] { Maintain(); });
 }
 
@@ -132,14 +141,15 @@ void ChunkCache::Open() {
   if (entry->SeekToLast(); IsLogEntry(*entry)) head_ = PositionOf(entry->key()) + CostOf(*entry);
   if (entry->SeekToFirst(); IsLogEntry(*entry)) tail_ = PositionOf(entry->key());
   Succeeded(entry->status());
-  if (size() > usable()) EvictOldest();  // The bound was lowered.
+  if (size() > usable()) EvictOldest();  // The capacity has been lowered since the last run.
 }
 
 std::optional<std::string> ChunkCache::Find(const Digest& digest, uint32_t size) {
   const std::shared_lock database_lock(database_mutex_);
   if (!database_) return std::nullopt;
   rocksdb::PinnableSlice value;
-  // RocksDB's checksums stay on beside ours: it aborts on a damaged block of keys that it trusts.
+  // RocksDB's checksums stay enabled in addition to ours. Without them, it aborts on a damaged
+  // block of keys.
   const rocksdb::Status status =
       database_->Get({}, database_->DefaultColumnFamily(), Key(kRecord, digest), &value);
   if (status.IsNotFound()) return std::nullopt;
@@ -176,8 +186,9 @@ void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view st
   const uint64_t checksum = RecordChecksum(digest, record);
   std::memcpy(record.data(), &checksum, sizeof checksum);
   {
-    // Writers that outran the compaction would pass the bound. Of the room that is spare, a blob
-    // file that is partly evicted takes a sixteenth, and RocksDB's other files a little.
+    // Wait for compaction if it has fallen behind, or the disk use would exceed its bound. Of the
+    // space allowed above usable(), a partly evicted blob file takes a sixteenth of the capacity,
+    // and RocksDB's other files take a little.
     std::unique_lock lock(state_mutex_);
     state_changed_.wait(lock, [this] { return evicted_ < capacity_ / 12 || !problem_.empty(); });
     if (!problem_.empty()) return;
@@ -205,7 +216,7 @@ void ChunkCache::Append(const Digest& digest, std::string_view record) {
 void ChunkCache::EvictOldest() {
   const std::unique_ptr<rocksdb::Iterator> entry(database_->NewIterator({}));
   const uint64_t start = tail_;
-  // A little more than needed, so that this runs once for many inserts.
+  // Evict a little more than needed, so that one eviction serves many inserts.
   const uint64_t goal = usable() - std::min(usable() / 64, 4 * kMiB);
   for (entry->Seek(PositionKey(tail_)); size() > goal && IsLogEntry(*entry); entry->Next()) {
     const Digest digest(entry->value().data());
@@ -266,7 +277,7 @@ void ChunkCache::Maintain() {
 
     // Only this thread replaces the database, so it needs no lock to use it.
     if (broken || access((directory_ / "CURRENT").c_str(), F_OK) != 0) {
-      Mend();
+      Repair();
     } else if (to_free > 0) {
       Compact();
       const std::scoped_lock freed(state_mutex_);
@@ -278,7 +289,8 @@ void ChunkCache::Maintain() {
   }
 }
 
-// RocksDB deletes a file only when its last reader has finished, and not on this thread.
+// Compacts, and then waits until the obsolete blob files are gone. RocksDB deletes a file on
+// another thread, after its last reader has finished.
 void ChunkCache::Compact() {
   std::vector<std::string> before;
   BestEffort([&] { before = ListDirectory(directory_); });
@@ -288,7 +300,7 @@ void ChunkCache::Compact() {
       !Succeeded(database_->GetLiveFiles(after, &unused, /*flush_memtable=*/false))) {
     return;
   }
-  const Clock::time_point deadline = Clock::now() + kDeletionPatience;
+  const Clock::time_point deadline = Clock::now() + kDeletionTimeout;
   for (const std::string& name : before) {
     if (!name.ends_with(".blob") || std::ranges::count(after, "/" + name) > 0) continue;
     while (access((directory_ / name).c_str(), F_OK) == 0 && Clock::now() < deadline) {
@@ -297,11 +309,12 @@ void ChunkCache::Compact() {
   }
 }
 
-void ChunkCache::Mend() {
+void ChunkCache::Repair() {
   std::unique_lock lock(state_mutex_);
   const bool discard = corrupt_ || access((directory_ / "CURRENT").c_str(), F_OK) != 0;
   lock.unlock();
-  // A full disk leaves what is cached readable, so that is kept while there is hope of room.
+  // On a full disk the cached chunks are still readable, so keep the database and try to resume
+  // later.
   if (!discard && database_ && !database_->Resume().ok()) return;
 
   const std::scoped_lock database_lock(database_mutex_);

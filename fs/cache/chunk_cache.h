@@ -1,3 +1,4 @@
+// The node's disk cache of chunks. NodeCache puts a memory cache in front of it.
 #pragma once
 
 #include <atomic>
@@ -20,9 +21,9 @@ class Status;
 
 namespace dsec {
 
-// The node's bounded copy, on disk, of chunks it has fetched, in their stored form. Safe for
-// concurrent use. Any entry may vanish at any time, and no call fails because the disk does: the
-// store remains the source of truth.
+// Keeps a bounded amount of chunks in their stored (compressed) form. Safe for concurrent use. Any
+// entry may vanish at any time, and disk errors make no call fail, because the chunk can always be
+// fetched again.
 class ChunkCache {
  public:
   // Opens or creates the cache in `directory`. A damaged cache is discarded, not repaired.
@@ -31,17 +32,18 @@ class ChunkCache {
 
   // Returns nothing if the chunk is absent, has another plain size, or fails its checksum.
   std::optional<std::string> Find(const Digest& digest, uint32_t size);
-  // Cheap: reads no chunk, and does not count as a use.
+  // Does not read the chunk, and does not count as a use for eviction.
   bool Contains(const Digest& digest);
   // The chunk must already have been verified against `digest`.
   void Insert(const Digest& digest, uint32_t size, std::string_view stored);
 
-  // Makes all entries outlive the process. That also happens by itself when inserts pause.
+  // Writes buffered entries to disk, so that they outlive the process. The cache also flushes when
+  // inserts pause.
   void Flush();
 
   uint64_t capacity() const { return capacity_; }
-  // How much it keeps. With what is evicted but not yet deleted, it takes up to a fifth more than
-  // the capacity on disk.
+  // How many bytes the cache keeps. Evicted entries are deleted later, so the disk use can exceed
+  // the capacity by up to a fifth.
   uint64_t usable() const { return capacity_ / 16 * 15; }
   uint64_t size() const { return head_ - tail_; }
   // Why chunks are not being cached, or empty.
@@ -54,24 +56,26 @@ class ChunkCache {
   bool Succeeded(const rocksdb::Status& status);
   void Maintain();
   void Compact();
-  void Mend();
+  void Repair();
 
   const Path directory_;
   const uint64_t capacity_;
 
-  std::shared_mutex database_mutex_;  // Exclusive only to replace the database. Taken first.
+  // Locked exclusively only to replace the database. Lock this before the other mutexes.
+  std::shared_mutex database_mutex_;
   std::unique_ptr<rocksdb::DB> database_;
 
-  // Entries form a log, in which each has the position of its first byte.
+  // Entries form a log in order of insertion. An entry's position is the offset of its first byte.
   std::mutex log_mutex_;
   std::atomic<uint64_t> head_ = 0;
   std::atomic<uint64_t> tail_ = 0;
   uint64_t rewrite_allowance_ = 0;
 
-  mutable std::mutex state_mutex_;  // Guards all below. Taken last.
+  mutable std::mutex state_mutex_;  // Guards all below. Lock this after the other mutexes.
   std::condition_variable state_changed_;
-  std::unordered_set<uint64_t> hits_;  // Since each was last written.
-  uint64_t evicted_ = 0;               // Bytes that wait for a compaction to free them.
+  // The entries that have been read since they were last written.
+  std::unordered_set<uint64_t> hits_;
+  uint64_t evicted_ = 0;  // Bytes that wait for a compaction to free them.
   std::string problem_;
   bool corrupt_ = false;
   bool stopping_ = false;

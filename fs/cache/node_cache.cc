@@ -11,23 +11,25 @@ namespace dsec {
 namespace {
 
 constexpr uint64_t kEntryOverhead = 256;
-// A smaller chunk is expanded in less time than two changes of priority take.
-constexpr uint32_t kWorthYielding = 16 * kKiB;
-// Writing starts when nothing has arrived for a moment, or the queue is old or long. A kill loses
-// what is queued, which is only a copy.
+// A smaller chunk is decompressed in less time than it takes to change the priority twice.
+constexpr uint32_t kSmallestIdleChunk = 16 * kKiB;
+// Writing starts when nothing has arrived for kPause, or when the queue is too old or too long.
+// Queued chunks are lost if the process is killed, and are then fetched again.
 constexpr Duration kPause(250);
 constexpr Duration kLongestWait(2000);
 constexpr uint64_t kLongQueue = 40 * kMiB;
 constexpr uint64_t kLongestQueue = 64 * kMiB;
 
-// Runs `work` only while the core has nothing else to do, so that it delays neither a sandbox nor
-// a reader. On a busy node that may take long, so `work` must hold no lock and have no waiter.
+// With kIdle, runs `work` only while the core has nothing else to do, so that it delays neither a
+// sandbox nor a reader. That may take long on a busy node, so `work` must hold no lock, and no
+// other thread may wait for it.
 template <typename Work>
-bool AtPace(NodeCache::Pace pace, uint32_t size, const Work& work) {
-  // Only root can come back from the idle class.
+bool RunAtPriority(NodeCache::Priority priority, uint32_t size, const Work& work) {
+  // Only root can return from SCHED_IDLE to the normal scheduling class.
   static const bool may_idle = geteuid() == 0 && sched_getscheduler(0) == SCHED_OTHER;
   const sched_param none{};
-  if (pace == NodeCache::Pace::kNow || size < kWorthYielding || !may_idle) return work();
+  if (priority == NodeCache::Priority::kNormal || size < kSmallestIdleChunk || !may_idle)
+    return work();
   sched_setscheduler(0, SCHED_IDLE, &none);
   const bool result = work();
   sched_setscheduler(0, SCHED_OTHER, &none);
@@ -48,7 +50,7 @@ NodeCache::~NodeCache() {
   must_write_.notify_all();
 }
 
-ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
+ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Priority priority) {
   std::unique_lock lock(mutex_);
   if (const auto found = in_memory_.find(digest); found != in_memory_.end()) {
     return found->second->chunk->size == size ? found->second->chunk : nullptr;
@@ -58,7 +60,7 @@ ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
   lock.unlock();
 
   if (arrival && arrival->size == size) {
-    if (ChunkPtr chunk = Expand(*arrival, pace)) {
+    if (ChunkPtr chunk = Expand(*arrival, priority)) {
       arrival->checked = true;
       KeepInMemory(digest, chunk);
       return chunk;
@@ -67,7 +69,8 @@ ChunkPtr NodeCache::Find(const Digest& digest, uint32_t size, Pace pace) {
   const std::optional<std::string> stored = disk_.Find(digest, size);
   if (!stored) return nullptr;
   auto chunk = std::make_shared<PlainChunk>(size, stored->size());
-  if (!AtPace(pace, size, [&] { return ExpandChunk(*stored, chunk->span()); })) return nullptr;
+  if (!RunAtPriority(priority, size, [&] { return ExpandChunk(*stored, chunk->span()); }))
+    return nullptr;
   KeepInMemory(digest, chunk);
   return chunk;
 }
@@ -80,9 +83,9 @@ bool NodeCache::Contains(const Digest& digest) {
   return disk_.Contains(digest);
 }
 
-ChunkPtr NodeCache::Expand(Arrival& arrival, Pace pace) {
+ChunkPtr NodeCache::Expand(Arrival& arrival, Priority priority) {
   auto chunk = std::make_shared<PlainChunk>(arrival.size, arrival.stored.size());
-  const bool good = AtPace(pace, arrival.size, [&] {
+  const bool good = RunAtPriority(priority, arrival.size, [&] {
     return arrival.checked ? ExpandChunk(arrival.stored, chunk->span())
                            : ExpandAndVerifyChunk(arrival.stored, arrival.digest, chunk->span());
   });
@@ -107,10 +110,10 @@ void NodeCache::Admit(const Digest& digest, uint32_t size, std::string stored, C
   unchecked_.push_back(arrival);
   if (checkers_ == max_checkers_) return;
   ++checkers_;
-  pool_.Run([this] { CheckInSpareTime(); });
+  pool_.Run([this] { CheckAtIdlePriority(); });
 }
 
-void NodeCache::KeepUp() {
+void NodeCache::LimitQueue() {
   std::unique_lock lock(mutex_);
   while (queued_bytes_ > kLongestQueue) WriteOldest(lock);
 }
@@ -122,19 +125,19 @@ void NodeCache::Drain() {
   written_.wait(lock, [&] { return tickets_.empty() || *tickets_.begin() > last; });
 }
 
-void NodeCache::Check(Arrival& arrival, Pace pace) {
+void NodeCache::Check(Arrival& arrival, Priority priority) {
   if (arrival.checked) return;
-  ChunkPtr chunk = Expand(arrival, pace);
+  ChunkPtr chunk = Expand(arrival, priority);
   if (chunk && !arrival.checked.exchange(true)) KeepInMemory(arrival.digest, std::move(chunk));
 }
 
-void NodeCache::CheckInSpareTime() {
+void NodeCache::CheckAtIdlePriority() {
   std::unique_lock lock(mutex_);
   for (; !unchecked_.empty(); lock.lock()) {
     const std::shared_ptr<Arrival> arrival = unchecked_.front().lock();
     unchecked_.pop_front();
     lock.unlock();
-    if (arrival) Check(*arrival, Pace::kSpareTime);
+    if (arrival) Check(*arrival, Priority::kIdle);
   }
   --checkers_;
 }
@@ -158,8 +161,8 @@ void NodeCache::WriteOldest(std::unique_lock<std::mutex>& lock) {
   queue_.pop_front();
   queued_bytes_ -= arrival->stored.size() + kEntryOverhead;
   lock.unlock();
-  // A damaged one is just dropped. If a reader wants it, fetching it again finds out why.
-  Check(*arrival, Pace::kNow);
+  // A damaged chunk is dropped silently. If a reader needs it, the new fetch reports the damage.
+  Check(*arrival, Priority::kNormal);
   if (arrival->checked) disk_.Insert(arrival->digest, arrival->size, arrival->stored);
   lock.lock();
   const auto listed = arrivals_.find(arrival->digest);

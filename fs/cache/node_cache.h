@@ -1,3 +1,4 @@
+// The node's chunk cache as readers see it: memory first, then the disk cache.
 #pragma once
 
 #include <condition_variable>
@@ -32,31 +33,32 @@ struct PlainChunk {
 
 using ChunkPtr = std::shared_ptr<const PlainChunk>;
 
-// All that a node has of chunks, shared by all layers. Safe for concurrent use.
+// All the chunks that a node has, shared by all layers. Safe for concurrent use.
 //
-// A chunk that arrives waits in a queue, in its stored form, and goes to the disk cache once
-// arrivals pause: a start needs the processor more. It is checked against its digest by whoever
-// comes first, a reader or a spare core, and nothing leaves the queue unchecked. Plain chunks stay
-// in memory until the kernel has read them.
+// A fetched chunk first waits in a queue, in its stored form. It is written to the disk cache once
+// arrivals pause, so that writing takes no processor time from a starting sandbox. The chunk is
+// verified against its digest by the first reader or by a background thread, and never leaves the
+// queue unverified. Decompressed chunks stay in memory until the kernel has read them.
 class NodeCache {
  public:
   NodeCache(const Path& directory, uint64_t disk_capacity, uint64_t memory_capacity);
   ~NodeCache();
 
-  enum class Pace { kNow, kSpareTime };
-  // Null if the node lacks it. It stays in memory for the next call.
-  ChunkPtr Find(const Digest& digest, uint32_t size, Pace pace = Pace::kNow);
+  enum class Priority { kNormal, kIdle };
+  // Returns null if the node does not have the chunk. The result stays in memory for later calls.
+  ChunkPtr Find(const Digest& digest, uint32_t size, Priority priority = Priority::kNormal);
   bool Contains(const Digest& digest);
 
-  // Queues a chunk that has arrived. Never blocks. `checked` is its plain form, if the caller has
-  // verified it already.
+  // Queues a fetched chunk, and never blocks. `checked` is the decompressed chunk, if the caller
+  // has already verified it.
   void Admit(const Digest& digest, uint32_t size, std::string stored, ChunkPtr checked = nullptr);
-  // Works on the queue while it is too long. Whoever admits calls this, and so bounds it.
-  void KeepUp();
-  // Returns when all that has been admitted is in the disk cache, or was found damaged.
+  // Writes queued chunks to disk until the queue is within its limit. Call this after Admit().
+  void LimitQueue();
+  // Blocks until every chunk admitted so far is in the disk cache or has been found damaged.
   void Drain();
 
-  // The kernel now has this many more of the chunk's bytes. Once it has all, ours are dropped.
+  // Records that `bytes` of the chunk were sent to the kernel. Once the kernel has the whole chunk,
+  // the copy in memory is dropped.
   void NoteServed(const Digest& digest, uint32_t bytes);
 
   ChunkCache& disk() { return disk_; }
@@ -77,12 +79,12 @@ class NodeCache {
     uint32_t served = 0;
   };
 
-  ChunkPtr Expand(Arrival& arrival, Pace pace);
+  ChunkPtr Expand(Arrival& arrival, Priority priority);
   void KeepInMemory(const Digest& digest, ChunkPtr chunk);
-  void Check(Arrival& arrival, Pace pace);
-  void CheckInSpareTime();
+  void Check(Arrival& arrival, Priority priority);
+  void CheckAtIdlePriority();
   void WriteWhenQuiet();
-  // These need the lock. The first drops it meanwhile.
+  // Both require mutex_. WriteOldest() releases it while writing.
   void WriteOldest(std::unique_lock<std::mutex>& lock);
   void Drop(std::list<InMemory>::iterator entry);
 
@@ -95,7 +97,7 @@ class NodeCache {
   uint64_t memory_used_ = 0;
 
   std::deque<std::shared_ptr<Arrival>> queue_;
-  // Both also have those that a thread has taken from the queue and not finished.
+  // arrivals_ and tickets_ also include the chunks that have left the queue and are being written.
   std::unordered_map<Digest, std::shared_ptr<Arrival>> arrivals_;
   std::set<uint64_t> tickets_;
   std::deque<std::weak_ptr<Arrival>> unchecked_;

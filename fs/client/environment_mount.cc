@@ -50,7 +50,8 @@ struct EnvironmentMount::State {
     client.Call(protocol::Bind{}, {overlay.get()});
   }
 
-  // Until the daemon has cleaned up, it may keep the writable layer's disk busy.
+  // Waits for the daemon's clean-up, since until then the daemon may keep the writable layer's disk
+  // busy.
   void Drop() {
     overlay.Reset();
     if (lease.empty()) return;
@@ -60,7 +61,7 @@ struct EnvironmentMount::State {
 
 EnvironmentMount::EnvironmentMount(const MountOptions& options)
     : state_(std::make_unique<State>(State{NodeRoot(options.root), options.record})) {
-  ParseEnvironment(options.environment);  // A bad name should not start a daemon.
+  ParseEnvironment(options.environment);  // Reject an invalid name before starting a daemon.
   if (options.upper && options.read_only) {
     Fail(ErrorKind::kUsage, "a read-only mount has no writable layer; leave out ro or upper");
   }
@@ -86,7 +87,8 @@ EnvironmentMount::~EnvironmentMount() {
 
 void EnvironmentMount::AttachAt(const Path& directory) {
   AttachMount(state_->overlay.get(), directory);
-  // An open descriptor would make the mount busy, but a recording must outlast its job.
+  // An open descriptor makes the mount busy, so close it. A recording keeps it open, because the
+  // mount must outlast the job until the profile is published.
   if (!state_->recording) state_->overlay.Reset();
 }
 

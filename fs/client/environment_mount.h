@@ -1,4 +1,4 @@
-// An environment, composed into one tree. This is all that a user of fs/ needs in order to mount.
+// Mounts an environment as one directory tree. This is the entry point for programs that use fs/.
 #pragma once
 
 #include <sys/types.h>
@@ -15,51 +15,54 @@
 
 namespace dsec {
 
-// Shows the tree's owners as a user namespace sees them. What is written is stored unshifted.
+// Maps the tree's file owners into a user namespace. Files that are written are stored with the ids
+// as seen inside that namespace.
 struct OwnerMapping {
-  int user_namespace = -1;  // A descriptor for it, with its maps already written.
-  uid_t root_uid = 0;       // What its root is outside.
+  int user_namespace = -1;  // A descriptor of the namespace, whose id maps must already be written.
+  uid_t root_uid = 0;       // The host ids of the namespace's root user.
   gid_t root_gid = 0;
 };
 
 constexpr const char* kUpperOnDisk = "upper";
 
-// An environment as its names stood at one moment.
+// An environment whose names have been resolved to digests.
 struct PinnedEnvironment {
-  std::string names;             // An ENV in which each has its digest.
+  std::string names;             // The environment string, with a digest added to each name.
   std::vector<LayerRef> layers;  // Bottom first.
   ProcessDefaults defaults;
   static void Fields(auto& self, auto& visit) { visit(self.names, self.layers, self.defaults); }
 };
 
 struct MountOptions {
-  Path root;  // The node's.
+  Path root;  // The node's root directory.
   std::vector<std::string> stores;
   std::string environment;  // As the user wrote it.
   std::string driver = "auto";
-  std::string user;  // Who it is for, such as "the mount at /mnt/app".
+  std::string user;  // Describes the user in status output, such as "the mount at /mnt/app".
 
   bool read_only = false;
-  // A writable layer that is kept. Without it, a temporary one goes with the mount.
+  // The directory of a persistent writable layer. By default, the writable layer is temporary and
+  // is removed with the mount.
   std::optional<Path> upper;
-  // A detached mount for the temporary one to lie on, as its directory kUpperOnDisk, in place of
-  // the node's root. The mount is used up.
+  // A detached mount that holds the temporary writable layer, in its directory kUpperOnDisk. By
+  // default, that layer is under the node's root. The mount cannot be used for a second attempt.
   int disk = -1;
   // MOUNT_ATTR_NODEV and the like.
   uint64_t attributes = 0;
   std::optional<OwnerMapping> owners;
-  // How long the layers stay mounted and warm afterwards.
+  // How long the layers stay mounted, with their page cache, after this mount ends.
   Duration linger{};
 
-  // What will run, if that is known. It picks the profile to start with, and names a recording.
+  // The command that will run, if known. It selects the trace to prefetch, and labels a recording.
   std::vector<std::string> command;
   // An environment whose profiles these layers borrow.
   std::optional<std::string> profile_from;
-  // Mounts the layers apart from everyone else's, so that every read is seen and recorded.
+  // Gives the layers private mounts with their own page cache, so that every read reaches the
+  // daemon and is recorded.
   bool record = false;
 };
 
-// The mount table is read by many programs, and some have short buffers.
+// Shortens the name for the mount table, because some programs read that table with short buffers.
 inline std::string SourceInMountTable(const std::string& environment) {
   return environment.substr(0, 200);
 }
@@ -72,16 +75,15 @@ struct PublishedProfile {
   static void Fields(auto& self, auto& visit) { visit(self.layer, self.files, self.stored_bytes); }
 };
 
-// Needs root. Starts the node's daemon if it is not running.
+// Requires root. Starts the node's daemon if it is not running.
 //
-// The kernel keeps the tree alive for as long as it is attached anywhere or this object lives.
-// After that the daemon releases the layers and the temporary writable layer, even if this
-// process was killed.
+// The tree exists for as long as it is attached anywhere or this object lives. After that, the
+// daemon releases the layers and the temporary writable layer, even if this process was killed.
 class EnvironmentMount {
  public:
-  // Leaves the tree mounted but attached nowhere. Leaves no thread running.
+  // Creates the tree as a detached mount. No thread is left running afterwards.
   explicit EnvironmentMount(const MountOptions& options);
-  // If the tree is attached nowhere by now, this waits until its writable layer is removed.
+  // If the tree is no longer attached anywhere, this waits until its writable layer is removed.
   ~EnvironmentMount();
 
   // Attaches the tree in the calling thread's mount namespace. Call it once at most.
@@ -89,10 +91,11 @@ class EnvironmentMount {
 
   const ProcessDefaults& defaults() const;
 
-  // Publishes what has been read so far. Needs `record`.
+  // Publishes a profile of what has been read so far. Requires MountOptions::record.
   std::vector<PublishedProfile> PublishProfile();
 
-  // For a tree that is attached and will outlive this object. Returns the daemon's name for it.
+  // Keeps the destructor from waiting for an attached tree that will outlive this object. Returns
+  // the id of the tree's lease.
   std::string Release();
 
  private:

@@ -1,3 +1,4 @@
+// Protects layers from garbage collection while they are not mounted.
 #pragma once
 
 #include <string>
@@ -7,12 +8,12 @@
 
 namespace dsec {
 
-// What a program will mount again, such as the layers of a paused VM. It writes this to a file in
-// NodeRoot::holds(), and the daemon keeps all of it from garbage collection as if it were mounted.
+// The layers that a program will mount again, such as those of a paused VM. The program writes this
+// record to a file in NodeRoot::holds(), and the daemon then treats the layers as in use.
 struct Hold {
   static constexpr ObjectType kType{"ho", "record of what is held"};
 
-  std::vector<std::string> stores;  // Addresses.
+  std::vector<std::string> stores;  // Store addresses.
   std::vector<StoreLease::Use> uses;
 
   static void Fields(auto& self, auto& visit) { visit(self.stores, self.uses); }

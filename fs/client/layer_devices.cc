@@ -11,7 +11,8 @@
 namespace dsec {
 namespace {
 
-// Every VM's files are on one filesystem, so a lease needs another whose end can be watched.
+// A lease ends when a filesystem is unmounted. The files of all VMs are on one filesystem, so each
+// lease needs a separate filesystem for the daemon to watch.
 Fd MakeAnchor() {
   static constexpr std::string_view kFailure = "cannot make a tmpfs";
   const Fd context(Check(fsopen("tmpfs", FSOPEN_CLOEXEC), kFailure));
@@ -25,13 +26,13 @@ Fd MakeAnchor() {
 
 LayerDevices Acquire(NodeClient& client, const MountOptions& options) {
   protocol::Acquire::Reply reply =
-      client.Call(protocol::AcquireFlat{{.stores = AddressesOf(options.stores),
-                                         .user = {options.environment, options.user},
-                                         .driver = protocol::kFlatDriver,
-                                         .linger_milliseconds = options.linger.count(),
-                                         .command = options.command,
-                                         .profile_from = options.profile_from,
-                                         .record = options.record}});
+      client.Call(protocol::Acquire{.stores = AddressesOf(options.stores),
+                                    .user = {options.environment, options.user},
+                                    .driver = protocol::kFlatDriver,
+                                    .linger_milliseconds = options.linger.count(),
+                                    .command = options.command,
+                                    .profile_from = options.profile_from,
+                                    .record = options.record});
   LayerDevices devices{.directories = std::move(reply.directories),
                        .anchor = MakeAnchor(),
                        .lease = std::move(reply.lease)};
@@ -47,7 +48,7 @@ LayerDevices Acquire(NodeClient& client, const MountOptions& options) {
 }  // namespace
 
 LayerDevices AcquireLayerDevices(const MountOptions& options) {
-  ParseEnvironment(options.environment);  // A bad name should not start a daemon.
+  ParseEnvironment(options.environment);  // Reject an invalid name before starting a daemon.
   if (geteuid() != 0) Fail("serving layers to a VM needs root; run this with sudo");
   LayerDevices devices;
   RetryAcrossRestarts(NodeRoot(options.root),

@@ -1,4 +1,4 @@
-// An environment's layers as files, for a VM to mount.
+// Provides an environment's layers as files, for a VM to attach as devices.
 #pragma once
 
 #include <string>
@@ -9,29 +9,29 @@
 
 namespace dsec {
 
-// A layer's file is as long as the least power of two that holds it, and no shorter than this.
-// Few sizes let VMs share templates.
+// A layer's file is padded to a power of two, and to at least this size. With few distinct sizes,
+// more VMs can share a template.
 constexpr uint64_t kLeastLayerDeviceBytes = 64 * kMiB;
 
 struct LayerDevices {
   struct Layer {
-    // A detached, read-only mount of one file that any user can read: the layer's flat form, and
-    // then zeros. It can be mapped shared, and everyone's mappings share one page cache.
+    // A detached, read-only mount of one file that any user can read. The file holds the layer's
+    // flat form followed by zeros. It can be mapped shared, and all mappings use one page cache.
     Fd file;
     uint64_t bytes = 0;
   };
   std::vector<Layer> layers;  // Bottom first.
-  // For the guest's OverlayPlan.
+  // The directories for the OverlayPlan that the guest mounts.
   std::vector<Composition::Directory> directories;
 
-  // The daemon serves the files for as long as this detached mount, a small tmpfs of mode 755, is
-  // open or attached anywhere.
+  // A detached mount of a small tmpfs with mode 755. The daemon serves the files for as long as
+  // this mount is open or attached anywhere.
   Fd anchor;
   std::string lease;
 };
 
-// Of `options` it takes the root, stores, environment, user, linger, command, profile_from and
-// record. Needs root. Starts the node's daemon if it is not running.
+// Uses these fields of `options`: root, stores, environment, user, linger, command, profile_from
+// and record. Requires root. Starts the node's daemon if it is not running.
 LayerDevices AcquireLayerDevices(const MountOptions& options);
 
 }  // namespace dsec

@@ -15,11 +15,12 @@ namespace {
 
 using Level = Finding::Level;
 
-// Asking for a filesystem also loads its module, which a look at /proc/filesystems would not.
+// fsopen() also loads the filesystem's module, which reading /proc/filesystems would not do.
 Finding CheckFilesystem(const char* type, const char* remedy) {
-  if (Fd(fsopen(type, FSOPEN_CLOEXEC))) return {Level::kOk, type, "the kernel has it"};
+  if (Fd(fsopen(type, FSOPEN_CLOEXEC)))
+    return {Level::kOk, type, "the kernel supports this filesystem"};
   const int number = errno;
-  return {Level::kFailure, type, SystemError(number, "cannot use it").what(),
+  return {Level::kFailure, type, SystemError(number, "cannot use this filesystem").what(),
           number == EPERM ? "run this with sudo" : remedy};
 }
 
@@ -65,7 +66,7 @@ Finding CheckStore(NodeClient& client, const std::string& store) {
     return {Level::kWarning, "store", found.name + " has no layers yet",
             "build one with `mkdsec-layer build`, or give another --store"};
   } catch (const Error& error) {
-    return {Level::kFailure, "store", error.what(), "mend it, or give another --store"};
+    return {Level::kFailure, "store", error.what(), "fix that problem, or give another --store"};
   }
 }
 
@@ -78,7 +79,7 @@ std::vector<Finding> CheckNode(const Path& root, const std::vector<std::string>&
                       "run `modprobe erofs`; on Ubuntu, install linux-modules-extra first"),
       CheckFilesystem("overlay", "run `modprobe overlay`"),
       CheckDevice("loop", "/dev/loop-control", Level::kWarning,
-                  "run `modprobe loop`; layers are mounted through it")};
+                  "run `modprobe loop`; layers are mounted through loop devices")};
   uint64_t cache_room = 0;
   try {
     NodeClient client = NodeClient::Connect(NodeRoot(root));
@@ -95,8 +96,9 @@ std::vector<Finding> CheckNode(const Path& root, const std::vector<std::string>&
                       "free some space under the root, or check its disk"});
     for (const std::string& store : stores) findings.push_back(CheckStore(client, store));
   } catch (const Error& error) {
-    findings.push_back({Level::kFailure, "daemon", error.what(),
-                        "mend that first: the store and the cache are checked through it"});
+    findings.push_back(
+        {Level::kFailure, "daemon", error.what(),
+         "fix this first, since the store and the cache are checked through the daemon"});
   }
   findings.push_back(CheckRoot(root, cache_room));
   return findings;

@@ -1,4 +1,4 @@
-// Whether this machine can mount layers, found out by trying.
+// Checks whether this machine can mount layers, by trying each thing that a mount needs.
 #pragma once
 
 #include <string>
@@ -13,11 +13,11 @@ struct Finding {
   Level level = Level::kOk;
   std::string subject;  // Such as "erofs" or "store".
   std::string detail;   // What was found.
-  std::string remedy;   // What to change, unless all is well.
+  std::string remedy;   // What the user should change. Empty if the check passed.
 };
 
-// Checks FUSE, EROFS, overlayfs, the root's filesystem, each store and the cache. Reports what is
-// wrong instead of throwing.
+// Checks FUSE, EROFS, overlayfs, the root's filesystem, each store and the cache. Problems are
+// returned as findings, and are not thrown.
 std::vector<Finding> CheckNode(const Path& root, const std::vector<std::string>& stores);
 
 }  // namespace dsec

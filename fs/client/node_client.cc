@@ -23,7 +23,8 @@ std::optional<NodeClient> NodeClient::Find(const NodeRoot& root) {
 
 NodeClient NodeClient::Connect(const NodeRoot& root) {
   if (auto client = Find(root)) return std::move(*client);
-  // It must not lend our servers and keys to its other users.
+  // The daemon serves other users too, so it must not inherit this caller's endpoints and
+  // credentials.
   const CommandResult started = RunCommand({DaemonProgram(), "start", "--root", root.path()},
                                            {.variables = WithoutStoreVariables()});
   if (started.status != 0) Fail("{}", Trim(started.err));

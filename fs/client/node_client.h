@@ -1,3 +1,4 @@
+// Sends the requests of protocol.h to a node's daemon.
 #pragma once
 
 #include <functional>
@@ -10,12 +11,13 @@
 
 namespace dsec {
 
-// A connection to a node's daemon. The daemon's errors are thrown here.
+// A connection to a node's daemon. Call() rethrows the daemon's errors with their kind.
 class NodeClient {
  public:
-  // Nothing if the daemon is not running.
+  // Returns nothing if the daemon is not running.
   static std::optional<NodeClient> Find(const NodeRoot& root);
-  // Starts the daemon if need be, with the settings of the variables and the settings file.
+  // Starts the daemon if it is not running. The daemon takes its settings from the environment
+  // variables and the settings file.
   static NodeClient Connect(const NodeRoot& root);
 
   template <typename Request>
@@ -24,9 +26,10 @@ class NodeClient {
         Exchange(Header(Request::kType) + EncodeFields(request), descriptors), "daemon's reply");
   }
 
-  // Those that came with the last reply.
+  // Returns the descriptors that came with the last reply.
   std::vector<Fd> TakeDescriptors() { return std::move(descriptors_); }
-  // Whether the serving process has ended, in a call or since. A new connection may work.
+  // Whether the worker has closed this connection, as it does when it ends. A new connection may
+  // then reach the next worker.
   bool lost() const;
 
  private:
@@ -38,11 +41,11 @@ class NodeClient {
   std::vector<Fd> descriptors_;
 };
 
-// Connects and runs `work`. If that fails because the serving process was replaced, it starts over
-// with the next one, which knows nothing of the first attempt.
+// Connects and runs `work`. If `work` fails because the worker was replaced, it is run again with
+// the next worker, which knows nothing of the earlier attempt.
 void RetryAcrossRestarts(const NodeRoot& root, const std::function<void(NodeClient&)>& work);
 
-// The program that is installed beside this one.
+// Returns the path of dsecfsd, which is looked for beside this program and then on PATH.
 Path DaemonProgram();
 
 }  // namespace dsec

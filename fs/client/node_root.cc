@@ -8,12 +8,13 @@
 namespace dsec {
 
 void NodeRoot::Prepare() const {
-  // The root itself may be a directory that has other uses, so it stays as it is.
+  // The root itself may have other uses, so its mode is not changed.
   MakeDirectories(path_, 0755);
-  for (const Path& directory :
-       {socket().parent_path(), cache(), layers(), names(), holds(), rescued(), scratch(), run()}) {
+  for (const Path& directory : {socket().parent_path(), cache(), layers(), names(), holds(),
+                                local_copies(), scratch(), run()}) {
     MakeDirectories(directory, 0700);
-    chmod(directory.c_str(), 0700);  // One that an operator made, or restored, may be open.
+    // A directory that an operator created or restored may have a wider mode.
+    chmod(directory.c_str(), 0700);
   }
 }
 

@@ -1,11 +1,12 @@
+// The layout of a node's root directory.
 #pragma once
 
 #include "base/fd.h"
 
 namespace dsec {
 
-// Where a node keeps what. Everything here can be made again, but for running sandboxes' writes,
-// and what it has rescued.
+// Everything under the root can be recreated, except for the writable layers of running sandboxes
+// and local_copies().
 class NodeRoot {
  public:
   explicit NodeRoot(Path path) : path_(std::move(path)) {}
@@ -19,16 +20,17 @@ class NodeRoot {
   Path cache() const { return path_ / "cache"; }
   Path layers() const { return path_ / "layers"; }
   Path names() const { return path_ / "names"; }
-  // Names that were looked up before this file's time are asked about again.
+  // Cached names that are older than this file must be looked up again.
   Path names_doubted() const { return names() / "doubted"; }
-  // What servers keep in use beside their mounts.
+  // Holds (see hold.h), which keep unmounted layers in use.
   Path holds() const { return path_ / "holds"; }
-  // A store with what is in use here, and is leaving a store that took no lease.
-  Path rescued() const { return path_ / "rescued"; }
+  // A store with copies of content that is in use here and is about to be deleted from its own
+  // store. See daemon/local_copies.h.
+  Path local_copies() const { return path_ / "rescued"; }
   // A directory for each mounted environment, with its temporary writable layer.
   Path scratch() const { return path_ / "scratch"; }
 
-  // For what must outlive a worker but not its holder. With root, it is a tmpfs.
+  // State that must outlive a worker, but not the holder. It is a tmpfs if the daemon runs as root.
   Path run() const { return path_ / "run"; }
   Path devices() const { return run() / "devices"; }
   Path mounts() const { return run() / "mounts"; }
@@ -38,9 +40,9 @@ class NodeRoot {
   Path store_addresses() const { return run() / "store-addresses"; }
   Path worker_command() const { return run() / "worker-command"; }
 
-  // Makes the directories on disk, closed to other users.
+  // Creates the directories, and makes them inaccessible to other users.
   void Prepare() const;
-  // Has the node ask the stores again before it trusts any name.
+  // Invalidates all cached names, so that the node looks each one up in its store again.
   void DoubtNames() const;
 
  private:

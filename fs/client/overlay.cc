@@ -31,7 +31,7 @@ void SetAttributes(const Fd& directory, const Attributes& attributes, const std:
   Check(futimens(fd, times), "cannot set the time of /{}", path);
 }
 
-// Goes part by part, since a path in a layer may be longer than the kernel takes at once.
+// Opens one component at a time, since a path in a layer may be longer than PATH_MAX.
 Fd MakeAndOpen(const Path& top, const std::string& path) {
   Fd directory = Open(top, O_RDONLY | O_DIRECTORY);
   for (const std::string_view part : Split(path, '/')) {
@@ -45,7 +45,8 @@ Fd MakeAndOpen(const Path& top, const std::string& path) {
   return directory;
 }
 
-// Children come first, so that they disturb no parent's time and inherit no default ACL.
+// Children are written first, so that they neither change a parent's time nor inherit its default
+// ACL.
 void WriteDirectories(const Path& top, std::span<const Composition::Directory> directories) {
   for (auto entry = directories.rbegin(); entry != directories.rend(); ++entry) {
     SetAttributes(MakeAndOpen(top, entry->path), entry->attributes, entry->path);
@@ -62,13 +63,14 @@ void MapOwners(const Fd& mount, const OverlayPlan& plan, std::string_view what) 
   }
 }
 
-// Overlayfs writes as whoever mounted it, and through a mapping only the mapped root can write.
+// Overlayfs writes with the credentials of the thread that mounted it. On an id-mapped mount, those
+// must be the credentials of the mapped root user.
 void BecomeMappedRoot(const OwnerMapping& owners) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   __user_cap_data_struct capabilities[2] = {};
   Check(syscall(SYS_capget, &header, capabilities), "cannot read this thread's capabilities");
   setfsgid(owners.root_gid);
-  setfsuid(owners.root_uid);  // This drops some capabilities.
+  setfsuid(owners.root_uid);  // This drops some capabilities, which the next line restores.
   Check(syscall(SYS_capset, &header, capabilities), "cannot keep this thread's capabilities");
 }
 
@@ -80,15 +82,16 @@ void BecomeMappedRoot(const OwnerMapping& owners) {
        error.what(), plan.writable->upper.native());
 }
 
-// For a thread with a namespace of its own, with which all that it mounts there ends.
-void EnterEmptyCover(const Path& directory) {
+// Mounts an empty tmpfs over `directory` and enters it. The thread must have its own mount
+// namespace, so that everything mounted there disappears with the thread.
+void EnterEmptyTmpfs(const Path& directory) {
   Mount("dsec", directory, "tmpfs").Release();
   Check(chdir(directory.c_str()), "cannot enter {}", directory.native());
 }
 
-// Older kernels take only layers that are attached in the mounter's namespace. So this thread
-// attaches them in one of its own, under short names, which also keeps every path of the user's out
-// of the mount's options.
+// Older kernels accept only layers that are attached in the mounter's namespace. This thread
+// therefore attaches them in a private namespace, under short names. That also keeps the user's
+// paths out of the mount options.
 Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   EnterPrivateMountNamespace();
   const Fd top = has_top ? CloneMount(plan.scratch / "top") : Fd();
@@ -97,7 +100,7 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
     writable = plan.writable->disk >= 0 ? Duplicate(plan.writable->disk)
                                         : CloneMount(plan.writable->upper.parent_path());
   }
-  EnterEmptyCover(plan.scratch);
+  EnterEmptyTmpfs(plan.scratch);
   const auto attach = [&](const Fd& mount, const std::string& name, std::string_view what) {
     MapOwners(mount, plan, what);
     MakeDirectories(name);
@@ -110,8 +113,8 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   for (size_t i = plan.layers.size(); i-- > 0;) {
     lower.push_back(attach(plan.layers[i], std::to_string(i), "a layer"));
   }
-  // Without an index, writing to one of a file's hard links leaves the others as they were, as in
-  // Docker. In return, the writable layer alone says all that changed.
+  // With index=off, writing to one of a file's hard links leaves the others unchanged, as in
+  // Docker. The benefit is that the writable layer alone describes every change.
   std::string options = "index=off,metacopy=off,xino=on,lowerdir=" + Join(lower, ":");
   if (writable) {
     attach(writable, "writable", plan.writable->upper.native());
@@ -134,17 +137,19 @@ Fd MountInOwnNamespace(const OverlayPlan& plan, bool has_top) {
   mount_attr change{.attr_set = plan.attributes};
   Check(mount_setattr(overlay.get(), "", AT_EMPTY_PATH, &change, sizeof change),
         "cannot set the mount's options");
-  // The namespace goes only after this thread seems to have ended, and must not hold the overlay.
+  // The namespace is destroyed some time after this thread has been joined, and must not keep the
+  // overlay alive until then.
   umount2("merged", MNT_DETACH);
   return overlay;
 }
 
-// Overlayfs marks every writable layer in use, but objects to the mark only in a mount with an
-// index. Such a mount, with the directory as a lower layer, changes nothing in it.
+// Overlayfs marks every writable layer as in use, but checks for the mark only when mounting with
+// index=on. A trial mount with `directory` as its lower layer thus detects the mark, and changes
+// nothing in the directory.
 std::optional<bool> ProbeInOwnNamespace(const Path& directory, const Path& scratch) {
   EnterPrivateMountNamespace();
   const Fd probed = CloneMount(directory);
-  EnterEmptyCover(scratch);
+  EnterEmptyTmpfs(scratch);
   for (const char* name : {"lower", "upper", "work", "merged"}) MakeDirectories(name);
   AttachMount(probed.get(), "lower");
   constexpr const char* kOptions = "index=on,lowerdir=lower,upperdir=upper,workdir=work";
@@ -163,7 +168,8 @@ std::optional<bool> IsWritableLayerInUse(Path directory, const Path& scratch) {
 
 Fd MountOverlay(const OverlayPlan& plan) {
   MakeDirectories(plan.scratch, 0700);
-  // The root's attributes come from the topmost directory. Overlayfs also wants two at least.
+  // The root directory takes its attributes from the topmost layer. Overlayfs also requires at
+  // least two layers.
   const bool has_top = !plan.writable || plan.directories.size() > 1;
   if (has_top) {
     MakeDirectories(plan.scratch / "top");
@@ -180,11 +186,13 @@ Fd MountOverlay(const OverlayPlan& plan) {
     struct statx status{};
     Check(statx(AT_FDCWD, upper.c_str(), 0, 0, &status), "cannot examine {}", upper.native());
     if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) {
-      Fail("{} is a mount point, and overlayfs needs room beside it; give a directory inside it",
-           upper.native());
+      Fail(
+          "{} is a mount point, and overlayfs needs a work directory next to it; give a directory "
+          "inside it",
+          upper.native());
     }
     if (ListDirectory(upper).empty()) WriteDirectories(upper, std::span(plan.directories).first(1));
-    // So that the work directory can be found and removed, even after a reboot.
+    // This link lets the daemon find and remove the work directory, even after a reboot.
     if (plan.writable->durable) std::filesystem::create_symlink(upper, plan.scratch / "upper");
     MakeDirectories(plan.writable->work, 0700);
   }

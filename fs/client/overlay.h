@@ -1,3 +1,4 @@
+// Stacks mounted layers and a writable layer with overlayfs.
 #pragma once
 
 #include <optional>
@@ -10,16 +11,17 @@
 namespace dsec {
 
 struct OverlayPlan {
-  std::string source;      // What the mount table shows.
+  std::string source;      // The source name to show in the mount table.
   std::vector<Fd> layers;  // Detached mounts, bottom first.
   std::vector<Composition::Directory> directories;
-  Path scratch;  // A directory that does not exist yet. Whoever made the plan removes it.
+  // A directory that does not exist yet. MountOverlay() creates it, and the caller removes it.
+  Path scratch;
 
   struct Writable {
     Path upper;
-    Path work;  // Beside `upper`.
+    Path work;  // Must have the same parent as `upper`.
     bool durable = false;
-    int disk = -1;  // The detached mount whose top has both, if it is one.
+    int disk = -1;  // If set, a detached mount whose root directory contains `upper` and `work`.
   };
   std::optional<Writable> writable;
 
@@ -27,19 +29,19 @@ struct OverlayPlan {
   std::optional<OwnerMapping> owners;
 };
 
-// Returns the overlay as a detached mount. No other mount appears in any namespace of the caller's.
+// Returns the overlay as a detached mount. Nothing is mounted in the caller's mount namespace.
 Fd MountOverlay(const OverlayPlan& plan);
 
-// Whether an overlay that is mounted anywhere on the machine, by anyone, writes to `directory` or
-// to one above it. It says no on a filesystem that has no file handles, where the kernel cannot
-// tell, and nothing if it cannot ask.
-// `directory` is absolute, and need not exist. `scratch` must exist, and is left as it is.
+// Whether any overlay on the machine, whoever mounted it, has `directory` or one of its parents as
+// its writable layer. Returns false on a filesystem without file handles, where the kernel cannot
+// tell, and nothing if the check itself fails. `directory` must be absolute but need not exist.
+// `scratch` must exist, and is not changed.
 std::optional<bool> IsWritableLayerInUse(Path directory, const Path& scratch);
 
-// The writable layer of the mount that had this `scratch`.
+// Returns the writable layer of the mount whose plan had this `scratch`.
 Path WritableLayerOf(const Path& scratch);
 
-// Overlayfs's own directory for a writable layer that is kept. Each lease has a new one.
+// Returns the overlayfs work directory for a persistent writable layer. Each lease has a new one.
 Path WorkDirectoryFor(const Path& upper, const std::string& lease);
 
 }  // namespace dsec

@@ -1,6 +1,8 @@
-// What programs say to a node's daemon over its control socket. A request is its header and its
-// fields; one that changes gets a new version, so an older daemon refuses it by name. Stores go by
-// their addresses.
+// The requests that programs send to a node's daemon over its control socket, and their replies.
+//
+// A request is a header followed by its fields. When you change a request, raise the version in its
+// kType, so that a running daemon refuses it instead of misreading it. Stores are named by their
+// addresses (see layerstore/core/store_address.h).
 #pragma once
 
 #include <map>
@@ -27,18 +29,19 @@ struct Nothing {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Who has an environment mounted.
+// Describes who has an environment mounted.
 struct User {
-  std::string environment;  // As they wrote it.
+  std::string environment;  // As the user wrote it.
   std::string description;  // Such as "the mount at /mnt/app".
   static void Fields(auto& self, auto& visit) { visit(self.environment, self.description); }
 };
 
-// Mounts an environment's layers. The lease lasts as long as the connection, unless it is bound.
+// Mounts an environment's layers and creates a lease on them. The lease ends with the connection,
+// unless Bind is sent.
 struct Acquire {
   static constexpr ObjectType kType{"aq", "request to mount", 2};
 
-  // Comes with a detached mount for each layer, bottom first.
+  // The reply carries a detached mount for each layer, bottom first.
   struct Reply {
     std::string lease;
     ProcessDefaults defaults;
@@ -63,23 +66,18 @@ struct Acquire {
   }
 };
 
-// In place of a driver: the layer is shown as one file, in its flat form.
+// The value of Acquire::driver that asks for each layer as one file, in its flat form.
 constexpr const char* kFlatDriver = "flat";
 
-// An Acquire with kFlatDriver, which an older daemon would take for a way to mount.
-struct AcquireFlat : Acquire {
-  static constexpr ObjectType kType{"af", "request for layers as files", 2};
-};
-
-// Comes with a mount. The connection's lease then lasts as long as that filesystem does.
+// Carries a mount. The connection's lease then lasts until that filesystem is unmounted.
 struct Bind {
   static constexpr ObjectType kType{"bi", "request to bind a lease"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Says what an environment's names stand for now. Refuses those that a project other than `project`
-// made, unless that is empty.
+// Resolves an environment's names to digests. If `project` is not empty, anything that another
+// project made is refused.
 struct Pin {
   static constexpr ObjectType kType{"pn", "request to pin an environment", 2};
   using Reply = PinnedEnvironment;
@@ -91,12 +89,12 @@ struct Pin {
   }
 };
 
-// Says what the reads of some layers have cost the processes of one pid namespace. Times are Unix
-// milliseconds.
+// Asks whether reads of some layers have failed for the processes of one pid namespace, and how
+// long reads have waited. Times are Unix milliseconds.
 struct CheckReads {
   static constexpr ObjectType kType{"cr", "request to check for failed reads", 2};
   struct Reply {
-    // If not, its layers can never be read again.
+    // False if the lease is gone, in which case its layers can never be read again.
     bool has_lease = true;
     std::optional<std::string> failure;
     // For how long any reader of these layers has waited for a store.
@@ -106,12 +104,12 @@ struct CheckReads {
     }
   };
 
-  std::string lease;  // Empty for a reader that holds none now, such as a paused VM.
+  std::string lease;  // Empty if the reader has no lease at the moment, such as a paused VM.
   std::vector<LayerRef> layers;
   int64_t failures_since = 0;
   int64_t waits_since = 0;
-  // As PidNamespaceOf() gives them, and 0 for any reader. The daemon tells readers apart only if it
-  // is in the asker's namespace.
+  // Pid namespaces, as PidNamespaceOf() returns them. A readers_namespace of 0 matches any reader.
+  // The daemon can tell readers apart only if it runs in the asker's namespace.
   uint64_t readers_namespace = 0;
   uint64_t askers_namespace = 0;
 
@@ -121,12 +119,13 @@ struct CheckReads {
   }
 };
 
-// Readies an environment for driver=fuse.
+// Loads an environment for driver=fuse. ServeTree must follow on the same connection.
 struct OpenTree {
   static constexpr ObjectType kType{"ot", "request to open a tree", 2};
   using Reply = Nothing;
 
-  std::string id;  // Random, so that a repeated request serves nothing twice.
+  // Chosen at random by the client, so that a repeated request does not serve the tree twice.
+  std::string id;
   User user;
   std::vector<std::string> stores;
   std::optional<std::string> profile_from;
@@ -136,14 +135,14 @@ struct OpenTree {
   }
 };
 
-// Comes with the /dev/fuse of a new mount, on which the connection's tree is then served.
+// Carries the /dev/fuse descriptor of a new mount. The daemon serves the connection's tree on it.
 struct ServeTree {
   static constexpr ObjectType kType{"sv", "request to serve a tree"};
   using Reply = Nothing;
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// If the lease's filesystem is gone, replies once all that it left has been removed.
+// If the lease's filesystem has been unmounted, the reply waits until the lease is cleaned up.
 struct AwaitRelease {
   static constexpr ObjectType kType{"rl", "request to release a lease"};
   using Reply = Nothing;
@@ -163,7 +162,7 @@ struct Prefetch {
   static constexpr ObjectType kType{"pf", "request to prefetch", 2};
 
   struct Reply {
-    std::vector<std::string> without_profile;  // Layers.
+    std::vector<std::string> without_profile;  // The names of the layers that have no profile.
     static void Fields(auto& self, auto& visit) { visit(self.without_profile); }
   };
 
@@ -193,13 +192,14 @@ struct Status {
   struct Reply {
     int64_t pid = 0;
     int64_t holder_pid = 0;
-    // By name, so that a newer daemon can add some.
+    // Counters are sent by name, so adding one does not change the protocol.
     std::map<std::string, uint64_t> counters;
     std::string cache_problem;
     std::vector<Layer> layers;
     std::vector<User> users;
     std::string metrics_problem;
-    std::string start_problem;  // Why an earlier program serves, and not the wanted one.
+    // Set if the last working program is serving because the requested one did not start.
+    std::string start_problem;
     static void Fields(auto& self, auto& visit) {
       visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers, self.users,
             self.metrics_problem, self.start_problem);
@@ -209,7 +209,7 @@ struct Status {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// Says what is wrong with a store, if anything.
+// Checks that a store answers. The request fails with the reason if it does not.
 struct ProbeStore {
   static constexpr ObjectType kType{"ps", "request to probe a store", 2};
   struct Reply {
@@ -222,8 +222,8 @@ struct ProbeStore {
   static void Fields(auto& self, auto& visit) { visit(self.store); }
 };
 
-// From a collector on this machine. Brings the node's lease in that store up to date, and replies
-// with all that the node uses, whatever its stores.
+// Sent by a garbage collector on this machine. The daemon updates its lease in that store, and
+// replies with everything that the node uses in any store.
 struct RenewLeases {
   static constexpr ObjectType kType{"rn", "request to renew leases"};
   using Reply = StoreLease;
@@ -231,8 +231,8 @@ struct RenewLeases {
   static void Fields(auto& self, auto& visit) { visit(self.store); }
 };
 
-// These two must never change: they are how a daemon is replaced by one that speaks differently.
-// Both reply with the process whose end completes them.
+// Stop and Restart must never change, because they are how a daemon with a different protocol is
+// replaced. Each replies with a pid, and is complete when that process has ended.
 struct Stop {
   static constexpr ObjectType kType{"sp", "request to stop"};
   using Reply = int64_t;

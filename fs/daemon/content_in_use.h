@@ -1,3 +1,4 @@
+// Lists the content that the node must protect from garbage collection.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace dsec {
 
-// All that a node's mounts and holds need, each digest once.
+// Returns every layer and environment that the node's mounts and holds need, once for each digest.
 std::vector<ContentInUse> FindContentInUse(const NodeRoot& root, LayerTable& layers,
                                            LeaseTable& leases, const TreeTable& trees);
 

@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// If the holder is killed, its worker serves on, but has no one to replace it.
+// If the holder is killed, the worker keeps serving, but can no longer be restarted.
 const pid_t kHolder = getppid();
 bool HasHolder() { return getppid() == kHolder; }
 
@@ -34,7 +34,8 @@ class Connection {
                     error.what()};
         reply_descriptors_.clear();
       }
-      request_ = {};  // A mount that we hold open would be busy for its owner.
+      // Close the request's descriptors, since an open mount could not be unmounted by its owner.
+      request_ = {};
       const std::vector<Fd> owned = std::exchange(reply_descriptors_, {});
       std::vector<int> descriptors;
       descriptors.reserve(owned.size());
@@ -58,14 +59,16 @@ class Connection {
   std::string Dispatch() {
     using namespace protocol;
     std::string reply;
-    if (TryAs<Acquire>(reply) || TryAs<AcquireFlat>(reply) || TryAs<Bind>(reply) ||
-        TryAs<AwaitRelease>(reply) || TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) ||
-        TryAs<Status>(reply) || TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) ||
-        TryAs<ProbeStore>(reply) || TryAs<Pin>(reply) || TryAs<CheckReads>(reply) ||
-        TryAs<RenewLeases>(reply) || TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
+    if (TryAs<Acquire>(reply) || TryAs<Bind>(reply) || TryAs<AwaitRelease>(reply) ||
+        TryAs<PublishProfile>(reply) || TryAs<Prefetch>(reply) || TryAs<Status>(reply) ||
+        TryAs<OpenTree>(reply) || TryAs<ServeTree>(reply) || TryAs<ProbeStore>(reply) ||
+        TryAs<Pin>(reply) || TryAs<CheckReads>(reply) || TryAs<RenewLeases>(reply) ||
+        TryAs<Stop>(reply) || TryAs<Restart>(reply)) {
       return reply;
     }
-    Fail("the running dsecfsd is too old for this; run `dsecfsd restart`");
+    Fail(
+        "dsecfsd does not know this request; run `dsecfsd restart`, and restart the program that "
+        "sent it");
   }
 
   protocol::Acquire::Reply Handle(const protocol::Acquire& request) {
@@ -136,7 +139,10 @@ class Connection {
   }
 
   int64_t Handle(const protocol::Restart& request) {
-    if (!HasHolder()) Fail("the holder is gone; unmount everything and run `dsecfsd stop`");
+    if (!HasHolder())
+      Fail(
+          "dsecfsd's holder process has ended, so the worker cannot be restarted; unmount "
+          "everything and run `dsecfsd stop`");
     SetWorkerCommand(node_.root(), request.worker_command);
     signal_ = SIGTERM;
     return getpid();
@@ -148,13 +154,14 @@ class Connection {
   std::vector<Fd> reply_descriptors_;
   std::string unbound_lease_;
   std::optional<Node::OpenedTree> tree_;
-  int signal_ = 0;  // To raise once the reply is on its way.
+  int signal_ = 0;  // The signal to raise after the reply has been sent.
 };
 
 }  // namespace
 
 void ServeClient(Node& node, const Fd& client) noexcept {
-  // The socket's directory is closed to others already. This holds if someone opens that up.
+  // Other users already cannot enter the socket's directory. This check still applies if someone
+  // widens its mode.
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(client.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;

@@ -1,6 +1,8 @@
-// dsecfsd is two processes. The holder owns whatever a mount needs in order to stay alive, and does
-// so little that it has no reason to fail. The worker does all the rest, and can be replaced at any
-// moment: readers then see a pause, and no error.
+// The two processes of dsecfsd, and what passes between them.
+//
+// The holder owns the descriptors and mounts that must stay open for layers to remain mounted. It
+// does as little as possible, so that it is unlikely to fail. The worker does everything else, and
+// can be replaced at any moment. Readers then see a pause, but no error.
 #pragma once
 
 #include <functional>
@@ -14,31 +16,35 @@ namespace dsec {
 
 // The descriptors that a worker inherits.
 enum WorkerDescriptor : int {
-  kFuseConnection = 3,  // For the layers' devices. /dev/null without root.
+  // The FUSE connection for the layers' devices, or /dev/null if the daemon is not root.
+  kFuseConnection = 3,
   kFuseJournal,
-  kKeeperChannel,
+  kHolderChannel,
   kControlSocket,
   kLeaseWatches,
   kRootLock,
-  kReadyPipe,   // Gets kWorkerReady, or why the worker cannot serve.
-  kOwnProgram,  // Only when an earlier program stands in for one that does not start.
+  kReadyPipe,  // The worker writes kWorkerReady here, or the reason why it cannot serve.
+  // The program file of the last working worker. Passed only when the requested program does not
+  // start.
+  kOwnProgram,
 };
 
-// The id under which systemd keeps the holder's own descriptors, in the order above.
+// The id under which the holder stores its own descriptors with systemd, in the order above.
 constexpr const char* kStoredHolder = "holder";
 
-// Set in that case, to the reason.
+// When the holder falls back to the last working program, this variable tells that worker why.
 constexpr const char* kStartProblemVariable = "DSECFSD_START_PROBLEM";
 
 constexpr std::string_view kWorkerReady = "ready";
 
-// Exit statuses. After any but the first, the holder starts another worker.
+// The worker's exit statuses. After any status but kWorkerStopped, the holder starts another
+// worker.
 constexpr int kWorkerStopped = 0;
 constexpr int kWorkerRestarts = 75;
 
-// Holds the node until it is stopped. SIGUSR1 leaves the mounts to the next holder instead.
-// Calls `on_ready` once it serves, or at once if another
-// holder does.
+// Runs the holder until the daemon is stopped. On SIGUSR1 it returns without unmounting, so that
+// the next holder can take over. `on_ready` is called once the worker serves, or at once if another
+// holder is already running.
 void RunHolder(const NodeRoot& root, const std::vector<std::string>& worker_command,
                const std::function<void()>& on_ready);
 
@@ -51,10 +57,10 @@ struct WorkerOptions {
   Duration read_deadline{};
   bool use_profiles = true;
   Duration metadata_ttl{};
-  std::string metrics_address;  // Empty for none.
+  std::string metrics_address;  // If empty, no metrics are served.
 };
 
-// Serves, and then ends the process.
+// Runs the worker, and exits the process when it is told to stop or restart.
 [[noreturn]] void RunWorker(const NodeRoot& root, const WorkerOptions& options);
 
 }  // namespace dsec

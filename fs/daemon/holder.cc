@@ -28,19 +28,20 @@ namespace {
 
 using Command = std::vector<std::string>;
 
-constexpr Duration kLockPatience = std::chrono::seconds(30);
+constexpr Duration kLockTimeout = std::chrono::seconds(30);
 constexpr Duration kPauseAfterFailedStart(200);
-constexpr Duration kCrashMemory = std::chrono::minutes(1);
+constexpr Duration kRepeatedCrashWindow = std::chrono::minutes(1);
 
-// Returns nothing if another holder serves. One that is still starting or stopping is waited for.
+// Returns an empty Fd if another holder is serving. Waits for a holder that is still starting or
+// stopping.
 Fd LockRoot(const NodeRoot& root) {
   Fd lock = Open(root.lock(), O_RDWR | O_CREAT, 0600);
-  const Clock::time_point deadline = Clock::now() + kLockPatience;
+  const Clock::time_point deadline = Clock::now() + kLockTimeout;
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) FailErrno("cannot lock {}", root.lock().native());
     if (ConnectTo(root.socket())) return {};
     if (Clock::now() > deadline) {
-      Fail("another process holds {} and does not answer; end it", root.lock().native());
+      Fail("another process holds {} and does not answer; end that process", root.lock().native());
     }
     std::this_thread::sleep_for(Duration(5));
   }
@@ -51,12 +52,12 @@ Fd LockRoot(const NodeRoot& root) {
 Mount MakeRunDirectory(const NodeRoot& root) {
   Mount run;
   if (geteuid() == 0) {
-    // Whatever a holder that was killed has left.
+    // Unmount anything that a killed holder left behind.
     while (umount2(root.run().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) continue;
     if (errno == EPERM)
       Fail("root may not mount here; give it CAP_SYS_ADMIN, or run this as another user");
     run = Mount("dsec", root.run(), "tmpfs", MS_NODEV | MS_NOSUID, "mode=700");
-    // Thousands of layers must not spread to every namespace on the machine.
+    // The mounts of thousands of layers must not propagate to every namespace on the machine.
     Check(mount(nullptr, root.run().c_str(), nullptr, MS_PRIVATE, nullptr),
           "cannot make {} private", root.run().native());
   }
@@ -65,7 +66,7 @@ Mount MakeRunDirectory(const NodeRoot& root) {
   return run;
 }
 
-// Returns the connection.
+// Mounts the FUSE filesystem of device files, and returns its connection.
 Fd MountDevices(const NodeRoot& root) {
   if (geteuid() != 0) return Open("/dev/null", O_RDONLY);
   MakeDirectories(root.devices());
@@ -75,7 +76,7 @@ Fd MountDevices(const NodeRoot& root) {
   Mount("dsecfsd", root.devices(), "fuse.dsecfsd", MS_RDONLY | MS_NODEV | MS_NOSUID,
         fmt::format("fd={},rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions",
                     connection.get()))
-      .Release();  // It goes with the directory above it.
+      .Release();  // It is unmounted together with the run directory.
   return connection;
 }
 
@@ -90,7 +91,7 @@ void RaiseDescriptorLimit() {
 Process StartWorker(const Command& command, SpawnOptions options,
                     HeldDescriptors& held_descriptors) {
   Fd channel = held_descriptors.Connect();
-  options.descriptors[kKeeperChannel] = channel.get();
+  options.descriptors[kHolderChannel] = channel.get();
   Pipe ready = MakePipe();
   options.descriptors[kReadyPipe] = ready.write_end.get();
   Process worker = Process::Spawn(command, options);
@@ -98,17 +99,18 @@ Process StartWorker(const Command& command, SpawnOptions options,
   channel.Reset();
   held_descriptors.HandOver();
   const std::string report = ReadToEnd(ready.read_end.get(), "the worker's report");
-  if (report.empty()) Fail("{} ended before it served", command.front());
+  if (report.empty()) Fail("{} ended before it was ready to serve", command.front());
   if (report != kWorkerReady) Fail("{}", report);
   return worker;
 }
 
-// The last worker that served. An upgrade replaces the program's file, so this holds it open.
-struct KnownGood {
+// The last worker that started successfully. An upgrade replaces the program's file, so the old
+// file is kept open.
+struct LastGoodWorker {
   Command command;
   Fd program;
 
-  KnownGood(Command started, const Process& worker)
+  LastGoodWorker(Command started, const Process& worker)
       : command(std::move(started)),
         program(open(fmt::format("/proc/{}/exe", worker.pid()).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
@@ -126,12 +128,12 @@ struct KnownGood {
 
 // Returns no process if neither the wanted worker nor the last good one starts.
 Process ReplaceWorker(const NodeRoot& root, const SpawnOptions& options,
-                      HeldDescriptors& held_descriptors, KnownGood& good) {
+                      HeldDescriptors& held_descriptors, LastGoodWorker& good) {
   std::string problem;
   try {
     auto command = DecodeFields<Command>(ReadFile(root.worker_command()), "command");
     Process worker = StartWorker(command, options, held_descriptors);
-    good = KnownGood(std::move(command), worker);
+    good = LastGoodWorker(std::move(command), worker);
     return worker;
   } catch (const Error& error) {
     problem = error.what();
@@ -147,7 +149,7 @@ bool IsCrash(int status) {
   return status == 128 + SIGABRT || status == 128 + SIGSEGV || status == 128 + SIGBUS;
 }
 
-// If it is the cache's files that crash each worker, readers would otherwise wait for ever.
+// Damaged cache files could crash every new worker, and readers would then wait for ever.
 void EmptyCache(const NodeRoot& root) {
   Log(Severity::kWarning, "cache_emptied", {{"reason", "two workers crashed within a minute"}});
   BestEffort([&] { EmptyDirectory(root.cache()); });
@@ -155,20 +157,20 @@ void EmptyCache(const NodeRoot& root) {
 
 bool EndsHolder(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGUSR1; }
 
-// What a mount needs in order to stay alive.
-struct Held {
-  Fd lock;  // First, so that it is released last.
+// Everything that must stay open for the mounts to keep working.
+struct HolderState {
+  Fd lock;  // Declared first, so that it is released last.
   Mount run;
   Fd connection;
   Fd journal;
   Fd listener;
   Fd watches;
-  KeptItems kept;
+  HeldItems kept;
 };
 
-// With no lock if another holder serves.
-Held HoldAnew(const NodeRoot& root) {
-  Held held{LockRoot(root)};
+// The result has no lock if another holder is serving.
+HolderState CreateHolderState(const NodeRoot& root) {
+  HolderState held{LockRoot(root)};
   if (!held.lock) return held;
   held.run = MakeRunDirectory(root);
   held.connection = MountDevices(root);
@@ -178,19 +180,19 @@ Held HoldAnew(const NodeRoot& root) {
   return held;
 }
 
-// From the holder before, if systemd has kept all that it had for this root.
-std::optional<Held> Inherit(const NodeRoot& root) {
-  KeptItems items = TakeStoredItems();
+// Takes over from the previous holder, if systemd has kept all of its descriptors for this root.
+std::optional<HolderState> InheritHolderState(const NodeRoot& root) {
+  HeldItems items = TakeStoredItems();
   const auto own = items.extract(kStoredHolder);
   std::error_code absent;
   if (own && own.mapped().bytes == root.path() && exists(root.worker_command(), absent)) {
     std::vector<Fd>& found = own.mapped().descriptors;
     pollfd connection{found.at(0).get(), 0, 0};
     if (poll(&connection, 1, 0) == 0) {
-      return Held{std::move(found.at(4)), geteuid() == 0 ? Mount(root.run()) : Mount(),
-                  std::move(found[0]),    std::move(found[1]),
-                  std::move(found[2]),    std::move(found[3]),
-                  std::move(items)};
+      return HolderState{std::move(found.at(4)), geteuid() == 0 ? Mount(root.run()) : Mount(),
+                         std::move(found[0]),    std::move(found[1]),
+                         std::move(found[2]),    std::move(found[3]),
+                         std::move(items)};
     }
   }
   if (own) DropStoredItem(kStoredHolder);
@@ -198,13 +200,13 @@ std::optional<Held> Inherit(const NodeRoot& root) {
   return std::nullopt;
 }
 
-// Waits for one of `signals`. Returns it if it ends the holder, or 0 once the worker has ended.
+// Waits for a signal that ends the holder, and returns it. Returns 0 if the worker ends first.
 int AwaitStopOrEnd(const Fd& signals, const Process& worker, HeldDescriptors& held_descriptors) {
   for (;;) {
     siginfo_t ended{};
     waitid(P_PID, worker.pid(), &ended, WEXITED | WNOHANG | WNOWAIT);
     pollfd sources[] = {{signals.get(), POLLIN}, {held_descriptors.channel(), POLLIN}};
-    // What a worker sent just before its end must be kept too.
+    // If the worker has ended, first receive any descriptors that it sent just before.
     if (poll(sources, std::size(sources), ended.si_pid != 0 ? 0 : -1) == 0) return 0;
     if (sources[1].revents != 0) held_descriptors.Receive();
     signalfd_siginfo signal{};
@@ -230,10 +232,11 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
     sigaddset(&signals, signal);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   RaiseDescriptorLimit();
-  std::optional<Held> inherited = Inherit(root);
-  // If this start fails, the next one may still take the mounts over.
+  std::optional<HolderState> inherited = InheritHolderState(root);
+  // Do not own the inherited mounts yet. If this start fails, the next one can still take them
+  // over.
   const Path inherited_run = inherited ? inherited->run.Release() : Path();
-  Held held = inherited ? std::move(*inherited) : HoldAnew(root);
+  HolderState held = inherited ? std::move(*inherited) : CreateHolderState(root);
   if (!held.lock) {
     on_ready();
     return;
@@ -247,13 +250,16 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
                                            {kRootLock, held.lock.get()}},
                            .directory = "/"};
   SetWorkerCommand(root, worker_command);
+  StoreItem(kStoredHolder, root.path(),
+            {held.connection.get(), held.journal.get(), held.listener.get(), held.watches.get(),
+             held.lock.get()});
   HeldDescriptors held_descriptors(std::move(held.kept));
   Process worker = StartWorker(worker_command, spawn, held_descriptors);
   if (inherited) held.run = Mount(inherited_run);
-  KnownGood good(worker_command, worker);
+  LastGoodWorker good(worker_command, worker);
   on_ready();
 
-  Clock::time_point forget_crash;
+  Clock::time_point crash_window_end;
   for (;;) {
     const int stop = AwaitStopOrEnd(arrived, worker, held_descriptors);
     if (stop == SIGUSR1) held.run.Release();
@@ -262,7 +268,8 @@ void RunHolder(const NodeRoot& root, const Command& worker_command,
     if (stop != 0 || status == kWorkerStopped) return;
     if (status != kWorkerRestarts)
       Log(Severity::kError, "worker_ended", {{"status", std::to_string(status)}});
-    if (IsCrash(status) && Clock::now() < std::exchange(forget_crash, Clock::now() + kCrashMemory))
+    if (IsCrash(status) &&
+        Clock::now() < std::exchange(crash_window_end, Clock::now() + kRepeatedCrashWindow))
       EmptyCache(root);
     while ((worker = ReplaceWorker(root, spawn, held_descriptors, good)).pid() < 0) {
       const timespec pause{0, std::chrono::nanoseconds(kPauseAfterFailedStart).count()};

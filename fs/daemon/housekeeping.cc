@@ -20,7 +20,7 @@ struct KeptLayer {
   int64_t used = 0;
 };
 
-// Each of a layer's files starts with its digest.
+// The name of each of a layer's files starts with the layer's digest.
 std::vector<KeptLayer> ListKeptLayers(const Path& directory) {
   std::vector<KeptLayer> layers;
   for (const std::string& name : ListDirectory(directory)) {

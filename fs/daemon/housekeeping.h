@@ -1,4 +1,4 @@
-// Keeping the files under a node's root, other than its cache, from growing for ever.
+// Limits the growth of the metadata, the name cache and the log under a node's root.
 #pragma once
 
 #include "base/units.h"
@@ -7,14 +7,16 @@
 
 namespace dsec {
 
-// Removes the metadata of layers that have not been used for `time_to_live`, and then of the
-// longest unused, until the rest takes at most `limit`. Those in use stay, and do not count.
+// Removes the metadata of layers that have not been used for `time_to_live`. It then removes the
+// least recently used until the rest takes at most `limit` bytes. Layers in use are kept, and do
+// not count towards the limit.
 void TrimMetadata(const NodeRoot& root, LayerTable& layers, Duration time_to_live, uint64_t limit);
 
-// Forgets what names stood for, if they were last looked up longer ago than that.
+// Removes cached names that have not been looked up for `time_to_live`.
 void TrimNames(const NodeRoot& root, Duration time_to_live);
 
-// Moves a large log to a second file. Writers need not know, since they append.
+// If the log is large, copies it to a second file and truncates it. Writers append, so they need
+// not reopen it.
 void RotateLog(const NodeRoot& root);
 
 }  // namespace dsec

@@ -22,15 +22,16 @@ constexpr Definition kDefinitions[] = {
     {"reads", "reads_total", "Reads that the kernel asked for"},
     {"read_errors", "read_errors_total", "Reads that were answered with EIO"},
     {"waits", "read_waits_total", "Reads that waited for a store"},
-    {"wait_microseconds", "read_wait_seconds_total", "The time that they waited", 1e-6},
+    {"wait_microseconds", "read_wait_seconds_total", "The total time that reads waited for a store",
+     1e-6},
     {"waiting", "reads_waiting", "Reads that are waiting for a store now"},
     {"fetched_bytes", "fetched_bytes_total", "Bytes read from stores"},
     {"requests", "store_requests_total", "Requests to stores"},
     {"failed_requests", "store_failures_total", "Requests that met an outage or a refusal"},
-    {"cache_bytes", "cache_bytes", "What the disk cache holds"},
-    {"cache_capacity", "cache_capacity_bytes", "The bound of the disk cache"},
+    {"cache_bytes", "cache_bytes", "Bytes in the disk cache"},
+    {"cache_capacity", "cache_capacity_bytes", "The capacity of the disk cache"},
     {"started", "start_time_seconds",
-     "When the serving process started, and its counters with it"}};
+     "When the worker started, which is also when the counters were reset"}};
 
 Families FamiliesOf(protocol::Status::Reply status) {
   Families families;
@@ -47,11 +48,12 @@ Families FamiliesOf(protocol::Status::Reply status) {
   add("cache_failing", "1 while chunks cannot be cached, as on a full disk",
       status.cache_problem.empty() ? 0 : 1);
   add("layers", "Layers that are mounted", static_cast<double>(status.layers.size()));
-  add("mounts", "Mounts and sandboxes that use them", static_cast<double>(status.users.size()));
+  add("mounts", "Mounts and sandboxes that use the mounted layers",
+      static_cast<double>(status.users.size()));
   return families;
 }
 
-struct Source final : prometheus::Collectable {
+struct StatusCollector final : prometheus::Collectable {
   Families Collect() const override { return FamiliesOf(status()); }
 
   std::function<protocol::Status::Reply()> status;
@@ -66,10 +68,13 @@ std::string FormatMetrics(const protocol::Status::Reply& status) {
 
 std::shared_ptr<void> ExposeMetrics(const std::string& address,
                                     std::function<protocol::Status::Reply()> status) {
-  const auto source = std::make_shared<Source>();
+  const auto source = std::make_shared<StatusCollector>();
   source->status = std::move(status);
   if (!BestEffort([&] { source->exposer.emplace(address); })) {
-    Fail("cannot listen on {} for metrics; check that it is this machine's, and free", address);
+    Fail(
+        "cannot listen on {} for metrics; check that the address belongs to this machine and that "
+        "the port is free",
+        address);
   }
   source->exposer->RegisterCollectable(source);
   return source;

@@ -1,4 +1,4 @@
-// A node's status, for Prometheus.
+// Exports a node's status as Prometheus metrics.
 #pragma once
 
 #include <functional>
@@ -9,10 +9,10 @@
 
 namespace dsec {
 
-// In the text format.
+// Returns the metrics in Prometheus's text format.
 std::string FormatMetrics(const protocol::Status::Reply& status);
 
-// Answers GET /metrics at HOST:PORT for as long as the result lives.
+// Serves GET /metrics at `address` (HOST:PORT) until the returned object is destroyed.
 std::shared_ptr<void> ExposeMetrics(const std::string& address,
                                     std::function<protocol::Status::Reply()> status);
 

@@ -13,38 +13,42 @@
 namespace dsec {
 namespace {
 
-// The least time for which content outlives its name. After it, the content is looked for again.
+// Garbage collection keeps content for at least this long after its name is removed. An older entry
+// must be checked against the store again.
 constexpr Duration kLongestTrust = std::chrono::hours(1);
 
-Ref Exactly(const Ref& ref) { return {.name = ref.name, .environment = ref.environment}; }
+Ref WithoutTimes(const Ref& ref) { return {.name = ref.name, .environment = ref.environment}; }
 
 }  // namespace
 
 Path NameCache::FileOf(const std::vector<ChunkFetcher*>& stores, const LayerRef& name) const {
-  // A digest means the same everywhere.
+  // A name with a digest means the same in every store, so its entry is shared.
   const std::string scope = name.digest() ? "" : '\0' + layers_.stores().ScopeOf(stores);
   return root_.names() / Sha256(name.ToString() + scope).Hex();
 }
 
-StoreList NameCache::WithRescued(std::vector<ChunkFetcher*> stores, const Digest& digest) const {
-  std::ranges::copy(layers_.RescuedCopy(digest), std::back_inserter(stores));
+StoreList NameCache::WithLocalCopy(std::vector<ChunkFetcher*> stores, const Digest& digest) const {
+  std::ranges::copy(layers_.LocalCopyOf(digest), std::back_inserter(stores));
   return StoresOf(stores);
 }
 
-// A layer that the node has no copy of is found missing when it is loaded.
+// Checks that the stores still have the layers whose metadata the node has cached. Other layers
+// need no check, since loading them fails if they are missing.
 void NameCache::ConfirmContent(const std::vector<ChunkFetcher*>& stores, const Ref& ref) const {
   const std::vector<LayerRef> layers = ref.Layers();
   ParallelFor(layers.size(), kMaxLayers, [&](size_t i) {
     const Digest& digest = *layers[i].digest();
     if (!LayerFiles::IsIn(root_.layers(), digest)) return;
-    const StoreList sources = WithRescued(stores, digest);
+    const StoreList sources = WithLocalCopy(stores, digest);
     try {
       FromAnyStore(sources, layers[i].Label(), [&](ObjectStore& store, const ReadOptions& options) {
         ReadManifestObject(store, digest, options);
       });
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kDamaged) return;  // The node has a good copy.
-      // A filesystem that is not mounted has lost nothing.
+      // The node's own copy of the manifest is good.
+      if (error.kind() == ErrorKind::kDamaged) return;
+      // If the store's marker is missing too, its filesystem is probably not mounted. That is an
+      // outage, and not a deleted layer.
       const auto is_there = [](const auto& store) { return IsStore(*store); };
       if (error.kind() != ErrorKind::kNotFound || std::ranges::all_of(sources, is_there)) throw;
       Fail(ErrorKind::kUnavailable, "{}", error.what());
@@ -52,19 +56,20 @@ void NameCache::ConfirmContent(const std::vector<ChunkFetcher*>& stores, const R
   });
 }
 
-Ref NameCache::Ask(const std::vector<ChunkFetcher*>& stores, const LayerRef& name,
-                   const std::optional<Ref>& known) const {
+Ref NameCache::AskStores(const std::vector<ChunkFetcher*>& stores, const LayerRef& name,
+                         const std::optional<Ref>& known) const {
   const Path file = FileOf(stores, name);
   try {
     Ref ref = !name.digest() ? dsec::LookUp(StoresOf(stores), name)
               : known        ? *known
-                             : dsec::LookUp(WithRescued(stores, *name.digest()), name);
+                             : dsec::LookUp(WithLocalCopy(stores, *name.digest()), name);
     if (name.digest()) ConfirmContent(stores, ref);
     if (stores.front()->store()->IsLocal() && (known || !name.digest())) return ref;
     BestEffort([&] {
       if (!name.Moves()) ReplaceFile(file, EncodeSealed(ref));
-      // A sandbox is mounted by the digest that its name gave.
-      if (!name.digest()) ReplaceFile(FileOf(stores, ref.name), EncodeSealed(Exactly(ref)));
+      // Cache the name with its digest too, since that is the name under which a sandbox is
+      // mounted.
+      if (!name.digest()) ReplaceFile(FileOf(stores, ref.name), EncodeSealed(WithoutTimes(ref)));
     });
     return ref;
   } catch (const Error& error) {
@@ -74,9 +79,9 @@ Ref NameCache::Ask(const std::vector<ChunkFetcher*>& stores, const LayerRef& nam
 }
 
 Ref NameCache::LookUp(const std::vector<ChunkFetcher*>& stores, const LayerRef& name) const {
-  // A directory is no slower to ask than this cache, and then a change shows at once.
+  // A directory store is as fast to read as this cache, and reading it shows changes at once.
   const bool is_local = stores.front()->store()->IsLocal();
-  if (name.Moves() || (is_local && !name.digest())) return Ask(stores, name, std::nullopt);
+  if (name.Moves() || (is_local && !name.digest())) return AskStores(stores, name, std::nullopt);
 
   const Path file = FileOf(stores, name);
   std::optional<Ref> known;
@@ -86,17 +91,18 @@ Ref NameCache::LookUp(const std::vector<ChunkFetcher*>& stores, const LayerRef& 
     known = Ref::Decode(ReadFile(file));
   });
   std::error_code never;
-  const bool doubted = is_local || last_write_time(root_.names_doubted(), never) >= asked;
+  const bool invalidated = is_local || last_write_time(root_.names_doubted(), never) >= asked;
   const Duration trusted = std::min(time_to_live_, kLongestTrust);
   const auto age = std::chrono::abs(std::chrono::file_clock::now() - asked);
-  if (known && !doubted && age < trusted) {
-    // A name in steady use is refreshed before it expires, so that no start ever waits for it.
+  if (known && !invalidated && age < trusted) {
+    // Refresh a name in the background before it expires, so that a name in steady use never delays
+    // a start.
     if (age > trusted / 2)
-      layers_.background().Run([=, this] { BestEffort([&] { Ask(stores, name, known); }); });
+      layers_.background().Run([=, this] { BestEffort([&] { AskStores(stores, name, known); }); });
     return *known;
   }
   try {
-    return Ask(stores, name, known);
+    return AskStores(stores, name, known);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnavailable) throw;
     if (known) return *known;

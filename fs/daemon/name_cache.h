@@ -1,3 +1,4 @@
+// Caches the results of name lookups on disk, so that a warm start needs no request to the store.
 #pragma once
 
 #include "base/thread_pool.h"
@@ -7,23 +8,23 @@
 
 namespace dsec {
 
-// What names stood for when a node last asked, and that the store had their content then. Safe for
-// concurrent use.
+// An entry holds the ref that a name resolved to, and shows that the store had the content at that
+// time. Safe for concurrent use.
 class NameCache {
  public:
   NameCache(NodeRoot root, Duration time_to_live, LayerTable& layers)
       : root_(std::move(root)), time_to_live_(time_to_live), layers_(layers) {}
 
-  // Always asks about `latest`. Any other answer is trusted for the time to live, and beyond it
-  // while the store is down.
+  // The version `latest` is always looked up in the store. Any other entry is used for its time to
+  // live, and beyond that while the store is unavailable.
   Ref LookUp(const std::vector<ChunkFetcher*>& stores, const LayerRef& name) const;
 
  private:
   Path FileOf(const std::vector<ChunkFetcher*>& stores, const LayerRef& name) const;
-  Ref Ask(const std::vector<ChunkFetcher*>& stores, const LayerRef& name,
-          const std::optional<Ref>& known) const;
+  Ref AskStores(const std::vector<ChunkFetcher*>& stores, const LayerRef& name,
+                const std::optional<Ref>& known) const;
   void ConfirmContent(const std::vector<ChunkFetcher*>& stores, const Ref& ref) const;
-  StoreList WithRescued(std::vector<ChunkFetcher*> stores, const Digest& digest) const;
+  StoreList WithLocalCopy(std::vector<ChunkFetcher*> stores, const Digest& digest) const;
 
   const NodeRoot root_;
   const Duration time_to_live_;

@@ -9,8 +9,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "fs/daemon/content_in_use.h"
-#include "fs/daemon/gc_rescue.h"
 #include "fs/daemon/housekeeping.h"
+#include "fs/daemon/local_copies.h"
 #include "fs/daemon/metrics.h"
 #include "fs/log/log.h"
 #include "fs/prefetch/prefetch.h"
@@ -26,17 +26,18 @@ constexpr size_t kLayersPrefetchedAtOnce = 4;
 constexpr int kMaxPrefetchPasses = 8;
 constexpr Duration kTrimInterval = std::chrono::minutes(1);
 constexpr uint64_t kLeastMetadataRoom = 64 * kMiB;
-// A collector waits eleven minutes between its mark and its deletes.
-constexpr Duration kLongestRescueInterval = std::chrono::minutes(5);
-constexpr Duration kShortestRescueInterval = std::chrono::seconds(2);
-// Of thousands, a refusal names this many.
+// This must stay below the eleven minutes that garbage collection waits between marking and
+// deleting.
+constexpr Duration kLongestCopyCheckInterval = std::chrono::minutes(5);
+constexpr Duration kShortestCopyCheckInterval = std::chrono::seconds(2);
+// An error message lists at most this many users, since there may be thousands.
 constexpr size_t kUsersNamed = 5;
 
 void CheckArchitecture(const Environment& environment, const std::string& name) {
   if (environment.architecture.empty() || environment.architecture == HostArchitecture()) return;
   Fail(ErrorKind::kConflict,
-       "{} is for {}, and this machine is {}; choose an environment built for it", name,
-       environment.architecture, HostArchitecture());
+       "{} is for {}, and this machine is {}; choose an environment built for this architecture",
+       name, environment.architecture, HostArchitecture());
 }
 
 }  // namespace
@@ -50,19 +51,20 @@ Node::Node(const NodeRoot& root, const WorkerOptions& options)
                .read_deadline = options.read_deadline,
                .use_profiles = options.use_profiles,
                .failed_reads = root.failed_reads(),
-               .rescued = root.rescued()}),
+               .local_copies = root.local_copies()}),
       names_(root, options.name_ttl, layers_),
       mounts_(root, layers_, devices_),
       leases_(root, kLeaseWatches, mounts_, layers_.background()),
-      trees_(layers_, kKeeperChannel),
+      trees_(layers_, kHolderChannel),
       store_leases_(root.path(), layers_.stores()) {
-  root.Prepare();  // The holder may be of an earlier release.
+  root.Prepare();  // Recreate any directory that has been removed since the holder started.
   layers_.stores().RememberIn(root.store_addresses());
   if (geteuid() == 0) devices_.Start(Fd(kFuseConnection), Fd(kFuseJournal));
   ExposeMetricsIfAsked();
 }
 
-// A port that is taken must not keep a node from serving.
+// A failure here, such as a port that is in use, is reported but does not stop the node from
+// serving.
 void Node::ExposeMetricsIfAsked() {
   if (metrics_ || options_.metrics_address.empty()) return;
   std::string problem;
@@ -76,14 +78,14 @@ void Node::ExposeMetricsIfAsked() {
   metrics_problem_ = problem;
 }
 
-void Node::Tidy() {
+void Node::DoHousekeeping() {
   mounts_.ReleaseIdle();
-  // The read may have failed because a name is remembered whose content has been collected.
+  // A read may have failed because a cached name points at content that has been collected.
   const uint64_t read_errors = layers_.read_errors();
   if (read_errors_seen_.exchange(read_errors) != read_errors) root_.DoubtNames();
   BestEffort([this] { TrimIfDue(); });
-  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kWhenDue);
-  RescueIfDue();
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::When::kIfDue);
+  CopyMarkedContentIfDue();
 }
 
 std::vector<ContentInUse> Node::InUse() {
@@ -92,22 +94,22 @@ std::vector<ContentInUse> Node::InUse() {
 
 StoreLease Node::RenewLeases(const std::string& address) {
   layers_.stores().Open({address});
-  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kNow);
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::When::kNow);
   StoreLease lease{UnixSeconds(), store_leases_.node()};
   for (ContentInUse& content : InUse()) lease.uses.push_back(std::move(content.use));
   return lease;
 }
 
-void Node::RescueIfDue() {
-  const std::unique_lock lock(rescue_mutex_, std::try_to_lock);
-  if (!lock || Clock::now() < next_rescue_) return;
-  next_rescue_ = Clock::now() +
-                 std::clamp(options_.name_ttl / 2, kShortestRescueInterval, kLongestRescueInterval);
-  RescueWhatIsLeaving(InUse(), store_leases_, layers_, root_.rescued());
+void Node::CopyMarkedContentIfDue() {
+  const std::unique_lock lock(copy_mutex_, std::try_to_lock);
+  if (!lock || Clock::now() < next_copy_check_) return;
+  next_copy_check_ = Clock::now() + std::clamp(options_.name_ttl / 2, kShortestCopyCheckInterval,
+                                               kLongestCopyCheckInterval);
+  CopyContentMarkedForDeletion(InUse(), store_leases_, layers_, root_.local_copies());
 }
 
 void Node::TrimIfDue() {
-  const std::unique_lock lock(tidy_mutex_, std::try_to_lock);
+  const std::unique_lock lock(trim_mutex_, std::try_to_lock);
   if (!lock || Clock::now() < next_trim_) return;
   next_trim_ = Clock::now() + std::min(options_.metadata_ttl / 2, kTrimInterval);
   ExposeMetricsIfAsked();
@@ -152,7 +154,7 @@ Node::Loaded Node::Load(const std::string& environment, const std::optional<std:
       LoadLayers(loaded, stores, job);
       return loaded;
     } catch (const Error& error) {
-      // A name that was remembered may stand for something else by now.
+      // A cached name may be out of date, so look the names up again and retry once.
       if (again || error.kind() != ErrorKind::kNotFound) throw;
       root_.DoubtNames();
     }
@@ -191,7 +193,7 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
   if (!request.command.empty()) job.command = recording.command;
   const auto [environment, lender, layers] =
       Load(request.user.environment, request.profile_from, request.stores, job);
-  // Before the job runs, not after.
+  // Fail now if the profile could not be written, instead of after the job has run.
   if (request.record) recording.store = StoreForProfiles(request.stores);
   const std::shared_ptr<const Composition> composition = Compose(environment, layers);
 
@@ -222,7 +224,8 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
 std::string Node::MakerOf(const LayerRef& name, const Ref& ref,
                           const std::vector<ChunkFetcher*>& stores) {
   if (ref.environment) return Environment::Decode(*ref.environment).project;
-  // Only the operator gives a layer a name of another kind. Beside a digest, a name proves nothing.
+  // Only the operator can name a layer as anything but a snapshot. That shortcut does not apply to
+  // a name with a digest, since a client can put any name in front of a digest.
   if (!name.digest() && name.kind() != Kind::kSnapshot) return "";
   if (const std::scoped_lock lock(mutex_); makers_.contains(ref.target()))
     return makers_[ref.target()];
@@ -257,7 +260,7 @@ protocol::CheckReads::Reply Node::CheckReads(const protocol::CheckReads& request
       layers_.failed_reads().Find(
           request.layers, sees_readers ? request.readers_namespace : FailedReads::kAnyReader,
           request.failures_since)};
-  // What the last worker knew has gone with it.
+  // The previous worker's history is lost, so count all time before this worker's start as waiting.
   Duration waited = std::max(Duration(started_ - request.waits_since), Duration(0));
   for (const LayerRef& name : request.layers) {
     const std::shared_ptr<Layer> layer = layers_.Find(*name.digest());
@@ -272,7 +275,7 @@ protocol::CheckReads::Reply Node::CheckReads(const protocol::CheckReads& request
 Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {
   const auto [environment, lender, layers] =
       Load(request.user.environment, request.profile_from, request.stores, ProfilePlayer::Job{});
-  Compose(environment, layers);  // For its checks.
+  Compose(environment, layers);  // Throws if the layers cannot be stacked.
   return {request.id, {request.user, environment.layers, request.stores}, layers};
 }
 
@@ -318,7 +321,8 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
     }
   }
   std::vector<PrefetchResult> results(layers.size());
-  // What a full cache had at first may be the very chunks that the new ones push out.
+  // In a full cache, the new chunks may evict chunks of this environment that were already there.
+  // Repeat until a pass fetches nothing.
   for (int pass = 1;; ++pass) {
     ParallelFor(layers.size(), kLayersPrefetchedAtOnce, [&](size_t i) {
       results[i] = request.only_profile ? PrefetchProfile(*layers[i], loaded.lender)
@@ -327,7 +331,8 @@ protocol::Prefetch::Reply Node::Prefetch(const protocol::Prefetch& request) {
     layers_.cache().Drain();
     cache.Flush();
     if (const std::string problem = cache.problem(); !problem.empty()) {
-      Fail("the cache in {} could not keep it all: {}", root_.cache().native(), problem);
+      Fail("the cache in {} could not store all of the chunks: {}", root_.cache().native(),
+           problem);
     }
     if (request.only_profile || std::ranges::count(results, PrefetchResult::kFetched) == 0) break;
     if (pass == kMaxPrefetchPasses) {
@@ -393,7 +398,7 @@ void Node::PrepareToStop() {
   stopping_ = true;
   leases_.AwaitEnded();
   mounts_.ReleaseIdle(/*now=*/true);
-  store_leases_.Update([this] { return InUse(); }, StoreLeases::Haste::kNow);
+  store_leases_.Update([this] { return InUse(); }, StoreLeases::When::kNow);
 }
 
 }  // namespace dsec

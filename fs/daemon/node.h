@@ -1,3 +1,4 @@
+// The worker's top-level object, which connects the tables of layers, mounts and leases.
 #pragma once
 
 #include <map>
@@ -14,17 +15,18 @@
 
 namespace dsec {
 
-// What a worker can be asked to do. It lives until its process ends. Safe for concurrent use.
+// Carries out the requests of client/protocol.h. It lives until the process ends. Safe for
+// concurrent use.
 class Node {
  public:
-  // Takes over from the worker before it, and starts to serve reads.
+  // Takes over the mounts of the previous worker, and starts serving reads.
   Node(const NodeRoot& root, const WorkerOptions& options);
 
   // Adds a detached mount of each layer to `mounts`.
   protocol::Acquire::Reply Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts);
   PinnedEnvironment Pin(const protocol::Pin& request);
   protocol::CheckReads::Reply CheckReads(const protocol::CheckReads& request);
-  // The result holds the layers until ServeTree() does.
+  // Keeps the layers loaded between OpenTree() and ServeTree().
   struct OpenedTree {
     std::string id;
     TreeTable::Record record;
@@ -38,11 +40,12 @@ class Node {
   protocol::ProbeStore::Reply ProbeStore(const std::string& address);
   StoreLease RenewLeases(const std::string& address);
 
-  // Releases what is idle, keeps what is in use from collectors, and now and then trims the root.
-  // Call it often.
-  void Tidy();
+  // Unmounts idle layers, renews the leases in stores, and occasionally removes old files under the
+  // root. Call this often: each job runs only when it is due.
+  void DoHousekeeping();
 
-  // Refuses if anything is in use. Otherwise unmounts all layers and mounts no more.
+  // Throws if any layer is in use. Otherwise it unmounts all layers, and later mount requests are
+  // refused.
   void PrepareToStop();
 
   const NodeRoot& root() const { return root_; }
@@ -64,22 +67,22 @@ class Node {
     Layers layers;
   };
 
-  // With `job`, the layers' profiles load in the same round trip.
+  // If `job` is given, the layers' profiles are loaded in the same round trip.
   Loaded Load(const std::string& environment, const std::optional<std::string>& lender,
               const std::vector<std::string>& addresses,
               const std::optional<ProfilePlayer::Job>& job);
-  // Resolves both at once.
+  // Resolves `environment` and `lender` in parallel.
   Loaded Resolve(const std::string& environment, const std::optional<std::string>& lender,
                  const std::vector<ChunkFetcher*>& stores);
   void LoadLayers(Loaded& loaded, const std::vector<ChunkFetcher*>& stores,
                   std::optional<ProfilePlayer::Job> job);
-  // The project that made what `name` stands for, or empty for the operator.
+  // Returns the project that made the target of `name`, or an empty string if the operator made it.
   std::string MakerOf(const LayerRef& name, const Ref& ref,
                       const std::vector<ChunkFetcher*>& stores);
   std::shared_ptr<ObjectStore> StoreForProfiles(const std::vector<std::string>& addresses);
   std::vector<ContentInUse> InUse();
   void TrimIfDue();
-  void RescueIfDue();
+  void CopyMarkedContentIfDue();
   std::shared_ptr<const Composition> Compose(const Environment& environment, const Layers& layers);
   std::vector<protocol::User> Users();
   void ExposeMetricsIfAsked();
@@ -97,18 +100,20 @@ class Node {
   StoreLeases store_leases_;
   std::atomic<uint64_t> read_errors_seen_ = 0;
 
-  std::mutex rescue_mutex_;  // Guards the one below.
-  // Not beside the start for which the daemon was started.
-  Clock::time_point next_rescue_ =
+  std::mutex copy_mutex_;  // Guards next_copy_check_.
+  // The first check is delayed, so that it does not compete with the mount for which the daemon was
+  // started.
+  Clock::time_point next_copy_check_ =
       Clock::now() + std::min<Duration>(options_.name_ttl / 2, std::chrono::seconds(30));
 
-  std::mutex tidy_mutex_;  // Guards the two below.
+  std::mutex trim_mutex_;  // Guards next_trim_ and metrics_.
   Clock::time_point next_trim_;
   std::shared_ptr<void> metrics_;
 
   std::mutex mutex_;                             // Guards all below.
-  std::map<std::string, Recording> recordings_;  // By lease.
-  // A burst starts one environment many times. By its layers' names and digests.
+  std::map<std::string, Recording> recordings_;  // Keyed by lease id.
+  // Cached because a burst starts one environment many times. The key is the layers' names and
+  // digests.
   std::map<std::string, std::shared_ptr<const Composition>> compositions_;
   std::map<Digest, std::string> makers_;
   std::string metrics_problem_;

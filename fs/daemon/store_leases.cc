@@ -14,7 +14,8 @@ namespace dsec {
 namespace {
 
 constexpr Duration kRenewalInterval = std::chrono::hours(1);
-// On a busy node what is in use never stops changing, so writes come ever further apart.
+// On a busy node, the content in use changes constantly. The pause between writes then doubles up
+// to the limit.
 constexpr Duration kShortestPause = std::chrono::seconds(1);
 constexpr Duration kLongestPause = std::chrono::minutes(1);
 
@@ -24,7 +25,8 @@ std::string NameOfNode(const Path& root) {
   return fmt::format("{}:{}", host, root.native());
 }
 
-// Machines that were cloned from one disk may share a name, but never a boot.
+// Machines that were cloned from one disk may share a host name, so the key also includes the boot
+// id.
 std::string KeyOfLease(const std::string& node) {
   const std::string boot = ReadFileIfExists("/proc/sys/kernel/random/boot_id").value_or("");
   return keys::kLeases + Sha256(node + boot).Hex().substr(0, 32);
@@ -35,10 +37,10 @@ std::string KeyOfLease(const std::string& node) {
 StoreLeases::StoreLeases(const Path& root, const StoreTable& stores)
     : node_(NameOfNode(root)), key_(KeyOfLease(node_)), stores_(stores) {}
 
-void StoreLeases::Update(const std::function<std::vector<ContentInUse>()>& list, Haste haste) {
-  std::unique_lock turn(turn_, std::defer_lock);
-  haste == Haste::kNow ? turn.lock() : void(turn.try_lock());
-  if (!turn) return;
+void StoreLeases::Update(const std::function<std::vector<ContentInUse>()>& list, When when) {
+  std::unique_lock updating(update_mutex_, std::defer_lock);
+  when == When::kNow ? updating.lock() : void(updating.try_lock());
+  if (!updating) return;
 
   std::map<const ChunkFetcher*, std::string> identities;
   std::map<std::string, std::pair<const ChunkFetcher*, std::map<std::string, StoreLease::Use>>>
@@ -57,21 +59,21 @@ void StoreLeases::Update(const std::function<std::vector<ContentInUse>()>& list,
     std::vector<StoreLease::Use> uses;
     uses.reserve(by_name.size());
     for (const auto& [name, use] : by_name) uses.push_back(use);
-    if (store->store()->IsWritable()) UpdateOne(store, uses, haste);
+    if (store->store()->IsWritable()) UpdateOne(store, uses, when);
   });
 }
 
 void StoreLeases::UpdateOne(const ChunkFetcher* store, const std::vector<StoreLease::Use>& uses,
-                            Haste haste) {
+                            When when) {
   const std::string identity = stores_.IdentityOf(store);
   std::unique_lock lock(mutex_);
   const Written last = written_[identity];
   lock.unlock();
   const auto age = Clock::now() - last.time;
-  // An empty lease that could not be written is most likely not there.
-  const bool is_right =
+  // A failed removal of the lease is not retried, since the lease was most likely never written.
+  const bool is_current =
       last.uses == uses && (uses.empty() || (!last.failed && age < kRenewalInterval));
-  if (is_right || (haste == Haste::kWhenDue && age < last.pause)) return;
+  if (is_current || (when == When::kIfDue && age < last.pause)) return;
 
   const bool written = Write(store, uses, /*logs_failure=*/!last.failed && !uses.empty());
   const bool is_busy = age < last.pause + kShortestPause;
@@ -84,10 +86,11 @@ void StoreLeases::UpdateOne(const ChunkFetcher* store, const std::vector<StoreLe
 bool StoreLeases::Write(const ChunkFetcher* store, const std::vector<StoreLease::Use>& uses,
                         bool logs_failure) const {
   std::string problem;
-  for (const ChunkFetcher* sibling : stores_.Siblings(store)) {
+  for (const ChunkFetcher* sibling : stores_.FetchersOfSameStore(store)) {
     try {
       ObjectStore& objects = *sibling->store();
-      // A write would make what is not there, such as the directory of a filesystem that is down.
+      // Check for the marker first. A write would create the store's directory even if its
+      // filesystem is not mounted.
       if (!objects.Size(keys::kMarker)) return false;
       uses.empty() ? objects.Delete(key_)
                    : objects.Put(key_, EncodeSealed(StoreLease{UnixSeconds(), node_, uses}));

@@ -1,3 +1,4 @@
+// Tells garbage collectors on other machines which content this node uses.
 #pragma once
 
 #include <map>
@@ -15,28 +16,30 @@ struct ContentInUse {
   std::vector<ChunkFetcher*> stores;
 };
 
-// Keeps a lease on what the node uses in each store that takes one. Safe for concurrent use.
+// Writes a lease, which lists the content in use, to each store that the node can write to. Safe
+// for concurrent use.
 class StoreLeases {
  public:
   StoreLeases(const Path& root, const StoreTable& stores);
 
-  enum class Haste { kWhenDue, kNow };
-  // Call it often. It writes only what has changed or is due, and blocks meanwhile.
-  void Update(const std::function<std::vector<ContentInUse>()>& list, Haste haste);
+  enum class When { kIfDue, kNow };
+  // Writes the leases that have changed or need renewal, and blocks while doing so. Call this
+  // often.
+  void Update(const std::function<std::vector<ContentInUse>()>& list, When when);
 
-  // Whether that store has this node's lease, or is about to get it.
+  // Whether `store` has this node's lease, or is expected to accept it.
   bool Covers(const ChunkFetcher* store) const;
   const std::string& node() const { return node_; }
 
  private:
   struct Written {
-    std::optional<std::vector<StoreLease::Use>> uses;  // Nothing if it is not known.
+    std::optional<std::vector<StoreLease::Use>> uses;  // Not set until the first write.
     Clock::time_point time;
-    Duration pause{};  // Until the next write.
+    Duration pause{};  // The shortest time before the next write.
     bool failed = false;
   };
 
-  void UpdateOne(const ChunkFetcher* store, const std::vector<StoreLease::Use>& uses, Haste haste);
+  void UpdateOne(const ChunkFetcher* store, const std::vector<StoreLease::Use>& uses, When when);
   bool Write(const ChunkFetcher* store, const std::vector<StoreLease::Use>& uses,
              bool logs_failure) const;
 
@@ -44,9 +47,9 @@ class StoreLeases {
   const std::string key_;
   const StoreTable& stores_;
 
-  std::mutex turn_;                         // Held while updating.
-  mutable std::mutex mutex_;                // Guards the one below.
-  std::map<std::string, Written> written_;  // By the store's identity.
+  std::mutex update_mutex_;                 // Held for the whole of an update.
+  mutable std::mutex mutex_;                // Guards written_.
+  std::map<std::string, Written> written_;  // Keyed by the store's identity.
 };
 
 }  // namespace dsec

@@ -15,7 +15,8 @@
 namespace dsec {
 namespace {
 
-// A client's thread may wait for a store, so there must be room for a whole burst.
+// Each client has a thread, which may wait for a store. The limit must therefore cover a whole
+// burst of starts.
 constexpr size_t kMaxClients = 1024;
 constexpr int kTickMilliseconds = 500;
 
@@ -30,8 +31,8 @@ Fd TakeSignals() {
   return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
 }
 
-// Chunks come and go at a high rate. Giving their memory back each time, only to fault it in
-// again, would cost more than expanding them.
+// Chunks are allocated and freed at a high rate. Returning their memory to the kernel each time and
+// faulting it in again would cost more than decompressing them.
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
@@ -55,8 +56,9 @@ int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
     if (sources[2].revents != 0) node.leases().ReadEvents();
     if (Clock::now() < next_tick) continue;
     next_tick = Clock::now() + Duration(kTickMilliseconds);
-    node.layers().background().Run([&node] { BestEffort([&] { node.Tidy(); }); });
-    // With its socket deleted, nobody could ever ask it to stop.
+    node.layers().background().Run([&node] { BestEffort([&] { node.DoHousekeeping(); }); });
+    // If the socket has been deleted, nobody can ask the daemon to stop. It stops by itself once
+    // nothing is in use.
     if (access(node.root().socket().c_str(), F_OK) != 0 && errno == ENOENT &&
         BestEffort([&] { node.PrepareToStop(); })) {
       return kWorkerStopped;
@@ -66,17 +68,14 @@ int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
 
 }  // namespace
 
-// Nothing is destroyed at the end. Reads in hand go to the next worker, as they would after a kill,
-// so the orderly end and the crash share one path.
+// The worker exits without running destructors. Unanswered reads go to the next worker, as they do
+// after a kill, so a restart and a crash take the same path.
 void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
   Fd ready(kReadyPipe);
   StartLog();
   try {
     const Fd signals = TakeSignals();
     KeepFreedMemory();
-    // The worker does this, since the holder may be of a release that did not.
-    StoreItem(kStoredHolder, root.path(),
-              {kFuseConnection, kFuseJournal, kControlSocket, kLeaseWatches, kRootLock});
     Node node(root, options);
     ThreadPool clients(kMaxClients);
     WriteAll(ready.get(), kWorkerReady, "the holder's pipe");
@@ -90,7 +89,8 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
     if (status == kWorkerStopped) {
       DropStoredItem(kStoredHolder);
       unlink(root.socket().c_str());
-      const Mount run(root.run());  // The holder would unmount it too, but may have been killed.
+      // Unmounts the run directory. The holder would do that too, but it may have been killed.
+      const Mount run(root.run());
     }
     _exit(status);
   } catch (const std::exception& error) {

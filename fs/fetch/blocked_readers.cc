@@ -14,43 +14,44 @@
 namespace dsec {
 namespace {
 
-constexpr Duration kBetweenLooks{50};
-constexpr int kFewestLooks = 2;
+constexpr Duration kSampleInterval{50};
+constexpr int kMinSamples = 2;
 // On a busy node, a reader may wait long for a processor before it can go to sleep.
-constexpr int kMostLooks = 20;
-// What going to sleep on a read may take.
+constexpr int kMaxSamples = 20;
+// A thread may use this many context switches and clock ticks while going to sleep on a read.
 constexpr uint64_t kMostSleeps = 3;
 constexpr uint64_t kMostTicks = 1;
 
-struct Look {
+struct ThreadSample {
   bool runnable = false;
   uint64_t ticks = 0;
   uint64_t sleeps = 0;
 };
 
-// Nothing for a thread that has ended, or that sleeps in a way that no read of a page does.
-std::optional<Look> LookAt(const Path& thread) {
+// Returns nothing if the thread has ended, or is in a state other than the two of a page read:
+// running (R) or uninterruptible sleep (D).
+std::optional<ThreadSample> SampleThread(const Path& thread) {
   constexpr size_t kUserTicks = 11;
   constexpr size_t kSystemTicks = 12;
   constexpr std::string_view kSleeps = "\nvoluntary_ctxt_switches:";
-  std::optional<Look> look;
+  std::optional<ThreadSample> sample;
   BestEffort([&] {
     const std::string line = ReadFile(thread / "stat");
     const auto fields = Split(std::string_view(line).substr(line.rfind(')') + 2), ' ');
     if (fields[0] != "D" && fields[0] != "R") return;
     const std::string status = ReadFile(thread / "status");
-    look = {fields[0] == "R",
-            ParseCount(fields.at(kUserTicks), 0, INT64_MAX) +
-                ParseCount(fields.at(kSystemTicks), 0, INT64_MAX),
-            std::stoull(status.substr(status.rfind(kSleeps) + kSleeps.size()))};
+    sample = {fields[0] == "R",
+              ParseCount(fields.at(kUserTicks), 0, INT64_MAX) +
+                  ParseCount(fields.at(kSystemTicks), 0, INT64_MAX),
+              std::stoull(status.substr(status.rfind(kSleeps) + kSleeps.size()))};
   });
-  return look;
+  return sample;
 }
 
 struct Candidate {
   Path thread;
   uint64_t pid_namespace = 0;
-  Look first;
+  ThreadSample first;
   bool runnable = false;
 };
 
@@ -63,8 +64,8 @@ std::vector<Candidate> FindCandidates() {
     const Path threads = Path("/proc") / pid / "task";
     BestEffort([&] {
       for (const std::string& thread : ListDirectory(threads)) {
-        if (const auto look = LookAt(threads / thread))
-          candidates.push_back({threads / thread, pid_namespace, *look});
+        if (const auto sample = SampleThread(threads / thread))
+          candidates.push_back({threads / thread, pid_namespace, *sample});
       }
     });
   }
@@ -75,11 +76,11 @@ std::vector<Candidate> FindCandidates() {
 
 std::set<uint64_t> FindBlockedNamespaces() {
   std::vector<Candidate> candidates = FindCandidates();
-  for (int looks = 1; !candidates.empty() && looks <= kMostLooks; ++looks) {
-    std::this_thread::sleep_for(kBetweenLooks);
+  for (int samples = 1; !candidates.empty() && samples <= kMaxSamples; ++samples) {
+    std::this_thread::sleep_for(kSampleInterval);
     std::vector<Candidate> still;
     for (Candidate& candidate : candidates) {
-      const std::optional<Look> now = LookAt(candidate.thread);
+      const std::optional<ThreadSample> now = SampleThread(candidate.thread);
       if (!now || now->ticks > candidate.first.ticks + kMostTicks ||
           now->sleeps > candidate.first.sleeps + kMostSleeps) {
         continue;
@@ -88,7 +89,7 @@ std::set<uint64_t> FindBlockedNamespaces() {
       still.push_back(std::move(candidate));
     }
     candidates = std::move(still);
-    if (looks >= kFewestLooks && std::ranges::none_of(candidates, &Candidate::runnable)) break;
+    if (samples >= kMinSamples && std::ranges::none_of(candidates, &Candidate::runnable)) break;
   }
   std::set<uint64_t> namespaces;
   for (const Candidate& candidate : candidates) namespaces.insert(candidate.pid_namespace);

@@ -1,5 +1,5 @@
-// Who waits for a read. The kernel does not say: a layer's pages are shared, and a loop device's
-// requests come from a thread of the kernel's.
+// Finds out which sandboxes are waiting for a read. The kernel does not report that, because a
+// layer's pages are shared, and a loop device sends its requests from a kernel thread.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +7,9 @@
 
 namespace dsec {
 
-// The pid namespaces, other than ours, that have a thread which stands still in the kernel while we
-// watch. Call it while the read is held back. It takes from no time, if there is no candidate, to a
-// second.
+// Returns the pid namespaces, other than ours, in which a thread stays blocked in the kernel while
+// it is sampled. Call this before answering the read. It returns at once if there is no such
+// thread, and otherwise takes up to a second.
 std::set<uint64_t> FindBlockedNamespaces();
 
 }  // namespace dsec

@@ -3,49 +3,64 @@
 #include <algorithm>
 
 #include "layerstore/format/chunk_codec.h"
+#include "layerstore/read/pack_requests.h"
 
 namespace dsec {
 namespace {
 
-// Each request has a thread, a connection, and one chunk's worth of buffer.
+// Each running request uses a thread, a connection, and a buffer for one chunk.
 constexpr size_t kMaxRequests = 256;
 constexpr size_t kMaxRequestsOfOwner = 32;
-// When stalled layers have taken all of those, each other layer still gets a few.
+// If stalled layers have reached kMaxRequests, every other layer can still run this many requests.
 constexpr size_t kAssuredRequestsOfOwner = 2;
 constexpr size_t kMaxThreads = 2048;
-// Speculation leaves the rest of both free for readers.
+// Speculative requests have lower limits, which leaves connections free for readers.
 constexpr size_t kMaxRequestsToSpeculate = 128;
 constexpr size_t kMaxRequestsOfOwnerToSpeculate = 24;
-constexpr size_t kMaxQueuedGuesses = 256;
+constexpr size_t kMaxQueuedReadAheads = 256;
 
 constexpr uint64_t kLargestRequest = 4 * kMiB;
-// A reader may come to wait for the last chunk of a guess, so those are kept to about a round trip.
-constexpr uint64_t kSmallestGuessLimit = 256 * kKiB;
-// A plan starts small, so that its first chunks share the link with few others.
-constexpr uint64_t kFirstPlanRequest = kMiB;
-// An unused gap costs less than another request while it is this small a part of a round trip.
+// A reader may end up waiting for the last chunk of a read-ahead request. Such a request is
+// therefore limited to about one round trip's worth of bytes, but no less than this.
+constexpr uint64_t kSmallestReadAheadLimit = 256 * kKiB;
+// A prefetch starts with small requests, so that its first chunks arrive soon.
+constexpr uint64_t kFirstPrefetchRequest = kMiB;
+// Reading across unused bytes is cheaper than another request if they take at most this fraction
+// (1/N) of a round trip.
 constexpr uint64_t kGapsPerRoundTrip = 8;
-constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr Duration kSilenceTimeout = std::chrono::seconds(10);
 
-// That another copy of a chunk is bad says nothing against the one that the caller asked for.
+// For a caller that waits for a fetch of the same chunk from another location. If that copy is bad,
+// the caller's own copy may still be good, so the error becomes a retryable one.
 ChunkCallback ForOtherCopy(ChunkCallback done) {
   return [done = std::move(done)](const ChunkPtr& chunk, const Error* error) {
-    const Error passing(ErrorKind::kUnavailable, error != nullptr ? error->what() : "");
-    done(chunk, error != nullptr ? &passing : nullptr);
+    const Error retryable(ErrorKind::kUnavailable, error != nullptr ? error->what() : "");
+    done(chunk, error != nullptr ? &retryable : nullptr);
   };
 }
 
 }  // namespace
 
 struct ChunkFetcher::Request {
-  std::vector<Want> wants;  // In one object, with only unused bytes between them.
-  Urgency urgency = Urgency::kGuess;
+  std::vector<Want> wants;  // All in one object, in stored order, separated only by unused bytes.
+  Urgency urgency = Urgency::kReadAhead;
   Options options;
   Clock::time_point queued = Clock::now();
   Queue::iterator place;
 
-  uint64_t size() const {
-    return wants.back().offset + wants.back().stored_size - wants.front().offset;
+  ByteRange range() const {
+    const uint64_t begin = wants.front().offset;
+    return {begin, wants.back().offset + wants.back().stored_size - begin};
+  }
+
+  // Whether `want` can be added at the end of this request.
+  bool CanAppend(const Want& want, const JoinLimits& limits) const {
+    // A request may add speculative chunks after a reader's chunks, but never before them.
+    if (*want.key != *wants.back().key || want.urgency < wants.back().urgency) return false;
+    // The response is cut into chunks as it streams in, so the chunks must not overlap.
+    ByteRange joined = range();
+    return want.offset >= joined.offset + joined.size &&
+           TryJoinRange(joined, {want.offset, want.stored_size}, limits);
   }
 };
 
@@ -54,18 +69,19 @@ ChunkFetcher::ChunkFetcher(std::shared_ptr<ObjectStore> store, NodeCache& cache)
 
 void ChunkFetcher::Stop() {
   stop_.request_stop();
-  pool_.AwaitIdle();  // Queued requests start, and fail at once.
+  pool_.AwaitIdle();  // The queued requests start and fail at once.
 }
 
 void ChunkFetcher::Fetch(std::vector<Want> wants, const Options& options) {
-  After after;
+  Callbacks after;
   std::vector<Want> fresh;
-  std::vector<Digest> demanded;  // Of those that were wanted before.
+  std::vector<Digest> demanded;  // Chunks that were already pending, and that a reader now needs.
   std::unique_lock lock(mutex_);
   for (Want& want : wants) {
     const auto found = pending_.find(want.digest);
     if (found == pending_.end()) {
-      // Under the lock, since a chunk reaches the cache before it leaves pending_.
+      // Check the cache under the lock. A chunk enters the cache before it leaves pending_, so it
+      // is always found in one of the two.
       if (cache_.Contains(want.digest)) {
         if (!want.done) continue;
         if (const ChunkPtr chunk = cache_.Find(want.digest, want.size)) {
@@ -90,52 +106,51 @@ void ChunkFetcher::Fetch(std::vector<Want> wants, const Options& options) {
   for (const Digest& digest : demanded) {
     if (Request* request = pending_.at(digest).queued_in) Promote(*request, digest, options);
   }
-  Queue& guesses = queues_[static_cast<int>(Urgency::kGuess)];
-  for (; guesses.size() > kMaxQueuedGuesses; guesses.pop_back()) {
-    Abandon(*guesses.back(), 0, Error(ErrorKind::kUnavailable, "the store is overloaded"), after);
+  Queue& read_aheads = queues_[static_cast<int>(Urgency::kReadAhead)];
+  for (; read_aheads.size() > kMaxQueuedReadAheads; read_aheads.pop_back()) {
+    Abandon(*read_aheads.back(), 0, Error(ErrorKind::kUnavailable, "the store is overloaded"),
+            after);
   }
   StartRequests();
-  Unlocking(lock, after);
+  UnlockAndRun(lock, after);
 }
 
-bool ChunkFetcher::IsOnItsWay(const Digest& digest) {
+bool ChunkFetcher::IsPending(const Digest& digest) {
   const std::scoped_lock lock(mutex_);
   return pending_.contains(digest);
 }
 
 void ChunkFetcher::Cancel(const void* owner) {
-  After after;
+  Callbacks after;
   std::unique_lock lock(mutex_);
-  for (const Urgency urgency : {Urgency::kGuess, Urgency::kPlan}) {
+  for (const Urgency urgency : {Urgency::kReadAhead, Urgency::kPrefetch}) {
     queues_[static_cast<int>(urgency)].remove_if([&](const RequestPtr& request) {
       if (request->options.owner != owner) return false;
       Abandon(*request, 0, Error(ErrorKind::kUnavailable, "the fetch was cancelled"), after);
       return true;
     });
   }
-  Unlocking(lock, after);
+  UnlockAndRun(lock, after);
 }
 
 void ChunkFetcher::Enqueue(std::vector<Want> wants, const Options& options) {
-  const uint64_t guess_limit =
-      std::clamp(store_->link().RoundTripBytes(), kSmallestGuessLimit, kLargestRequest);
+  const uint64_t read_ahead_limit =
+      std::clamp(store_->link().RoundTripBytes(), kSmallestReadAheadLimit, kLargestRequest);
   const uint64_t largest_gap = store_->link().RoundTripBytes() / kGapsPerRoundTrip;
   uint64_t planned = 0;
-  const auto older_guesses = queues_[static_cast<int>(Urgency::kGuess)].begin();
+  const auto older_read_aheads = queues_[static_cast<int>(Urgency::kReadAhead)].begin();
   Request* open = nullptr;
   for (Want& want : wants) {
-    const Want* last = open != nullptr ? &open->wants.back() : nullptr;
-    const uint64_t limit = want.urgency == Urgency::kPlan
-                               ? std::min(kFirstPlanRequest + planned / 2, kLargestRequest)
-                               : (want.urgency == Urgency::kGuess ? guess_limit : kLargestRequest);
-    const uint64_t gap = want.unused_before <= largest_gap ? want.unused_before : 0;
-    // Guesses may ride behind a reader's chunks, but never in front of them.
-    if (last == nullptr || *last->key != *want.key ||
-        last->offset + last->stored_size + gap != want.offset || want.urgency < last->urgency ||
-        open->size() + gap + want.stored_size > limit) {
+    const uint64_t limit =
+        want.urgency == Urgency::kPrefetch
+            ? std::min(kFirstPrefetchRequest + planned / 2, kLargestRequest)
+            : (want.urgency == Urgency::kReadAhead ? read_ahead_limit : kLargestRequest);
+    const uint64_t gap = std::min<uint64_t>(want.unused_before, largest_gap);
+    if (open == nullptr || !open->CanAppend(want, {.largest_gap = gap, .largest_request = limit})) {
       Queue& queue = queues_[static_cast<int>(want.urgency)];
-      const auto place = queue.insert(want.urgency == Urgency::kGuess ? older_guesses : queue.end(),
-                                      std::make_shared<Request>());
+      const auto place =
+          queue.insert(want.urgency == Urgency::kReadAhead ? older_read_aheads : queue.end(),
+                       std::make_shared<Request>());
       open = place->get();
       *open = {.urgency = want.urgency, .options = options, .place = place};
     }
@@ -145,8 +160,8 @@ void ChunkFetcher::Enqueue(std::vector<Want> wants, const Options& options) {
   }
 }
 
-// The reader's chunk and all behind it become a request of their own: what was expected to follow
-// it probably will.
+// A reader now needs a chunk of a queued speculative request. That chunk and all chunks after it
+// move to a new kDemand request, since the reader will probably need those next.
 void ChunkFetcher::Promote(Request& request, const Digest& digest, const Options& options) {
   if (request.urgency == Urgency::kDemand) return;
   const auto first = std::ranges::find(request.wants, digest, &Want::digest);
@@ -161,7 +176,8 @@ void ChunkFetcher::Promote(Request& request, const Digest& digest, const Options
   if (request.wants.empty()) queues_[static_cast<int>(request.urgency)].erase(request.place);
 }
 
-void ChunkFetcher::Abandon(const Request& request, size_t from, const Error& error, After& after) {
+void ChunkFetcher::Abandon(const Request& request, size_t from, const Error& error,
+                           Callbacks& after) {
   for (const Want& want : std::span(request.wants).subspan(from)) {
     for (ChunkCallback& done : pending_.at(want.digest).waiters) {
       after.emplace_back([done = std::move(done), error] { done(nullptr, &error); });
@@ -179,7 +195,8 @@ bool ChunkFetcher::MayStart(const Request& request) const {
     return of_owner(running_by_owner_) <
            (running_ < kMaxRequests ? kMaxRequestsOfOwner : kAssuredRequestsOfOwner);
   }
-  // Two round trips' worth keeps the link full. More would only delay the next reader.
+  // Two round trips' worth of bytes in flight keeps the link full. More would only delay the next
+  // reader.
   const uint64_t enough = std::clamp(2 * store_->link().RoundTripBytes(), 3 * kMiB, 64 * kMiB);
   return running_ < kMaxRequestsToSpeculate &&
          of_owner(running_by_owner_) < kMaxRequestsOfOwnerToSpeculate &&
@@ -230,14 +247,14 @@ void ChunkFetcher::Run(const Request& request) {
         to_skip = request.wants[next].offset - (want.offset + want.stored_size);
     }
   };
-  Error error(ErrorKind::kDamaged, "the store sent too little");
+  Error error(ErrorKind::kDamaged, "the store sent fewer bytes than were requested");
   try {
     check_time();
     store_->Read(*request.wants.front().key,
-                 {.range = ByteRange{request.wants.front().offset, request.size()},
+                 {.range = request.range(),
                   .revalidate = request.options.revalidate,
                   .once = true,
-                  .patience = std::min(kPatience, request.options.time_limit),
+                  .patience = std::min(kSilenceTimeout, request.options.time_limit),
                   .stop = stop_.get_token()},
                  on_piece);
   } catch (const Error& thrown) {
@@ -246,7 +263,7 @@ void ChunkFetcher::Run(const Request& request) {
     error = Error(ErrorKind::kFailed, thrown.what());
   }
 
-  After after;
+  Callbacks after;
   std::unique_lock lock(mutex_);
   Abandon(request, next, error, after);
   const void* owner = request.options.owner;
@@ -261,12 +278,14 @@ void ChunkFetcher::Run(const Request& request) {
     speculating_.erase(owner);
   }
   StartRequests();
-  Unlocking(lock, after);
+  UnlockAndRun(lock, after);
 }
 
-// A damaged chunk fails alone: the rest of its request goes on.
+// Handles one complete chunk of a response. If the chunk is damaged, only its own waiters get an
+// error, and the request continues.
 void ChunkFetcher::Arrived(const Request& request, const Want& want, std::string stored) {
-  std::vector<ChunkCallback> waiters;  // They may own a layer, so they must die outside the lock.
+  // A callback may hold the last reference to a layer, so it must be destroyed outside the lock.
+  std::vector<ChunkCallback> waiters;
   std::shared_ptr<PlainChunk> chunk;
   std::unique_lock lock(mutex_);
   const bool awaited = !pending_.at(want.digest).waiters.empty();
@@ -291,10 +310,10 @@ void ChunkFetcher::Arrived(const Request& request, const Want& want, std::string
                               *want.key));
   }
   for (const ChunkCallback& done : waiters) done(chunk, error ? &*error : nullptr);
-  cache_.KeepUp();
+  cache_.LimitQueue();
 }
 
-void ChunkFetcher::Unlocking(std::unique_lock<std::mutex>& lock, const After& after) {
+void ChunkFetcher::UnlockAndRun(std::unique_lock<std::mutex>& lock, const Callbacks& after) {
   lock.unlock();
   for (const auto& callback : after) callback();
 }

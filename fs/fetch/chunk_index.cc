@@ -38,7 +38,7 @@ bool ChunkIndex::Collect(uint64_t begin, uint64_t end, std::vector<IndexedChunk>
   return whole;
 }
 
-// A page has a digest like any chunk, so the node's cache keeps it like one.
+// A page has a digest, so the node's cache stores it like any chunk.
 ChunkIndex::Page ChunkIndex::PageIfHere(size_t number) {
   if (const std::scoped_lock lock(mutex_); pages_[number]) return pages_[number];
   const ChunkPtr bytes = cache_.Find(manifest_->pages[number].digest, manifest_->PageSize(number));
@@ -68,7 +68,7 @@ void ChunkIndex::Load(const std::vector<ByteRange>& ranges, uint64_t extra, Comp
     const size_t middle = wanted.begin()->first;
     const size_t first = std::min(middle - std::min(middle, reach / 2), pages_.size() - reach);
     for (size_t number = first; number < first + reach; ++number) {
-      wanted.try_emplace(number, Urgency::kGuess);
+      wanted.try_emplace(number, Urgency::kReadAhead);
     }
   }
 

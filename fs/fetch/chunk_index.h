@@ -1,3 +1,4 @@
+// Maps offsets on a layer's data device to chunks.
 #pragma once
 
 #include <memory>
@@ -23,13 +24,15 @@ class ChunkIndex : public std::enable_shared_from_this<ChunkIndex> {
   ChunkIndex(std::shared_ptr<const Manifest> manifest, std::shared_ptr<ChunkSource> source,
              NodeCache& cache);
 
-  // The chunks that overlap [begin, end) of the device. Returns nothing if the node lacks a page.
+  // Returns the chunks that overlap [begin, end) of the device, or nothing if the node lacks one of
+  // the pages that list them.
   std::optional<std::vector<IndexedChunk>> Find(uint64_t begin, uint64_t end);
-  // The same for guesses, which can do without some: it leaves out the pages that the node lacks.
+  // Like Find(), but skips the pages that the node lacks. Read-ahead can work with a partial
+  // result.
   std::vector<IndexedChunk> FindKnown(uint64_t begin, uint64_t end);
 
-  // Fetches the pages for these parts of the device, with up to `extra` bytes of their neighbours,
-  // and then calls `done`, with an error if there was one.
+  // Fetches the pages that cover `ranges` of the device, and up to `extra` bytes of neighbouring
+  // pages. Then calls `done`, with the error if there was one.
   void Load(const std::vector<ByteRange>& ranges, uint64_t extra, Completion done);
 
  private:

@@ -12,13 +12,14 @@ namespace {
 
 constexpr Duration kFirstBackoff(10);
 constexpr Duration kLongestBackoff(1000);
-// A layer that several users gave different stores keeps this many.
+// Users of a layer may each name different stores. The layer remembers at most this many.
 constexpr size_t kMaxStores = 8;
-// Waiting does not mend damage. The first failure does not count, since it may have come from old
+// A store is given up for a chunk after it has been missing or damaged there this many times, since
+// waiting does not repair damage. One failure is not enough, because it may come from outdated
 // locations or from a profile's pack.
 constexpr int kHardFailuresOfStore = 2;
-// How often a layer that has left its first store asks whether that is back.
-constexpr Duration kReturnInterval = std::chrono::seconds(5);
+// How often a layer that has fallen back checks whether a preferred store answers again.
+constexpr Duration kProbeInterval = std::chrono::seconds(5);
 
 void SortByPlace(std::vector<ChunkFetcher::Want>& wants) {
   std::ranges::stable_sort(wants, {}, [](const ChunkFetcher::Want& want) {
@@ -31,7 +32,8 @@ void SortByPlace(std::vector<ChunkFetcher::Want>& wants) {
 ChunkSource::ChunkSource(const ReadContext& context, LayerRef layer)
     : context_(context),
       layer_(std::move(layer)),
-      chunk_list_key_(std::make_shared<std::string>(keys::ChunkList(*layer_.digest()))) {}
+      chunk_list_key_(std::make_shared<std::string>(keys::ChunkList(*layer_.digest()))),
+      backoff_(kFirstBackoff, kLongestBackoff) {}
 
 void ChunkSource::UseStores(const std::vector<ChunkFetcher*>& fetchers) {
   const std::scoped_lock lock(mutex_);
@@ -69,7 +71,7 @@ std::shared_ptr<const ChunkSource::Placement> ChunkSource::LoadPlacement() {
   auto loaded = ReadPlacement(fetchers(), /*once=*/false);
   const std::scoped_lock lock(mutex_);
   current_ = loaded->fetcher;
-  next_return_ = Clock::now() + kReturnInterval;
+  next_probe_ = Clock::now() + kProbeInterval;
   return loaded;
 }
 
@@ -102,20 +104,20 @@ std::shared_ptr<const ChunkSource::Placement> ChunkSource::ReadPlacement(
   return placements_[placement->fetcher] = placement;
 }
 
-// In the background, so that no reader waits for a store that may still be down.
-void ChunkSource::ConsiderReturning() {
+// The check runs in the background, so that no reader waits for a store that may still be down.
+void ChunkSource::ProbePreferredStores() {
   const std::scoped_lock lock(mutex_);
-  if (current_ == nullptr || current_ == fetchers_.front() || Clock::now() < next_return_) return;
-  next_return_ = Clock::time_point::max();
-  const std::vector<ChunkFetcher*> better(fetchers_.begin(),
-                                          std::ranges::find(fetchers_, current_));
-  context_.background.Run([self = shared_from_this(), better] {
-    const auto back = std::ranges::find_if(better, [&](ChunkFetcher* fetcher) {
+  if (current_ == nullptr || current_ == fetchers_.front() || Clock::now() < next_probe_) return;
+  next_probe_ = Clock::time_point::max();
+  const std::vector<ChunkFetcher*> preferred(fetchers_.begin(),
+                                             std::ranges::find(fetchers_, current_));
+  context_.background.Run([self = shared_from_this(), preferred] {
+    const auto back = std::ranges::find_if(preferred, [&](ChunkFetcher* fetcher) {
       return BestEffort([&] { self->ReadPlacement({fetcher}, /*once=*/true); });
     });
     const std::scoped_lock relock(self->mutex_);
-    if (back != better.end()) self->current_ = *back;
-    self->next_return_ = Clock::now() + kReturnInterval;
+    if (back != preferred.end()) self->current_ = *back;
+    self->next_probe_ = Clock::now() + kProbeInterval;
   });
 }
 
@@ -124,7 +126,8 @@ ChunkFetcher::Want ChunkSource::WantFor(const Placement& placement, const Need& 
     return {need.digest, need.size,   chunk_list_key_, Manifest::PageOffset(need.index),
             need.size,   need.urgency};
   }
-  // A list that is too short gives a chunk that fails its hash, like any other wrong location.
+  // If the list of locations is too short, fetch a byte that will fail the digest check. The error
+  // is then handled like any other wrong location.
   if (need.index >= placement.chunks.size()) {
     return {need.digest, need.size, chunk_list_key_, 0, 1, need.urgency};
   }
@@ -134,7 +137,7 @@ ChunkFetcher::Want ChunkSource::WantFor(const Placement& placement, const Need& 
 }
 
 void ChunkSource::Get(std::vector<Need> needs) {
-  ConsiderReturning();
+  ProbePreferredStores();
   const std::shared_ptr<const Placement> placed = placement();
   const Clock::time_point deadline = Clock::now() + context_.deadline;
   std::vector<ChunkFetcher::Want> wants;
@@ -149,7 +152,7 @@ void ChunkSource::Get(std::vector<Need> needs) {
     }
   }
   if (wants.empty()) return;
-  if (wants.front().urgency != Urgency::kPlan) SortByPlace(wants);
+  if (wants.front().urgency != Urgency::kPrefetch) SortByPlace(wants);
   GetFrom(*placed->fetcher, std::move(wants));
 }
 
@@ -188,7 +191,7 @@ ChunkFetcher* ChunkSource::NextStoreFor(const Attempt& attempt, ChunkFetcher* fa
   return nullptr;
 }
 
-// One chunk of a pack is enough to keep writers away from it.
+// Records only one damaged chunk for each pack, which is enough to make writers distrust the pack.
 void ChunkSource::ReportDamage(const Attempt& attempt, const ChunkFetcher* failed) {
   const Need& need = attempt.need;
   const Placement* tried = attempt.tried.get();
@@ -203,11 +206,12 @@ void ChunkSource::ReportDamage(const Attempt& attempt, const ChunkFetcher* faile
 
 void ChunkSource::Retry(const AttemptPtr& attempt, ChunkFetcher* failed, const Error* error) {
   if (error != nullptr && error->kind() == ErrorKind::kFailed && context_.stores != nullptr) {
-    AddStores(context_.stores->Siblings(failed));
+    AddStores(context_.stores->FetchersOfSameStore(failed));
   }
   std::unique_lock lock(mutex_);
   if (error != nullptr) {
-    // A refusal may pass too, as when a key has expired and its successor is on its way.
+    // A refusal counts as an outage, because it may be temporary, as when an expired key is about
+    // to be replaced.
     attempt->met_outage = !error->IsLoss();
     if (!attempt->met_outage && ++attempt->hard_failures[failed] == kHardFailuresOfStore)
       ReportDamage(*attempt, failed);
@@ -222,9 +226,9 @@ void ChunkSource::Retry(const AttemptPtr& attempt, ChunkFetcher* failed, const E
     }
     attempt->has_tried_all = attempt->met_outage && std::ranges::find(fetchers_, attempt->next) <=
                                                         std::ranges::find(fetchers_, failed);
-    // One bad chunk says nothing about the others.
+    // A damaged chunk is no reason to move the layer's other reads to another store.
     if (failed == current_ && error->kind() != ErrorKind::kDamaged)
-      leaving_ = attempt->next != failed;
+      switching_store_ = attempt->next != failed;
   }
   retries_.push_back(attempt);
   if (!std::exchange(recovering_, true)) {
@@ -232,19 +236,21 @@ void ChunkSource::Retry(const AttemptPtr& attempt, ChunkFetcher* failed, const E
   }
 }
 
-// One thread does this for all of the layer's waiting reads, however many there are.
+// Resends the failed attempts. One thread does this for all of the layer's waiting reads.
 void ChunkSource::Recover() {
   std::unique_lock lock(mutex_);
   while (!retries_.empty()) {
     const bool recurring = Clock::now() - last_recovery_ < 2 * kLongestBackoff;
     const bool outage = std::ranges::any_of(retries_, &Attempt::met_outage);
-    if (outage)
-      backoff_ = recurring ? std::clamp(2 * backoff_, kFirstBackoff, kLongestBackoff) : Duration(0);
-    // The store after one that is down needs no rest.
+    // The first retry in a new outage is immediate.
+    if (outage && !recurring) backoff_.Reset();
+    const Duration full_pause = outage && recurring ? backoff_.Next() : Duration(0);
+    // The full pause applies only once every store has been tried. The next store in the list is
+    // tried almost at once.
     const bool all_wait = std::ranges::all_of(retries_, &Attempt::has_tried_all);
-    const Duration pause = all_wait ? backoff_ : std::min(backoff_, kFirstBackoff);
+    const Duration pause = all_wait ? full_pause : std::min(full_pause, kFirstBackoff);
     lock.unlock();
-    SleepUnlessStopped(outage ? pause : Duration(0), context_.stop);
+    SleepUnlessStopped(pause, context_.stop);
 
     lock.lock();
     std::map<ChunkFetcher*, std::vector<AttemptPtr>> by_store;
@@ -252,7 +258,8 @@ void ChunkSource::Recover() {
       by_store[attempt->next].push_back(std::move(attempt));
     lock.unlock();
     for (const auto& [fetcher, attempts] : by_store) Resend(fetcher, attempts);
-    by_store.clear();  // They may own a layer, so they must die outside the lock.
+    // An attempt may hold the last reference to a layer, so it must be destroyed outside the lock.
+    by_store.clear();
     lock.lock();
     if (outage) last_recovery_ = Clock::now();
   }
@@ -263,32 +270,37 @@ void ChunkSource::Resend(ChunkFetcher* fetcher, const std::vector<AttemptPtr>& a
   std::unique_lock lock(mutex_);
   std::shared_ptr<const Placement> placed =
       placements_.contains(fetcher) ? placements_[fetcher] : nullptr;
-  ChunkFetcher* const blamed = fetcher != nullptr ? fetcher : fetchers_.front();
+  ChunkFetcher* const failed_store = fetcher != nullptr ? fetcher : fetchers_.front();
   lock.unlock();
-  // A late failure of a placement that has been replaced since says nothing against the new one.
-  const bool is_suspect = std::ranges::any_of(attempts, [&](const AttemptPtr& attempt) {
+  // Reload the locations only if an attempt failed with the current ones. A late failure with
+  // locations that have since been replaced does not count.
+  const bool must_reload = std::ranges::any_of(attempts, [&](const AttemptPtr& attempt) {
     return attempt->tried == placed && !attempt->met_outage;
   });
   try {
     if (fetcher == nullptr) {
       placed = LoadPlacement();
-    } else if (!placed || is_suspect) {
+    } else if (!placed || must_reload) {
       placed = ReadPlacement({fetcher}, /*once=*/true);
     }
   } catch (const Error& error) {
     Log(Severity::kWarning, "store_failed",
-        {{"layer", layer_.Label()}, {"store", blamed->store()->Name()}, {"error", error.what()}});
-    // The old locations may well be right.
+        {{"layer", layer_.Label()},
+         {"store", failed_store->store()->Name()},
+         {"error", error.what()}});
+    // If the locations are now missing or damaged, go on with the old ones, which may still be
+    // right.
     if (!placed || !error.IsLoss()) {
-      for (const AttemptPtr& attempt : attempts) Retry(attempt, blamed, &error);
+      for (const AttemptPtr& attempt : attempts) Retry(attempt, failed_store, &error);
       return;
     }
   }
 
   lock.lock();
-  if (current_ == nullptr || (placed->fetcher != current_ && std::exchange(leaving_, false))) {
+  if (current_ == nullptr ||
+      (placed->fetcher != current_ && std::exchange(switching_store_, false))) {
     current_ = placed->fetcher;
-    next_return_ = Clock::now() + kReturnInterval;
+    next_probe_ = Clock::now() + kProbeInterval;
   }
   lock.unlock();
   std::vector<ChunkFetcher::Want> wants;

@@ -1,3 +1,4 @@
+// Finds a layer's chunks in its stores, with retries and fallback between the stores.
 #pragma once
 
 #include <condition_variable>
@@ -7,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "base/backoff.h"
 #include "fs/fetch/chunk_fetcher.h"
 #include "fs/fetch/failed_reads.h"
 #include "fs/fetch/store_table.h"
@@ -16,7 +18,8 @@
 
 namespace dsec {
 
-// What all layers of a node share. It must outlive them, and `background` must stop first.
+// The objects that all layers of a node share. They must outlive the layers, and `background` must
+// be stopped first.
 struct ReadContext {
   NodeCache& cache;
   // For work that may block on a store.
@@ -25,52 +28,55 @@ struct ReadContext {
   Duration deadline;
   std::stop_token stop;
   FailedReads& failed_reads;
-  // Where a layer finds other credentials for a store that refuses it.
+  // Lets a layer find other credentials for a store that refuses its own.
   const StoreTable* stores = nullptr;
 };
 
-// Gets one layer's chunks and pages, whatever it takes: it knows where they lie, looks again when
-// they are not there, tries the other stores, and waits out an outage. Damage sends one chunk to
-// the next store, and an outage all of them, until the first store answers again. Safe for
-// concurrent use.
+// Gets one layer's chunks and chunk list pages. It loads their locations, reloads those when a
+// chunk is not where expected, tries the other stores, and retries during an outage until the
+// deadline. A damaged chunk is fetched from the next store by itself. An outage moves all reads to
+// the next store, until the first one answers again. Safe for concurrent use.
 class ChunkSource : public std::enable_shared_from_this<ChunkSource> {
  public:
   struct Need {
     Digest digest;
     uint32_t size = 0;
     bool is_page = false;
-    uint64_t index = 0;  // Of the chunk in the chunk list, or of the page.
-    Urgency urgency = Urgency::kGuess;
-    // Without it there is one attempt. With it, an error is final.
+    uint64_t index = 0;  // The chunk's position in the chunk list, or the page's number.
+    Urgency urgency = Urgency::kReadAhead;
+    // Without a callback, only one attempt is made. A callback receives an error only after all
+    // retries have failed.
     ChunkCallback done;
   };
 
-  // Where the chunks lie in one store.
+  // The locations of the layer's chunks in one store.
   struct Placement {
     ChunkFetcher* fetcher = nullptr;
     std::vector<std::shared_ptr<const std::string>> pack_keys;
     std::vector<ChunkLocation> chunks;
-    std::vector<uint32_t> unused_before;  // Each of those, as earlier versions leave.
+    // For each chunk, the bytes before it in its pack that this layer does not use, such as chunks
+    // of earlier versions.
+    std::vector<uint32_t> unused_before;
     uint64_t stored_bytes = 0;
   };
 
   ChunkSource(const ReadContext& context, LayerRef layer);
 
-  // Puts these first among the stores to try. They must outlive all use of this object.
+  // Puts `fetchers` first among the stores to try. They must outlive all use of this object.
   void UseStores(const std::vector<ChunkFetcher*>& fetchers);
-  // Puts these last, unless they are among them.
+  // Appends those of `fetchers` that are not yet among the stores to try.
   void AddStores(const std::vector<ChunkFetcher*>& fetchers);
   std::vector<ChunkFetcher*> fetchers() const;
   StoreList stores() const;
 
-  // In the store that is tried first. Null until something has had to be fetched.
+  // Returns the placement in the store that is tried first, or null if none has been loaded yet.
   std::shared_ptr<const Placement> placement() const;
-  // The same, but loads it if need be, which blocks and may throw.
+  // Like placement(), but loads the placement if necessary, which blocks and may throw.
   std::shared_ptr<const Placement> LoadPlacement();
 
-  // Never blocks on a store.
+  // Starts the fetches and returns without waiting for a store.
   void Get(std::vector<Need> needs);
-  // For chunks whose place is not in the layer's own packs. One attempt.
+  // Fetches chunks from explicit locations, such as a profile's pack. Only one attempt is made.
   void GetFrom(ChunkFetcher& fetcher, std::vector<ChunkFetcher::Want> wants) const;
   void CancelSpeculation();
 
@@ -78,25 +84,27 @@ class ChunkSource : public std::enable_shared_from_this<ChunkSource> {
   struct Attempt {
     Need need;
     Clock::time_point deadline;
-    std::shared_ptr<const Placement> tried;  // Last.
-    ChunkFetcher* next = nullptr;            // If null, the store that is tried first.
+    std::shared_ptr<const Placement> tried;  // The placement that the last request used.
+    // The store to try next. Null means the store that is tried first.
+    ChunkFetcher* next = nullptr;
     std::map<const ChunkFetcher*, int> hard_failures;
     bool met_outage = false;
-    bool has_tried_all = false;  // Since it last rested.
+    bool has_tried_all = false;  // Whether every store has been tried since the last pause.
   };
   using AttemptPtr = std::shared_ptr<Attempt>;
 
   ChunkFetcher::Want WantFor(const Placement& placement, const Need& need) const;
   ChunkCallback RetryingCallback(const AttemptPtr& attempt);
-  // `error` came from `failed`.
+  // Queues another attempt after the store `failed` returned `error`, or reports the error if no
+  // attempt is left.
   void Retry(const AttemptPtr& attempt, ChunkFetcher* failed, const Error* error);
-  ChunkFetcher* NextStoreFor(const Attempt& attempt,
-                             ChunkFetcher* failed) const;                 // Needs the lock.
-  void ReportDamage(const Attempt& attempt, const ChunkFetcher* failed);  // So does this.
+  // NextStoreFor() and ReportDamage() require mutex_.
+  ChunkFetcher* NextStoreFor(const Attempt& attempt, ChunkFetcher* failed) const;
+  void ReportDamage(const Attempt& attempt, const ChunkFetcher* failed);
   void Recover();
   void Resend(ChunkFetcher* fetcher, const std::vector<AttemptPtr>& attempts);
-  void ConsiderReturning();
-  // From the first of `fetchers` that has it.
+  void ProbePreferredStores();
+  // Reads the locations from the first of `fetchers` that has them.
   std::shared_ptr<const Placement> ReadPlacement(const std::vector<ChunkFetcher*>& fetchers,
                                                  bool once);
 
@@ -109,13 +117,15 @@ class ChunkSource : public std::enable_shared_from_this<ChunkSource> {
   mutable std::mutex mutex_;  // Guards all below.
   std::vector<ChunkFetcher*> fetchers_;
   std::map<const ChunkFetcher*, std::shared_ptr<const Placement>> placements_;
-  ChunkFetcher* current_ = nullptr;  // The store that is tried first. It has a placement.
-  bool leaving_ = false;  // It has failed as a whole, and the next store that is tried takes over.
-  Clock::time_point next_return_;
+  // The store that is tried first. It always has an entry in placements_.
+  ChunkFetcher* current_ = nullptr;
+  // Set when current_ has failed as a whole. The next store that is tried then replaces it.
+  bool switching_store_ = false;
+  Clock::time_point next_probe_;
   std::set<std::string> reported_packs_;
   std::vector<AttemptPtr> retries_;
   bool recovering_ = false;
-  Duration backoff_{};
+  Backoff backoff_;
   Clock::time_point last_recovery_;
 };
 

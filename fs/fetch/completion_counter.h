@@ -1,3 +1,4 @@
+// Helpers for waiting until several asynchronous fetches have finished.
 #pragma once
 
 #include <atomic>
@@ -9,10 +10,10 @@
 
 namespace dsec {
 
-// Gets null if the work succeeded.
+// Receives null if the work succeeded, and otherwise the error.
 using Completion = std::function<void(const Error*)>;
 
-// Calls `done` when each of several fetches has reported, with the first error among them.
+// Calls `done` after `count` calls of Report(), with the first error that was reported.
 class CompletionCounter {
  public:
   CompletionCounter(size_t count, Completion done) : left_(count), done_(std::move(done)) {}
@@ -29,7 +30,8 @@ class CompletionCounter {
   const Completion done_;
 };
 
-// Runs `start` with a completion, blocks until that is called, and throws its error.
+// Calls `start` with a Completion, blocks until that Completion is called, and throws its error, if
+// any.
 inline void Await(const std::function<void(Completion)>& start) {
   const auto finished = std::make_shared<std::promise<std::optional<Error>>>();
   auto result = finished->get_future();

@@ -9,12 +9,13 @@
 namespace dsec {
 namespace {
 
-// A server looks every few seconds, unless it is stopped.
+// A server checks every few seconds, but records are kept much longer in case the server is
+// stopped.
 constexpr Duration kKeptFor = std::chrono::hours(24);
 
 struct LayersFailures {
   static constexpr ObjectType kType{"fs", "note of failed reads"};
-  std::map<uint64_t, int64_t> unix_milliseconds;  // By pid namespace.
+  std::map<uint64_t, int64_t> unix_milliseconds;  // Keyed by pid namespace.
   std::string last_reason;
   static void Fields(auto& self, auto& visit) { visit(self.unix_milliseconds, self.last_reason); }
 };
@@ -38,7 +39,8 @@ void FailedReads::Note(const LayerRef& layer, const Error& error, pid_t asker,
   if (waiting_.size() == 1) writer_.Run([this] { NoteAllThatWait(); });
 }
 
-// In an outage many fail together, and one look at all threads serves them all.
+// Many reads fail together in an outage, so one scan of the machine's threads is shared between
+// them.
 void FailedReads::NoteAllThatWait() {
   std::unique_lock lock(mutex_);
   const std::vector<Failure> failures = std::exchange(waiting_, {});

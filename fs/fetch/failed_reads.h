@@ -1,3 +1,4 @@
+// Records failed reads, so that a command's failure can be attributed to the store.
 #pragma once
 
 #include <functional>
@@ -13,19 +14,19 @@
 
 namespace dsec {
 
-// When a read of each layer last failed, and for whom, so that a command which met the failure is
-// not blamed for it and its neighbours are not excused. The notes are files, which the next worker
-// finds. Safe for concurrent use.
+// Keeps the time of each layer's last failed read, for each pid namespace that was waiting. The
+// server uses this to tell which commands were hit by the failure and which were not. The records
+// are files, so they survive a restart of the worker. Safe for concurrent use.
 class FailedReads {
  public:
-  // In place of a pid namespace.
+  // Pass this as the pid namespace to match every reader.
   static constexpr uint64_t kAnyReader = 0;
 
-  // With no `directory`, it notes nothing.
+  // If `directory` is empty, nothing is recorded.
   explicit FailedReads(Path directory) : directory_(std::move(directory)) {}
 
-  // Finds out who waits for the read, notes that, and only then calls `tell_reader`, on any thread.
-  // `asker` is a thread that is known to wait, or 0.
+  // Finds out who is waiting for the read, records the failure, and only then calls `tell_reader`,
+  // on any thread. `asker` is a thread that is known to be waiting, or 0.
   void Note(const LayerRef& layer, const Error& error, pid_t asker,
             std::function<void()> tell_reader);
   std::optional<std::string> Find(const std::vector<LayerRef>& layers, uint64_t pid_namespace,
@@ -46,7 +47,7 @@ class FailedReads {
 
   const Path directory_;
 
-  std::mutex mutex_;  // Guards the one below.
+  std::mutex mutex_;  // Guards waiting_.
   std::vector<Failure> waiting_;
 
   ThreadPool writer_{1};

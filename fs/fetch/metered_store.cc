@@ -8,7 +8,8 @@ namespace dsec {
 namespace {
 
 constexpr double kSampleBytes = 32e6;
-// One stall must not pass for a slow link.
+// A longer gap between pieces counts as this many seconds, so that one stall does not look like a
+// slow link.
 constexpr double kLongestGap = 0.1;
 
 }  // namespace
@@ -62,7 +63,8 @@ void MeteredStore::NotePiece(size_t size, std::optional<double> latency) {
   last_piece_ = Clock::now();
   if (!latency) return;
   ++flowing_;
-  // A busy node and new connections only add delay, so it falls at once and rises slowly.
+  // A busy node and new connections can only add delay, so the estimate falls at once but rises
+  // slowly.
   const double old = latency_.value_or(*latency);
   latency_ = old + (std::min(*latency, 4 * old) - old) / (*latency < old ? 1 : 256);
 }

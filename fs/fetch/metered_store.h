@@ -1,3 +1,4 @@
+// Measures the latency and bandwidth of a store, from which the size of read-ahead is chosen.
 #pragma once
 
 #include <atomic>
@@ -7,27 +8,29 @@
 
 namespace dsec {
 
-// Passes every call on to a store, and measures the link to it by the reads that go through.
+// Wraps a store, and counts and times the reads that go through it.
 class MeteredStore final : public ObjectStore {
  public:
   explicit MeteredStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
 
   struct Link {
-    double latency = 0;    // Seconds to a request's first byte.
-    double bandwidth = 0;  // Bytes a second, over all connections, as fast as we can take them.
+    double latency = 0;  // Seconds to a request's first byte.
+    // Bytes per second over all connections, limited by how fast the node consumes them.
+    double bandwidth = 0;
 
-    // What could have arrived during one more round trip. Fetching this much on a guess at most
-    // doubles the cost of a miss.
+    // The bytes that can arrive during one round trip. Reading this much ahead at most doubles the
+    // cost of a miss.
     uint64_t RoundTripBytes() const { return static_cast<uint64_t>(latency * bandwidth); }
   };
 
   Link link() const;
   uint64_t bytes() const { return bytes_; }
   uint64_t requests() const { return requests_; }
-  // Those that met an outage or a refusal.
+  // The number of requests that met an outage or a refusal.
   uint64_t failures() const { return failures_; }
 
-  // With one that reaches the same store.
+  // Replaces the wrapped store with one that reaches the same location, such as with new
+  // credentials.
   void Replace(std::shared_ptr<ObjectStore> store);
 
   std::string Identity() override { return inner()->Identity(); }
@@ -57,9 +60,10 @@ class MeteredStore final : public ObjectStore {
   mutable std::mutex mutex_;  // Guards all below.
   std::shared_ptr<ObjectStore> store_;
   std::optional<double> latency_;
-  int flowing_ = 0;  // Reads that have had their first byte and not their last.
+  int flowing_ = 0;  // The number of reads that have received their first byte but not their last.
   Clock::time_point last_piece_;
-  // Recent bytes, and the time that they took. They start as a small sample of 100 MB/s.
+  // The recently received bytes, and the time that they took. The initial values are a small sample
+  // at 100 MB/s.
   double sample_bytes_ = 100e3;
   double sample_seconds_ = 1e-3;
 };

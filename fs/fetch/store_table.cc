@@ -8,7 +8,8 @@
 namespace dsec {
 namespace {
 
-// Temporary keys come every hour. Past this many, a new one takes over the fetcher of an old one.
+// Temporary credentials change every hour. Beyond this limit, new credentials reuse the fetcher of
+// old ones.
 constexpr size_t kMaxCredentialsOfStore = 8;
 
 }  // namespace
@@ -24,7 +25,7 @@ std::vector<ChunkFetcher*> StoreTable::Open(const std::vector<std::string>& addr
   std::vector<ChunkFetcher*> fetchers;
   for (const std::string& address : addresses) {
     std::shared_ptr<ObjectStore> store = open_(address);
-    // If it cannot be resolved, its first request says why.
+    // If the identity cannot be resolved, the first request to the store reports why.
     std::string identity = store->Name();
     BestEffort([&] { identity = store->Identity(); });
 
@@ -50,7 +51,8 @@ void StoreTable::Add(const std::string& identity, const std::string& address,
         {identity, address, 0, std::make_unique<ChunkFetcher>(std::move(store), cache_)});
     return Save();
   }
-  // The oldest that has never worked, so that mistyped keys push no right one out.
+  // Prefer to replace the oldest credentials that have never worked, so that mistyped keys do not
+  // evict valid ones.
   const auto is_idle = [](const Entry& entry) {
     return entry.fetcher->store()->bytes() == entry.bytes_before;
   };
@@ -84,7 +86,7 @@ std::string StoreTable::IdentityOf(const ChunkFetcher* fetcher) const {
   return EntryOf(fetcher).identity;
 }
 
-std::vector<ChunkFetcher*> StoreTable::Siblings(const ChunkFetcher* fetcher) const {
+std::vector<ChunkFetcher*> StoreTable::FetchersOfSameStore(const ChunkFetcher* fetcher) const {
   std::vector<ChunkFetcher*> siblings;
   const std::scoped_lock lock(mutex_);
   const std::string& identity = EntryOf(fetcher).identity;

@@ -1,3 +1,4 @@
+// The stores that the daemon's clients have named, each with its ChunkFetcher.
 #pragma once
 
 #include <functional>
@@ -12,27 +13,29 @@
 
 namespace dsec {
 
-// Reads through these are counted, and teach the node how far each store is.
+// Returns the fetchers' stores. Reads through them are counted, and update the latency and
+// bandwidth estimates.
 StoreList StoresOf(const std::vector<ChunkFetcher*>& fetchers);
 
-// The stores that a node has been given. Each has a fetcher for every set of credentials that
-// reaches it, so that one caller's never stand in for another's at a start. Safe for concurrent
-// use.
+// A store has one fetcher for each set of credentials, so that a mount never starts with another
+// caller's credentials. Safe for concurrent use.
 class StoreTable {
  public:
   using Opener = std::function<std::shared_ptr<ObjectStore>(const std::string& address)>;
 
   StoreTable(Opener open, NodeCache& cache) : open_(std::move(open)), cache_(cache) {}
 
-  // What the addresses resolve to now. The fetchers live as long as this object.
+  // Returns a fetcher for each address, which is resolved anew. The fetchers live as long as this
+  // table.
   std::vector<ChunkFetcher*> Open(const std::vector<std::string>& addresses);
-  // Equal only for callers who have the same stores and the same credentials. It holds secrets.
+  // Returns a string that is equal only for callers with the same stores and credentials. It
+  // contains secrets.
   std::string ScopeOf(const std::vector<ChunkFetcher*>& fetchers) const;
 
   std::string IdentityOf(const ChunkFetcher* fetcher) const;
-  // All that reach the same store, the last given first. A mount turns to them when its own
-  // credentials have expired.
-  std::vector<ChunkFetcher*> Siblings(const ChunkFetcher* fetcher) const;
+  // Returns all fetchers that reach the same store as `fetcher`, the most recently opened first. A
+  // mount uses them when its own credentials have expired.
+  std::vector<ChunkFetcher*> FetchersOfSameStore(const ChunkFetcher* fetcher) const;
   std::vector<ChunkFetcher*> All() const;
 
   // Opens the addresses that an earlier worker left in `file`, and keeps it up to date from now on.
@@ -42,12 +45,13 @@ class StoreTable {
   struct Entry {
     std::string identity;
     std::string address;
-    // The fetcher's count when it got this address. More show that the credentials have worked.
+    // The fetcher's byte count when it was given this address. A higher count shows that the
+    // credentials have worked.
     uint64_t bytes_before = 0;
     std::unique_ptr<ChunkFetcher> fetcher;
   };
 
-  // These need the lock.
+  // The next three functions require mutex_.
   void Add(const std::string& identity, const std::string& address,
            std::shared_ptr<ObjectStore> store);
   const Entry& EntryOf(const ChunkFetcher* fetcher) const;
@@ -57,7 +61,7 @@ class StoreTable {
   NodeCache& cache_;
 
   mutable std::mutex mutex_;  // Guards all below.
-  std::list<Entry> entries_;  // The last given first.
+  std::list<Entry> entries_;  // The most recently opened first.
   Path file_;
 };
 

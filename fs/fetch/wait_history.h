@@ -1,3 +1,4 @@
+// Measures how long the readers of a layer have waited for a store.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace dsec {
 
-// When at least one read of a layer was waiting for a store. Safe for concurrent use.
+// Records the periods in which at least one read of a layer was waiting. Safe for concurrent use.
 class WaitHistory {
  public:
   using Time = std::chrono::time_point<std::chrono::system_clock>;
@@ -16,19 +17,19 @@ class WaitHistory {
   void Begin(Time now);
   void End(Time now);
 
-  // Of the time from `since` to `now`. What lies far back is known roughly, and never as too
-  // little.
+  // Returns how much of the time from `since` to `now` was spent waiting. Old periods are merged,
+  // so the result may be too high, but is never too low.
   Duration WaitedSince(Time since, Time now) const;
 
  private:
-  // There was this much waiting between the last one's end and its own.
-  struct Stretch {
+  // `waited` is the waiting time between the end of the previous interval and `end`.
+  struct Interval {
     Time end;
     Time::duration waited{};
   };
 
   mutable std::mutex mutex_;  // Guards all below.
-  std::vector<Stretch> stretches_;
+  std::vector<Interval> intervals_;
   size_t waiting_ = 0;
   Time waiting_since_;
 };

@@ -28,7 +28,8 @@ bool Describe(fuse_req_t request, fuse_ino_t inode, struct stat& status) {
   return device && BestEffort([&] {
            device->layer().Load();
            status.st_size = static_cast<off_t>(device->size());
-           // The directory is closed, so others reach a flat file only by a mount of its own.
+           // Other users cannot enter the directory, so they can read a flat file only through a
+           // bind mount of that file.
            status.st_mode = S_IFREG | (device->form() == LayerDevice::Form::kFlat ? 0444 : 0400);
          });
 }
@@ -38,7 +39,7 @@ void OnDeviceInit(void* /*server*/, fuse_conn_info* connection) {
 }
 
 void OnDeviceLookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
-  // With no timeout for the name, the kernel forgets a device as soon as it is closed.
+  // The entry timeout is zero, so the kernel forgets a device as soon as it is closed.
   fuse_entry_param entry{.ino = std::strtoull(name, nullptr, 10), .attr_timeout = kNeverStale};
   if (entry.ino != FUSE_ROOT_ID && Describe(request, entry.ino, entry.attr)) {
     fuse_reply_entry(request, &entry);
@@ -79,7 +80,8 @@ void OnDeviceRead(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offse
     fuse_reply_err(request, EIO);
     return;
   }
-  // Only a flat file is read by its reader itself.
+  // Only a flat file is read directly by the process that needs the data, so only then is the pid
+  // meaningful.
   device->Read(offset, static_cast<uint32_t>(size), FuseConnection::ReplyLater(request),
                device->form() == LayerDevice::Form::kFlat ? fuse_req_ctx(request)->pid : 0);
 }
@@ -95,8 +97,8 @@ void DeviceFiles::Start(Fd connection, const Fd& journal) {
   operations.read = OnDeviceRead;
   operations.readdir = OnReadDirectory;
   const std::shared_ptr<void> unowned(std::shared_ptr<void>(), this);
-  // More threads than cores, since a read of the cache may wait for the disk. If the connection
-  // ends, it is gone for good, and only a new holder can make another.
+  // Use at least four threads even with fewer cores, since a read from the cache may wait for the
+  // disk. If the connection ends, only a new holder can create another, so the daemon stops.
   std::make_shared<FuseConnection>(std::move(connection), journal, operations, unowned)
       ->Start(std::clamp(CoreCount(), 4U, 32U), [] { kill(getpid(), SIGINT); });
 }

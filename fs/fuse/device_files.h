@@ -1,3 +1,4 @@
+// The FUSE filesystem through which the kernel reads layers' data. A read enters the daemon here.
 #pragma once
 
 #include <memory>
@@ -8,15 +9,17 @@
 
 namespace dsec {
 
-// Shows each device as a read-only file, named by its inode number, in one FUSE filesystem that
-// someone else has mounted. Safe for concurrent use.
+// Presents each LayerDevice as a read-only file, whose name is its inode number. The holder mounts
+// the filesystem. Safe for concurrent use.
 class DeviceFiles {
  public:
-  // Takes over from whoever served before, if anyone did. `connection` is the open /dev/fuse. It is
-  // served until the process ends, so the object must never be destroyed after this.
+  // Starts serving, and takes over the requests of the previous worker, if any. `connection` is the
+  // open /dev/fuse. It is served until the process ends, so this object must not be destroyed
+  // afterwards.
   void Start(Fd connection, const Fd& journal);
 
-  // The kernel keeps using `inode`, so a successor must add the device under the same one.
+  // The kernel keeps using `inode` across a restart, so the next worker must add the device under
+  // the same number.
   void Add(uint64_t inode, std::shared_ptr<LayerDevice> device);
   void Remove(uint64_t inode);
   std::shared_ptr<LayerDevice> Find(uint64_t inode) const;

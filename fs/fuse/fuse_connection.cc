@@ -17,13 +17,15 @@
 namespace dsec {
 namespace {
 
-// The kernel wants room for the largest write, though none ever comes.
+// The kernel requires a buffer that fits the largest write, although this filesystem gets no
+// writes.
 constexpr size_t kRequestRoom = kMiB + 8 * kKiB;
 
 constexpr auto kInMemory = static_cast<fuse_buf_flags>(0);
 
-// Keeps the request that this thread is processing in the journal.
-thread_local std::shared_ptr<Cleanup> request_in_hand;
+// The request that this thread is processing stays in the journal while any copy of this pointer
+// exists.
+thread_local std::shared_ptr<Cleanup> current_request;
 
 fuse_in_header HeaderOf(RequestJournal::Slot slot) { return Load<fuse_in_header>(slot.data()); }
 
@@ -63,7 +65,8 @@ FuseConnection::~FuseConnection() { fuse_session_destroy(session_); }
 
 void FuseConnection::Start(unsigned threads, std::function<void()> on_end) {
   on_end_ = std::move(on_end);
-  // libfuse takes nothing before the connection's first request, which never leaves the journal.
+  // libfuse accepts nothing before FUSE_INIT. That request stays in the journal for ever, and is
+  // replayed first.
   if (!journal_.inherited().empty()) Replay(journal_.inherited().front());
   for (unsigned i = 0; i < threads; ++i) {
     std::thread([self = shared_from_this(), i] {
@@ -91,19 +94,21 @@ void FuseConnection::Serve(bool inherited_first) {
       Process(slot, {request.get(), static_cast<size_t>(size)});
       continue;
     }
-    const bool passing = size < 0 && (errno == EINTR || errno == EAGAIN || errno == ENOENT);
+    const bool transient = size < 0 && (errno == EINTR || errno == EAGAIN || errno == ENOENT);
     journal_.Release(slot);
-    if (!passing) break;
+    if (!transient) break;
   }
   std::call_once(ended_, on_end_);
 }
 
-// One that was answered just before the kill is answered again, which the kernel ignores.
+// A request that was answered just before the worker was killed is answered again. The kernel
+// ignores the second answer.
 void FuseConnection::Replay(RequestJournal::Slot slot) {
   alignas(fuse_in_header) std::array<char, RequestJournal::kSlotSize> request{};
   std::ranges::copy(slot, request.begin());
   if (HeaderOf(slot).len > slot.size()) {
-    // Only a name that no file can have makes a request that long, if it wants an answer at all.
+    // The request did not fit in its slot. Among requests that need an answer, only a lookup of an
+    // overlong name is that large.
     const fuse_out_header refusal{sizeof refusal, -ENAMETOOLONG, HeaderOf(slot).unique};
     std::ignore = write(device_, &refusal, sizeof refusal);
     return journal_.Release(slot);
@@ -113,25 +118,27 @@ void FuseConnection::Replay(RequestJournal::Slot slot) {
 
 void FuseConnection::Process(RequestJournal::Slot slot, std::span<char> request) {
   if (HeaderOf(slot).opcode != FUSE_INIT) {
-    request_in_hand = std::make_shared<Cleanup>(
+    current_request = std::make_shared<Cleanup>(
         [self = shared_from_this(), slot] { self->journal_.Release(slot); });
   }
   const fuse_buf buffer{.size = request.size(), .flags = kInMemory, .mem = request.data()};
   fuse_session_process_buf(session_, &buffer);
-  request_in_hand = nullptr;
+  current_request = nullptr;
 }
 
 void FuseConnection::Negotiate(fuse_conn_info& connection, uint32_t largest_read) {
   // Without this, a reader that waits for the store cannot be killed.
   connection.want |= connection.capable & FUSE_CAP_ASYNC_DIO;
   connection.want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_AUTO_INVAL_DATA);
-  connection.max_write = largest_read;  // The kernel sizes reads by it too.
-  // Reads are background requests, and one stalled layer must not use up all of those.
+  // The kernel also uses this value to limit the size of reads.
+  connection.max_write = largest_read;
+  // Reads are background requests. With a low limit, one stalled layer could block the reads of all
+  // others.
   connection.max_background = connection.congestion_threshold = 65535;
 }
 
 FuseConnection::ReadReply FuseConnection::ReplyLater(fuse_req_t request) {
-  return [request, kept = request_in_hand](std::span<const std::string_view> pieces,
+  return [request, kept = current_request](std::span<const std::string_view> pieces,
                                            const Error* error) {
     if (error != nullptr) {
       fuse_reply_err(request, EIO);

@@ -1,3 +1,4 @@
+// A FUSE request loop that can be taken over by another process.
 #pragma once
 
 #define FUSE_USE_VERSION 34
@@ -13,8 +14,9 @@
 
 namespace dsec {
 
-// Serves a FUSE filesystem that someone else has mounted, and goes on where a killed worker left
-// off. So a filesystem's inode numbers must not depend on what it has been asked before.
+// Serves a FUSE filesystem that another process has mounted, and answers the requests that a killed
+// worker left in the journal. The filesystem's inode numbers must therefore not depend on earlier
+// requests.
 class FuseConnection : public std::enable_shared_from_this<FuseConnection> {
  public:
   // `device` is the open /dev/fuse. The operations get `filesystem` as their user data.
@@ -22,28 +24,30 @@ class FuseConnection : public std::enable_shared_from_this<FuseConnection> {
                  std::shared_ptr<void> filesystem);
   ~FuseConnection();
 
-  // Its threads own it, and end with the filesystem. Then `on_end` is called, once.
+  // Starts threads that keep this object alive until the filesystem is unmounted. `on_end` is then
+  // called once.
   void Start(unsigned threads, std::function<void()> on_end);
-  // False as soon as it has been unmounted everywhere.
+  // Returns false as soon as the filesystem has been unmounted everywhere.
   bool IsMounted() const;
 
-  // For an operation's `init`.
+  // Sets the connection's options. Call this from the `init` operation.
   static void Negotiate(fuse_conn_info& connection, uint32_t largest_read);
-  // For an operation's `read`: what answers it, on any thread, in full or with EIO. Some kernels
-  // would fill a short answer with zeros.
+  // The `read` operation calls ReplyLater() to get a function that answers the request from any
+  // thread. The answer is either complete or EIO, because some kernels pad a short answer with
+  // zeros.
   using ReadReply =
       std::function<void(std::span<const std::string_view> pieces, const Error* error)>;
   static ReadReply ReplyLater(fuse_req_t request);
 
  private:
   void Serve(bool inherited_first);
-  // `request` starts with what `slot` holds.
+  // `request` is the whole request, of which `slot` holds the beginning.
   void Process(RequestJournal::Slot slot, std::span<char> request);
   void Replay(RequestJournal::Slot slot);
 
   const std::shared_ptr<void> filesystem_;
   RequestJournal journal_;
-  const int device_;  // The session's.
+  const int device_;  // Owned by session_.
   fuse_session* session_ = nullptr;
   std::once_flag ended_;
   std::function<void()> on_end_;

@@ -50,7 +50,8 @@ ServedTree::Directory ServedTree::DirectoryOf(uint64_t inode) {
   if (inode == kRoot) return {Tree().Root()};
   if (const std::scoped_lock lock(mutex_); directories_.contains(inode))
     return directories_.at(inode);
-  // An earlier worker gave this number out. Its layer knows the way to it.
+  // An earlier worker handed out this number. Get the directory's path from its layer, and look
+  // that path up again.
   const auto [layer, own_number] = PlaceOf(inode);
   uint64_t found = kRoot;
   for (const std::string_view name : Tree().layers().at(layer).image->PathOf(own_number)) {
@@ -76,7 +77,8 @@ struct stat ServedTree::Describe(uint64_t inode) {
   struct stat status{};
   status.st_ino = inode;
   status.st_mode = attributes.mode;
-  // As in overlayfs, 1 tells programs not to count a merged directory's children by its links.
+  // As in overlayfs, a link count of 1 tells programs not to infer the number of subdirectories
+  // from it.
   status.st_nlink = node.directories.size() > 1 ? 1 : image.LinksOf(node.shown.inode);
   status.st_uid = attributes.uid;
   status.st_gid = attributes.gid;
@@ -161,7 +163,7 @@ void ServedTree::Read(uint64_t file, uint64_t offset, uint32_t size, LayerDevice
                        std::move(reply));
   }
 
-  // It has a hole.
+  // The range includes a hole, so assemble the parts in a buffer of zeros.
   const auto bytes = std::make_shared<std::string>(end - offset, '\0');
   const auto countdown = std::make_shared<CompletionCounter>(
       parts.size() + 1, [bytes, reply = std::move(reply)](const Error* error) {

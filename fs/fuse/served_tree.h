@@ -1,3 +1,4 @@
+// The filesystem behind driver=fuse, which needs neither EROFS nor overlayfs in the kernel.
 #pragma once
 
 #include <sys/statvfs.h>
@@ -13,8 +14,8 @@
 
 namespace dsec {
 
-// An environment's composed tree, by inode numbers, with no help from EROFS or overlayfs. A number
-// names a place in a layer, so it means the same to every worker. Safe for concurrent use.
+// An environment's merged tree, addressed by inode numbers. A number encodes a layer and an inode
+// within that layer, so it means the same to every worker. Safe for concurrent use.
 class ServedTree {
  public:
   static constexpr uint64_t kRoot = 1;
@@ -26,21 +27,21 @@ class ServedTree {
   };
   using Listing = std::shared_ptr<const std::vector<Entry>>;
 
-  // Bottom first. They are loaded when the tree is first used.
+  // `layers` are bottom first. They are loaded when the tree is first used.
   explicit ServedTree(std::vector<std::shared_ptr<LayerDevice>> layers)
       : devices_(std::move(layers)) {}
 
-  // These throw if a layer cannot be loaded.
+  // All of the functions below throw if a layer cannot be loaded.
   struct stat Describe(uint64_t inode);
   std::optional<uint64_t> Find(uint64_t directory, std::string_view name);
-  // With "." and "..".
+  // The listing includes "." and "..".
   Listing List(uint64_t directory);
   std::string TargetOf(uint64_t link);
   Xattrs XattrsOf(uint64_t inode);
-  // As lseek() with SEEK_DATA or SEEK_HOLE. Nothing stands for ENXIO.
+  // Works like lseek() with SEEK_DATA or SEEK_HOLE. Returns nothing where lseek() fails with ENXIO.
   std::optional<uint64_t> Seek(uint64_t file, uint64_t offset, bool to_data);
   struct statvfs DescribeAll();
-  // As LayerDevice::Read(), for a file.
+  // Works like LayerDevice::Read(), with an offset in a file.
   void Read(uint64_t file, uint64_t offset, uint32_t size, LayerDevice::Reply reply);
 
  private:
@@ -62,7 +63,7 @@ class ServedTree {
   std::optional<MergedTree> tree_;
   std::atomic<bool> loaded_ = false;
 
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;  // Guards directories_ and listings_.
   std::unordered_map<uint64_t, Directory> directories_;
   std::list<std::pair<uint64_t, Listing>> listings_;  // Newest first.
 };

@@ -13,7 +13,8 @@ namespace {
 // Nothing in the tree ever changes.
 constexpr double kForever = 1e9;
 
-// Runs an operation, whose last act is its reply.
+// Runs `operation`, and replies with EIO if it throws. Sending the reply must be the operation's
+// last step.
 template <typename Operation>
 void Answer(fuse_req_t request, const Operation& operation) {
   try {
@@ -35,8 +36,8 @@ fuse_entry_param EntryOf(ServedTree& tree, std::optional<uint64_t> inode) {
 void OnInit(void* /*tree*/, fuse_conn_info* connection) {
   FuseConnection::Negotiate(*connection, LayerDevice::kLargestRead);
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
-  // This makes the kernel check permissions. A user's own mount shows them all of it, and no one
-  // else any.
+  // ACL support makes the kernel check permissions. A mount without root skips that: its owner can
+  // read every file, and other users can read none.
   if (geteuid() == 0) connection->want |= connection->capable & FUSE_CAP_POSIX_ACL;
 }
 
@@ -60,7 +61,8 @@ void OnReadLink(fuse_req_t request, fuse_ino_t link) {
          [&](ServedTree& tree) { fuse_reply_readlink(request, tree.TargetOf(link).c_str()); });
 }
 
-// The kernel then never asks again, and keeps a file's pages from one open to the next.
+// After ENOSYS, the kernel sends no more open requests, and keeps a file's pages from one open to
+// the next.
 void OnOpen(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* /*info*/) {
   fuse_reply_err(request, ENOSYS);
 }
@@ -138,7 +140,8 @@ void OnListXattrs(fuse_req_t request, fuse_ino_t inode, size_t room) {
   Answer(request, [&](ServedTree& tree) {
     std::string names;
     for (const auto& [name, value] : tree.XattrsOf(inode)) {
-      // Others could not read these, and no filesystem lists them for them.
+      // As on other filesystems, trusted.* attributes are listed only for root, who alone can read
+      // them.
       if (fuse_req_ctx(request)->uid == 0 || !name.starts_with("trusted."))
         names.append(name).push_back('\0');
     }

@@ -1,3 +1,4 @@
+// The FUSE operations for driver=fuse.
 #pragma once
 
 #include <memory>
@@ -7,7 +8,7 @@
 
 namespace dsec {
 
-// A connection that shows `tree` to the kernel, read-only. It has not been started.
+// Returns a connection that serves `tree` read-only. The caller must start it.
 std::shared_ptr<FuseConnection> ConnectTree(std::shared_ptr<ServedTree> tree, Fd device,
                                             const Fd& journal);
 

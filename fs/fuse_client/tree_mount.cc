@@ -21,28 +21,28 @@ namespace dsec {
 namespace {
 
 constexpr const char* kHelper = "fusermount3";
-constexpr int kAttempts = 5;
 
-std::string complaint;
+std::string libfuse_message;
 
-void NoteComplaint(fuse_log_level /*level*/, const char* format, va_list arguments) {
+void SaveLibfuseMessage(fuse_log_level /*level*/, const char* format, va_list arguments) {
   std::array<char, 512> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
-  complaint = Trim(line.data());
+  libfuse_message = Trim(line.data());
 }
 
 void CheckMayMount(const Path& directory) {
   if (!Fd(open("/dev/fuse", O_RDWR | O_CLOEXEC))) {
     const bool absent = errno != EACCES && errno != EPERM;
     Fail("{}; {}", SystemError(errno, "cannot open /dev/fuse").what(),
-         absent ? "run `modprobe fuse`" : "it is usually 666");
+         absent ? "run `modprobe fuse`" : "check its mode, which is usually 666");
   }
   if (geteuid() == 0) return;
   if (!FindOnPath(kHelper)) Fail("mounting without root needs {}; install fuse3", kHelper);
   Check(access(directory.c_str(), W_OK), "cannot mount on {}", directory.native());
 }
 
-// The name has been parsed, so commas are all that it can have of FUSE's punctuation.
+// The environment's name has been validated, so a comma is the only character in it that FUSE needs
+// escaped.
 std::string OptionsFor(const MountOptions& options) {
   std::string list = "ro,subtype=dsec,fsname=";
   for (const char letter : SourceInMountTable(options.environment)) {
@@ -75,34 +75,29 @@ void MountTree(const MountOptions& options, const Path& directory) {
                                    options.profile_from};
   Fd device;
   Cleanup undo;
-  for (int attempt = 1;; ++attempt) {
-    NodeClient client = NodeClient::Connect(NodeRoot(options.root));
-    try {
-      client.Call(request);
-      if (!device) {
-        fuse_set_log_func(NoteComplaint);
-        device.Reset(fuse_open_channel(directory.c_str(), OptionsFor(options).c_str()));
-        if (!device)
-          Fail("cannot mount on {}: {}", directory.native(),
-               complaint.empty() ? "FUSE refuses" : complaint);
-        undo = Cleanup([&] {
-          device.Reset();
-          Detach(directory);
-        });
-      }
-      client.Call(protocol::ServeTree{}, {device.get()});
-      undo.Cancel();
-      return;
-    } catch (const Error&) {
-      if (!client.lost() || attempt == kAttempts) throw;
+  RetryAcrossRestarts(NodeRoot(options.root), [&](NodeClient& client) {
+    client.Call(request);
+    if (!device) {
+      fuse_set_log_func(SaveLibfuseMessage);
+      device.Reset(fuse_open_channel(directory.c_str(), OptionsFor(options).c_str()));
+      if (!device)
+        Fail("cannot mount on {}: {}", directory.native(),
+             libfuse_message.empty() ? "FUSE gave no reason" : libfuse_message);
+      undo = Cleanup([&] {
+        device.Reset();
+        Detach(directory);
+      });
     }
-  }
+    client.Call(protocol::ServeTree{}, {device.get()});
+  });
+  undo.Cancel();
 }
 
 void ClearDeadMount(const Path& directory) {
   struct statfs status{};
   if (statfs(directory.c_str(), &status) == 0 || errno != ENOTCONN) return;
-  // Only our own: the mount table's number for it is all that can be learned without asking it.
+  // Unmount only a DSec mount. A dead filesystem answers no calls, so its type is looked up in the
+  // mount table by the mount's id.
   const Fd top(open(directory.c_str(), O_PATH | O_CLOEXEC));
   if (!top) return;
   const std::string facts = ReadFile(fmt::format("/proc/self/fdinfo/{}", top.get()));

@@ -6,7 +6,8 @@
 namespace dsec {
 namespace {
 
-// A message is an id, a NUL and a record. With no descriptors it drops that id.
+// A message consists of an id, a NUL and a record. A message without descriptors removes the item
+// with that id.
 void Send(int channel, const std::string& id, const std::string& record,
           const std::vector<int>& descriptors) {
   SendMessage(channel, id + '\0' + record, descriptors);
@@ -19,8 +20,8 @@ std::vector<int> NumbersOf(const Message& item) {
   return numbers;
 }
 
-// Returns false at the end of the channel, or of a hand-over, which is an empty id.
-bool ReceiveInto(int channel, KeptItems& items) {
+// Returns false when the channel is closed, or on an empty id, which ends a hand-over.
+bool ReceiveInto(int channel, HeldItems& items) {
   std::optional<Message> message;
   if (!BestEffort([&] { message = ReceiveMessage(channel); }) || !message) return false;
   const std::string id = message->bytes.substr(0, message->bytes.find('\0'));
@@ -42,7 +43,7 @@ Fd HeldDescriptors::Connect() {
 }
 
 void HeldDescriptors::HandOver() const {
-  // If the worker has ended, its report says why.
+  // If the worker has already ended, it reports the reason on its ready pipe.
   BestEffort([this] {
     for (const auto& [id, item] : items_) Send(channel(), id, item.bytes, NumbersOf(item));
     Send(channel(), "", "", {});
@@ -54,8 +55,8 @@ bool HeldDescriptors::Receive() {
   return static_cast<bool>(channel_);
 }
 
-KeptItems HeldDescriptorsClient::TakeOver() const {
-  KeptItems items;
+HeldItems HeldDescriptorsClient::TakeOver() const {
+  HeldItems items;
   while (ReceiveInto(channel_, items)) continue;
   for (const auto& [id, item] : items) StoreItem(id, item.bytes, NumbersOf(item));
   return items;

@@ -1,5 +1,5 @@
-// Descriptors that the holder keeps for its workers. What passes between the two must never change,
-// since a holder outlives upgrades.
+// Lets a worker leave descriptors with the holder, so that the next worker can take them over. The
+// messages between the two must never change, since a holder keeps running across upgrades.
 #pragma once
 
 #include <map>
@@ -10,37 +10,39 @@
 
 namespace dsec {
 
-// By id. A message's bytes are the worker's own record.
-using KeptItems = std::map<std::string, Message>;
+// Keyed by id. The bytes of each message are a record that only workers interpret.
+using HeldItems = std::map<std::string, Message>;
 
 // The holder's side.
 class HeldDescriptors {
  public:
-  explicit HeldDescriptors(KeptItems items) : items_(std::move(items)) {}
+  explicit HeldDescriptors(HeldItems items) : items_(std::move(items)) {}
 
-  // Starts on a new worker, and returns that one's end of the channel.
+  // Creates the channel for a new worker, and returns the worker's end.
   Fd Connect();
-  // Sends it all that is kept.
+  // Sends all held items to the worker.
   void HandOver() const;
   // Becomes readable when Receive() has work.
   int channel() const { return channel_.get(); }
-  // Takes one request. Returns false once the worker has gone and none is left.
+  // Handles one message from the worker. Returns false once the worker has ended and no message is
+  // left.
   bool Receive();
 
  private:
   Fd channel_;
-  KeptItems items_;
+  HeldItems items_;
 };
 
-// The worker's side, which leaves everything with systemd too. A holder that has been killed is no
-// error. Safe for concurrent use.
+// The worker's side. It also stores every item with systemd, and keeps working if the holder has
+// been killed. Safe for concurrent use.
 class HeldDescriptorsClient {
  public:
   explicit HeldDescriptorsClient(int channel) : channel_(channel) {}
 
-  // Call it once, first.
-  KeptItems TakeOver() const;
-  // They are safe when this returns. There is at least one.
+  // Receives the items of earlier workers. Call this once, before any other function.
+  HeldItems TakeOver() const;
+  // Once this returns, the descriptors survive the end of this worker. Pass at least one
+  // descriptor.
   void Keep(const std::string& id, const std::string& record, const std::vector<int>& descriptors);
   void Drop(const std::string& id) { Keep(id, "", {}); }
 

@@ -13,7 +13,7 @@
 namespace dsec {
 namespace {
 
-// Twice the reads that the kernel lets wait in the background.
+// Twice the number of background requests that the kernel is allowed to have pending.
 constexpr size_t kSlots = 128 << 10;
 constexpr size_t kSize = kSlots * RequestJournal::kSlotSize;
 
@@ -31,7 +31,7 @@ RequestJournal::RequestJournal(const Fd& memory) {
   void* mapped = mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (mapped == MAP_FAILED) FailErrno("cannot map the journal of requests");
   memory_ = static_cast<char*>(mapped);
-  // Slots are first used in order, so the first hole ends them.
+  // Slots are first used in order, so the used ones end at the first hole in the file.
   used_ = static_cast<size_t>(std::max<off_t>(lseek(memory.get(), 0, SEEK_HOLE), 0)) / kSlotSize;
   for (size_t index = used_; index-- > 0;) {
     (RequestIn(SlotAt(index)).len != 0 ? inherited_ : free_).push_back(SlotAt(index));
@@ -47,8 +47,8 @@ RequestJournal::Slot RequestJournal::Take() {
   if (free_.empty()) free_.push_back(SlotAt(used_++));
   const Slot slot = free_.back();
   free_.pop_back();
-  // This also brings its page in. A kill during a page fault would make the kernel fail the
-  // request.
+  // Clearing the slot also faults its page in. If the worker were killed during a page fault in the
+  // read, the kernel would fail the request.
   std::ranges::fill(slot, 0);
   return slot;
 }

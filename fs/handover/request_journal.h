@@ -1,3 +1,4 @@
+// Keeps unanswered FUSE requests in shared memory, so that they survive the end of a worker.
 #pragma once
 
 #include <condition_variable>
@@ -9,19 +10,19 @@
 
 namespace dsec {
 
-// The FUSE requests that a worker has taken and not answered, in memory that outlives it. The
-// kernel writes each one straight into a slot, so there is no moment at which a kill would lose it.
-// The next worker answers them on the same connection, which any kernel allows. Safe for concurrent
-// use.
+// The kernel writes each request directly into a slot of the journal, so there is no moment at
+// which a kill could lose it. The next worker answers the requests on the same connection, which
+// works on every kernel. Safe for concurrent use.
 //
-// A slot holds the kernel's own bytes, so every release can read every other's.
+// A slot holds the request in the kernel's format, so any release can read the journal of any
+// other.
 class RequestJournal {
  public:
-  // The longest request that needs an answer has a header and a name.
+  // The longest request that needs an answer consists of a header and a file name.
   static constexpr size_t kSlotSize = 384;
   using Slot = std::span<char, kSlotSize>;
 
-  // An empty journal, for the holder to keep.
+  // Creates an empty journal, for the holder to keep.
   static Fd Make();
 
   explicit RequestJournal(const Fd& memory);
@@ -29,10 +30,10 @@ class RequestJournal {
   RequestJournal& operator=(const RequestJournal&) = delete;
   ~RequestJournal();
 
-  // What earlier workers left, oldest first. These slots are taken.
+  // The requests that earlier workers left unanswered, oldest first. Their slots count as taken.
   const std::vector<Slot>& inherited() const { return inherited_; }
 
-  // Waits if all are taken.
+  // Blocks while all slots are taken.
   Slot Take();
   void Release(Slot slot);
 
@@ -42,10 +43,10 @@ class RequestJournal {
   char* memory_ = nullptr;
   std::vector<Slot> inherited_;
 
-  std::mutex mutex_;  // Guards the two below.
+  std::mutex mutex_;  // Guards free_ and used_.
   std::condition_variable released_;
   std::vector<Slot> free_;
-  size_t used_ = 0;  // The slots beyond have never been touched, and take no memory.
+  size_t used_ = 0;  // Slots from this index on have never been touched, and take no memory.
 };
 
 }  // namespace dsec

@@ -12,8 +12,8 @@
 namespace dsec {
 namespace {
 
-// systemd keeps no order, so each descriptor has a name of its own. The first is a file with the
-// record, and the count of the others.
+// systemd does not preserve the order of descriptors, so each part of an item has its own name.
+// Part 0 is a file that holds the record and the number of other parts.
 constexpr size_t kMaxParts = 8;
 
 struct ItemHead {

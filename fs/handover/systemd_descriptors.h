@@ -1,5 +1,5 @@
-// systemd's store of descriptors, which keeps a node's mounts alive from one holder to the next.
-// Without systemd, nothing is stored and nothing is found.
+// Uses systemd's file descriptor store to keep a node's mounts alive from one holder to the next.
+// Without systemd, these functions do nothing.
 #pragma once
 
 #include <map>
@@ -9,12 +9,13 @@
 
 namespace dsec {
 
-// An item is a record with its descriptors. `id` has letters and digits alone.
+// Stores an item, which is a record with its descriptors. `id` may contain only letters and digits.
 void StoreItem(const std::string& id, const std::string& record,
                const std::vector<int>& descriptors);
 void DropStoredItem(const std::string& id);
 
-// The whole items that systemd has passed to this process, by id. It drops the others.
+// Returns the complete items that systemd passed to this process, by id. Incomplete items are
+// dropped.
 std::map<std::string, Message> TakeStoredItems();
 
 }  // namespace dsec

@@ -14,7 +14,8 @@ void RunInChildProcess(std::function<void()> work) {
   constexpr size_t kStackSize = 64 << 10;
   std::vector<char> stack(kStackSize);
   const auto start = [](void* argument) {
-    // If it kept the daemon's descriptors, it could wait for ever after the daemon had gone.
+    // If the child kept the FUSE connection open, it could wait for ever after the daemon had
+    // ended.
     close_range(3, ~0U, 0);
     (*static_cast<std::function<void()>*>(argument))();
     return 0;

@@ -1,13 +1,14 @@
+// Lets the worker access its own mounts without the risk of a deadlock.
 #pragma once
 
 #include <functional>
 
 namespace dsec {
 
-// Runs `work` in a process of its own, and waits for it. For whatever touches a mount that this
-// very process serves: a thread that waited for such an answer could not be killed, and would keep
-// a dead worker from ever being replaced. `work` shares our memory but none of our descriptors, and
-// may make nothing but system calls.
+// Runs `work` in a child process, and waits for it. Use this for any access to a mount that this
+// process serves. A thread that waits for its own process to answer cannot be killed, so a dead
+// worker could never be replaced. `work` shares our memory but not our descriptors, and may only
+// make system calls.
 void RunInChildProcess(std::function<void()> work);
 
 }  // namespace dsec

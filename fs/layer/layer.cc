@@ -21,14 +21,14 @@ void Layer::Load() {
   const Clock::time_point asked = Clock::now();
   const std::scoped_lock lock(load_mutex_);
   if (loaded_) return;
-  // All who waited for a load share its failure, instead of each waiting for the store in turn.
-  // That says nothing about the stores or the keys that they have brought along.
+  // Callers that were waiting while a load failed get the same error, so that they do not each wait
+  // for the store in turn. A caller that has added other stores or credentials tries again.
   const std::vector<ChunkFetcher*> stores = source_->fetchers();
   if (load_error_ && asked < load_failed_ && std::ranges::is_permutation(stores, failed_stores_))
     throw Error(*load_error_);
   try {
     files_ = std::make_shared<LayerFiles>(directory_, name_, source_->stores(), [&] {
-      if (player_) player_->Wake();
+      if (player_) player_->StartLoading();
       source_->LoadPlacement();
     });
   } catch (const Error& error) {
@@ -70,7 +70,7 @@ void Layer::AwaitContent(std::span<const IndexedChunk> chunks,
       if (const ChunkPtr chunk = context_.cache.Find(chunks[i].digest, chunks[i].size)) {
         arrived(chunk, nullptr);
       } else {
-        needs.push_back(chunks[i].Need(Urgency::kPlan, std::move(arrived)));
+        needs.push_back(chunks[i].Need(Urgency::kPrefetch, std::move(arrived)));
       }
     }
     source_->Get(std::move(needs));

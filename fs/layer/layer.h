@@ -1,3 +1,4 @@
+// The daemon's state for one layer: its metadata, its chunk index and its chunk source.
 #pragma once
 
 #include <atomic>
@@ -14,16 +15,16 @@ namespace dsec {
 
 class ProfilePlayer;
 
-// One layer as a node holds it, shared by all of its mounts. Safe for concurrent use.
+// All mounts of a layer share one Layer. Safe for concurrent use.
 class Layer {
  public:
-  // Touches neither disk nor store. `name` is pinned, and `directory` keeps its LayerFiles.
+  // Does no I/O. `name` must have a digest. `directory` is where the LayerFiles are kept.
   Layer(const ReadContext& context, LayerRef name, Path directory);
   ~Layer();
 
   // Makes the layer use its profiles. Call it before the layer is shared.
   void set_player(std::shared_ptr<ProfilePlayer> player) { player_ = std::move(player); }
-  // Null if it does not.
+  // Null if the layer does not use profiles.
   ProfilePlayer* player() const { return player_.get(); }
 
   const LayerRef& name() const { return name_; }
@@ -33,7 +34,8 @@ class Layer {
   ChunkSource& source() const { return *source_; }
   WaitHistory& waits() { return waits_; }
 
-  // Readies the rest of this class, in one round trip at most. Cheap once it has succeeded.
+  // Loads what files(), manifest() and index() return, in at most one round trip. After a success,
+  // further calls return at once.
   void Load();
   bool loaded() const { return loaded_; }
 
@@ -41,8 +43,8 @@ class Layer {
   const Manifest& manifest() const { return files_->manifest(); }
   ChunkIndex& index() const { return *index_; }
 
-  // The chunks in these parts of the device, in the order given. Blocks for their pages, and runs
-  // `meanwhile` once it has asked for them.
+  // Returns the chunks in `ranges` of the device, in the order given. Blocks until the pages of the
+  // chunk list have arrived, and runs `meanwhile` after requesting them.
   std::vector<IndexedChunk> AwaitChunksIn(const std::vector<ByteRange>& ranges,
                                           const std::function<void()>& meanwhile = nullptr) const;
   // Blocks until the node has all of `chunks`, and passes each to `visit`, on any thread.

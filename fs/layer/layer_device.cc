@@ -14,17 +14,18 @@
 namespace dsec {
 namespace {
 
-// All in plain bytes.
+// These sizes are in decompressed bytes.
 constexpr uint64_t kLargestReadAround = 32 * kMiB;
 constexpr uint64_t kSmallestReadAhead = 4 * kMiB;
 constexpr uint64_t kLargestReadAhead = 32 * kMiB;
-constexpr double kCheckedPerCore = 450e6;  // A second, with SHA extensions.
+// The bytes that one core verifies per second, with SHA extensions.
+constexpr double kCheckedPerCore = 450e6;
 constexpr double kLargestExpansion = 4;
-// Read-ahead that queues longer than this would come after its reader.
-constexpr int kMaxHelping = 8;
+// With more read-ahead tasks than this in the queue, a new one would finish after its reader.
+constexpr int kMaxHelperTasks = 8;
 
-// On pages that have been written. If the kernel has to fault one in for a reply just as the worker
-// is killed, it fails the read, and the next worker cannot answer it.
+// Returns zeros on pages that are resident. If the kernel has to fault a page in for a reply just
+// as the worker is killed, it fails the read, and the next worker cannot answer it.
 const char* Zeros() {
   static const char* const zeros = [] {
     char* bytes = new char[LayerDevice::kLargestRead];
@@ -35,12 +36,13 @@ const char* Zeros() {
   return zeros;
 }
 
-// The part of the metadata that lies in a range of the flat form. It is a copy, also for the reason
-// above.
+// Returns the part of the metadata that lies in a range of the flat form. The result is a copy,
+// which also makes its pages resident (see Zeros()).
 std::string FlatMetadata(std::string_view metadata, uint64_t begin, uint64_t end) {
   if (begin >= metadata.size()) return {};
   std::string part(metadata.substr(begin, end - begin));
-  // With no extra device, EROFS looks for file data on the one that it has.
+  // Clear the count of extra devices, so that EROFS reads file data from the same device as the
+  // metadata.
   constexpr uint64_t kField = erofs::kSuperblockOffset + offsetof(erofs::Superblock, extra_devices);
   for (uint64_t at = kField; at < kField + sizeof(erofs::Superblock::extra_devices); ++at) {
     if (at >= begin && at - begin < part.size()) part[at - begin] = 0;
@@ -57,7 +59,7 @@ struct LayerDevice::PendingRead {
   pid_t asker = 0;
   std::optional<Clock::time_point> waiting_since;
   std::vector<IndexedChunk> chunks;
-  std::vector<ChunkPtr> contents;  // Of `chunks`. Each is set by one thread.
+  std::vector<ChunkPtr> contents;  // Parallel to `chunks`. Each element is set by only one thread.
 
   void NoteWaiting(ReadCounters& counters, Layer& layer) {
     if (waiting_since) return;
@@ -80,7 +82,8 @@ void LayerDevice::Read(uint64_t offset, uint32_t size, Reply reply, pid_t asker)
   const auto read =
       std::make_shared<PendingRead>(PendingRead{offset, offset + size, std::move(reply), asker});
   if (layer_->loaded()) return Continue(read);
-  // After a restart. Loading may have to wait for a store, and this thread serves every layer.
+  // The layer is not loaded yet after a restart. Loading may wait for a store, so it must not block
+  // this thread, which serves every layer.
   layer_->context().background.Run([self = shared_from_this(), read] { self->Continue(read); });
 }
 
@@ -92,7 +95,7 @@ void LayerDevice::Continue(const ReadPtr& read) {
     if (!chunks) {
       read->NoteWaiting(counters_, *layer_);
       layer_->index().Load({{read->begin, read->end - read->begin}},
-                           MayGuess() ? RoundTripBytes() : 0,
+                           MayReadAhead() ? RoundTripBytes() : 0,
                            [self = shared_from_this(), read](const Error* error) {
                              error != nullptr ? self->Finish(*read, error) : self->Continue(read);
                            });
@@ -125,12 +128,13 @@ void LayerDevice::Continue(const ReadPtr& read) {
             countdown->Report(error);
           }));
     }
-    // A chunk that was foreseen says that the foresight works, and it needs no help.
+    // If the chunk is already being fetched, read-ahead or the profile has predicted it, and
+    // nothing more needs to be fetched around it.
     const IndexedChunk& last = read->chunks[missing.back()];
     const auto placement = layer_->source().placement();
-    const bool foreseen = placement && placement->fetcher->IsOnItsWay(last.digest);
+    const bool already_pending = placement && placement->fetcher->IsPending(last.digest);
     layer_->source().Get(std::move(needs));
-    if (!foreseen) BestEffort([&] { GuessAround(last); });
+    if (!already_pending) BestEffort([&] { FetchAround(last); });
   }
   BestEffort([&] { ReadAhead(read->begin, read->end); });
 }
@@ -188,8 +192,8 @@ std::vector<IndexedChunk> LayerDevice::Recording() {
   return recording_.value_or(std::vector<IndexedChunk>());
 }
 
-bool LayerDevice::MayGuess() const {
-  return layer_->player() == nullptr || !layer_->player()->IsLeading();
+bool LayerDevice::MayReadAhead() const {
+  return layer_->player() == nullptr || !layer_->player()->IsAheadOfReaders();
 }
 
 uint64_t LayerDevice::RoundTripBytes() const {
@@ -198,22 +202,24 @@ uint64_t LayerDevice::RoundTripBytes() const {
   const double expansion = static_cast<double>(layer_->manifest().unpacked_bytes) /
                            static_cast<double>(placement->stored_bytes);
   const MeteredStore::Link link = placement->fetcher->store()->link();
-  // Whatever is fetched must also be checked, which on a near store is the slower of the two.
+  // Fetched chunks must also be verified. With a nearby store, verifying is slower than fetching.
   static const double checked_per_second = kCheckedPerCore * std::max(1U, CoreCount() / 2);
   const double plain_per_second = link.bandwidth * std::min(expansion, kLargestExpansion);
   return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
 }
 
-void LayerDevice::GuessAround(const IndexedChunk& missed) {
+void LayerDevice::FetchAround(const IndexedChunk& missed) {
   if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
-  if (!MayGuess()) return;
+  if (!MayReadAhead()) return;
   std::vector<ChunkSource::Need> needs;
-  // A small cache would lose the guesses before their use, and what is in use with them.
+  // In a small cache, too much read-ahead would be evicted before its use, and would also evict
+  // chunks that are in use.
   const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
-  // A guest's fault reads well around itself, so its misses say less about what it needs.
+  // A page fault in a guest already reads the surrounding pages, so a VM's misses are weaker
+  // evidence of what it needs.
   const uint64_t unit = RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1);
   for (const IndexedChunk& chunk : around_.OnMiss(layer_->index(), missed, unit, limit)) {
-    needs.push_back(chunk.Need(Urgency::kGuess));
+    needs.push_back(chunk.Need(Urgency::kReadAhead));
   }
   layer_->source().Get(std::move(needs));
 }
@@ -221,31 +227,33 @@ void LayerDevice::GuessAround(const IndexedChunk& missed) {
 void LayerDevice::ReadAhead(uint64_t begin, uint64_t end) {
   const auto range = streams_.OnRead(
       begin, end, std::clamp(4 * RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
-  if (!range || helping_ >= kMaxHelping) return;
-  // In two parts: a reader and the thread that answers it take turns, and leave a core idle each.
+  if (!range || helper_tasks_ >= kMaxHelperTasks) return;
+  // Use two helpers. The reader and the thread that answers it run in turn, so each leaves a core
+  // idle part of the time.
   const uint64_t half = range->size / 2;
   for (const ByteRange part :
        {ByteRange{range->offset, half}, {range->offset + half, range->size - half}}) {
-    ++helping_;
+    ++helper_tasks_;
     helpers_.Run([self = shared_from_this(), part] {
-      BestEffort([&] { self->GetReady(part); });
-      --self->helping_;
+      BestEffort([&] { self->DecompressOrFetch(part); });
+      --self->helper_tasks_;
     });
   }
 }
 
-void LayerDevice::GetReady(const ByteRange& range) {
+void LayerDevice::DecompressOrFetch(const ByteRange& range) {
   NodeCache& cache = layer_->context().cache;
   const std::vector<IndexedChunk> chunks =
       layer_->index().FindKnown(range.offset, range.offset + range.size);
   std::vector<ChunkSource::Need> needs;
-  // From the far end, so that we meet the reader once instead of expanding each chunk beside it.
+  // Work backwards, towards the reader. Going forwards, this thread and the reader would decompress
+  // the same chunks at the same time.
   for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
-    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size, NodeCache::Pace::kSpareTime)) {
-      needs.push_back(chunk->Need(Urgency::kGuess));
+    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size, NodeCache::Priority::kIdle)) {
+      needs.push_back(chunk->Need(Urgency::kReadAhead));
     }
   }
-  if (MayGuess()) layer_->source().Get(std::move(needs));
+  if (MayReadAhead()) layer_->source().Get(std::move(needs));
 }
 
 bool LayerDevice::WasRead(const IndexedChunk& chunk) {

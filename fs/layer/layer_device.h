@@ -1,3 +1,4 @@
+// Answers reads of a layer's data, and decides what to read ahead.
 #pragma once
 
 #include <atomic>
@@ -15,26 +16,29 @@ namespace dsec {
 struct ReadCounters {
   std::atomic<uint64_t> reads = 0;
   std::atomic<uint64_t> waits = 0;    // Reads that waited for a store.
-  std::atomic<uint64_t> waiting = 0;  // Those that are waiting now.
+  std::atomic<uint64_t> waiting = 0;  // Reads that are waiting now.
   std::atomic<uint64_t> wait_microseconds = 0;
   std::atomic<uint64_t> errors = 0;
-  std::atomic<uint64_t> touched_bytes = 0;  // The stored size of each chunk that a device served.
+  // The total stored size of the distinct chunks that each device has served.
+  std::atomic<uint64_t> touched_bytes = 0;
 };
 
-// A layer's data device, filled as it is read. Safe for concurrent use.
+// The device from which EROFS reads a layer's file data. Chunks are fetched when they are read.
+// Safe for concurrent use.
 class LayerDevice : public std::enable_shared_from_this<LayerDevice> {
  public:
   static constexpr uint32_t kLargestRead = 1 << 20;
 
-  // Gets all of the bytes, in pieces that live for the call, or none and the reason.
+  // Receives either all of the bytes or an error. The pieces are valid only during the call.
   using Reply = std::function<void(std::span<const std::string_view> pieces, const Error* error)>;
 
   enum class Form {
-    kData,  // The second of EROFS's two devices.
+    kData,  // Only the file data. EROFS reads the metadata from a separate device.
     kFlat,  // A whole image for a VM: the metadata, the data, and zeros up to a power of two.
   };
 
-  // `helpers` expand chunks ahead of a reader. They and `counters` must outlive the device.
+  // `helpers` decompress chunks ahead of a reader. `helpers` and `counters` must outlive the
+  // device.
   LayerDevice(std::shared_ptr<Layer> layer, Form form, ThreadPool& helpers, ReadCounters& counters);
 
   Layer& layer() const { return *layer_; }
@@ -42,12 +46,12 @@ class LayerDevice : public std::enable_shared_from_this<LayerDevice> {
   // The layer must be loaded.
   uint64_t size() const;
 
-  // Replies once, on this thread if the node has the data and later on another if not. Short only
-  // at the device's end. `size` is kLargestRead at most. `asker` is the thread that needs it, if
-  // known.
+  // Calls `reply` once: on this thread if the node has the data, and otherwise later on another
+  // thread. The reply is short only at the end of the device. `size` must not exceed kLargestRead.
+  // `asker` is the id of the reading thread, if known.
   void Read(uint64_t offset, uint32_t size, Reply reply, pid_t asker = 0);
 
-  // From now on, keeps the order in which chunks are first read.
+  // Starts recording the order in which chunks are first read.
   void StartRecording();
   std::vector<IndexedChunk> Recording();
 
@@ -57,12 +61,12 @@ class LayerDevice : public std::enable_shared_from_this<LayerDevice> {
 
   void Continue(const ReadPtr& read);
   void Finish(PendingRead& read, const Error* error);
-  void GuessAround(const IndexedChunk& missed);
-  bool MayGuess() const;
+  void FetchAround(const IndexedChunk& missed);
+  bool MayReadAhead() const;
   void ReadAhead(uint64_t begin, uint64_t end);
-  void GetReady(const ByteRange& range);
+  void DecompressOrFetch(const ByteRange& range);
   bool WasRead(const IndexedChunk& chunk);
-  // How many plain bytes the store could send in one round trip.
+  // How many decompressed bytes the store can deliver in one round trip.
   uint64_t RoundTripBytes() const;
 
   const std::shared_ptr<Layer> layer_;
@@ -71,10 +75,10 @@ class LayerDevice : public std::enable_shared_from_this<LayerDevice> {
   ReadCounters& counters_;
   StreamDetector streams_;
   ReadAround around_;
-  std::atomic<int> helping_ = 0;
+  std::atomic<int> helper_tasks_ = 0;
 
-  std::mutex mutex_;           // Guards the two below.
-  std::vector<bool> touched_;  // By chunk.
+  std::mutex mutex_;           // Guards touched_ and recording_.
+  std::vector<bool> touched_;  // For each chunk, whether it has been read.
   std::optional<std::vector<IndexedChunk>> recording_;
 };
 

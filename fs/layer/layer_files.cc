@@ -17,7 +17,8 @@ LayerFiles::LayerFiles(const Path& directory, const LayerRef& layer, const Store
     : manifest_path_(directory / (layer.digest()->Hex() + ".manifest")),
       metadata_path_(directory / (layer.digest()->Hex() + ".erofs")) {
   if (!BestEffort([&] { LoadLocal(*layer.digest()); })) Download(layer, stores, meanwhile);
-  // Checking has touched every page, and a node with a thousand layers needs few of them again.
+  // Verifying has touched every page. Release them, since a node with a thousand layers needs few
+  // of them again.
   madvise(const_cast<char*>(metadata_->bytes().data()), metadata_->bytes().size(), MADV_DONTNEED);
   image_.emplace(metadata_->bytes());
 }
@@ -39,8 +40,8 @@ void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
                           const std::function<void()>& meanwhile) {
   const Digest& digest = *layer.digest();
   MakeDirectories(metadata_path_.parent_path(), 0700);
-  // One process serves a root, and it loads a layer once at a time, so a fixed name is safe. It
-  // also leaves no more than one file behind a kill.
+  // A fixed name is safe, because one process serves a root and never loads a layer twice at once.
+  // A kill therefore leaves at most one partial file for the layer.
   const Path partial = Path(metadata_path_) += ".partial";
   const Cleanup remove([&] { unlink(partial.c_str()); });
   const auto stream = [&](ObjectStore& store, const ReadOptions& options) {
@@ -59,7 +60,8 @@ void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
       },
       [&] { BestEffort([&] { streamed = stream(*stores.front(), {}); }); }, meanwhile};
   ParallelFor(std::size(tasks), std::size(tasks), [&](size_t i) { tasks[i](); });
-  // The attempt above could not know the hash. These can, and so can tell when to try elsewhere.
+  // The first attempt ran before the expected hash was known. Now that it is known, each store can
+  // be tried until one has the right metadata.
   if (streamed != manifest_.metadata) {
     FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
       CheckMetadata(manifest_, stream(store, options));

@@ -1,3 +1,4 @@
+// Downloads and keeps the files that a layer needs before it can be mounted.
 #pragma once
 
 #include <functional>
@@ -13,11 +14,12 @@ namespace dsec {
 // A node's own copy of a layer's manifest and metadata, checked against the layer's digest.
 class LayerFiles {
  public:
-  // Uses the copy in `directory` if it is whole. Otherwise it fetches both objects at once, and
-  // runs `meanwhile` beside them, so that a caller's own objects share that round trip.
+  // Uses the copy in `directory` if it is intact. Otherwise it fetches the manifest and the
+  // metadata in parallel with running `meanwhile`, so that the caller's own requests share that
+  // round trip.
   LayerFiles(const Path& directory, const LayerRef& layer, const StoreList& stores,
              const std::function<void()>& meanwhile);
-  // Leaves the time of the last use on the copy.
+  // Sets the copy's modification time, which records when the layer was last used.
   ~LayerFiles();
 
   static bool IsIn(const Path& directory, const Digest& layer);

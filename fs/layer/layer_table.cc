@@ -11,9 +11,10 @@
 namespace dsec {
 namespace {
 
-// Holds what a few cold starts have fetched and not yet read. The rest is expanded twice.
+// Enough for the chunks that a few cold starts have fetched but not yet read. Chunks that do not
+// fit are decompressed a second time.
 constexpr uint64_t kMemoryCacheSize = 128 * kMiB;
-// Each layer whose store is failing takes one of these.
+// Each layer whose store is failing occupies one background thread.
 constexpr size_t kMaxBackgroundThreads = 1024;
 
 }  // namespace
@@ -26,7 +27,8 @@ LayerTable::LayerTable(Options options)
       background_(kMaxBackgroundThreads) {}
 
 LayerTable::~LayerTable() {
-  // The pools and the fetchers give each other work. After the stop, fetchers give no more.
+  // The thread pools and the fetchers give each other work. Stopped fetchers create no new work, so
+  // they are stopped first.
   stop_.request_stop();
   for (ChunkFetcher* fetcher : stores_.All()) fetcher->Stop();
   background_.AwaitIdle();
@@ -35,10 +37,10 @@ LayerTable::~LayerTable() {
   failed_reads_.AwaitIdle();
 }
 
-std::vector<ChunkFetcher*> LayerTable::RescuedCopy(const Digest& digest) {
-  const Path manifest = options_.rescued / keys::Manifest(digest);
-  if (options_.rescued.empty() || access(manifest.c_str(), F_OK) != 0) return {};
-  return stores_.Open({options_.rescued});
+std::vector<ChunkFetcher*> LayerTable::LocalCopyOf(const Digest& digest) {
+  const Path manifest = options_.local_copies / keys::Manifest(digest);
+  if (options_.local_copies.empty() || access(manifest.c_str(), F_OK) != 0) return {};
+  return stores_.Open({options_.local_copies});
 }
 
 std::shared_ptr<Layer> LayerTable::Find(const Digest& layer) {
@@ -49,7 +51,7 @@ std::shared_ptr<Layer> LayerTable::Find(const Digest& layer) {
 
 std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
                                         const std::vector<ChunkFetcher*>& stores) {
-  const std::vector<ChunkFetcher*> rescued = RescuedCopy(*name.digest());
+  const std::vector<ChunkFetcher*> local_copies = LocalCopyOf(*name.digest());
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
   if (!layer) {
@@ -58,13 +60,14 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
     if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));
-    // Sweeping only when the table doubles keeps the cost for each layer constant.
+    // Remove expired entries only when the table's size doubles, which keeps the average cost for
+    // each layer constant.
     if (std::has_single_bit(layers_.size())) {
       std::erase_if(layers_, [](const auto& entry) { return entry.second.expired(); });
     }
   }
   layer->source().UseStores(stores);
-  layer->source().AddStores(rescued);
+  layer->source().AddStores(local_copies);
   return layer;
 }
 

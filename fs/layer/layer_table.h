@@ -1,3 +1,4 @@
+// Owns everything that reads go through: the node's cache, its stores and its layers.
 #pragma once
 
 #include <map>
@@ -11,8 +12,8 @@
 
 namespace dsec {
 
-// The read side of a node, put together: its cache, its stores, and one Layer a digest.
-// Safe for concurrent use. All that it hands out must be dropped before it is destroyed.
+// Keeps one Layer for each digest that is in use. Safe for concurrent use. All layers and devices
+// that the table returns must be destroyed before the table.
 class LayerTable {
  public:
   struct Options {
@@ -23,28 +24,31 @@ class LayerTable {
     StoreTable::Opener open_store = OpenStore;
     bool use_profiles = true;
     Path failed_reads;
-    Path rescued;  // A directory store, which is the last to be tried for the layers that it has.
+    // A directory store with the node's own copies of layers. It is tried last, for the layers that
+    // it has.
+    Path local_copies;
   };
 
   explicit LayerTable(Options options);
   ~LayerTable();
 
-  // Not loaded yet, unless someone else holds it. `name` is pinned.
+  // The layer is not loaded yet, unless it is already in use. `name` must have a digest.
   std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<ChunkFetcher*>& stores);
   std::shared_ptr<Layer> Open(const LayerRef& name, const std::vector<std::string>& addresses) {
     return Open(name, stores_.Open(addresses));
   }
-  // The store of rescued content, if it has that layer or environment.
-  std::vector<ChunkFetcher*> RescuedCopy(const Digest& digest);
-  // Null unless someone holds it.
+  // Returns the store of local copies if it has that layer or environment, and otherwise an empty
+  // list.
+  std::vector<ChunkFetcher*> LocalCopyOf(const Digest& digest);
+  // Returns null unless the layer is in use.
   std::shared_ptr<Layer> Find(const Digest& layer);
   std::shared_ptr<LayerDevice> NewDevice(std::shared_ptr<Layer> layer,
                                          LayerDevice::Form form = LayerDevice::Form::kData);
 
-  // Runs `action` if nobody holds the layer, and lets nobody open any meanwhile.
+  // Runs `action` if the layer is not in use. No layer can be opened while it runs.
   void IfUnused(const Digest& layer, const std::function<void()>& action);
 
-  // By the names that `dsecfsd status` shows.
+  // Returns the counters under the names that `dsecfsd status` shows.
   std::map<std::string, uint64_t> Counters();
   uint64_t read_errors() const { return counters_.errors; }
   StoreTable& stores() { return stores_; }
@@ -60,7 +64,7 @@ class LayerTable {
   std::stop_source stop_;
   StoreTable stores_;
 
-  std::mutex mutex_;  // Guards the one below.
+  std::mutex mutex_;  // Guards layers_.
   std::unordered_map<Digest, std::weak_ptr<Layer>> layers_;
 
   ThreadPool helpers_;

@@ -11,15 +11,15 @@
 namespace dsec {
 namespace {
 
-// Each step costs a process.
+// Each step starts a child process, so steps are large.
 constexpr uint64_t kStep = 2 * kMiB;
-// We ask for pages whose chunks are on the wire, not only for those that are here. A job that
-// overtook us would start the kernel's own read-ahead, and that leads off the profile. Asking
-// further ahead than this would have the whole profile fetched at once, in no order.
+// Pages are requested this far ahead of the chunks that have arrived. Otherwise the job could
+// overtake the warming and start the kernel's own read-ahead, which reads data outside the profile.
+// A larger lead would fetch the whole profile at once, in no order.
 constexpr uint64_t kLead = 6 * kMiB;
-// The kernel silently cuts a call to its read-ahead size.
+// The kernel silently limits each posix_fadvise() call to its read-ahead size.
 constexpr uint64_t kLargestAdvice = 128 * kKiB;
-// Pages that lie unread for long would only push out others.
+// Pages beyond this limit would stay unread for long, and would only evict other pages.
 constexpr uint64_t kMostWarmed = 256 * kMiB;
 
 struct Advice {
@@ -28,7 +28,7 @@ struct Advice {
   uint64_t end;
 };
 
-// Returns false if the mount has gone, and its files with it.
+// Returns false if none of the files can be opened, which means that the layer has been unmounted.
 bool Advise(const Path& directory, const std::vector<Advice>& step) {
   bool mounted = false;
   RunInChildProcess([&] {
@@ -65,7 +65,8 @@ void WarmPages(const Layer& layer, const MappedTrace& trace,
   uint64_t asked = 0;
   uint64_t arrived = 0;
   size_t next_to_arrive = 0;
-  std::unordered_set<uint64_t> borders;  // Of the ranges so far, on the device.
+  // The device offsets at which the ranges so far begin or end.
+  std::unordered_set<uint64_t> borders;
   for (size_t next = 0; next < trace.ranges.size() && asked < kMostWarmed;) {
     const size_t before = next_to_arrive;
     while (arrived + kLead < asked + kStep) arrived += trace.ranges[next_to_arrive++].size;
@@ -78,7 +79,8 @@ void WarmPages(const Layer& layer, const MappedTrace& trace,
       const auto [start, size] = trace.ranges[next];
       const MappedTrace::Place& place = trace.places[next];
       asked += size;
-      // A page that two chunks share comes with the later one, since the other may never be wanted.
+      // A page that spans two chunks is requested only with the second of them to appear, since the
+      // trace may not include both.
       Advice advice{&trace.paths[place.file], place.offset, place.offset + size};
       if (target.flat) advice = {&flat_name, start, start + size};
       if (borders.insert(start).second) advice.begin = RoundUp(advice.begin, erofs::kBlockSize);

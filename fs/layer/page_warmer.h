@@ -1,3 +1,4 @@
+// Loads the pages that a trace predicts into the kernel's page cache.
 #pragma once
 
 #include "fs/layer/layer.h"
@@ -6,13 +7,13 @@
 namespace dsec {
 
 struct LayerMount {
-  Path path;          // Empty for none.
-  bool flat = false;  // It is the flat file, not the layer's tree.
+  Path path;          // Empty if the layer is not mounted.
+  bool flat = false;  // Whether `path` is the layer's flat file instead of its directory tree.
 };
 
-// Has the kernel read parts of a mounted layer into its page cache, in order, as their chunks
-// arrive. A job that follows then never waits for the daemon. Blocks until all is asked for, or the
-// layer is no longer mounted. `mount` is asked anew for each step.
+// Makes the kernel read the trace's parts of a mounted layer, in order, as their chunks arrive. A
+// job that follows the trace then does not wait for the daemon. Blocks until all parts have been
+// requested or the layer is unmounted. `mount` is called again before each step.
 void WarmPages(const Layer& layer, const MappedTrace& trace,
                const std::function<LayerMount()>& mount);
 

@@ -9,12 +9,15 @@
 namespace dsec {
 namespace {
 
-// After this long, a miss looks for a newer profile, and replays what the cache may have lost.
+// After this long, a miss reloads the profile, and plays it again in case the cache has evicted its
+// chunks.
 constexpr Duration kFreshFor = std::chrono::seconds(30);
-// No job repeats itself exactly. More misses than this mean that it is another job.
+// Two runs of a job never read exactly the same chunks. With more misses than this, the job is
+// taken to be a different one.
 constexpr int kToleratedMisses = 8;
 constexpr size_t kMaxWaitingJobs = 8;
-// Changed files are few and scattered, so this many of their chunks go ahead of the profile's pack.
+// Changed files are few and scattered, so this many of their chunks are fetched before the
+// profile's pack.
 constexpr size_t kChangedChunksFirst = 128;
 
 void FetchFromPack(const Layer& layer, const Trace& trace, const std::vector<bool>& chosen,
@@ -25,7 +28,8 @@ void FetchFromPack(const Layer& layer, const Trace& trace, const std::vector<boo
   for (size_t i = 0; i < trace.reads.size(); ++i) {
     const PackEntry& chunk = trace.reads[i].chunk;
     if (chosen[i])
-      wants.push_back({chunk.digest, chunk.size, key, offset, chunk.stored_size, Urgency::kPlan});
+      wants.push_back(
+          {chunk.digest, chunk.size, key, offset, chunk.stored_size, Urgency::kPrefetch});
     offset += chunk.stored_size;
   }
   layer.source().GetFrom(store, std::move(wants));
@@ -53,13 +57,15 @@ std::pair<Profile, ChunkFetcher*> FindProfile(const Layer& layer,
 
 MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
                        ChunkFetcher* pack_store) {
-  // What would push itself out of the cache before its use is left for the reader to fetch.
+  // Prefetching stops at half of the cache's size, so that it cannot evict what it has just
+  // fetched. Readers fetch the rest on demand.
   uint64_t planned = 0;
   for (size_t i = 0; i < chosen.size(); ++i) {
     planned += chosen[i] ? trace.reads[i].chunk.stored_size : 0;
     chosen[i] = chosen[i] && planned <= layer.context().cache.disk().usable() / 2;
   }
-  // The pack of this very layer is known to fit, so it need not wait for the metadata.
+  // If the trace was recorded on this very layer, its whole pack is valid, and the fetch need not
+  // wait for the metadata.
   const bool exact = trace.layer == *layer.name().digest();
   if (pack_store != nullptr && exact) FetchFromPack(layer, trace, chosen, *pack_store);
   layer.Load();
@@ -75,9 +81,9 @@ MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chose
   std::vector<ChunkSource::Need> rest;
   for (const IndexedChunk& chunk : chunks) {
     if (layer.context().cache.Contains(chunk.digest)) continue;
-    if (layer.source().LoadPlacement()->fetcher->IsOnItsWay(chunk.digest)) continue;
+    if (layer.source().LoadPlacement()->fetcher->IsPending(chunk.digest)) continue;
     const bool early = first.size() < kChangedChunksFirst;
-    (early ? first : rest).push_back(chunk.Need(early ? Urgency::kGuess : Urgency::kPlan));
+    (early ? first : rest).push_back(chunk.Need(early ? Urgency::kReadAhead : Urgency::kPrefetch));
   }
   layer.source().Get(std::move(first));
   layer.source().Get(std::move(rest));
@@ -88,9 +94,10 @@ void ProfilePlayer::Expect(Job job) {
   const std::scoped_lock lock(mutex_);
   const bool fresh = loaded_ && Clock::now() - *loaded_ < kFreshFor;
   if (fresh && !loading_ && !job.lender) PlayFor(job);
-  // Its profile may have been recorded since we looked, so its first miss looks again.
-  const auto is_its = [&](const Track& track) { return track.trace->command == job.command; };
-  if (fresh && !job.lender && std::ranges::any_of(tracks_, is_its)) return;
+  // If the loaded profile has no trace for this job, one may have been recorded since. Remember the
+  // job, so that its first miss reloads the profile.
+  const auto matches_job = [&](const Track& track) { return track.trace->command == job.command; };
+  if (fresh && !job.lender && std::ranges::any_of(tracks_, matches_job)) return;
   const auto is_same = [&](const Job& other) { return other.command == job.command; };
   std::erase_if(waiting_jobs_, is_same);
   if (waiting_jobs_.size() == kMaxWaitingJobs) waiting_jobs_.erase(waiting_jobs_.begin());
@@ -101,10 +108,11 @@ void ProfilePlayer::SetMount(LayerMount mount) {
   const std::scoped_lock lock(mutex_);
   const bool is_new = mount.path != mount_.path;
   mount_ = std::move(mount);
-  WarmWhatCameEarly();
+  WarmDeferredTrace();
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!is_new || !layer || loaded_ || loading_) return;
-  // The node has met this layer before. Its chunks may all be here, but none is in the page cache.
+  // Use the node's saved copy of the profile, if it has one. The chunks may all be in the disk
+  // cache, but a new mount has nothing in the page cache.
   layer->context().background.Run([this, layer] {
     Profile kept;
     if (!BestEffort([&] { kept = Profile::Decode(ReadFile(layer->profile_path())); })) return;
@@ -112,13 +120,13 @@ void ProfilePlayer::SetMount(LayerMount mount) {
     if (loaded_ || !tracks_.empty()) return;
     Adopt(std::move(kept), layer->source().fetchers().front());
     for (Track& track : tracks_) {
-      const auto is_its = [&](const Job& job) { return job.command == track.trace->command; };
-      if (std::ranges::any_of(waiting_jobs_, is_its)) Play(track, {.warm_pages = true});
+      const auto matches_job = [&](const Job& job) { return job.command == track.trace->command; };
+      if (std::ranges::any_of(waiting_jobs_, matches_job)) Play(track, {.warm_pages = true});
     }
   });
 }
 
-void ProfilePlayer::Wake() {
+void ProfilePlayer::StartLoading() {
   const std::scoped_lock lock(mutex_);
   LoadInBackground();
 }
@@ -128,27 +136,29 @@ void ProfilePlayer::OnMiss(const Digest& chunk) {
   if (!waiting_jobs_.empty() || !loaded_ || Clock::now() - *loaded_ > kFreshFor) LoadInBackground();
   const auto found = tracks_of_chunk_.find(chunk);
   if (found == tracks_of_chunk_.end()) {
-    ++unforeseen_misses_;
+    ++unpredicted_misses_;
     return;
   }
   const bool any_played =
       std::ranges::any_of(tracks_, [](const Track& track) { return track.played.has_value(); });
   Track& track = tracks_[std::countr_zero(found->second)];
-  // One chunk in common with another job is no reason to fetch all of that job's.
+  // Once a trace has been played, a single chunk in common with another trace is not enough reason
+  // to play that one too.
   if (++track.misses < (any_played ? 3 : 1)) return;
   if (!track.played || Clock::now() - *track.played > kFreshFor) {
     Play(track, {});
   } else if (!track.played_without_pack) {
-    Play(track, {.use_pack = false});  // Its pack is gone or damaged.
+    // The trace was played and still misses, so its pack is missing or damaged.
+    Play(track, {.use_pack = false});
   } else {
-    ++unforeseen_misses_;
+    ++unpredicted_misses_;
   }
 }
 
-bool ProfilePlayer::IsLeading() const {
+bool ProfilePlayer::IsAheadOfReaders() const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(tracks_, &Track::played_shared) &&
-         unforeseen_misses_ <= kToleratedMisses;
+         unpredicted_misses_ <= kToleratedMisses;
 }
 
 void ProfilePlayer::LoadInBackground() {
@@ -184,8 +194,9 @@ void ProfilePlayer::Adopt(Profile profile, ChunkFetcher* fetcher) {
   tracks_ = std::move(tracks);
 }
 
-// A known command gets its own trace. An unknown one gets what several traces have in common, and
-// then whichever one its misses lead to. A mount has time, and gets all.
+// For a command that has a trace, plays that trace. For an unknown command, plays the chunks that
+// several traces share, and OnMiss() later picks a trace. For a plain mount, which is in no hurry,
+// plays every trace.
 void ProfilePlayer::PlayFor(const Job& job) {
   const auto fits = [&](const Track& track) {
     return !job.command || tracks_.size() == 1 || track.trace->command == job.command;
@@ -198,26 +209,26 @@ void ProfilePlayer::PlayFor(const Job& job) {
   }
 }
 
-void ProfilePlayer::Play(Track& track, const Manner& manner) {
+void ProfilePlayer::Play(Track& track, const PlayOptions& options) {
   const std::shared_ptr<Layer> layer = layer_.lock();
   if (!layer) return;
   std::vector<bool> chosen;
   chosen.reserve(track.trace->reads.size());
   for (const Trace::Read& read : track.trace->reads) {
-    chosen.push_back(!manner.only_shared ||
+    chosen.push_back(!options.only_shared ||
                      !std::has_single_bit(tracks_of_chunk_.at(read.chunk.digest)));
   }
   track.played_shared = true;
-  if (!manner.only_shared) {
+  if (!options.only_shared) {
     track.played = Clock::now();
-    track.played_without_pack = !manner.use_pack;
-    track.misses = unforeseen_misses_ = 0;
+    track.played_without_pack = !options.use_pack;
+    track.misses = unpredicted_misses_ = 0;
   }
-  layer->context().background.Run([this, layer, trace = track.trace, chosen, manner,
-                                   pack_store = manner.use_pack ? fetcher_ : nullptr] {
+  layer->context().background.Run([this, layer, trace = track.trace, chosen, options,
+                                   pack_store = options.use_pack ? fetcher_ : nullptr] {
     BestEffort([&] {
       MappedTrace mapped = FetchTrace(*layer, *trace, chosen, pack_store);
-      if (manner.warm_pages) Warm(*layer, std::move(mapped));
+      if (options.warm_pages) Warm(*layer, std::move(mapped));
     });
   });
 }
@@ -231,16 +242,17 @@ void ProfilePlayer::Warm(const Layer& layer, MappedTrace trace) {
   });
   if (!too_early) return;
   const std::scoped_lock lock(mutex_);
-  unwarmed_ = std::move(trace);
-  WarmWhatCameEarly();
+  deferred_trace_ = std::move(trace);
+  WarmDeferredTrace();
 }
 
-void ProfilePlayer::WarmWhatCameEarly() {
+void ProfilePlayer::WarmDeferredTrace() {
   const std::shared_ptr<Layer> layer = layer_.lock();
-  if (!layer || !unwarmed_ || mount_.path.empty()) return;
-  layer->context().background.Run(
-      [this, layer, trace = std::move(*unwarmed_)] { BestEffort([&] { Warm(*layer, trace); }); });
-  unwarmed_.reset();
+  if (!layer || !deferred_trace_ || mount_.path.empty()) return;
+  layer->context().background.Run([this, layer, trace = std::move(*deferred_trace_)] {
+    BestEffort([&] { Warm(*layer, trace); });
+  });
+  deferred_trace_.reset();
 }
 
 }  // namespace dsec

@@ -1,3 +1,4 @@
+// Prefetches the chunks that a job is expected to read, according to the layer's profile.
 #pragma once
 
 #include <memory>
@@ -12,11 +13,11 @@
 
 namespace dsec {
 
-// Fetches ahead what a layer's profile says that a job will read. Safe for concurrent use.
+// Chooses which of the profile's traces to play, and when. Safe for concurrent use.
 class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
  public:
   struct Job {
-    // Nothing for a mount, on which anything may run.
+    // Not set for a plain mount, on which any command may run.
     std::optional<uint64_t> command;
     std::optional<Environment> lender;
   };
@@ -24,63 +25,69 @@ class ProfilePlayer : public std::enable_shared_from_this<ProfilePlayer> {
   // The layer owns its player.
   explicit ProfilePlayer(std::weak_ptr<Layer> layer) : layer_(std::move(layer)) {}
 
-  // Notes that a job is about to start. This alone asks no store, so a warm start stays silent.
+  // Notes that a job is about to start. This does not load the profile, so a warm start sends no
+  // request to the store.
   void Expect(Job job);
-  // Where the jobs' mount of the layer is, so that their pages can be warmed too.
+  // Tells the player where the layer is mounted, so that it can warm the page cache too.
   void SetMount(LayerMount mount);
-  // The node lacks something of the layer, so the profile is worth loading. Does not block.
-  void Wake();
-  // A reader needs a chunk that nobody is fetching.
+  // Starts loading the profile in the background. Call this when the node turns out to lack part of
+  // the layer.
+  void StartLoading();
+  // Call this when a reader needs a chunk that is not being fetched.
   void OnMiss(const Digest& chunk);
 
-  // Whether a profile is keeping ahead of the readers, so that guesses would be waste.
-  bool IsLeading() const;
+  // Whether a profile is predicting the reads well, in which case read-ahead would be wasted.
+  bool IsAheadOfReaders() const;
 
  private:
   struct Track {
     std::shared_ptr<const Trace> trace;
     std::optional<Clock::time_point> played;
-    bool played_shared = false;  // At least what it has in common with other traces.
+    // Whether at least the chunks that this trace shares with other traces have been requested.
+    bool played_shared = false;
     bool played_without_pack = false;
     int misses = 0;
   };
 
-  // All need the lock.
+  // The functions from here to WarmDeferredTrace() require mutex_.
   void LoadInBackground();
   void Adopt(Profile profile, ChunkFetcher* fetcher);
   void PlayFor(const Job& job);
-  struct Manner {
+  struct PlayOptions {
     bool only_shared = false;
     bool use_pack = true;
-    bool warm_pages = false;  // Only for a job that is known to follow this trace.
+    bool warm_pages = false;  // Set only if the job is known to follow this trace.
   };
-  void Play(Track& track, const Manner& manner);
-  void WarmWhatCameEarly();
+  void Play(Track& track, const PlayOptions& options);
+  void WarmDeferredTrace();
 
-  // Needs no lock, and blocks.
+  // Blocks, and must be called without mutex_.
   void Warm(const Layer& layer, MappedTrace trace);
 
   const std::weak_ptr<Layer> layer_;
 
   mutable std::mutex mutex_;  // Guards all below.
   LayerMount mount_;
-  std::optional<MappedTrace> unwarmed_;  // From a fast store, a trace can end before the mount.
+  // A trace that was fetched before the layer was mounted, which happens with a fast store.
+  std::optional<MappedTrace> deferred_trace_;
   std::vector<Job> waiting_jobs_;
   bool loading_ = false;
   std::optional<Clock::time_point> loaded_;
-  ChunkFetcher* fetcher_ = nullptr;  // Of the store that has the profile.
+  ChunkFetcher* fetcher_ = nullptr;  // The fetcher of the store that has the profile.
   std::vector<Track> tracks_;
-  std::unordered_map<Digest, uint32_t> tracks_of_chunk_;  // A bit for each.
-  int unforeseen_misses_ = 0;
+  // For each chunk, a bit mask of the tracks that contain it.
+  std::unordered_map<Digest, uint32_t> tracks_of_chunk_;
+  int unpredicted_misses_ = 0;
 };
 
-// The layer's profile from the first of its stores that has one, with what `lender` can add.
+// Returns the layer's profile from the first of its stores that has one, extended with traces from
+// `lender`.
 std::pair<Profile, ChunkFetcher*> FindProfile(const Layer& layer,
                                               const std::optional<Environment>& lender);
 
-// Starts to fetch the chosen reads of `trace`, from its pack in `pack_store` where there is one and
-// it still fits. Returns what they stand for in this layer. Blocks for the layer's
-// pages.
+// Starts fetching the chosen reads of `trace`. If `pack_store` is given, chunks that are still in
+// the layer come from the trace's pack there. Returns the trace mapped onto this layer. Blocks
+// until the needed pages of the chunk list have arrived.
 MappedTrace FetchTrace(Layer& layer, const Trace& trace, std::vector<bool> chosen,
                        ChunkFetcher* pack_store);
 

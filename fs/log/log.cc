@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// The lock is ours, since a thread sanitizer cannot see into the library.
+// We lock here instead of in spdlog, since ThreadSanitizer cannot see locks inside that library.
 std::mutex mutex;
 
 spdlog::logger& Logger() {
@@ -19,7 +19,7 @@ spdlog::logger& Logger() {
     auto* made = new spdlog::logger("", std::make_shared<spdlog::sinks::stdout_sink_st>());
     made->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","pid":%P,%v)",
                       spdlog::pattern_time_type::utc);
-    // A full disk must not make noise where the log would have gone.
+    // On a full disk, spdlog would otherwise print its own errors into the log file.
     made->set_error_handler([](const std::string&) {});
     return made;
   }();
@@ -37,7 +37,7 @@ void Log(Severity severity, std::string_view event,
     for (const auto& [name, value] : fields) record[std::string(name)] = value;
     const std::string text = record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     const std::scoped_lock lock(mutex);
-    // The pattern has opened the object.
+    // Skip the opening brace, which the pattern has already written.
     Logger().log(kLevels[static_cast<int>(severity)],
                  spdlog::string_view_t(&text[1], text.size() - 1));
   });

@@ -17,12 +17,12 @@ namespace {
 
 constexpr unsigned long kFlags = MS_RDONLY | MS_NODEV | MS_NOSUID;
 
-// What O_DIRECT reads must be a multiple of, as on most disks.
+// O_DIRECT reads must be a multiple of this size, as on most disks.
 constexpr uint32_t kSectorSize = 512;
 // A loop device reads megabytes ahead by default, and all of that would have to be fetched.
 constexpr unsigned long kReadAheadSectors = 128 * kKiB / kSectorSize;
 
-struct Job {
+struct MountAttempt {
   const char* metadata;
   const char* device_directory;
   const char* device_name;
@@ -34,16 +34,17 @@ struct Job {
 
 using LoopName = char[32];
 
-// The descriptors stay open until the process ends, and after that the mount holds the device.
+// The descriptors are left open until the child process ends. After that, the mount keeps the loop
+// device alive.
 bool AttachLoop(const char* path, bool direct, LoopName& name) {
   const int file = open(path, O_RDONLY | O_CLOEXEC | (direct ? O_DIRECT : 0));
   const int control = file < 0 ? -1 : open("/dev/loop-control", O_RDWR | O_CLOEXEC);
   if (control < 0) return false;
   loop_config config{.fd = static_cast<uint32_t>(file), .block_size = kSectorSize};
-  // Direct reads do not wait for each other.
+  // With direct I/O, the loop device runs reads in parallel.
   config.info.lo_flags =
       LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0);
-  // Someone else may take the free device first, or remove it.
+  // Another process may take or remove the free device before it is configured.
   for (int attempt = 0; attempt < 100; ++attempt) {
     const int number = ioctl(control, LOOP_CTL_GET_FREE);
     std::snprintf(name, sizeof name, "/dev/loop%d", number);
@@ -58,8 +59,9 @@ bool AttachLoop(const char* path, bool direct, LoopName& name) {
 }
 
 // Returns the errno, or 0.
-int TryMount(Job& job) {
-  // The root's path may have a comma, which would end the option.
+int TryMount(MountAttempt& job) {
+  // Name the device through a descriptor, because a comma in the root's path would end the mount
+  // option.
   const int directory = open(job.device_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
   if (directory < 0) return errno;
   char device[64];
@@ -82,14 +84,16 @@ std::string MountErofs(const Path& metadata, const Path& device, const Path& tar
   const Path directory = device.parent_path();
   const Path name = device.filename();
   const auto attempt = [&](bool through_loops) {
-    Job job{metadata.c_str(), directory.c_str(), name.c_str(), target.c_str(), through_loops};
+    MountAttempt job{metadata.c_str(), directory.c_str(), name.c_str(), target.c_str(),
+                     through_loops};
     RunInChildProcess([&job] { job.error = TryMount(job); });
     return job;
   };
   // Loop devices come first, since EROFS refuses O_DIRECT on a mount straight from files.
-  Job job = attempt(true);
+  MountAttempt job = attempt(true);
   if (job.failed_at_loop && driver != "loop") {
-    if (const Job from_files = attempt(false); from_files.error != ENOTBLK) job = from_files;
+    if (const MountAttempt from_files = attempt(false); from_files.error != ENOTBLK)
+      job = from_files;
   }
   if (job.error == 0) return job.through_loops ? "loop" : "file";
 

@@ -1,3 +1,4 @@
+// The system calls that mount and unmount one layer.
 #pragma once
 
 #include <string>
@@ -6,15 +7,18 @@
 
 namespace dsec {
 
-// Mounts a layer's metadata and data device with the kernel's EROFS. The driver "auto" tries
-// "file", which needs Linux 6.12 and metadata on a disk, and then "loop". Returns the driver used.
+// Mounts a layer's metadata and data device with the kernel's EROFS, through loop devices. If those
+// cannot be set up and `driver` is not "loop", it mounts the files directly, which needs Linux 6.12
+// and metadata on a disk. Returns the driver that was used: "loop" or "file".
 std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
                        const std::string& driver);
 
-// Mounts a layer's flat file on a new file, `target`. Its page cache lasts while it is mounted.
+// Bind-mounts a layer's flat file on a new file, `target`. The file's page cache lasts while it is
+// mounted.
 void MountFlatFile(const Path& file, const Path& target);
 
-// Undoes either, and removes `target`. It waits for the reads that the layer has in hand.
+// Undoes either kind of mount, and removes `target`. Blocks until the layer's pending reads are
+// answered.
 void UnmountLayer(const Path& target);
 
 }  // namespace dsec

@@ -56,8 +56,8 @@ void LeaseTable::RemoveAbandoned() {
     if (const std::scoped_lock lock(mutex_); leases_.contains(id)) continue;
     const Path tree = root_.scratch() / id;
     BestEffort([&] {
-      // A mount outlives a holder that is killed. Its layers are lost, but not what was written to
-      // it.
+      // An overlay stays mounted when the holder is killed. Its layers can no longer be read, but
+      // the files written to it must be kept.
       const Path upper = WritableLayerOf(tree);
       if (IsWritableLayerInUse(upper, tree) == false) {
         RemoveOrLog(WorkDirectoryFor(upper, id));
@@ -73,7 +73,7 @@ void LeaseTable::RemoveAbandoned() {
 std::string LeaseTable::Add(Record record, std::vector<MountTable::Use> uses) {
   if (record.upper) ReadEvents();
   const std::scoped_lock lock(mutex_);
-  // Overlayfs would allow it, and then lose writes.
+  // Overlayfs would let two mounts share a writable layer, and would then lose writes.
   for (auto other = leases_.begin(); record.upper && other != leases_.end(); ++other) {
     if (!other->second->over && other->second->record.upper == record.upper) {
       Fail("{} is the writable layer of a mount of {}; unmount that, or choose another",
@@ -91,7 +91,8 @@ std::string LeaseTable::Add(Record record, std::vector<MountTable::Use> uses) {
 void LeaseTable::Bind(const std::string& id, int mount) {
   const std::scoped_lock lock(mutex_);
   Record& record = leases_.at(id)->record;
-  // The root cannot be deleted, so this watch reports nothing but its own end.
+  // A filesystem's root cannot be deleted, so this watch reports nothing until the filesystem is
+  // gone.
   const int watch = inotify_add_watch(watches_, PathOfFd(mount).c_str(), IN_DELETE_SELF);
   if (watch < 0 && errno == ENOSPC)
     Fail("inotify has no watch left; raise fs.inotify.max_user_watches");

@@ -1,3 +1,4 @@
+// Tracks who uses each layer mount, and cleans up when a user is done.
 #pragma once
 
 #include <map>
@@ -9,9 +10,10 @@
 
 namespace dsec {
 
-// Who uses which mounts, and what to remove when they are done. A lease ends with the mount that
-// it is bound to: inotify reports the end of a filesystem, whoever unmounted it and in whichever
-// namespace. The holder keeps the watches, so they outlive a worker. Safe for concurrent use.
+// A lease stands for one client's use of an environment's layers. It ends with the mount that it is
+// bound to. inotify reports when that filesystem is gone, whoever unmounted it and in whichever
+// namespace. The holder keeps the inotify instance, so the watches outlive a worker. Safe for
+// concurrent use.
 class LeaseTable {
  public:
   struct Record {
@@ -26,25 +28,28 @@ class LeaseTable {
     }
   };
 
-  // Takes over the recorded leases. `watches` does not block.
+  // Takes over the leases that earlier workers recorded. `watches` is a non-blocking inotify
+  // descriptor.
   LeaseTable(NodeRoot root, int watches, MountTable& mounts, ThreadPool& background);
 
   // Returns the lease's id. Throws if another lease has the same writable layer.
   std::string Add(Record record, std::vector<MountTable::Use> uses);
   void Bind(const std::string& id, int mount);
   bool Has(const std::string& id);
-  // Ends a lease unless it is bound to a filesystem that lives. Returns when it is cleaned up.
+  // Ends a lease unless it is bound to a filesystem that is still mounted. Blocks until the lease
+  // is cleaned up.
   void EndIfUnused(const std::string& id);
 
-  // Starts to end the leases whose filesystems are gone.
+  // Reads the pending inotify events, and cleans up in the background after filesystems that are
+  // gone.
   void ReadEvents();
-  // Removes the writable layers that no lease has and no mount uses, as after a reboot.
+  // Removes writable layers that belong to no lease and that no mount uses, such as after a reboot.
   void RemoveAbandoned();
-  // Of the leases that are in use.
+  // Returns the users of the active leases.
   std::vector<protocol::User> List();
-  // Each of their layers once, with one of its users.
+  // Returns each layer of the active leases once, with one of its users.
   std::vector<StoreLease::Use> LayersInUse();
-  // Returns when those that are not in use have been cleaned up.
+  // Blocks until all leases that have ended are cleaned up.
   void AwaitEnded();
 
  private:
@@ -55,7 +60,7 @@ class LeaseTable {
     std::once_flag cleaned;
   };
 
-  // Both need the lock.
+  // The next two functions require mutex_.
   void EndInBackground(const std::string& id);
   void EndUnwatched();
   void Clean(const std::string& id, Lease& lease);
@@ -65,7 +70,7 @@ class LeaseTable {
   MountTable& mounts_;
   ThreadPool& background_;
 
-  std::mutex mutex_;  // Guards the two below, and each lease's `over` and `record.watch`.
+  std::mutex mutex_;  // Guards leases_, by_watch_, and each lease's `over` and `record.watch`.
   std::map<std::string, std::shared_ptr<Lease>> leases_;
   std::map<int, std::string> by_watch_;
 };

@@ -11,20 +11,18 @@
 namespace dsec {
 namespace {
 
-constexpr ObjectType kRecordType{"mr", "record of a mount"};
-// A type of its own, since a worker that knows no flat files would serve zeros for their metadata.
-constexpr ObjectType kFlatRecordType{"fl", "record of a flat file"};
-// A new worker does not know how long its predecessor meant to keep an idle mount.
+// A new worker does not know the linger time of an idle mount, and uses this one.
 constexpr Duration kLingerAfterRestart = std::chrono::seconds(30);
 
-// Temporary keys make a new address every hour.
+// Temporary credentials produce a new store address every hour, so the list needs a limit.
 constexpr size_t kMaxRecordedStores = 16;
 
 // Random, so that no number is ever used twice and no counter has to outlive the worker.
 uint64_t NewInodeNumber() { return std::stoull(RandomHex(7), nullptr, 16) + 2; }
 
-// An earlier user's store may be the only one that has the layer, so the next worker needs it too.
-// Returns whether `stores` changed.
+// Moves `first` to the front of `stores`, and returns whether `stores` changed. The other stores
+// are kept for the next worker, since an earlier user's store may be the only one that has the
+// layer.
 bool PutFirst(std::vector<std::string> first, std::vector<std::string>& stores) {
   for (const std::string& store : stores) {
     if (std::ranges::count(first, store) == 0 && first.size() < kMaxRecordedStores)
@@ -41,13 +39,12 @@ MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
     const uint64_t id = ParseCount(name, 2, UINT64_MAX);
     const std::optional<std::string> record = ReadFileIfExists(root_.mount_records() / name);
     if (!record) {
-      // The last worker ended while it was mounting or unmounting this one. That may wait for
-      // reads, which are not being served yet.
+      // The previous worker ended while mounting or unmounting this layer. Unmount it in the
+      // background, since that may wait for reads, which are not being served yet.
       layers_.background().Run([this, id] { Unmount(id); });
       continue;
     }
-    const ObjectType type = HasTag(kFlatRecordType, *record) ? kFlatRecordType : kRecordType;
-    const auto request = DecodeFields<Request>(Unseal(type, *record), type.name);
+    const auto request = DecodeSealed<Request>(*record);
     entries_[id] = {request, NewDevice(request, layers_.Open(request.name, request.stores)), 0,
                     Clock::now() + kLingerAfterRestart};
     fuse_.Add(id, entries_[id].device);
@@ -58,9 +55,7 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
                                     Duration linger) {
   const std::scoped_lock lock(mutex_);
   const auto record = [&](uint64_t id, const Request& recorded) {
-    ReplaceFile(root_.mount_records() / std::to_string(id),
-                Seal(recorded.flat() ? kFlatRecordType : kRecordType, EncodeFields(recorded)),
-                0600);
+    ReplaceFile(root_.mount_records() / std::to_string(id), EncodeSealed(recorded), 0600);
   };
   for (auto& [id, entry] : entries_) {
     if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
@@ -99,7 +94,8 @@ MountTable::Use MountTable::Acquire(const Request& request, const std::shared_pt
 MountTable::Use MountTable::Reacquire(uint64_t id, Duration linger) {
   const std::scoped_lock lock(mutex_);
   if (!entries_.contains(id)) Fail("the layer's mount {} is gone", id);
-  entries_[id].keep_until = {};  // It was not idle after all, so its users decide.
+  // The mount has a user, whose linger time replaces kLingerAfterRestart.
+  entries_[id].keep_until = {};
   return UseOf(id, linger);
 }
 
@@ -130,7 +126,8 @@ void MountTable::ReleaseIdle(bool now) {
     return true;
   });
   lock.unlock();
-  // Dropping a layer's pages takes a while, and others must be able to mount meanwhile.
+  // Unmount without the lock. Dropping a layer's pages takes a while, and must not block other
+  // mounts.
   for (const auto& [id, entry] : idle) {
     Unmount(id);
     Log(Severity::kInfo, "layer_released", {{"layer", entry.request.name.ToString()}});

@@ -1,3 +1,4 @@
+// Mounts each layer once, and shares that mount between all of its users.
 #pragma once
 
 #include <map>
@@ -11,12 +12,12 @@
 
 namespace dsec {
 
-// The node's mounts of layers, as EROFS or as a flat file, each shared by all who use it. They
-// outlive this object: each is recorded for the next worker, and the holder owns the tmpfs that
-// they are all under. Safe for concurrent use.
+// A layer is mounted either as EROFS or as a flat file. The mounts outlive this object: each is
+// recorded for the next worker, and they are all under a tmpfs that the holder owns. Safe for
+// concurrent use.
 class MountTable {
  public:
-  // Keeps one mount in place.
+  // The mount stays for as long as a Use of it exists.
   struct Use {
     uint64_t id = 0;
     Path path;
@@ -25,10 +26,13 @@ class MountTable {
   };
 
   struct Request {
-    LayerRef name;  // Pinned.
+    static constexpr ObjectType kType{"mr", "record of a mount"};
+
+    LayerRef name;  // Must have a digest.
     std::vector<std::string> stores;
     std::string driver;
-    // A mount of its own has a page cache of its own, so all of its reads reach its device.
+    // If false, the layer gets a private mount with its own page cache, so that every read reaches
+    // the device.
     bool shared = true;
     bool flat() const { return driver == protocol::kFlatDriver; }
     static void Fields(auto& self, auto& visit) {
@@ -36,7 +40,7 @@ class MountTable {
     }
   };
 
-  // Takes over the recorded mounts.
+  // Takes over the mounts that earlier workers recorded.
   MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse);
 
   // The layer must be loaded. The mount stays for `linger` after this use ends.
@@ -44,13 +48,13 @@ class MountTable {
   // Throws if there is no such mount.
   Use Reacquire(uint64_t id, Duration linger);
 
-  // Unmounts what nobody uses and has lingered long enough, or with `now`, however briefly.
+  // Unmounts unused layers whose linger time has passed. With `now`, it unmounts all unused layers.
   void ReleaseIdle(bool now = false);
   std::vector<protocol::Status::Layer> List() const;
 
  private:
   struct Entry {
-    Request request;  // With the driver that was chosen.
+    Request request;  // Its `driver` is the one that was actually used.
     std::shared_ptr<LayerDevice> device;
     uint64_t users = 0;
     Clock::time_point keep_until;
@@ -65,7 +69,7 @@ class MountTable {
   DeviceFiles& fuse_;
 
   mutable std::mutex mutex_;           // Guards entries_.
-  std::map<uint64_t, Entry> entries_;  // By the device's inode number.
+  std::map<uint64_t, Entry> entries_;  // Keyed by the device's inode number.
 };
 
 }  // namespace dsec

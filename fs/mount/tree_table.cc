@@ -9,8 +9,8 @@
 
 namespace dsec {
 
-TreeTable::TreeTable(LayerTable& layers, int keeper_channel)
-    : layers_(layers), held_descriptors_(keeper_channel) {
+TreeTable::TreeTable(LayerTable& layers, int holder_channel)
+    : layers_(layers), held_descriptors_(holder_channel) {
   for (auto& [id, item] : held_descriptors_.TakeOver()) {
     const std::scoped_lock lock(mutex_);
     Serve(id, DecodeSealed<Record>(item.bytes), std::move(item.descriptors.at(0)),
@@ -30,7 +30,7 @@ void TreeTable::Add(const std::string& id, const Record& record, Fd device) {
       {{"environment", record.user.environment}, {"user", record.user.description}});
 }
 
-// It needs the lock.
+// Requires mutex_.
 void TreeTable::Serve(const std::string& id, const Record& record, Fd device, const Fd& journal) {
   std::vector<std::shared_ptr<LayerDevice>> devices;
   devices.reserve(record.layers.size());

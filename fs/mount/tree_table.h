@@ -1,3 +1,4 @@
+// The node's mounts with driver=fuse.
 #pragma once
 
 #include <map>
@@ -10,22 +11,23 @@
 
 namespace dsec {
 
-// The node's mounts with driver=fuse. The holder keeps their connections, so they outlive this
-// object, which lives until its process ends. Safe for concurrent use.
+// The holder keeps the mounts' FUSE connections, so they survive a restart of the worker. This
+// object must live until the process ends. Safe for concurrent use.
 class TreeTable {
  public:
   struct Record {
     static constexpr ObjectType kType{"tr", "record of a tree"};
     protocol::User user;
-    std::vector<LayerRef> layers;  // Pinned, bottom first.
+    std::vector<LayerRef> layers;  // With digests, bottom first.
     std::vector<std::string> stores;
     static void Fields(auto& self, auto& visit) { visit(self.user, self.layers, self.stores); }
   };
 
-  // Takes over those that the holder keeps.
-  TreeTable(LayerTable& layers, int keeper_channel);
+  // Takes over the mounts whose connections the holder keeps.
+  TreeTable(LayerTable& layers, int holder_channel);
 
-  // Serves the filesystem behind `device` until it is unmounted. A known `id` changes nothing.
+  // Serves the filesystem behind `device` until it is unmounted. Does nothing if `id` is already
+  // being served.
   void Add(const std::string& id, const Record& record, Fd device);
   std::vector<Record> List() const;
 

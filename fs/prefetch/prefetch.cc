@@ -7,15 +7,16 @@
 namespace dsec {
 namespace {
 
-// The link idles for a round trip between steps, so each is large. It bounds the queue.
+// A layer is fetched in steps, to bound the request queue. The steps are large, since the link is
+// idle for a round trip between them.
 constexpr uint64_t kDeviceBytesAtOnce = 256 * kMiB;
 
-// Returns whether the disk cache had them all.
+// Returns whether the disk cache already had all of the chunks.
 bool AwaitInCache(const Layer& layer, std::vector<IndexedChunk> chunks) {
   NodeCache& cache = layer.context().cache;
   std::erase_if(chunks,
                 [&](const IndexedChunk& chunk) { return cache.disk().Contains(chunk.digest); });
-  // No reader is waiting, so they need not stay in memory.
+  // No reader is waiting for these chunks, so they need not stay in memory.
   layer.AwaitContent(chunks, [&](size_t i, const ChunkPtr&) {
     cache.NoteServed(chunks[i].digest, chunks[i].size);
   });

@@ -1,4 +1,5 @@
-// Warming a node before a job. Both block until the node has all, and throw if it cannot.
+// Fills the node's cache before a job, for `dsecfsd prefetch`. Both functions block until the node
+// has the chunks, and throw if it cannot get them.
 #pragma once
 
 #include "fs/layer/layer.h"

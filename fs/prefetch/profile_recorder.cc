@@ -12,10 +12,11 @@
 namespace dsec {
 namespace {
 
-// A profile is for a start. Past this much, plain read-ahead does as well.
+// A profile is meant to speed up a job's start. Beyond these limits, ordinary read-ahead works as
+// well.
 constexpr uint64_t kMaxTraceBytes = kGiB;
 constexpr size_t kMaxTraceReads = 32768;
-// The plain chunks that are in memory at once.
+// Limits how many decompressed chunks are in memory at once.
 constexpr size_t kChunksAtOnce = 512;
 
 std::vector<IndexedChunk> DistinctWithinLimits(std::vector<IndexedChunk> chunks) {
@@ -32,7 +33,7 @@ std::vector<IndexedChunk> DistinctWithinLimits(std::vector<IndexedChunk> chunks)
   return chunks;
 }
 
-// Also fills in the stored sizes of the trace's reads.
+// Builds the trace's pack, and fills in the stored sizes of the trace's reads.
 std::string PackOf(const Layer& layer, const std::vector<IndexedChunk>& chunks, Trace& trace) {
   PackBuilder pack;
   for (size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
@@ -80,7 +81,8 @@ PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& s
   trace.command = command;
   trace.layer = *name.digest();
   trace.pack = PackId::Random();
-  // Recording a job again and again should not fill the store with copies.
+  // If the job read nothing new, reuse the earlier pack, so that repeated recordings do not fill
+  // the store with copies.
   if (earlier != before.traces.end() && earlier->reads.size() == trace.reads.size() &&
       IsPackOf(*earlier, store.GetIfExists(keys::ProfilePack(earlier->pack)).value_or(""))) {
     trace = *earlier;

@@ -1,3 +1,4 @@
+// Turns the recorded reads of a job into a trace, and publishes it in the layer's profile.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,9 @@
 
 namespace dsec {
 
-// Adds what `command` read of a layer to its profiles in `store`, along with whatever the same
-// command read there before. `name` is pinned, and `chunks` are in the order of their first read.
+// Adds a trace to the layer's profiles in `store`. The trace has `chunks`, which are in the order
+// of their first read, followed by any others from the same command's earlier trace. `name` must
+// have a digest.
 PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& store,
                               uint64_t command, std::vector<IndexedChunk> chunks);
 

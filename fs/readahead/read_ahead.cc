@@ -6,9 +6,10 @@
 namespace dsec {
 namespace {
 
-// The kernel's own read-ahead may arrive a little out of order, and a scan skips some files.
+// A read this close to a stream's position continues the stream. The kernel's own read-ahead may
+// arrive slightly out of order, and a scan skips some files.
 constexpr uint64_t kSlack = 256 * kKiB;
-// One fault in a mapped file already reads 128 KiB, which proves nothing.
+// One page fault in a mapped file already reads 128 KiB, so a stream must be well above that size.
 constexpr uint64_t kShortestStream = 384 * kKiB;
 
 }  // namespace
@@ -30,7 +31,7 @@ std::optional<ByteRange> StreamDetector::OnRead(uint64_t begin, uint64_t end,
 
   const uint64_t length = stream->position - stream->start;
   const uint64_t window = std::min(length, largest_window);
-  // Topping up only when half is used makes few, large requests.
+  // Refill the window only when half of it is used, which gives fewer and larger requests.
   if (length < kShortestStream || stream->ready_until > stream->position + window / 2) {
     return std::nullopt;
   }

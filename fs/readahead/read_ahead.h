@@ -1,3 +1,4 @@
+// Read-ahead for sequential readers. See read_around.h for random access.
 #pragma once
 
 #include <array>
@@ -9,12 +10,12 @@
 
 namespace dsec {
 
-// Notices readers that go along the device, through one file or from each to the next. Safe for
-// concurrent use.
+// Detects readers that move forward along the device, within one file or from one file to the next.
+// Safe for concurrent use.
 class StreamDetector {
  public:
-  // Returns what to get ready after this read, if it continues a stream. The window grows with the
-  // stream up to `largest_window`, and no part is returned twice.
+  // If this read continues a sequential stream, returns the range to read ahead. The window grows
+  // with the stream up to `largest_window`, and no range is returned twice.
   std::optional<ByteRange> OnRead(uint64_t begin, uint64_t end, uint64_t largest_window);
 
  private:

@@ -1,3 +1,4 @@
+// Chooses which chunks to fetch around a miss when no profile predicts the job's reads.
 #pragma once
 
 #include <mutex>
@@ -9,25 +10,28 @@
 
 namespace dsec {
 
-// Guesses which chunks a job will want after a miss, where no profile says. Programs are mapped and
-// read all over, so a large file's own chunks are the best guess, the more so the more it misses.
-// Small files are read with their siblings, which lie next to them on the device. A large file is
-// no likelier for lying next to a miss. Safe for concurrent use.
+// Large files are often programs, which are mapped and read at scattered offsets. A miss in a large
+// file therefore selects more of the same file, and the amount grows with each miss. Small files
+// tend to be read with their siblings, which are next to them on the device, so a miss in a small
+// file selects the neighbouring small files. Neighbouring large files are never selected. Safe for
+// concurrent use.
 class ReadAround {
  public:
-  // `round_trip` is the plain size of what could be fetched in the time that a miss costs.
+  // Returns the chunks to fetch. `round_trip` is the number of decompressed bytes that could be
+  // fetched in the time that one miss costs, and `limit` bounds the total.
   std::vector<IndexedChunk> OnMiss(ChunkIndex& index, const IndexedChunk& missed,
                                    uint64_t round_trip, uint64_t limit);
 
  private:
-  std::vector<IndexedChunk> Guess(ChunkIndex& index, const Chunk& missed, uint64_t round_trip,
-                                  uint64_t limit);
+  std::vector<IndexedChunk> SelectChunks(ChunkIndex& index, const Chunk& missed,
+                                         uint64_t round_trip, uint64_t limit);
 
-  std::mutex mutex_;                      // Guards all below.
-  std::unordered_set<uint64_t> guessed_;  // Lately, by their place in the chunk list.
-  Clock::time_point guessed_since_;
-  std::unordered_map<uint64_t, uint64_t>
-      windows_;  // The last one of each large file, by its start.
+  std::mutex mutex_;  // Guards all below.
+  // The recently selected chunks, by their position in the chunk list.
+  std::unordered_set<uint64_t> selected_;
+  Clock::time_point selected_since_;
+  // The last window size for each large file, keyed by the file's start.
+  std::unordered_map<uint64_t, uint64_t> windows_;
 };
 
 }  // namespace dsec

@@ -1,6 +1,6 @@
-// A store in a directory. It uses only what 3FS can give: no locks, no xattrs, no flags to rename,
-// link() to create a name once, and one thread for each file that is written. It keeps no file
-// open, since that would not protect one from deletion.
+// A store in a directory. It uses only operations that 3FS supports: there are no locks, xattrs or
+// rename flags, link() creates a name exclusively, and each file is written by one thread. No file
+// is kept open, because on 3FS an open descriptor does not protect a file from deletion.
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,12 +19,13 @@ namespace {
 
 // Small enough that the first chunks of a long range are served before the last are read.
 constexpr size_t kPieceSize = 256 * kKiB;
-// The most that its FUSE client moves in one request, and it is slow at small ones.
+// The 3FS FUSE client moves at most this much in one request, and is slow with smaller requests.
 constexpr size_t kPieceSizeOn3fs = kMiB;
 
 constexpr const char* kUnfinishedPrefix = ".tmp-";
 
-// Makes the directory's entries durable. Filesystems that need no such call may refuse it.
+// Makes the directory's entries durable. A filesystem that does not need the call may reject it,
+// which is not an error.
 void SyncDirectory(const Path& directory) {
   if (fsync(Open(directory, O_RDONLY | O_DIRECTORY).get()) != 0 && errno != EINVAL &&
       errno != ENOSYS && errno != ENOTSUP) {
@@ -55,7 +56,7 @@ class DirectoryStore final : public ObjectStore {
     };
     if (UsrbioReader* usrbio = options.range ? Usrbio() : nullptr) {
       if (usrbio->Read(file, key, options, paced)) return;
-      std::call_once(refused_, [&] { LogFallback("it will not take " + key); });
+      std::call_once(refused_, [&] { LogFallback("3FS refuses to register " + key); });
     }
     const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
     const size_t buffer_size =
@@ -123,7 +124,7 @@ class DirectoryStore final : public ObjectStore {
     return on_3fs_;
   }
 
-  // Null where pread must do.
+  // Returns null if USRBIO is not available, in which case the caller uses pread().
   UsrbioReader* Usrbio() {
     if (!On3fs()) return nullptr;
     std::call_once(loaded_, [this] {
@@ -141,9 +142,10 @@ class DirectoryStore final : public ObjectStore {
                      directory_.native(), reason));
   }
 
-  // A 3FS client remembers attributes for 30 s and missing names for 5 s, so another node's write
-  // may not show. Linux asks again before it creates a name. Linking a directory gets that far, and
-  // then always fails. On a read-only mount this does nothing.
+  // Refreshes the 3FS client's view of `key`. The client caches attributes for 30 s and missing
+  // names for 5 s, so another node's write may not be visible. Linux always looks a name up again
+  // before it creates that name. Hard-linking a directory triggers the lookup and then always
+  // fails, so it changes nothing. This has no effect on a read-only mount.
   void LookUpAfresh(const std::string& key) {
     if (!On3fs()) return;
     Path path = directory_.parent_path();
@@ -166,21 +168,22 @@ class DirectoryStore final : public ObjectStore {
     FailRead(key);
   }
 
-  // A link that leads nowhere may hide refs, which a collector must not overlook.
+  // A dangling link may hide refs. Skipping it could make garbage collection delete their layers.
   [[noreturn]] static void FailDangling(const std::string& key) {
-    Fail("cannot examine {}; check its permissions, and where it leads", key);
+    Fail("cannot examine {}; check its permissions and, if it is a link, its target", key);
   }
 
   [[noreturn]] static void FailRead(const std::string& key) {
     const int number = errno;
     const Error error = SystemError(number, "cannot read " + key);
-    // These are how a network filesystem reports a passing outage.
-    const bool passing = number == EIO || number == ETIMEDOUT || number == ENOTCONN ||
-                         number == ESTALE || number == EAGAIN;
-    throw Error(passing ? ErrorKind::kUnavailable : error.kind(), error.what(), number);
+    // A network filesystem reports a temporary outage with these errors.
+    const bool transient = number == EIO || number == ETIMEDOUT || number == ENOTCONN ||
+                           number == ESTALE || number == EAGAIN;
+    throw Error(transient ? ErrorKind::kUnavailable : error.kind(), error.what(), number);
   }
 
-  // Writes a hidden file, and has `publish` give it its name. Returns false if that was taken.
+  // Writes a hidden temporary file, then calls `publish` to give the file its final name. Returns
+  // false if that name already exists.
   bool Write(const std::string& key, std::string_view bytes,
              int (*publish)(const char*, const char*)) {
     const Path path = directory_ / key;
@@ -206,7 +209,7 @@ class DirectoryStore final : public ObjectStore {
     return true;
   }
 
-  // Visits either the objects or the unfinished writes. Returns false if `visit` did.
+  // Visits either the objects or the unfinished writes. Returns false if `visit` ended the scan.
   bool Walk(const std::string& folder, bool unfinished, const ObjectVisitor& visit) {
     for (const std::string& name : ListDirectory(directory_ / folder)) {
       const bool is_unfinished = name.starts_with(kUnfinishedPrefix);

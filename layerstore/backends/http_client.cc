@@ -61,13 +61,13 @@ size_t OnSend(char* buffer, size_t /*one*/, size_t room, Transfer* transfer) {
   return size;
 }
 
-// libcurl sends a body again if a kept connection turns out to be closed.
+// libcurl rewinds and resends the body if a reused connection turns out to be closed.
 int OnRewind(Transfer* transfer, curl_off_t offset, int /*from_start*/) {
   transfer->sent = std::min<size_t>(offset, transfer->request.body.size());
   return CURL_SEEKFUNC_OK;
 }
 
-// A handle is used again, so each of these is set for every request.
+// Handles are reused, so every option here is set for every request.
 void SetMethod(CURL* curl, const HttpRequest& request) {
   const std::string& method = request.method;
   curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
@@ -103,7 +103,7 @@ int OnProgress(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
-      Fail("{}; name the server's authority in SSL_CERT_FILE", reason);
+      Fail("{}; set SSL_CERT_FILE to a file with the server's certificate authority", reason);
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_TOO_MANY_REDIRECTS:
@@ -175,7 +175,7 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
   Transfer transfer{curl, request, sink};
   char detail[CURL_ERROR_SIZE] = "";
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
-  // No digest vouches for a ref, so a redirect may not leave TLS.
+  // A ref cannot be verified against a digest, so a redirect must not lead from HTTPS to HTTP.
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    request.url.starts_with("https:") ? "https" : "http,https");
   SetMethod(curl, request);
@@ -210,7 +210,7 @@ HttpResponse HttpClient::Send(const HttpRequest& request, const BodySink& sink) 
 }
 
 std::string EscapeForUrl(std::string_view text) {
-  if (text.empty()) return "";  // libcurl would take a length of 0 for "up to a NUL".
+  if (text.empty()) return "";  // libcurl treats a length of 0 as a request to call strlen().
   const std::unique_ptr<char, void (*)(void*)> escaped(
       curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
   if (!escaped) Fail("cannot escape part of a URL");
@@ -236,7 +236,7 @@ std::string WithoutCredentials(const std::string& url) {
     code = curl_url_get(parsed.get(), CURLUPART_URL, &text, 0);
   }
   if (code != CURLUE_OK) {
-    // Whatever stands before an '@' may be a password.
+    // The text before an '@' may be a password, so the message leaves it out.
     Fail(ErrorKind::kUsage, "'{}' is not a valid URL: {}", url.substr(url.rfind('@') + 1),
          curl_url_strerror(code));
   }

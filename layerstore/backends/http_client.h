@@ -1,3 +1,4 @@
+// A blocking HTTP client over libcurl, for the HTTP and S3 stores and for container registries.
 #pragma once
 
 #include <functional>
@@ -17,22 +18,26 @@ namespace dsec {
 struct HttpRequest {
   std::string url;
   std::string method = "GET";
-  std::vector<std::string> headers;  // "Name: value". Authorization follows no redirect elsewhere.
-  // How long the server may send nothing.
+  // Each is "Name: value". Authorization is not sent on after a redirect to another host.
+  std::vector<std::string> headers;
+  // The request fails if the server sends nothing for this long.
   Duration patience = std::chrono::seconds(30);
   std::stop_token stop;
-  // Makes it a POST of these fields, which follows no redirect, since they may be secret.
+  // If not empty, the request is a POST of these fields. It follows no redirect, since the fields
+  // may be secret.
   std::map<std::string, std::string> form;
-  std::string unix_socket;  // Where to connect, instead of the URL's host.
+  std::string unix_socket;  // If set, the client connects here instead of to the URL's host.
   bool follow_redirects = true;
-  // Logs in as ~/.netrc, or the file in NETRC, says at that moment.
+  // Takes the login from ~/.netrc, or from the file that NETRC names. The file is read for each
+  // request.
   bool use_netrc = false;
 
-  // What a PUT sends. `on_send` hears of each piece first, and may hold it up.
+  // The body of a PUT. `on_send` is called before each piece is sent, and may block to limit the
+  // rate.
   std::string_view body;
   std::function<void(size_t)> on_send;
 
-  // For AWS's Signature Version 4.
+  // The credentials for signing with AWS Signature Version 4.
   struct Signer {
     std::string scope;  // "aws:amz:REGION:SERVICE"
     std::string access_key;
@@ -45,7 +50,7 @@ struct HttpRequest {
 struct HttpResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  // Names are in lower case.
-  // Set once the transfer has ended.
+  // The next two fields are set only once the transfer has ended.
   std::string url;
   Duration retry_after{};
 
@@ -54,17 +59,21 @@ struct HttpResponse {
   bool IsPassingFailure() const;
 };
 
-// Blocking HTTP(S) over connections that it keeps and reuses. Safe for concurrent use.
+// Sends HTTP(S) requests and reuses its connections. Safe for concurrent use.
+//
+// Each transfer is one libcurl call on its caller's thread. The sinks verify chunks and may block,
+// so on curl's multi interface, which has one thread, each would hold up all other transfers.
 class HttpClient {
  public:
-  // Returns false to end the transfer early. It may throw.
+  // Receives each piece of the body. It may throw, or return false to end the transfer early.
   using BodySink = std::function<bool(const HttpResponse&, std::string_view piece)>;
 
-  // `variables` choose the proxy, the authorities and the .netrc.
+  // `variables` select the proxy, the certificate authorities and the .netrc file.
   explicit HttpClient(StoreVariables variables = {});
   ~HttpClient();
 
-  // Makes one attempt. Any status is a result; a network failure throws kUnavailable.
+  // Makes one attempt. Every HTTP status is returned as a response. A network failure throws
+  // kUnavailable.
   HttpResponse Send(const HttpRequest& request, const BodySink& sink);
 
  private:
@@ -73,15 +82,15 @@ class HttpClient {
 
   const StoreVariables variables_;
   std::mutex mutex_;
-  std::vector<Handle> idle_;  // Each keeps its connection open.
+  std::vector<Handle> idle_;  // Each idle handle keeps its connection open.
 };
 
-// Escapes all but letters, digits and "-._~".
+// Percent-encodes everything except letters, digits and "-._~".
 std::string EscapeForUrl(std::string_view text);
-// "a=1&b=2", escaped for a query or a form.
+// Returns "a=1&b=2", escaped for a query or a form.
 std::string EncodeQuery(const std::map<std::string, std::string>& fields);
 
-// `url` without its user and password. A malformed one is a usage error.
+// Returns `url` without its user name and password. Throws kUsage if the URL is malformed.
 std::string WithoutCredentials(const std::string& url);
 
 }  // namespace dsec

@@ -22,7 +22,8 @@ bool HttpRead::Take(const HttpResponse& response, std::string_view piece) {
   const uint64_t position = std::exchange(received_, received_ + piece.size());
   if (response.status == 206 && position == 0 &&
       !response.Header("content-range").starts_with(fmt::format("bytes {}-", first))) {
-    Fail(ErrorKind::kUnavailable, "the server sent another part of {} than was asked for", key_);
+    Fail(ErrorKind::kUnavailable, "the server sent another part of {} than the one requested",
+         key_);
   }
   if (passed_on_ == size) return false;
   // A server that ignores Range sends the object from its start.
@@ -36,7 +37,8 @@ bool HttpRead::Take(const HttpResponse& response, std::string_view piece) {
 
 void HttpRead::Finish(const HttpResponse& response) const {
   if (!options_.range || passed_on_ == options_.range->size) return;
-  // Only the server's own word shows that the object is short, and not just this answer.
+  // The object counts as truncated only if the server states its size. Otherwise this one response
+  // may have been cut off.
   const std::string range = response.Header("content-range");
   const bool is_short = response.status == 416 ||
                         (response.status == 200 && !response.Header("content-length").empty()) ||

@@ -1,4 +1,4 @@
-// A store's directory behind any static web server. Read-only.
+// A read-only store: a store's directory, served by any static web server.
 
 #include "base/error.h"
 #include "layerstore/backends/http_read.h"
@@ -53,7 +53,7 @@ class HttpStore final : public ObjectStore {
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {
-    // Signed redirects often refuse HEAD, so this asks for one byte.
+    // Redirects to signed URLs often refuse HEAD, so this asks for the first byte instead.
     const HttpResponse response = client_.Send(
         {.url = url_ + "/" + key, .headers = {"Range: bytes=0-0"}, .use_netrc = true},
         [](const HttpResponse& so_far, std::string_view) { return so_far.status == 206; });

@@ -5,7 +5,8 @@
 namespace dsec {
 namespace {
 
-// Above any object that is read whole. It stops a broken server from filling memory.
+// No valid object that is read whole is this large. The limit stops a broken server from filling
+// memory.
 constexpr uint64_t kMaxWholeObject = kGiB;
 
 }  // namespace

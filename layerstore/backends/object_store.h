@@ -1,3 +1,26 @@
+// The interface to the place where layers are kept: a directory, an S3 bucket or a web server.
+//
+// A store holds objects, which are byte strings named by the keys in format/keys.h. Everything
+// above this folder reaches stored data through ObjectStore:
+//
+//   std::shared_ptr<ObjectStore> store = OpenStore("s3://bucket/prefix");
+//   PrepareStore(*store);                    // Before the first write; see store_list.h.
+//   store->Put(key, bytes);                  // Readers see the whole object or none of it.
+//   bool is_new = store->Create(key, bytes); // Of several writers, exactly one succeeds.
+//   std::string whole = store->Get(key);
+//   store->Read(key, {.range = ByteRange{offset, size}}, sink);  // Streams a part of it.
+//
+// A store does not need to be trusted with content, since readers verify what it returns. It must
+// report failures with the right ErrorKind, because callers use the kind to decide whether to retry
+// or to try another store (see FromAnyStore() in store_list.h).
+//
+// To add a kind of store:
+//   1. Implement ObjectStore in a new file in this folder. http_store.cc is the shortest example.
+//      Call Pace() for each piece that is transferred, so that bandwidth limits apply.
+//   2. Declare its Open function below, and add its URL scheme to OpenStore() in object_store.cc.
+//   3. If it takes credentials from environment variables, add those to core/store_address.cc,
+//      so that they reach the daemon.
+//   4. Run the checks in tests/layerstore/backends/store_contract.h against it.
 #pragma once
 
 #include <cstdint>
@@ -14,21 +37,22 @@
 
 namespace dsec {
 
-// Takes the next piece of a stream. It may throw, which ends the stream.
+// Receives the next piece of a stream. It may throw, which ends the stream.
 using ByteSink = std::function<void(std::string_view)>;
 
 struct ByteRange {
   uint64_t offset = 0;
-  uint64_t size = 0;  // Not zero.
+  uint64_t size = 0;  // Must not be zero in a read.
 };
 
 struct ReadOptions {
   std::optional<ByteRange> range;
-  // The object is replaceable, or a copy of it was damaged: go past any cache on the way.
+  // Bypasses any cache between the caller and the store. Set this for objects that can be replaced,
+  // and after receiving a damaged copy.
   bool revalidate = false;
-  // The caller has its own retries, or other stores to try, so the store should make none.
+  // Makes a single attempt. Set this if the caller retries by itself or has other stores to try.
   bool once = false;
-  // How long the store may send nothing before the read fails as kUnavailable.
+  // The read fails with kUnavailable if the store sends nothing for this long.
   Duration patience = std::chrono::seconds(15);
   std::stop_token stop;
 };
@@ -42,51 +66,55 @@ struct ObjectInfo {
 // Returns whether the scan should go on.
 using ObjectVisitor = std::function<bool(const ObjectInfo&)>;
 
-// Named blobs: the one seam between DSec and wherever its data lies. Safe for concurrent use.
-// Keys come from keys.h. Errors name the object, but leave the store's own name to the caller.
+// Safe for concurrent use. Error messages name the object, and the caller adds the store's name.
 class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
 
-  // For messages. It holds no password.
+  // The name to show in messages. It contains no password.
   virtual std::string Name() const = 0;
-  // What the location resolves to: the same for all who reach this store, whatever their keys, and
-  // for nobody who reaches another. It asks no server.
+  // Identifies the store itself. The result is equal for all callers who reach this store, whatever
+  // their credentials, and different for any other store. No request is sent.
   virtual std::string Identity() { return Name(); }
-  // Whether it keeps checksums of its own, so that writers need not read what they share.
+  // Whether the store keeps its own checksums. If so, a writer can reuse existing chunks without
+  // reading them back.
   virtual bool GuardsContent() const { return false; }
   // Whether reading is as cheap as looking in a local cache.
   virtual bool IsLocal() const = 0;
-  // Whether anything but Read() and Size() can work at all.
+  // If false, only Read() and Size() work.
   virtual bool IsWritable() const = 0;
 
   // Passes the bytes to `sink` as they arrive. Throws kNotFound, kDamaged if the object ends
   // before the range does, or kUnavailable.
   virtual void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) = 0;
-  // Nothing if the object is absent.
+  // Returns nothing if the object does not exist.
   virtual std::optional<uint64_t> Size(const std::string& key) = 0;
 
-  // Both are atomic and durable. Create returns false, and changes nothing, if the key exists.
+  // Create() and Put() are atomic and durable. If the key exists, Create() returns false and
+  // changes nothing, whereas Put() replaces the object.
   virtual bool Create(const std::string& key, std::string_view bytes) = 0;
   virtual void Put(const std::string& key, std::string_view bytes) = 0;
-  // An absent key is no error.
+  // Deleting a key that does not exist is not an error.
   virtual void Delete(const std::string& key) = 0;
-  // Visits the objects under `folder`, which is empty or ends in '/', in no particular order, on
-  // the caller's thread. It sees every object that is there throughout, or throws.
+  // Calls `visit` on the caller's thread for each object under `folder`, in no particular order.
+  // `folder` is empty or ends in '/'. The scan either visits every object that exists for its whole
+  // duration, or throws.
   virtual void Scan(const std::string& folder, const ObjectVisitor& visit) = 0;
-  // Removes what killed writers left before `time`, which no scan shows. Returns its size.
+  // Removes partial objects that killed writers left before `time`. Scan() does not show those.
+  // Returns the number of bytes removed.
   virtual uint64_t DeleteUnfinished(int64_t /*time*/) { return 0; }
 
-  // All that Scan() visits.
+  // Returns every object that Scan() visits.
   std::vector<ObjectInfo> Inventory(const std::string& folder);
-  // Up to `limit` keys, from Scan().
+  // Returns the keys of up to `limit` objects that Scan() visits.
   std::vector<std::string> List(const std::string& folder, size_t limit = SIZE_MAX);
 
-  // Read() into a string.
+  // Returns the result of Read() as a string.
   std::string Get(const std::string& key, const ReadOptions& options = {});
   std::optional<std::string> GetIfExists(const std::string& key, const ReadOptions& options = {});
 
-  // `pace` hears of each piece that is read or written, and may hold it up. Set it before any use.
+  // `pace` is called for each piece that is read or written, and may block to limit the rate. Set
+  // it before the store is used.
   void SetPace(std::function<void(size_t bytes)> pace) { pace_ = std::move(pace); }
 
  protected:
@@ -98,11 +126,11 @@ class ObjectStore {
   std::function<void(size_t)> pace_;
 };
 
-// For work that waits on a store more than on a processor.
+// How many objects to work on in parallel, when the time goes into waiting for a store.
 constexpr size_t kObjectsAtOnce = 16;
 
-// The location in `address` is an absolute directory or an s3:// or http(s):// URL. This does not
-// touch it yet.
+// Opens the store at `address`, whose location is an absolute directory or an s3:// or http(s)://
+// URL. The store is not contacted until its first use.
 std::shared_ptr<ObjectStore> OpenStore(const std::string& address);
 std::shared_ptr<ObjectStore> OpenDirectoryStore(const std::string& directory);
 std::shared_ptr<ObjectStore> OpenHttpStore(const StoreAddress& address);

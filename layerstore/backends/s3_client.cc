@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <pugixml.hpp>
-#include <random>
 
+#include "base/backoff.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -15,11 +15,13 @@ namespace {
 
 // The pauses add up to between 6 and 13 seconds.
 constexpr int kAttempts = 8;
-constexpr Duration kFirstPause(100);
+constexpr Duration kFirstS3Pause(100);
+constexpr Duration kLongestS3Pause(6400);
 constexpr Duration kLongestRetryAfter = std::chrono::seconds(30);
-// Attempts that each wait for a silent server must end too.
+// Bounds the total time when every attempt has to wait for a silent server.
 constexpr Duration kS3RetryWindow = std::chrono::minutes(2);
-// So that a rotated key is usually in use before the old one is refused.
+// Credentials are reloaded this often, so a rotated key is usually in use before the old one is
+// refused.
 constexpr Duration kAccessLifetime = std::chrono::minutes(5);
 
 // libcurl 7.88 signs the URL as it stands, so it must already be in canonical form.
@@ -31,7 +33,7 @@ std::string UrlOf(const std::string& bucket_url, const std::string& prefix,
   return Join(parts, "/") + (request.query.empty() ? "" : "?" + EncodeQuery(request.query));
 }
 
-bool IsPassing(const S3Response& response) {
+bool IsTransient(const S3Response& response) {
   return response.http.IsPassingFailure() || response.code == "RequestTimeout" ||
          response.code == "SlowDown" || response.code == "ConditionalRequestConflict" ||
          response.code == "OperationAborted";
@@ -42,13 +44,6 @@ bool IsRefusal(const S3Response& response) {
   return status == 301 || status == 400 || status == 401 || status == 403;
 }
 
-// Random, so that 160 nodes that were throttled together do not come back together.
-Duration PauseAfter(int attempt) {
-  const Duration::rep longest = kFirstPause.count() << (attempt - 1);
-  std::random_device random;
-  return Duration(std::uniform_int_distribution(longest / 2, longest)(random));
-}
-
 }  // namespace
 
 S3Access S3Client::Access(bool reload) {
@@ -57,22 +52,22 @@ S3Access S3Client::Access(bool reload) {
     access_ = S3Access::Load(location_, variables_);
     loaded_at_ = Clock::now();
   } else if (reload || Clock::now() - loaded_at_ > kAccessLifetime) {
-    // A file that is being rewritten may hold part of a key, or none. Another endpoint is
-    // another store.
+    // Keep the old credentials if the new ones are unusable. A file that is being rewritten may
+    // hold part of a key or none, and a different endpoint would be a different store.
     BestEffort([&] {
       const S3Access loaded = S3Access::Load(location_, variables_);
       if (!loaded.access_key.empty() && loaded.endpoint == access_->endpoint) access_ = loaded;
     });
     loaded_at_ = Clock::now();
   }
-  if (!true_region_.empty()) access_->region = true_region_;
+  if (!bucket_region_.empty()) access_->region = bucket_region_;
   return *access_;
 }
 
-bool S3Client::Adapt(const S3Response& refusal, const S3Access& used) {
+bool S3Client::UpdateAccess(const S3Response& refusal, const S3Access& used) {
   if (const std::string region = refusal.http.Header("x-amz-bucket-region"); IsRegionName(region)) {
     const std::scoped_lock lock(mutex_);
-    true_region_ = region;
+    bucket_region_ = region;
   }
   return Access(/*reload=*/true) != used;
 }
@@ -84,7 +79,7 @@ S3Response S3Client::SendOnce(const S3Request& request, const S3Access& access,
   http.follow_redirects = false;
   if (!access.access_key.empty()) {
     http.signer = {"aws:amz:" + access.region + ":s3", access.access_key, access.secret_key};
-    // With the true hash, the server refuses a body that was damaged on its way.
+    // Sending the body's hash lets the server reject a body that was damaged in transit.
     http.headers.push_back("x-amz-content-sha256: " + Sha256(http.body).Hex());
     if (!access.session_token.empty()) {
       http.headers.push_back("x-amz-security-token: " + access.session_token);
@@ -107,23 +102,24 @@ S3Response S3Client::SendOnce(const S3Request& request, const S3Access& access,
 
 S3Response S3Client::Send(const S3Request& request, const HttpClient::BodySink& sink) {
   const Clock::time_point start = Clock::now();
+  Backoff backoff(kFirstS3Pause, kLongestS3Pause);
   for (int attempt = 1;; ++attempt) {
     const auto may_retry = [&] {
       return !request.once && attempt < kAttempts && Clock::now() - start < kS3RetryWindow &&
              !request.http.stop.stop_requested();
     };
-    Duration pause = PauseAfter(attempt);
+    Duration retry_after{};
     try {
       const S3Access access = Access(/*reload=*/false);
       S3Response response = SendOnce(request, access, sink);
       response.repeated = attempt > 1;
-      if (IsRefusal(response) && attempt < kAttempts && Adapt(response, access)) continue;
-      if (!IsPassing(response) || !may_retry()) return response;
-      pause = std::max(pause, std::min(response.http.retry_after, kLongestRetryAfter));
+      if (IsRefusal(response) && attempt < kAttempts && UpdateAccess(response, access)) continue;
+      if (!IsTransient(response) || !may_retry()) return response;
+      retry_after = std::min(response.http.retry_after, kLongestRetryAfter);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnavailable || !may_retry()) throw;
     }
-    SleepUnlessStopped(pause, request.http.stop);
+    SleepUnlessStopped(std::max(backoff.Next(), retry_after), request.http.stop);
     if (request.rewind) request.rewind();
   }
 }
@@ -138,7 +134,7 @@ void S3Client::FailWith(const S3Response& response, const std::string& action) {
   if (status == 507 || response.code.find("Quota") != std::string::npos) {
     Fail("{}; free some space there and try again", cause);
   }
-  if (IsPassing(response)) Fail(ErrorKind::kUnavailable, "{}; try again later", cause);
+  if (IsTransient(response)) Fail(ErrorKind::kUnavailable, "{}; try again later", cause);
   if (response.code == "NoSuchBucket") Fail("{}; make the bucket, or correct its name", cause);
   if (response.code == "RequestTimeTooSkewed") Fail("{}; set this machine's clock", cause);
   if (status == 401 || status == 403 || response.code.find("Token") != std::string::npos) {
@@ -149,7 +145,7 @@ void S3Client::FailWith(const S3Response& response, const std::string& action) {
           "AWS_PROFILE",
           cause);
     }
-    Fail("{}; check the credentials in {}, and what they may do", cause, access.origin);
+    Fail("{}; check the credentials in {}, and their permissions", cause, access.origin);
   }
   Fail("{}; check the store's endpoint, region and style", cause);
 }

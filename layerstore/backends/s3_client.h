@@ -1,3 +1,4 @@
+// The S3 protocol below the S3 store: signing, credentials, retries and error responses.
 #pragma once
 
 #include <map>
@@ -10,26 +11,27 @@
 namespace dsec {
 
 struct S3Request {
-  std::optional<std::string> key;  // Below the prefix. Nothing stands for the bucket itself.
+  // Relative to the store's prefix. Without a key, the request is for the bucket itself.
+  std::optional<std::string> key;
   std::map<std::string, std::string> query;
-  HttpRequest http;  // Without a URL.
+  HttpRequest http;  // The client fills in the URL.
   bool once = false;
-  // Readies the sink to get the body again from its start, after it has had a part.
+  // Called before a retry, to tell the sink that the body will arrive again from its start.
   std::function<void()> rewind;
 };
 
 struct S3Response {
   HttpResponse http;
-  // The server's words for a failure.
+  // The error code and message from the server's response.
   std::string code;
   std::string message;
-  // An earlier attempt may have taken effect.
+  // Whether the request was retried. If so, an earlier attempt may have taken effect.
   bool repeated = false;
 
   bool ok() const { return http.status / 100 == 2; }
 };
 
-// Signed requests to one bucket. Safe for concurrent use.
+// Sends signed requests to one bucket. Safe for concurrent use.
 class S3Client {
  public:
   explicit S3Client(const StoreAddress& address)
@@ -37,22 +39,24 @@ class S3Client {
         variables_(address.variables),
         http_(variables_) {}
 
-  // `sink` gets the body of a success. Throttling and failures of the
-  // server or the network are tried again, and so is a refusal if the credentials have changed.
+  // `sink` receives the body of a successful response. Throttling, server errors and network
+  // failures are retried. A refused request is retried if the credentials or the region have
+  // changed.
   S3Response Send(const S3Request& request, const HttpClient::BodySink& sink = nullptr);
-  // Throws what a failure means, as in "cannot `action`".
+  // Throws the error for a failed response. The message starts with "cannot `action`".
   [[noreturn]] void FailWith(const S3Response& response, const std::string& action);
 
   const S3Location& location() const { return location_; }
-  // Empty for AWS's own. Once it is known, it never changes.
+  // Empty for AWS itself. The endpoint never changes once it has been loaded.
   std::string Endpoint() { return Access(/*reload=*/false).endpoint; }
 
  private:
   S3Access Access(bool reload);
   S3Response SendOnce(const S3Request& request, const S3Access& access,
                       const HttpClient::BodySink& sink);
-  // Whether the same request would now go out differently.
-  bool Adapt(const S3Response& refusal, const S3Access& used);
+  // Reloads the credentials and takes the region from `refusal`. Returns whether either differs
+  // from `used`.
+  bool UpdateAccess(const S3Response& refusal, const S3Access& used);
 
   const S3Location location_;
   const StoreVariables variables_;
@@ -61,7 +65,7 @@ class S3Client {
   std::mutex mutex_;  // Guards all below.
   std::optional<S3Access> access_;
   Clock::time_point loaded_at_;
-  std::string true_region_;  // If the server has named one.
+  std::string bucket_region_;  // Set once the server has named the bucket's region.
 };
 
 }  // namespace dsec

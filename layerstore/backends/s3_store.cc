@@ -1,4 +1,4 @@
-// A store in an S3 bucket. Every object goes up in one request, which S3 makes atomic.
+// A store in an S3 bucket. Every object is uploaded in one request, which S3 makes atomic.
 
 #include <atomic>
 #include <ctime>
@@ -12,7 +12,7 @@
 namespace dsec {
 namespace {
 
-// Its name hides it from scans.
+// The object used to test conditional writes. The leading dot hides it from scans.
 constexpr const char* kProbeKey = ".conditional-writes";
 // A page of a thousand keys takes well under this.
 constexpr size_t kMaxListingPage = 16 * kMiB;
@@ -25,7 +25,8 @@ int64_t ParseTime(const char* text) {
   return timegm(&time);
 }
 
-// Consoles make empty objects whose names end in '/', to show as folders.
+// Web consoles create empty objects whose names end in '/' to show as folders. Scans skip those,
+// and hidden names.
 bool IsObject(const std::string& key) {
   return !key.empty() && !key.ends_with('/') && key[key.rfind('/') + 1] != '.';
 }
@@ -81,7 +82,7 @@ class S3Store final : public ObjectStore {
     const S3Response response = Upload(key, bytes, /*only_new=*/true);
     if (response.ok()) return true;
     if (response.http.status != 412) client_.FailWith(response, "write " + key);
-    // What is in the way may be our own first attempt, whose answer was lost.
+    // The existing object may come from our own earlier attempt, whose response was lost.
     return response.repeated && GetIfExists(key) == bytes;
   }
 
@@ -108,7 +109,8 @@ class S3Store final : public ObjectStore {
                                 ParseTime(item.child_value("LastModified"))};
         if (IsObject(object.key) && !visit(object)) return;
       }
-      // A listing that ends early would make a collector overlook refs.
+      // A listing that ends early would make garbage collection overlook refs, so the end must be
+      // explicit.
       const std::string_view truncated = page.child_value("IsTruncated");
       if (truncated == "false") return;
       const std::string token = page.child_value("NextContinuationToken");
@@ -127,21 +129,22 @@ class S3Store final : public ObjectStore {
     return client_.Send(request);
   }
 
-  // Some servers accept the condition and ignore it. Two builders would then both think they won.
+  // Some servers accept If-None-Match and ignore it. Two builders could then both believe that they
+  // had created the same ref.
   void RequireConditionalWrites() {
-    // The first write may be the one that makes the probe.
+    // The first write may create the probe object, so only the second is sure to be refused.
     for (int attempt = 0; attempt < 2 && !enforces_conditions_; ++attempt) {
       const S3Response response = Upload(kProbeKey, "", /*only_new=*/true);
       if (response.http.status == 412) {
         enforces_conditions_ = true;
       } else if (!response.ok() && response.http.status != 501) {
-        client_.FailWith(response, "write to it");
+        client_.FailWith(response, "write to the bucket");
       }
     }
     if (enforces_conditions_) return;
     Fail(
         "the server does not enforce conditional writes (If-None-Match), so two writers could "
-        "overwrite each other's versions; upgrade it, or use it for reading alone");
+        "overwrite each other's versions; upgrade it, or use it only for reading");
   }
 
   pugi::xml_document ReadListing(S3Request request, const std::string& folder) {
@@ -151,14 +154,15 @@ class S3Store final : public ObjectStore {
         client_.Send(request, [&](const HttpResponse&, std::string_view piece) {
           return text.append(piece).size() < kMaxListingPage;
         });
-    if (!response.ok()) client_.FailWith(response, "list " + (folder.empty() ? "it" : folder));
+    if (!response.ok())
+      client_.FailWith(response, "list " + (folder.empty() ? "the bucket" : folder));
     pugi::xml_document document;
     if (!document.load_buffer(text.data(), text.size())) FailListing(folder);
     return document;
   }
 
   [[noreturn]] static void FailListing(const std::string& folder) {
-    Fail("the listing of '{}' is not one of S3's; check the store's endpoint", folder);
+    Fail("the listing of '{}' is not one of S3's responses; check the store's endpoint", folder);
   }
 
   const std::string name_;

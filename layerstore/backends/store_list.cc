@@ -3,6 +3,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/backoff.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "layerstore/core/codec.h"
@@ -13,8 +14,11 @@ namespace {
 
 constexpr ObjectType kMarkerType{"st", "store"};
 
-// Someone is waiting to start, so a store that is really down should fail within a second or two.
-constexpr Duration kPauses[] = {Duration(0), Duration(20), Duration(200), Duration(800)};
+// A caller is waiting to start, so a store that is down should fail after about a second of pauses.
+constexpr int kRounds = 4;
+constexpr Duration kFirstRoundPause(30);
+constexpr Duration kLongestRoundPause(1100);
+constexpr int kRoundPauseFactor = 8;
 constexpr Duration kRetryWindow = std::chrono::seconds(20);
 
 }  // namespace
@@ -33,16 +37,18 @@ void FromAnyStore(const StoreList& stores, const std::string& what,
                   const std::function<void(ObjectStore& store, const ReadOptions& options)>& read) {
   const Clock::time_point start = Clock::now();
   std::vector<std::optional<Error>> errors(stores.size());
-  for (const Duration pause : kPauses) {
+  Backoff backoff(kFirstRoundPause, kLongestRoundPause, kRoundPauseFactor);
+  for (int round = 0; round < kRounds; ++round) {
     bool paused = false;
     for (size_t i = 0; i < stores.size(); ++i) {
       if (errors[i]) {
         const ErrorKind kind = errors[i]->kind();
-        // One fresh read settles whether damage lies in the store or on the way.
-        const bool hopeful =
-            kind == ErrorKind::kUnavailable || (kind == ErrorKind::kDamaged && pause == kPauses[1]);
-        if (!hopeful || Clock::now() - start > kRetryWindow) continue;
-        if (!std::exchange(paused, true)) std::this_thread::sleep_for(pause);
+        // Damage is retried once. One uncached read shows whether the stored copy itself is
+        // damaged.
+        const bool worth_retrying =
+            kind == ErrorKind::kUnavailable || (kind == ErrorKind::kDamaged && round == 1);
+        if (!worth_retrying || Clock::now() - start > kRetryWindow) continue;
+        if (!std::exchange(paused, true)) std::this_thread::sleep_for(backoff.Next());
       }
       try {
         const bool again = errors[i].has_value();
@@ -54,7 +60,7 @@ void FromAnyStore(const StoreList& stores, const std::string& what,
     }
   }
 
-  // "Absent" is only true if every store says so.
+  // Report kNotFound only if every store said so.
   std::vector<std::string> names;
   for (size_t i = 0; i < stores.size(); ++i) {
     names.push_back(stores[i]->Name());
@@ -63,9 +69,10 @@ void FromAnyStore(const StoreList& stores, const std::string& what,
     Fail(kind, "{} in store {}: {}{}", what, names.back(), errors[i]->what(),
          kind == ErrorKind::kDamaged ? "; see what is damaged with `mkdsec-layer verify`" : "");
   }
-  Fail(ErrorKind::kNotFound,
-       "{} is not in store {}; publish it there, or see what is with `mkdsec-layer list`", what,
-       Join(names, " or "));
+  Fail(
+      ErrorKind::kNotFound,
+      "{} is not in store {}; publish it there, or see what the store has with `mkdsec-layer list`",
+      what, Join(names, " or "));
 }
 
 bool IsStore(ObjectStore& store) {
@@ -86,7 +93,8 @@ void RequireStore(ObjectStore& store) {
 void PrepareStore(ObjectStore& store) {
   try {
     if (store.IsWritable() && IsStore(store)) return;
-    // The marker is the first object written, so a rival that got in between has made it.
+    // The marker is the first object written. If another writer has just created the store, the
+    // marker therefore exists by now.
     if (!store.List("", 1).empty() && !IsStore(store)) {
       Fail("it holds other files and is not a store; give an empty directory or prefix");
     }

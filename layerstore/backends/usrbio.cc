@@ -21,13 +21,13 @@ namespace {
 constexpr const char* kLibrary = "libhf3fs_api_shared.so";
 constexpr size_t kSlots = 64;
 constexpr size_t kSlotSize = 512 * kKiB;
-// So that one long read leaves slots for the others.
+// This limit keeps one long read from taking every slot.
 constexpr size_t kSlotsOfOneRead = 8;
-// How often the collector looks up to see whether it should stop.
+// How often the collector thread checks whether it should stop.
 constexpr Duration kCollectorTick(100);
 
-// Room for either of the library's handles, which take under 700 bytes. A buffer's starts with its
-// address, and we look at nothing else.
+// Space for the library's buffer handle or ring handle, each of which takes under 700 bytes. We use
+// only the first field of a buffer handle, which is the buffer's address.
 struct Handle {
   char* base = nullptr;
   std::array<uint64_t, 255> rest{};
@@ -39,9 +39,10 @@ struct Completion {
   const void* tag;
 };
 
-// A function of the library, which is never unloaded: it has threads of its own.
+// Returns a function from the 3FS library. The library is never unloaded, since it runs its own
+// threads.
 template <typename Signature>
-Signature* Find(const char* name) {
+Signature* LoadSymbol(const char* name) {
   void* library = dlopen(kLibrary, RTLD_NOW | RTLD_NODELETE);
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
   if (function == nullptr) Fail("{}", dlerror());
@@ -55,10 +56,10 @@ Path NearestExisting(Path path) {
 }
 
 std::string MountPointOf(const Path& directory) {
-  const auto extract = Find<int(char*, int, const char*)>("hf3fs_extract_mount_point");
+  const auto extract = LoadSymbol<int(char*, int, const char*)>("hf3fs_extract_mount_point");
   std::array<char, 256> buffer{};
   int size = -1;
-  // It can throw.
+  // The library can throw a C++ exception here.
   BestEffort(
       [&] { size = extract(buffer.data(), buffer.size(), NearestExisting(directory).c_str()); });
   if (size <= 0 || size > std::ssize(buffer)) Fail("{} finds no mount point there", kLibrary);
@@ -87,11 +88,12 @@ class UsrbioReader::Ring {
  public:
   explicit Ring(const std::string& mount_point) {
     const auto make_buffer =
-        Find<int(Handle*, const char*, size_t, size_t, int)>("hf3fs_iovcreate");
+        LoadSymbol<int(Handle*, const char*, size_t, size_t, int)>("hf3fs_iovcreate");
     const auto make_ring =
-        Find<int(Handle*, const char*, int, bool, int, int, int, uint64_t)>("hf3fs_iorcreate4");
-    const auto destroy_buffer = Find<void(Handle*)>("hf3fs_iovdestroy");
-    const auto destroy_ring = Find<void(Handle*)>("hf3fs_iordestroy");
+        LoadSymbol<int(Handle*, const char*, int, bool, int, int, int, uint64_t)>(
+            "hf3fs_iorcreate4");
+    const auto destroy_buffer = LoadSymbol<void(Handle*)>("hf3fs_iovdestroy");
+    const auto destroy_ring = LoadSymbol<void(Handle*)>("hf3fs_iordestroy");
     const auto check = [](int result, const char* what) {
       if (result < 0) throw SystemError(-result, fmt::format("cannot make {}", what));
     };
@@ -109,11 +111,11 @@ class UsrbioReader::Ring {
 
   char* buffer() const { return buffer_.base; }
 
-  // It succeeds with 0 or less, and otherwise gives an errno.
+  // The library returns 0 or less on success, and a positive errno on failure.
   bool Register(int fd) const { return register_(fd, 0) <= 0; }
   void Deregister(int fd) const { deregister_(fd); }
 
-  // These three fail with -errno.
+  // Prepare(), Submit() and Await() return -errno on failure.
   int Prepare(int fd, const Slot& slot) {
     return prepare_(&ring_, &buffer_, true, slot.bytes, fd, slot.range.offset, slot.range.size,
                     &slot);
@@ -130,11 +132,11 @@ class UsrbioReader::Ring {
   using PrepareCall = int(Handle*, Handle*, bool, void*, int, size_t, uint64_t, const void*);
   using AwaitCall = int(Handle*, Completion*, int, int, const timespec*);
 
-  int (*const register_)(int, uint64_t) = Find<int(int, uint64_t)>("hf3fs_reg_fd");
-  void (*const deregister_)(int) = Find<void(int)>("hf3fs_dereg_fd");
-  PrepareCall* const prepare_ = Find<PrepareCall>("hf3fs_prep_io");
-  int (*const submit_)(Handle*) = Find<int(Handle*)>("hf3fs_submit_ios");
-  AwaitCall* const await_ = Find<AwaitCall>("hf3fs_wait_for_ios");
+  int (*const register_)(int, uint64_t) = LoadSymbol<int(int, uint64_t)>("hf3fs_reg_fd");
+  void (*const deregister_)(int) = LoadSymbol<void(int)>("hf3fs_dereg_fd");
+  PrepareCall* const prepare_ = LoadSymbol<PrepareCall>("hf3fs_prep_io");
+  int (*const submit_)(Handle*) = LoadSymbol<int(Handle*)>("hf3fs_submit_ios");
+  AwaitCall* const await_ = LoadSymbol<AwaitCall>("hf3fs_wait_for_ios");
 
   Handle buffer_;
   Handle ring_;
@@ -142,7 +144,7 @@ class UsrbioReader::Ring {
   Cleanup destroy_ring_;
 };
 
-// Stays open and registered for as long as any read of it is under way.
+// Keeps a file open and registered with 3FS for as long as any read of it is under way.
 class UsrbioReader::File {
  public:
   File(const Ring& ring, const Fd& file)
@@ -176,7 +178,8 @@ UsrbioReader::~UsrbioReader() {
   if (in_ring_ > 0) BestEffort([this] { AbandonRing(); });
 }
 
-// 3FS may yet write to the buffer, from those files, so they are left to the end of the process.
+// 3FS may still complete the pending reads into the buffer. The ring, the buffer and the files are
+// therefore leaked until the process ends.
 void UsrbioReader::AbandonRing() {
   static auto* const left = new std::vector<std::pair<std::unique_ptr<Ring>, std::vector<Slot>>>;
   static std::mutex left_mutex;
@@ -245,7 +248,7 @@ void UsrbioReader::PrepareQueued(const std::stop_token& stop) {
         ++in_ring_;
       }
     }
-    // Only a hint to 3FS, which finds prepared reads by itself too.
+    // Submitting is only a hint, since 3FS also finds prepared reads by itself.
     ring_->Submit();
     changed_.notify_all();
     if (!queued_.empty()) changed_.wait_for(lock, kCollectorTick);  // The ring is full.

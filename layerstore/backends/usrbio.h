@@ -1,4 +1,5 @@
-// 3FS's native read path, which passes data through shared memory instead of through FUSE.
+// USRBIO, the native read interface of 3FS, which passes data through shared memory instead of
+// through FUSE.
 #pragma once
 
 #include <condition_variable>
@@ -16,16 +17,16 @@ namespace dsec {
 // Whether `path`, or the nearest directory above it that exists, lies on a 3FS mount.
 bool IsOn3fs(const Path& path);
 
-// One ring, which the reads of all threads share, so that they reach 3FS in batches. Safe for
+// Reads through one ring that all threads share, so that their reads reach 3FS in batches. Safe for
 // concurrent use.
 class UsrbioReader {
  public:
-  // Loads 3FS's library, and makes a ring on the mount that has `directory`.
+  // Loads the 3FS library, and creates a ring on the mount that contains `directory`.
   explicit UsrbioReader(const Path& directory);
   ~UsrbioReader();
 
-  // As ObjectStore::Read(), for a range. Returns false, having read nothing, if 3FS will not take
-  // the file, as when it lies on another filesystem.
+  // Works like ObjectStore::Read() with a range. Returns false without reading anything if 3FS
+  // rejects the file, for example because it is on another filesystem.
   bool Read(const Fd& file, const std::string& key, const ReadOptions& options,
             const ByteSink& sink);
 
@@ -39,27 +40,28 @@ class UsrbioReader {
     std::shared_ptr<File> file;
     ByteRange range;
     std::optional<int64_t> result;  // Bytes read, or -errno.
-    // Nothing cancels a read, so a slot whose reader has left is free only once it has a result.
+    // A read cannot be cancelled. If its caller has given up, the slot stays in use until the
+    // result arrives.
     bool abandoned = false;
   };
 
   void PrepareQueued(const std::stop_token& stop);
   void CollectResults(const std::stop_token& stop);
   void AbandonRing();
-  // These two need the lock.
+  // Complete() and Release() require mutex_.
   void Complete(Slot& slot, int64_t result);
   void Release(Slot& slot);
 
   std::unique_ptr<Ring> ring_;
 
-  std::mutex mutex_;  // Guards the slots and the three below.
+  std::mutex mutex_;  // Guards slots_, free_, queued_ and in_ring_.
   std::condition_variable_any changed_;
   std::vector<Slot> slots_;
   std::vector<Slot*> free_;
   std::deque<Slot*> queued_;
   size_t in_ring_ = 0;
 
-  // A ring allows one thread of each kind.
+  // 3FS allows only one thread to prepare reads on a ring, and only one to collect results.
   std::jthread preparer_;
   std::jthread collector_;
 };

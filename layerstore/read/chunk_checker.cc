@@ -13,7 +13,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kChecksAtOnce = 8;
-// About 300 MiB of memory. Past it, shared chunks may be read twice.
+// This many fingerprints take about 300 MiB. Beyond the limit, shared chunks may be read twice.
 constexpr size_t kMaxRemembered = 8'000'000;
 
 uint64_t FingerprintOf(const ChunkClaim& claim) {
@@ -22,7 +22,7 @@ uint64_t FingerprintOf(const ChunkClaim& claim) {
   return Checksum(encoder.Take());
 }
 
-bool IsTrue(const ChunkClaim& claim, std::string_view stored, std::string& buffer) {
+bool ClaimHolds(const ChunkClaim& claim, std::string_view stored, std::string& buffer) {
   if (stored.size() != claim.place.stored_size) return false;
   buffer.resize(claim.size);
   return claim.plain.empty() ? ExpandAndVerifyChunk(stored, claim.digest, buffer)
@@ -69,8 +69,9 @@ void ChunkChecker::NoteMended(const PackDamage& mended) {
   }
 }
 
-// The chunks before a cut or a bad sector are still good.
-std::string ChunkChecker::ReadWhatIsThere(const PackId& pack, const ByteRange& range) {
+// Returns a partial result if the pack is truncated or has a bad sector, since the chunks before
+// that point are still good.
+std::string ChunkChecker::ReadAvailableBytes(const PackId& pack, const ByteRange& range) {
   std::string bytes;
   bytes.reserve(range.size);
   try {
@@ -103,11 +104,11 @@ std::vector<size_t> ChunkChecker::FindFalse(std::span<const ChunkClaim> claims, 
   PackDamage found;
   ParallelFor(requests.size(), kChecksAtOnce, [&](size_t number) {
     const PackRequest& request = requests[number];
-    const std::string answer = ReadWhatIsThere(wanted.packs[request.pack], request.range);
+    const std::string answer = ReadAvailableBytes(wanted.packs[request.pack], request.range);
     std::string buffer;
     for (const size_t member : request.members) {
       const ChunkClaim& claim = claims[indexes[member]];
-      const bool is_true = IsTrue(claim, request.Cut(answer, wanted.chunks[member]), buffer);
+      const bool is_true = ClaimHolds(claim, request.Cut(answer, wanted.chunks[member]), buffer);
       const std::scoped_lock lock(mutex_);
       if (true_claims_.size() > kMaxRemembered) true_claims_ = {};
       if (is_true) {

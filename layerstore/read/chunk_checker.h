@@ -1,3 +1,4 @@
+// Checks that chunks in a store are intact, before a writer reuses them and for `verify`.
 #pragma once
 
 #include <functional>
@@ -12,55 +13,57 @@
 
 namespace dsec {
 
-// That a store has a chunk at a place.
+// An unverified statement that a store has a certain chunk at a certain place.
 struct ChunkClaim {
   Digest digest;
   uint32_t size = 0;
   ChunkPlace place;
-  std::string_view plain;  // If the caller has the bytes. Comparing is quicker than hashing.
+  // The chunk's plain bytes, if the caller has them. Comparing is faster than hashing.
+  std::string_view plain;
 };
 
-// One for each of a layer's chunks, in order.
+// Returns a claim for each of a layer's chunks, in order.
 std::vector<ChunkClaim> ClaimsOf(const std::vector<Chunk>& chunks, const Locations& locations);
 
-// Which claims are read. Each includes those before it.
+// Which claims to check by reading. Each level includes the levels before it.
 enum class Scrutiny {
-  kSuspect,    // Those in packs that are known to be damaged.
-  kUnguarded,  // All, unless the store guards its content.
+  kSuspect,    // Claims in packs that are known to be damaged.
+  kUnguarded,  // All claims, unless the store keeps its own checksums.
   kAll,
 };
 
-// Reads chunks of one store to see that they are right, each once, and records the damage that it
-// finds. Safe for concurrent use.
+// Reads and verifies chunks in one store, and records any damage in that store. A chunk that has
+// passed is not read again. Safe for concurrent use.
 class ChunkChecker {
  public:
-  // `on_read` hears of stored bytes as they are checked, on any thread.
+  // `on_read` is called, on any thread, with the number of stored bytes in each read.
   explicit ChunkChecker(ObjectStore& store, std::function<void(uint64_t)> on_read = nullptr)
       : store_(store), on_read_(std::move(on_read)) {}
 
   ObjectStore& store() const { return store_; }
 
-  // Learns what others have recorded.
+  // Loads the damage that other programs have recorded in the store.
   void ReadRecords();
-  // That, and what it has found itself.
+  // The damage that was loaded, together with the damage that this checker found.
   PackDamage damage() const;
   bool IsDamaged(const PackId& pack) const;
-  // For a copy that its caller will not trust. It is not recorded.
+  // Treats a copy of a chunk as lost, without recording that in the store.
   void NoteLost(const PackId& pack, const Digest& chunk);
   void NoteMended(const PackDamage& mended);
 
-  // The indexes of the claims that are false, rising. It throws only if the store cannot be read.
+  // Returns the indexes of the false claims, in ascending order. Throws only if the store cannot be
+  // read.
   std::vector<size_t> FindFalse(std::span<const ChunkClaim> claims, Scrutiny scrutiny);
 
  private:
-  std::string ReadWhatIsThere(const PackId& pack, const ByteRange& range);
+  std::string ReadAvailableBytes(const PackId& pack, const ByteRange& range);
 
   ObjectStore& store_;
   const std::function<void(uint64_t)> on_read_;
 
-  mutable std::shared_mutex mutex_;  // Guards the two below.
+  mutable std::shared_mutex mutex_;  // Guards damage_ and true_claims_.
   PackDamage damage_;
-  std::unordered_set<uint64_t> true_claims_;  // Their fingerprints.
+  std::unordered_set<uint64_t> true_claims_;  // The fingerprints of the claims that have passed.
 };
 
 }  // namespace dsec

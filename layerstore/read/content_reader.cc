@@ -15,18 +15,18 @@ namespace {
 
 using Step = ContentReader::Step;
 
-// These bound the memory: two batches load while the steps of a third run.
+// The batch limits bound the memory in use: two batches load while the steps of a third run.
 constexpr uint64_t kBatchBytes = 16 * kMiB;
-// So that the first steps run soon.
+// The first batch is small, so that its steps run soon.
 constexpr uint64_t kFirstBatchBytes = 2 * kMiB;
 constexpr size_t kBatchSteps = 8192;
 constexpr size_t kBatchesAhead = 2;
 
-// For each batch, and for each of its layers.
+// The parallelism within one batch, and within one layer of a batch.
 constexpr size_t kLayersReadAtOnce = 4;
 constexpr size_t kRequestsAtOnce = 4;
 
-// Keeps the good chunks, and then throws if any was bad.
+// Stores the good chunks in their steps, and then throws if any chunk was bad.
 void Fetch(ObjectStore& store, ReadOptions options, const Locations& locations,
            const PackRequest& request, const std::vector<Step*>& steps) {
   const std::string key = keys::Pack(locations.packs[request.pack]);
@@ -45,14 +45,16 @@ void Fetch(ObjectStore& store, ReadOptions options, const Locations& locations,
     }
   }
   if (lost.empty()) return;
-  // The first locations may be older than a repacking. So a missing pack is damage too, which gets
-  // another try, and only that one counts.
+  // The first attempt may have used locations from before a repacking. A missing pack is therefore
+  // reported as damage, which is retried with fresh locations. Only damage found in the retry is
+  // recorded.
   if (options.revalidate) RecordDamage(store, {{locations.packs[request.pack], lost}});
   if (!bytes) Fail(ErrorKind::kDamaged, "{} is missing", key);
   Fail(ErrorKind::kDamaged, "a chunk in {} does not match its digest", key);
 }
 
-// Each store gives what it can, so two that are damaged in different places are enough.
+// Good chunks are kept from one store to the next, so two stores that are damaged in different
+// places can together provide the layer.
 void FetchFromLayer(const StoredLayer& layer, std::vector<Step*> steps) {
   const auto attempt = [&](ObjectStore& store, const ReadOptions& options) {
     std::erase_if(steps, [](const Step* step) { return !step->chunk.empty(); });

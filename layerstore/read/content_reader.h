@@ -1,3 +1,4 @@
+// Reads file content directly from stores, without a mount or the daemon.
 #pragma once
 
 #include <deque>
@@ -10,25 +11,26 @@
 
 namespace dsec {
 
-// Reads files' bytes straight from the stores, for one thread that knows what it will want. It
-// queues steps, and runs them on that thread in the order given, during a later call. Meanwhile it
-// fetches their chunks in few requests, and checks each against its digest. Destroying it drops the
-// steps that have not run. The layers must outlive it.
+// For one thread that knows in advance what it will read. Each call queues a step, which is a
+// callback. The steps run in order on the caller's thread, during later calls. In the background,
+// the reader fetches their chunks in few requests and verifies each against its digest.
+//
+// The destructor drops the steps that have not run. The layers must outlive the reader.
 class ContentReader {
  public:
   void Read(const StoredLayer& layer, const FilePiece& piece, ByteSink use);
-  // A whole chunk as it is stored, for copying to another pack.
+  // Reads a whole chunk in its stored form, for copying to another pack.
   void ReadStored(const StoredLayer& layer, size_t chunk_index, ByteSink use);
   void Then(std::function<void()> action);
-  // Runs every step.
+  // Runs all remaining steps.
   void Finish();
 
   struct Step {
-    const StoredLayer* layer = nullptr;  // None if it needs no bytes.
+    const StoredLayer* layer = nullptr;  // Null if the step reads nothing.
     FilePiece piece;
     ByteSink use;
     bool as_stored = false;
-    std::string chunk;  // Empty until it has been fetched and checked.
+    std::string chunk;  // Empty until the chunk has been fetched and verified.
   };
 
  private:

@@ -14,7 +14,7 @@ namespace dsec {
 namespace {
 
 constexpr ObjectType kMetadataType{"md", "metadata"};
-// Every cold start transfers the metadata, so it is worth more effort than a chunk.
+// Every cold start transfers the metadata, so it is compressed harder than a chunk.
 constexpr int kMetadataLevel = 7;
 
 }  // namespace
@@ -101,7 +101,7 @@ Locations ReadLocations(ObjectStore& store, const Digest& layer, ReadOptions opt
   options.revalidate = true;
   Locations locations = Locations::Decode(store.Get(keys::Locations(layer), options));
   if (locations.layer != layer) {
-    Fail(ErrorKind::kDamaged, "the list of chunk locations is another layer's");
+    Fail(ErrorKind::kDamaged, "the list of chunk locations belongs to another layer");
   }
   return locations;
 }

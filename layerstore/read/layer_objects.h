@@ -1,5 +1,5 @@
-// Reading a layer's objects from one store. Each function checks what it returns, and throws
-// kDamaged if it is wrong.
+// Reads a layer's objects from one store. Each function verifies what it returns, and throws
+// kDamaged if the check fails.
 #pragma once
 
 #include <string>
@@ -12,33 +12,34 @@
 
 namespace dsec {
 
-// The bytes that hash to `digest`: a layer's manifest or an environment.
+// Returns the object that hashes to `digest`, which is a layer's manifest or an environment.
 std::string ReadManifestObject(ObjectStore& store, const Digest& digest,
                                const ReadOptions& options = {});
 Manifest ReadManifest(ObjectStore& store, const Digest& layer, const ReadOptions& options = {});
 
-// Passes the plain metadata to `sink` as it arrives, and returns its hash. That lets it load
-// beside the manifest; nothing may use it before CheckMetadata() has passed.
+// Passes the decompressed metadata to `sink` as it arrives, and returns its hash without verifying
+// it. The metadata can thus load in parallel with the manifest. Nothing may use it until
+// CheckMetadata() has passed.
 Digest StreamMetadata(ObjectStore& store, const Digest& layer, const ReadOptions& options,
                       const ByteSink& sink);
 void CheckMetadata(const Manifest& manifest, const Digest& actual);
 std::string CompressMetadata(std::string_view metadata);
 
-// The whole list. Nodes read single pages instead.
+// Reads the whole chunk list. The daemon reads single pages instead.
 std::vector<Chunk> ReadChunkList(ObjectStore& store, const Digest& layer, const Manifest& manifest,
                                  const ReadOptions& options = {});
 
 Locations ReadLocations(ObjectStore& store, const Digest& layer, ReadOptions options = {});
 void CheckLocations(const Manifest& manifest, const Locations& locations);
 
-// The layer's chunks, each at its place in `locations`.
+// Returns a claim for each of the layer's chunks, at the place that `locations` gives.
 std::vector<ChunkClaim> ReadClaims(ObjectStore& store, const Digest& layer,
                                    const Locations& locations);
 
-// Those of the layers that a snapshot was made on which this store has. Others may lie elsewhere.
+// Returns the layers that a snapshot was made on, leaving out those that are not in this store.
 std::vector<LayerRef> BasesIn(ObjectStore& store, const Manifest& manifest);
 
-// Reads the pack's end alone.
+// Reads only the end of the pack, where its index is.
 PackIndex ReadPackIndex(ObjectStore& store, const PackId& pack);
 
 }  // namespace dsec

@@ -6,17 +6,19 @@
 namespace dsec {
 namespace {
 
-// Reading over a gap this small costs less than another request.
-constexpr uint64_t kLargestGap = 64 * kKiB;
-constexpr uint64_t kLargestRequest = 2 * kMiB;
-
-bool CanJoin(const PackRequest& request, const ChunkLocation& next) {
-  return request.pack == next.pack &&
-         next.offset <= request.range.offset + request.range.size + kLargestGap &&
-         next.offset - request.range.offset + next.stored_size <= kLargestRequest;
-}
+// Reading across a gap of this size costs less than another request.
+constexpr JoinLimits kPackRequestLimits{.largest_gap = 64 * kKiB, .largest_request = 2 * kMiB};
 
 }  // namespace
+
+bool TryJoinRange(ByteRange& request, const ByteRange& next, const JoinLimits& limits) {
+  if (next.offset < request.offset) return false;
+  const uint64_t start = next.offset - request.offset;
+  if (start > request.size + limits.largest_gap) return false;
+  if (start + next.size > limits.largest_request) return false;
+  request.size = std::max(request.size, start + next.size);
+  return true;
+}
 
 std::string_view PackRequest::Cut(std::string_view answer, const ChunkLocation& member) const {
   return answer.substr(std::min<uint64_t>(member.offset - range.offset, answer.size()),
@@ -31,11 +33,11 @@ std::vector<PackRequest> PlanPackRequests(const std::vector<ChunkLocation>& want
   std::vector<PackRequest> requests;
   for (const size_t i : order) {
     const auto [pack, offset, size] = wanted[i];
-    if (requests.empty() || !CanJoin(requests.back(), wanted[i]))
-      requests.push_back({pack, {offset, size}});
-    PackRequest& request = requests.back();
-    request.range.size = std::max(request.range.size, offset - request.range.offset + size);
-    request.members.push_back(i);
+    const ByteRange range{offset, size};
+    const bool joined = !requests.empty() && requests.back().pack == pack &&
+                        TryJoinRange(requests.back().range, range, kPackRequestLimits);
+    if (!joined) requests.push_back({pack, range});
+    requests.back().members.push_back(i);
   }
   return requests;
 }

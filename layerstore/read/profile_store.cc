@@ -43,7 +43,8 @@ Profile ReadProfile(ObjectStore& store, const LayerRef& layer) {
 void AddToProfile(ObjectStore& store, const LayerRef& layer, const Profile& newer) {
   if (newer.traces.empty()) return;
   for (const std::string& key : ProfileKeys(layer)) {
-    // With no lock, another recorder may overwrite this. Looking again makes that loss rare.
+    // Stores have no locks, so another recorder may overwrite this write. Reading the profile back
+    // and trying again makes such a loss rare.
     for (int attempt = 0; attempt < kWriteAttempts; ++attempt) {
       Profile present = ReadProfileAt(store, key);
       if (attempt > 0 && std::ranges::count(present.traces, newer.traces[0].pack, &Trace::pack) > 0)

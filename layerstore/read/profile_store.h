@@ -7,18 +7,22 @@
 
 namespace dsec {
 
-// Where the profile of this very layer lies, and that of its name.
+// Returns the key of the profile for the layer's digest, and then the key of the profile for its
+// name, if it has one.
 std::vector<std::string> ProfileKeys(const LayerRef& layer);
-// What is absent or damaged counts as empty, but an outage or a newer format throws.
+// Returns an empty profile if the object is missing or damaged. Throws on an outage or a newer
+// format.
 Profile ReadProfileAt(ObjectStore& store, const std::string& key);
-// The profile of this very layer, filled from that of its name, which its other versions share.
-// What is absent or damaged counts as empty. `layer` is pinned.
+// Returns the profile for the layer's digest, extended with the profile for its name, which all
+// versions of the layer share. A profile that cannot be read counts as empty. `layer` must have a
+// digest.
 Profile ReadProfile(ObjectStore& store, const LayerRef& layer);
 
-// Puts `newer` in front in both of the layer's profiles.
+// Adds the traces of `newer` at the front of both of the layer's profiles.
 void AddToProfile(ObjectStore& store, const LayerRef& layer, const Profile& newer);
 
-// What `lender`'s layers can give `borrower`: the profiles of those of its kind, or else of all.
+// Returns traces from the layers of `lender` for `borrower` to use. They come from the layers of
+// the same kind as `borrower`, or from all layers if there is none of that kind.
 Profile BorrowProfile(ObjectStore& store, const Environment& lender, const LayerRef& borrower);
 
 }  // namespace dsec

@@ -18,7 +18,8 @@ struct NewestHint {
   static void Fields(auto& self, auto& visit) { visit(self.layer); }
 };
 
-// What `tag` points at now. With `force`, a damaged ref counts as none, so that it can be mended.
+// Returns the current ref of `tag`. With `force`, a damaged ref counts as missing, so that it can
+// be replaced.
 std::optional<Ref> ReadOldRef(ObjectStore& store, const LayerRef& tag, bool force) {
   try {
     return ReadRef(store, tag);
@@ -72,13 +73,13 @@ Ref Ref::Decode(std::string_view object) {
 Ref ReadRef(ObjectStore& store, const LayerRef& tag) {
   Ref ref = Ref::Decode(store.Get(keys::Ref(tag), {.revalidate = true}));
   if (ref.name.Label() != tag.Label()) {
-    Fail(ErrorKind::kDamaged, "the ref there is that of {}", ref.name.Label());
+    Fail(ErrorKind::kDamaged, "the ref stored under that name belongs to {}", ref.name.Label());
   }
   return ref;
 }
 
 std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix) {
-  // Only whole, valid parts of the prefix may narrow the listing.
+  // Only the complete, valid path components of the prefix can select a folder to list.
   std::string folder(prefix.substr(0, prefix.rfind('/') + 1));
   if (!BestEffort([&] { LayerRef::ParseTag(folder + "x"); })) folder.clear();
   std::vector<LayerRef> tags;
@@ -94,7 +95,7 @@ std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix) {
 
 void RequireOwnTag(const StoreList& stores, const LayerRef& tag, const std::string& project) {
   if (project.empty()) return;
-  // A name in the first store would hide the same one in the others.
+  // Check every store, since a name in the first store would hide the same name in the others.
   for (const std::shared_ptr<ObjectStore>& store : stores) {
     if (const auto old = ReadOldRef(*store, tag, /*force=*/false))
       RequireMadeBy(*store, *old, project);

@@ -1,4 +1,5 @@
-// Refs: what names point at.
+// Reading and writing refs. A ref is the object that maps a name to the digest of a layer or an
+// environment.
 #pragma once
 
 #include <optional>
@@ -13,20 +14,22 @@ namespace dsec {
 struct Ref {
   static constexpr ObjectType kType{"rf", "ref"};
 
-  LayerRef name;  // Pinned to its target's digest.
+  LayerRef name;  // Includes the digest of the target.
   int64_t published = 0;
-  // For an environment, the object itself, which saves every cold start a round trip.
+  // If the target is an environment, this is a copy of its object, which saves every cold start a
+  // round trip.
   std::optional<std::string> environment;
-  // Of `published`. It orders versions that were published within one second.
+  // The fraction of a second for `published`. It orders versions that were published within one
+  // second.
   uint32_t nanoseconds = 0;
 
   static Ref Now(LayerRef name, std::optional<std::string> environment = std::nullopt);
 
   const Digest& target() const { return *name.digest(); }
-  // The environment's, or else the target itself.
+  // Returns the environment's layers, or the target itself if it is a layer.
   std::vector<LayerRef> Layers() const;
 
-  // Checks that the ref is whole and agrees with itself.
+  // Throws kDamaged if the ref is corrupt or its fields contradict each other.
   static Ref Decode(std::string_view object);
   static void Fields(auto& self, auto& visit) {
     visit(self.name, self.published, self.nanoseconds, self.environment);
@@ -36,27 +39,29 @@ struct Ref {
 // Throws kNotFound if `tag` is not in the store.
 Ref ReadRef(ObjectStore& store, const LayerRef& tag);
 
-// Every tag in the store that starts with `prefix`, sorted.
+// Returns every tag in the store that starts with `prefix`, sorted.
 std::vector<LayerRef> ListTags(ObjectStore& store, std::string_view prefix = "");
 
-// Throws kForbidden if `project` is not empty, and one of `stores` has `tag` for something that it
-// did not make.
+// Throws kForbidden if, in any of `stores`, `tag` points at something that `project` did not make.
+// An empty `project` may use any tag.
 void RequireOwnTag(const StoreList& stores, const LayerRef& tag, const std::string& project);
 
-// Throws if `tag` stands for something other than `target` and may not move.
+// Throws if `tag` already points at something other than `target` and may not be moved.
 void CheckTagIsFree(ObjectStore& store, const LayerRef& tag, const Digest& target, bool force);
 
-// Points `ref.name` at its target, leaving a tombstone for any old one. Only `latest` moves
-// without `force`: of two writers of another version, one wins and the other gets an error.
-// A `project` moves only what it made.
+// Points `ref.name` at its target, and leaves a tombstone for the previous target, if any. Without
+// `force`, only the version `latest` can be moved: if two writers publish any other version, one
+// succeeds and the other gets an error. If `project` is given, it can move only refs to what it
+// made.
 void WriteRef(ObjectStore& store, const Ref& ref, bool force, const std::string& project = "");
 
-// Drops a name, and leaves a tombstone so that what it stood for outlives it.
+// Removes a name. A tombstone keeps its target from being collected at once.
 void RemoveRef(ObjectStore& store, const LayerRef& name);
 
-// The layer last published under any version of `name`. Only a hint: it may be gone.
+// Returns the layer that was last published under any version of `name`. This is only a hint, and
+// the layer may no longer exist.
 std::optional<Digest> FindNewest(ObjectStore& store, const LayerRef& name);
-// WriteRef() does this by itself.
+// Writes the hint that FindNewest() reads. WriteRef() already calls this.
 void NoteNewest(ObjectStore& store, const LayerRef& name, const Digest& layer);
 
 }  // namespace dsec

@@ -37,7 +37,7 @@ std::vector<LayerRef> LayersWithBases(ObjectStore& store, const Ref& ref) {
           layers.push_back(base);
       }
     } catch (const Error& error) {
-      // Whoever reads that layer next reports it.
+      // A missing or damaged layer is reported by the code that reads it next.
       if (!error.IsLoss()) throw;
     }
   }

@@ -1,4 +1,4 @@
-// From what a user wrote to a list of digests.
+// Resolves the names that a user wrote into a stack of layers with digests.
 #pragma once
 
 #include <functional>
@@ -10,14 +10,15 @@
 
 namespace dsec {
 
-// What `name` stands for, in one round trip at most. An exact layer name needs none, and is not
-// checked for existence.
+// Returns the ref for `name`, in at most one round trip. A layer name that includes a digest needs
+// no request, and is not checked for existence.
 Ref LookUp(const StoreList& stores, const LayerRef& name);
 
-// The layers of `ref`, and then the others in `store` that its snapshots stand on.
+// Returns the layers of `ref`, followed by any other layers in `store` that its snapshots were made
+// on.
 std::vector<LayerRef> LayersWithBases(ObjectStore& store, const Ref& ref);
 
-// Looks all `names` up at once, and stacks what they stand for.
+// Looks up all `names` in parallel, and stacks their layers in order.
 Environment Resolve(const std::vector<LayerRef>& names,
                     const std::function<Ref(const LayerRef&)>& look_up);
 Environment Resolve(const std::vector<LayerRef>& names, const StoreList& stores);

@@ -14,19 +14,19 @@
 
 namespace dsec {
 
-// The part of a file that one chunk holds. Between its pieces, a file has zeros.
+// The part of a file that one chunk holds. Any part of the file that is in no piece is zeros.
 struct FilePiece {
-  uint64_t offset = 0;  // In the file.
+  uint64_t offset = 0;  // Where the piece starts in the file.
   uint32_t size = 0;
   uint32_t offset_in_chunk = 0;
   Chunk chunk;
-  size_t chunk_index = 0;  // In the layer's chunk list.
+  size_t chunk_index = 0;  // The chunk's position in the layer's chunk list.
 };
 
-// Safe for concurrent use.
+// One layer's manifest, metadata and chunk list. Safe for concurrent use.
 class StoredLayer {
  public:
-  // Loads the manifest and the metadata. `name` is pinned.
+  // Loads the manifest and the metadata. `name` must have a digest.
   StoredLayer(StoreList stores, LayerRef name);
 
   const LayerRef& name() const { return name_; }
@@ -35,18 +35,19 @@ class StoredLayer {
   std::string_view metadata() const { return metadata_; }
   const ErofsReader& image() const { return *image_; }
 
-  // These load on first use. The locations are those of store().
+  // The chunk list and the locations are loaded on first use. The locations are those in store().
   const std::vector<Chunk>& chunks() const;
   const Locations& locations() const;
   // The first of the stores that had the layer.
   ObjectStore& store() const { return *store_; }
 
-  // All of them, with that one in front.
+  // All of the stores, with store() first.
   const StoreList& stores() const { return stores_; }
 
-  // In order. Unless chunks() has been called, this loads only the pages that it needs.
+  // Returns the file's pieces in order. Unless chunks() has been called, this loads only the pages
+  // of the chunk list that it needs.
   std::vector<FilePiece> PiecesOf(ErofsReader::InodeNumber file) const;
-  // Where one of stores() keeps the chunks. They are loaded once, and again with `reload`.
+  // Returns the chunk locations in one of stores(). They are cached, and `reload` reads them again.
   std::shared_ptr<const Locations> LocationsIn(ObjectStore& store, bool reload) const;
 
  private:
@@ -59,7 +60,8 @@ class StoredLayer {
   std::string metadata_;
   std::optional<ErofsReader> image_;
 
-  mutable std::mutex mutex_;  // Guards the three below. What is set in them never changes.
+  // Guards pages_, chunks_ and locations_. A value in them never changes once it is set.
+  mutable std::mutex mutex_;
   mutable std::map<size_t, std::vector<Chunk>> pages_;
   mutable std::optional<std::vector<Chunk>> chunks_;
   mutable std::optional<Locations> locations_;
@@ -68,7 +70,7 @@ class StoredLayer {
   mutable std::map<const ObjectStore*, std::shared_ptr<const Locations>> by_store_;
 };
 
-// An environment's layers, loaded at once, and their merged tree.
+// An environment's layers, loaded in parallel, and their merged tree.
 class StoredTree {
  public:
   StoredTree(const StoreList& stores, const Environment& environment);
@@ -88,7 +90,7 @@ class StoredTree {
   std::vector<FilePiece> PiecesOf(const MergedTree::Node& file) const {
     return LayerOf(file).PiecesOf(file.shown.inode);
   }
-  // Saves a request for each page, for those who will look at every file.
+  // Loads the whole chunk lists. A caller that will visit every file saves a request for each page.
   void LoadChunkLists() const;
 
  private:

@@ -11,14 +11,16 @@
 namespace dsec {
 namespace {
 
-// A changed file's parts have shifted. One that is no larger than this is simply taken whole.
+// The content of a changed file may have shifted, so a changed file of up to this size is fetched
+// whole.
 constexpr uint64_t kSmallFile = 512 * kKiB;
 // Each file of a common name, such as __init__.py, is compared with this many candidates at most.
 constexpr size_t kMaxNamesakes = 4096;
 
 struct Match {
   std::optional<ErofsReader::InodeNumber> inode;
-  bool same_size = false;  // Of `inode`, or without one, of any file.
+  // Whether `inode` has the recorded size. Without an inode, whether any file has that size.
+  bool same_size = false;
   std::string path;
 };
 
@@ -28,7 +30,8 @@ size_t CommonEnd(std::string_view a, std::string_view b) {
   return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
 }
 
-// One walk of the tree finds them all: the namesake whose path ends most alike, then by size.
+// Finds the files that have moved, in one walk of the tree. Among files of the same name, the best
+// match has the longest common path suffix. An equal size breaks ties.
 void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>& matches) {
   std::unordered_map<std::string_view, std::vector<size_t>> by_name;
   std::unordered_multimap<uint64_t, size_t> by_size;
@@ -44,7 +47,8 @@ void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>&
   image.Walk([&](const std::string& path, const ErofsReader::Entry& entry) {
     if (entry.is_directory || !S_ISREG(image.ModeOf(entry.inode))) return;
     const uint64_t size = image.SizeOf(entry.inode);
-    // A renamed file cannot be placed, but its chunks are found by content once they are here.
+    // A renamed file cannot be located. If some file has its size, its chunks are still worth
+    // fetching, since the cache finds chunks by digest.
     while (const auto sized = by_size.extract(size)) {
       if (!matches[sized.mapped()].inode) matches[sized.mapped()].same_size = true;
     }
@@ -86,7 +90,7 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
     } else if (whole) {
       continue;
     }
-    // What was the file's end still is: loaders and archives read there.
+    // A read of the file's end maps to the new end, because loaders and archive readers seek there.
     const bool was_end = read.offset + read.chunk.size == trace.files[read.file].size;
     const uint64_t begin = whole     ? 0
                            : was_end ? size - std::min<uint64_t>(size, read.chunk.size)
@@ -106,7 +110,8 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
 
 Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image) {
   Trace trace;
-  std::map<uint64_t, size_t> unplaced;  // By device offset.
+  // Maps a device offset to the index of a read whose file is not known yet.
+  std::map<uint64_t, size_t> unplaced;
   for (const Chunk& chunk : chunks) {
     unplaced[chunk.offset] = trace.reads.size();
     trace.reads.push_back({.chunk = {chunk.digest, chunk.size}});

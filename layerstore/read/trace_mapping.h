@@ -1,4 +1,4 @@
-// From a trace's paths to a layer's device, and back.
+// Translates between a trace, which names files, and offsets on a layer's data device.
 #pragma once
 
 #include <vector>
@@ -9,28 +9,30 @@
 
 namespace dsec {
 
-// What a trace means on a layer that it may not have been recorded on.
+// A trace applied to a layer, which may differ from the layer that it was recorded on.
 struct MappedTrace {
-  // For each read, whether the layer seems to have that very chunk somewhere.
+  // For each read of the trace, whether the layer probably still contains the same chunk.
   std::vector<bool> seems_unchanged;
-  // Where on the device the job would read now, in order.
+  // The parts of the device that the job would read in this layer, in order.
   std::vector<ByteRange> ranges;
 
-  // The same, by file.
+  // For each of `ranges`, the same part as an offset in a file.
   struct Place {
     uint32_t file = 0;
     uint64_t offset = 0;
     bool to_end = false;
-    size_t read = 0;  // Of the trace.
+    size_t read = 0;  // An index into the trace's reads.
   };
   std::vector<Place> places;
-  std::vector<std::string> paths;  // Where each of the trace's files is now, if it was found.
+  // The current path of each of the trace's files, or empty if it was not found.
+  std::vector<std::string> paths;
 };
 
-// Finds each file at its path, or else wherever its name has moved to. Maps the chosen reads.
+// Maps the `chosen` reads onto `image`. Each file is looked for at its recorded path, and otherwise
+// by its name anywhere in the tree.
 MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen, const ErofsReader& image);
 
-// Fills in the files and reads of a trace of `chunks`. Their stored sizes are left to the caller.
+// Makes a trace with the files and reads for `chunks`. The caller fills in the stored sizes.
 Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image);
 
 }  // namespace dsec

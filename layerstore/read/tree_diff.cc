@@ -27,7 +27,7 @@ class Listing {
   const StoredTree& tree() const { return tree_; }
   const std::map<std::string, Node>& nodes() const { return nodes_; }
 
-  // The first of the hard links to the file at `path`, which may be that one.
+  // Returns the first path of the file's hard links, which may be `path` itself.
   std::string_view FirstNameOf(const std::string& path) const {
     const auto first = first_names_.find(nodes_.at(path).shown);
     return first != first_names_.end() ? first->second : std::string_view(path);
@@ -39,7 +39,7 @@ class Listing {
   std::map<MergedTree::Place, std::string_view> first_names_;
 };
 
-// The recipe cuts equal bytes into equal chunks.
+// Chunking is deterministic, so files with equal bytes have equal chunk digests.
 bool SameContent(const StoredTree& older, const Node& a, const StoredTree& newer, const Node& b) {
   const auto key = [](const FilePiece& piece) {
     return std::tuple(piece.offset, piece.size, piece.offset_in_chunk, piece.chunk.digest);

@@ -1,4 +1,4 @@
-// How two composed trees differ. This reads no pack.
+// Compares two merged trees. Only metadata and chunk lists are read, and no file content.
 #pragma once
 
 #include <string>
@@ -20,7 +20,8 @@ struct TreeDiff {
   };
 
   std::vector<Entry> entries;  // Sorted by path.
-  // The chunks of the newer tree's files that no layer of the older one has, each counted once.
+  // The size of the chunks in the newer tree's files that no layer of the older tree has. Each
+  // chunk counts once.
   uint64_t new_bytes = 0;
   uint64_t new_stored_bytes = 0;
 };

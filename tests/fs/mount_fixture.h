@@ -19,7 +19,7 @@ using Words = std::vector<std::string>;
 
 class MountTest : public NodeTest {
  protected:
-  // A new directory that holds `files`.
+  // Makes a new directory that holds `files`.
   Path MakeTree(const Files& files = {});
   // Returns the layer's digest.
   std::string Build(const std::string& layer, const Files& files, const Words& flags = {});
@@ -34,7 +34,7 @@ class MountTest : public NodeTest {
   // Stops the daemon, and removes all that the node has.
   void MakeCold();
 
-  // From `dsecfsd status --json`.
+  // Returns a field of `dsecfsd status --json`.
   uint64_t Status(const std::string& name);
   Words OfEachLayer(const std::string& property);
   void KillAndAwait(uint64_t pid);
@@ -43,7 +43,7 @@ class MountTest : public NodeTest {
   void Serve(Duration latency = {});
   std::string StoreUrl() const { return server_->url(); }
   void StopServing() { server_.reset(); }
-  // Those that were answered since the node was last cold, for paths that start with `prefix`.
+  // The requests for paths that start with `prefix`, since the node was last made cold.
   std::vector<ServedRequest> Requests(std::string_view prefix = "");
   uint64_t BytesServed(std::string_view prefix = "");
 
@@ -60,7 +60,7 @@ class MountTest : public NodeTest {
 Files RandomFiles(uint64_t seed, size_t count, size_t size);
 std::string FileName(size_t number);
 
-// The command, run as a user with no rights.
+// Wraps the command so that it runs as an unprivileged user.
 Words AsNobody(Words command);
 
 testing::AssertionResult Holds(const Path& directory, const Files& files);

@@ -1,4 +1,4 @@
-// Each adds subcommands of dsecfsd.
+// The subcommands of dsecfsd, and the helpers that they share.
 #pragma once
 
 #include <string>
@@ -9,18 +9,20 @@
 
 namespace dsec {
 
+// Each of these functions registers subcommands on `program`.
 void AddStart(Command program);
 void AddStopAndRestart(Command program);
 void AddPrefetch(Command program);
 void AddStatus(Command program);
 void AddWorker(Command program);
 
-// Returns once the daemon serves. It may have been running already.
+// Starts the daemon unless it is already running, and returns once it serves.
 void StartDaemon(const Settings& settings, std::map<std::string, std::string> variables = {});
 
-// Flags for the settings that a running daemon keeps until it is restarted.
+// Adds the flags for the settings that the daemon reads only when it starts or restarts.
 const SettingFlags& AddDaemonFlags(Command& command);
-// Runs this program's `subcommand` with those settings spelled out.
+// Returns the command line that runs `subcommand` of this program, with the daemon's settings as
+// flags.
 std::vector<std::string> DaemonCommand(const std::string& subcommand, const Settings& settings);
 
 }  // namespace dsec

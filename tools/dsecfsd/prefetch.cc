@@ -38,10 +38,11 @@ int Prefetch(protocol::Prefetch request, const Settings& settings) {
 void AddPrefetch(Command program) {
   Command command = program.Subcommand("prefetch", "Fill the node's cache before a job");
   auto& request = command.State<protocol::Prefetch>();
-  command.Argument("ENV", request.environment, "Layers and environments, with commas between");
-  command.Flag("--profile", request.only_profile, "Only what the layers' profiles name, not all");
+  command.Argument("ENV", request.environment, "A comma-separated list of layers and environments");
+  command.Flag("--profile", request.only_profile,
+               "Fetch only the data in the layers' profiles, instead of whole layers");
   command.Option("--profile-from", "ENV", request.profile_from,
-                 "As --profile, and borrow this environment's profiles too");
+                 "Like --profile, but also use the profiles of this other environment");
   const SettingFlags& flags = AddDaemonFlags(command);
   command.OnRun([&] { return Prefetch(request, LoadSettings(flags)); });
 }

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kReportPipe = 3;
 
-// Runs in the holder, whose starter waits to hear how it went.
+// Runs the holder, and tells the process that started it whether the start succeeded.
 int HoldAndReport(const Settings& settings) {
   Fd report(kReportPipe);
   const auto tell = [&](std::string_view text) {
@@ -37,7 +37,8 @@ void StartDaemon(const Settings& settings, std::map<std::string, std::string> va
   const Fd nothing = Open("/dev/null", O_RDONLY);
   const Fd log = Open(root.log(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   Pipe report = MakePipe();
-  variables["NOTIFY_SOCKET"] = "";  // It would be that of another service.
+  // An inherited value would belong to the caller's systemd service.
+  variables["NOTIFY_SOCKET"] = "";
   Process holder = Process::Spawn(DaemonCommand("holder", settings),
                                   {.descriptors = {{0, nothing.get()},
                                                    {1, log.get()},
@@ -53,13 +54,15 @@ void StartDaemon(const Settings& settings, std::map<std::string, std::string> va
     return;
   }
   holder.Wait();
-  Fail("{}", outcome.empty() ? "it ended as it started; see " + root.log().native() : outcome);
+  Fail("{}", outcome.empty() ? "the daemon ended while it was starting; see " + root.log().native()
+                             : outcome);
 }
 
 void AddStart(Command program) {
   Command start = program.Subcommand("start", "Start the node's daemon, unless it is running");
   auto& foreground = start.State<bool>();
-  start.Flag("--foreground", foreground, "Stay, and log to standard output, as under systemd");
+  start.Flag("--foreground", foreground,
+             "Run in the foreground and log to standard output, for use under systemd");
   const SettingFlags& flags = AddDaemonFlags(start);
   start.OnRun([&] {
     const Settings settings = LoadSettings(flags);
@@ -68,9 +71,10 @@ void AddStart(Command program) {
       return 0;
     }
     const NodeRoot root(settings.root);
-    // What listens may be the socket that systemd has kept for us.
+    // Skip this check if systemd passed descriptors, since the listening socket may be the one that
+    // it kept for us.
     if (sd_listen_fds(0) <= 0 && NodeClient::Find(root))
-      Fail("one already serves {}; stop it first", root.path().native());
+      Fail("a daemon already serves {}; stop it first", root.path().native());
     RunHolder(root, DaemonCommand("worker", settings), [] { sd_notify(0, "READY=1"); });
     return 0;
   });

@@ -75,11 +75,11 @@ protocol::Status::Reply AskStatus(const SettingFlags& flags) {
   const NodeRoot root(LoadSettings(flags).root);
   for (;;) {
     std::optional<NodeClient> client = NodeClient::Find(root);
-    if (!client) Fail("none is running for {}; run `dsecfsd start`", root.path().native());
+    if (!client) Fail("no daemon is running for {}; run `dsecfsd start`", root.path().native());
     try {
       return client->Call(protocol::Status{});
     } catch (const Error&) {
-      if (!client->lost()) throw;  // Otherwise the next worker answers.
+      if (!client->lost()) throw;  // If the worker was replaced, ask the next one.
     }
   }
 }
@@ -96,7 +96,8 @@ void AddStatus(Command program) {
     return 0;
   });
 
-  Command metrics = program.Subcommand("metrics", "Print its counters in Prometheus's text format");
+  Command metrics =
+      program.Subcommand("metrics", "Print the daemon's counters in Prometheus's text format");
   const SettingFlags& metrics_flags = AddSettingFlags(metrics);
   metrics.OnRun([&] {
     fmt::print("{}", FormatMetrics(AskStatus(metrics_flags)));

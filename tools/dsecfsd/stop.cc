@@ -11,14 +11,15 @@ namespace {
 
 void AwaitEnd(int64_t pid) {
   Fd process;
-  if (!BestEffort([&] { process = OpenPidFd(static_cast<pid_t>(pid)); })) return;  // It has ended.
+  // The process has already ended.
+  if (!BestEffort([&] { process = OpenPidFd(static_cast<pid_t>(pid)); })) return;
   pollfd ended{process.get(), POLLIN, 0};
   Check(TEMP_FAILURE_RETRY(poll(&ended, 1, -1)), "cannot wait for process {}", pid);
 }
 
 int Stop(const Settings& settings) {
   const NodeRoot root(settings.root);
-  // Mounts that a killed daemon left are cleared by the next one's start.
+  // If a killed daemon left mounts behind, start a new one, which removes them.
   if (access(root.devices().c_str(), F_OK) == 0 || errno == ENOTCONN) StartDaemon(settings);
   if (auto client = NodeClient::Find(root)) AwaitEnd(client->Call(protocol::Stop{}));
   return 0;
@@ -30,10 +31,10 @@ int Restart(const Settings& settings) {
     AwaitEnd(client->Call(protocol::Restart{DaemonCommand("worker", settings)}));
   }
   StartDaemon(settings);
-  // Answered only by the next worker.
+  // The old worker has ended, so this request is answered by its successor.
   const std::string problem = NodeClient::Connect(root).Call(protocol::Status{}).start_problem;
   if (!problem.empty())
-    Fail("the earlier program still serves, since this one did not start: {}", problem);
+    Fail("the earlier program still serves, since the new one did not start: {}", problem);
   return 0;
 }
 
@@ -45,7 +46,8 @@ void AddStopAndRestart(Command program) {
   stop.OnRun([&] { return Stop(LoadSettings(stop_flags)); });
 
   Command restart = program.Subcommand(
-      "restart", "Replace the serving process with this program and the present settings");
+      "restart",
+      "Restart the worker with this program and the current settings; mounts keep working");
   const SettingFlags& restart_flags = AddDaemonFlags(restart);
   restart.OnRun([&] { return Restart(LoadSettings(restart_flags)); });
 }

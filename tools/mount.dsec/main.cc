@@ -10,7 +10,7 @@
 namespace dsec {
 namespace {
 
-// As mount(8) has them.
+// The exit statuses that mount(8) uses.
 constexpr int kWrongUsage = 1;
 constexpr int kMountFailed = 32;
 
@@ -30,7 +30,7 @@ bool KernelCanCompose() {
          Fd(fsopen("overlay", FSOPEN_CLOEXEC));
 }
 
-// Only the mount's own flags can change.
+// A remount can change only the mount's flags.
 void Remount(const MountOptions& options, const Path& directory) {
   mount_attr change{
       .attr_set = options.attributes | (options.read_only ? MOUNT_ATTR_RDONLY : 0),
@@ -73,16 +73,17 @@ int MountEnvironment(const Arguments& arguments, const SettingFlags& flags) {
 
 void Define(Command program) {
   auto& arguments = program.State<Arguments>();
-  program.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
+  program.Argument("ENV", arguments.environment,
+                   "A comma-separated list of layers and environments");
   program.Argument("DIR", arguments.directory, "The mount point");
   program.Option("-o", "OPTIONS", arguments.option_lists,
                  "ro, allow_dev, allow_suid, noexec, remount, store=STORE, root=DIR, upper=DIR, "
                  "driver=file|loop|fuse, profile_from=ENV");
   program.Flag("-s", arguments.sloppy, "Ignore unknown options");
   program.Flag("-f", arguments.fake, "Check the arguments, and mount nothing");
-  program.Flag("-v", arguments.verbose, "Say what was mounted");
-  program.Flag("-n", arguments.no_mtab, "Passed by mount(8); it changes nothing");
-  program.Option("-t", "TYPE", arguments.type, "Passed by mount(8); it changes nothing");
+  program.Flag("-v", arguments.verbose, "Print what was mounted");
+  program.Flag("-n", arguments.no_mtab, "Ignored; accepted because mount(8) passes it");
+  program.Option("-t", "TYPE", arguments.type, "Ignored; accepted because mount(8) passes it");
   const SettingFlags& flags = AddSettingFlags(program);
   program.FailureStatus(kMountFailed, kWrongUsage);
   program.OnRun([&] { return MountEnvironment(arguments, flags); });
@@ -92,6 +93,7 @@ void Define(Command program) {
 }  // namespace dsec
 
 int main(int argc, char** argv) {
-  return dsec::RunProgram("mount.dsec", "Mounts an environment. umount undoes it", argc, argv,
-                          dsec::Define);
+  return dsec::RunProgram("mount.dsec",
+                          "Mounts an environment on a directory. Use umount to unmount it", argc,
+                          argv, dsec::Define);
 }

@@ -9,7 +9,8 @@
 namespace dsec {
 namespace {
 
-// They are for whoever reads fstab, or concern access times, which layers do not keep.
+// These options are accepted and ignored. They are meant for programs that read fstab, or concern
+// access times, which layers do not keep.
 constexpr std::string_view kWithoutEffect[] = {
     "",         "_netdev",     "async",      "atime",         "auto",    "comment", "defaults",
     "diratime", "group",       "lazytime",   "loud",          "noatime", "noauto",  "nodiratime",
@@ -38,7 +39,8 @@ bool ApplySwitch(const std::string& name, ParsedOptions& parsed) {
   constexpr std::pair<std::string_view, uint64_t> kPermissions[] = {
       {"dev", MOUNT_ATTR_NODEV}, {"suid", MOUNT_ATTR_NOSUID}, {"exec", MOUNT_ATTR_NOEXEC}};
   for (const auto& [permission, denial] : kPermissions) {
-    // mount(8) takes `suid` and `dev` for granted, and never passes them on.
+    // mount(8) treats `suid` and `dev` as defaults and never passes them on, so users need the
+    // allow_ forms.
     const bool allows = name == permission || name == fmt::format("allow_{}", permission);
     if (!allows && name != fmt::format("no{}", permission)) continue;
     options.attributes = allows ? options.attributes & ~denial : options.attributes | denial;
@@ -49,7 +51,7 @@ bool ApplySwitch(const std::string& name, ParsedOptions& parsed) {
   return name == "ro" || name == "rw" || name == "remount";
 }
 
-// Returns false if it is unknown.
+// Returns false if the option is unknown.
 bool ApplyOption(const std::string& option, ParsedOptions& parsed) {
   const size_t equals = option.find('=');
   const std::string name = option.substr(0, equals);
@@ -75,7 +77,8 @@ bool ApplyOption(const std::string& option, ParsedOptions& parsed) {
 
 ParsedOptions ParseMountOptions(const std::vector<std::string>& lists, SettingFlags settings,
                                 bool sloppy) {
-  // An image is a stranger's files, and every user of the machine can reach the mount.
+  // Default to nodev and nosuid, because an image may be untrusted and every user of the machine
+  // can reach the mount.
   ParsedOptions parsed{.mount = {.attributes = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID},
                        .settings = std::move(settings)};
   for (const std::string& list : lists) {

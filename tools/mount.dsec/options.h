@@ -1,4 +1,4 @@
-// What follows -o, from a user or from mount(8).
+// Parses the -o options of mount.dsec, which come from a user or from mount(8).
 #pragma once
 
 #include <string>

@@ -15,7 +15,7 @@ class Collection : public MountTest {
     MountTest::SetUp();
     if (!IsSkipped()) digest_ = Build("base/a:1", files_);
   }
-  // As another machine would, which cannot ask this node.
+  // Collects as another machine would, without being able to ask this node.
   std::string Elsewhere(Words words) {
     words.insert(words.begin(), "mkdsec-layer");
     words.insert(words.end(), {"--root", other_root_, "--store", node_.store()});
@@ -62,7 +62,7 @@ TEST_F(Collection, ACollectorAsksTheNodeOfItsOwnMachine) {
   Unmount(mounted);
   node_.MustRun(collect);
   EXPECT_FALSE(HasPacks());
-  // It has the name, the metadata and the chunks.
+  // The node has the name, the metadata and the chunks.
   for (const std::string& name : {std::string("base/a:1"), "base/a:1@" + digest_}) {
     EXPECT_TRUE(Refuses(TryMount(name), 32, {"base/a:1 is not in store"}));
   }

@@ -50,7 +50,7 @@ TEST_F(DaemonTest, RestartSwapsInAnotherProgram) {
   copy_file(ProgramPath("dsecfsd"), upgraded);
   node_.MustRun({upgraded, "restart"});
   EXPECT_EQ(read_symlink(Path(fmt::format("/proc/{}/exe", Status("pid")))), upgraded);
-  // An upgrade to a broken one leaves the last good one serving.
+  // After an upgrade to a broken program, the last working program keeps serving.
   ReplaceFile(upgraded, "broken");
   KillAndAwait(Status("pid"));
   EXPECT_TRUE(Holds(mounted, {{"file", "bytes"}}));

@@ -25,7 +25,7 @@ class OperationTest : public MountTest {
     Build("base/b:1", files_);
   }
 
-  // In this process's own mount namespace.
+  // This affects only this process's own mount namespace.
   Mount InstallHelper() {
     const Path extra = MakeTree();
     create_symlink(ProgramPath("mount.dsec"), extra / "mount.dsec");

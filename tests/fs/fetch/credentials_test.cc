@@ -1,4 +1,4 @@
-// Callers who mean different things by one store's location.
+// Callers who name the same store location with different endpoints or credentials.
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "benchmarks/stores/s3_server.h"

@@ -16,7 +16,7 @@ TEST_F(FetchTest, OnlyWhatIsReadIsFetched) {
   node_.MustRun({"ls", "-lR", mounted});
   EXPECT_LT(Status("fetched_bytes"), 64 * kKiB);
   EXPECT_TRUE(Holds(mounted, {*files.find(FileName(100))}));
-  // How much is read around it follows the link, and so varies.
+  // The amount of read-ahead depends on the measured link, and so varies.
   EXPECT_LT(Status("fetched_bytes"), 10 * kMiB);
   EXPECT_TRUE(Holds(mounted, files));
   EXPECT_LT(Status("fetched_bytes"), 201 * 100 * kKiB);

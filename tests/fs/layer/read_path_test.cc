@@ -114,7 +114,7 @@ class ReadPathTest : public testing::Test {
     return model;
   }
 
-  // With its chunk list in hand, so that a read asks for its chunks before it returns.
+  // The chunk list is already loaded, so a read requests its chunks before it returns.
   Model& Ready(Model& model, const std::vector<std::string>& stores = {"a"}) {
     Open(model, stores).device->layer().AwaitChunksIn({{0, model.bytes.size()}});
     return model;
@@ -162,7 +162,7 @@ TEST_F(ReadPathTest, ARequestReadsOverWhatOnlyAnEarlierVersionUsed) {
   for (int i = 10; i < 30; ++i) files[std::to_string(i)] = RandomBytes(i, 100);
   Build(files);
   std::erase_if(files, [](const auto& file) { return file.first.back() % 2 == 0; });
-  // The gap that is worth it follows the store's latency.
+  // The largest gap that a request reads across depends on the store's latency.
   first_->SetRule([](const auto&) {
     std::this_thread::sleep_for(Duration(2));
     return Fate::kPass;
@@ -190,7 +190,7 @@ TEST_F(ReadPathTest, AReaderGoesAheadOfSpeculationWhichIsBounded) {
       [&](const auto& request) { return layer.Brings(request, last) ? Fate::kPass : Fate::kHold; });
   std::vector<ChunkSource::Need> plan;
   for (const IndexedChunk& chunk : layer.device->layer().index().FindKnown(0, layer.bytes.size())) {
-    plan.push_back(chunk.Need(Urgency::kPlan));
+    plan.push_back(chunk.Need(Urgency::kPrefetch));
   }
   layer.device->layer().source().Get(std::move(plan));
   ASSERT_TRUE(Eventually([this] { return first_->HeldCount() >= 1; }));
@@ -373,7 +373,7 @@ TEST_F(ReadPathTest, FailuresOfOtherCopiesDoNotCountAgainstARead) {
   const auto plan_from = [&](const std::string& key) {
     source.GetFrom(*source.placement()->fetcher,
                    {{chunk.digest, chunk.size, std::make_shared<std::string>(key), 0, chunk.size,
-                     Urgency::kPlan}});
+                     Urgency::kPrefetch}});
   };
   const std::string locations = keys::Locations(*layer.name.digest());
   hold({"gone"});

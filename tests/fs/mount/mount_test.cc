@@ -55,7 +55,7 @@ class DriverTest : public MountTest, public testing::WithParamInterface<const ch
 INSTANTIATE_TEST_SUITE_P(, DriverTest, testing::Values("file", "loop"),
                          [](const auto& driver) { return driver.param; });
 
-// What holds for driver=fuse too.
+// These tests also apply to driver=fuse.
 class AnyDriverTest : public DriverTest {};
 
 INSTANTIATE_TEST_SUITE_P(, AnyDriverTest, testing::Values("file", "loop", "fuse"),

@@ -158,7 +158,7 @@ TEST_F(ProfileTest, ANextVersionStartsFromItsPredecessors) {
   Build("base/b:2", next);
   ExpectForeseen("base/b:2", job);
   EXPECT_LE(BytesServed(kOwnPacks), 10 * kFileSize);
-  job.erase("renamed");  // It cannot be placed, so nothing waits for it.
+  job.erase("renamed");  // This file cannot be located, so nothing waits for it.
   ExpectPrefetched("base/b:2", job, {"--profile"});
 }
 

@@ -47,7 +47,7 @@ TEST_F(Restricted3fs, TwoNodesKeepTheContractWithAndWithoutUsrbio) {
   EXPECT_EQ(usrbio_control()->reads, reads);
 }
 
-// Or else the test above would prove little.
+// The test above is meaningful only if the imitation enforces these restrictions.
 TEST_F(Restricted3fs, TheFilesystemHasTheRestrictions) {
   const Path one = MountClient() / "file";
   const Path two = MountClient() / "file";

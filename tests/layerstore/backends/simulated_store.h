@@ -23,7 +23,7 @@ class SimulatedStore final : public ObjectStore,
   static std::shared_ptr<SimulatedStore> New();
   // The same objects, as another process sees them.
   std::shared_ptr<SimulatedStore> View(Hook hook) const;
-  // With objects of its own.
+  // The copy has its own objects.
   std::shared_ptr<SimulatedStore> Clone() const;
 
   int64_t Now() const { return UnixSeconds() + state_->seconds_passed; }
@@ -32,12 +32,12 @@ class SimulatedStore final : public ObjectStore,
   }
   uint64_t BytesUnder(const std::string& folder);
   bool AnyObjectHas(std::string_view bytes);
-  // Has writers trust it, as they do S3.
+  // Makes writers trust the stored content, as they do with S3.
   void GuardContent() { state_->guards_content = true; }
   // Flips a bit in the first pack that has these incompressible bytes.
   void Damage(std::string_view random_bytes);
 
-  // What the programs would do.
+  // These functions do what the programs would do.
   Digest Build(const std::string& name, const std::vector<TarEntry>& entries,
                const Path& index_copies = {});
   void BuildSnapshot(const std::string& name, const std::string& on);

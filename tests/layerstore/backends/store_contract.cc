@@ -31,7 +31,7 @@ void ExpectOneCreatorToWin(ObjectStore& store, ObjectStore& other) {
   }
 }
 
-// Each look comes after one that a cache could remember.
+// Each check follows an earlier request whose result a cache could have kept.
 void ExpectChangesToShow(ObjectStore& store, ObjectStore& other) {
   const std::string key = "new/folder/_v/Odd.name-1";
   EXPECT_EQ(other.GetIfExists(key), std::nullopt);

@@ -1,14 +1,14 @@
-// What every kind of store owes its users. Each kind's tests run these.
+// Checks that every kind of ObjectStore must pass. Each kind's tests run them.
 #pragma once
 
 #include "layerstore/backends/object_store.h"
 
 namespace dsec {
 
-// `writer` is a writable way to the same objects, or `store` itself.
+// `writer` is a writable store with the same objects, or `store` itself.
 void ExpectReadContract(ObjectStore& store, ObjectStore& writer);
 
-// All of it, on an empty store. `other` is a second way to the same objects, as from another node.
+// Runs all checks on an empty store. `other` reaches the same objects, as another node would.
 void ExpectContract(ObjectStore& store, ObjectStore& other);
 
 }  // namespace dsec

@@ -1,4 +1,4 @@
-// The USRBIO reader, against a stand-in for 3FS's library. It has never met a real cluster.
+// The USRBIO reader, against a stand-in for 3FS's library. No test uses a real cluster.
 #include "layerstore/backends/usrbio.h"
 
 #include "base/files.h"
@@ -50,7 +50,7 @@ TEST_F(Usrbio, AReaderThatGivesUpLeavesItsBufferAndFileToTheRead) {
     EXPECT_FAILS(kUnavailable, "does not answer", Read({0, 8 * kMiB}, {.patience = Duration(20)}));
   control_.stalled = false;
   EXPECT_TRUE(Read({0, content_.size()}) == content_);
-  // The reader now ends with reads in hand.
+  // The reader is now destroyed with reads pending.
   control_.stalled = true;
   EXPECT_FAILS(kUnavailable, "does not answer", Read({0, 1}, {.patience = Duration(200)}));
 }

@@ -1,4 +1,4 @@
-#include "fs/daemon/gc_rescue.h"
+#include "fs/daemon/local_copies.h"
 
 #include <algorithm>
 #include <numeric>
@@ -13,7 +13,7 @@
 namespace dsec {
 namespace {
 
-bool IsLeaving(const ContentInUse& content, const StoreLeases& leases) {
+bool IsMarkedForDeletion(const ContentInUse& content, const StoreLeases& leases) {
   const std::string mark = keys::Leaving(*content.use.name.digest());
   return std::ranges::any_of(content.stores, [&](const ChunkFetcher* store) {
     bool marked = false;
@@ -25,18 +25,18 @@ bool IsLeaving(const ContentInUse& content, const StoreLeases& leases) {
   });
 }
 
-void CopyWhole(const StoreList& stores, const LayerRef& name, ObjectStore& own) {
+void CopyWhole(const StoreList& stores, const LayerRef& name, ObjectStore& copies) {
   const Digest& digest = *name.digest();
   std::string object;
   FromAnyStore(stores, name.Label(), [&](ObjectStore& store, const ReadOptions& options) {
     object = ReadManifestObject(store, digest, options);
   });
-  if (HasTag(Environment::kType, object)) return own.Put(keys::Manifest(digest), object);
+  if (HasTag(Environment::kType, object)) return copies.Put(keys::Manifest(digest), object);
 
   const StoredLayer layer(stores, name);
   std::vector<size_t> all(layer.chunks().size());
   std::iota(all.begin(), all.end(), 0);
-  IndexLog log(own);
+  IndexLog log(copies);
   PackWriter packs(log);
   CopyChunks(layer, all, packs);
   packs.Flush();
@@ -44,46 +44,48 @@ void CopyWhole(const StoreList& stores, const LayerRef& name, ObjectStore& own) 
   std::vector<ChunkPlace> places;
   places.reserve(all.size());
   for (const Chunk& chunk : layer.chunks()) places.push_back(*packs.Find(chunk.digest));
-  CopyLayerContent(layer, own);
-  CommitLayer(own, layer.manifest(), Locations::Of(digest, places));
+  CopyLayerContent(layer, copies);
+  CommitLayer(copies, layer.manifest(), Locations::Of(digest, places));
 }
 
-void RemoveAllBut(const std::set<Digest>& needed, ObjectStore& own) {
-  const std::vector<std::string> objects = own.List("");
+void RemoveAllBut(const std::set<Digest>& needed, ObjectStore& copies) {
+  const std::vector<std::string> objects = copies.List("");
   std::set<std::string> kept = {keys::kMarker};
   for (const std::string& key : objects) {
     const std::optional<Digest> owner = keys::OwnerOf(key);
     if (!owner || !needed.contains(*owner)) continue;
     kept.insert(key);
     if (key != keys::Locations(*owner)) continue;
-    for (const PackId& pack : ReadLocations(own, *owner).packs) kept.insert(keys::Pack(pack));
+    for (const PackId& pack : ReadLocations(copies, *owner).packs) kept.insert(keys::Pack(pack));
   }
-  // Manifests first, since they say that the rest is there.
+  // Delete manifests first, since a manifest implies that the rest of its layer is present.
   for (const bool manifests : {true, false}) {
     for (const std::string& key : objects) {
-      if (!kept.contains(key) && key.starts_with(keys::kManifests) == manifests) own.Delete(key);
+      if (!kept.contains(key) && key.starts_with(keys::kManifests) == manifests) copies.Delete(key);
     }
   }
-  own.DeleteUnfinished(INT64_MAX);
+  copies.DeleteUnfinished(INT64_MAX);
 }
 
 }  // namespace
 
-void RescueWhatIsLeaving(const std::vector<ContentInUse>& in_use, const StoreLeases& leases,
-                         LayerTable& layers, const Path& directory) {
-  const std::shared_ptr<ObjectStore> own = OpenDirectoryStore(directory);
+void CopyContentMarkedForDeletion(const std::vector<ContentInUse>& in_use,
+                                  const StoreLeases& leases, LayerTable& layers,
+                                  const Path& directory) {
+  const std::shared_ptr<ObjectStore> copies = OpenDirectoryStore(directory);
   std::set<Digest> needed;
   for (const ContentInUse& content : in_use) needed.insert(*content.use.name.digest());
-  BestEffort([&] { RemoveAllBut(needed, *own); });
+  BestEffort([&] { RemoveAllBut(needed, *copies); });
 
   ParallelFor(in_use.size(), kObjectsAtOnce, [&](size_t i) {
     const LayerRef& name = in_use[i].use.name;
-    if (own->Size(keys::Manifest(*name.digest())) || !IsLeaving(in_use[i], leases)) return;
+    if (copies->Size(keys::Manifest(*name.digest())) || !IsMarkedForDeletion(in_use[i], leases))
+      return;
     try {
-      PrepareStore(*own);
-      CopyWhole(StoresOf(in_use[i].stores), name, *own);
+      PrepareStore(*copies);
+      CopyWhole(StoresOf(in_use[i].stores), name, *copies);
       if (const auto layer = layers.Find(*name.digest()))
-        layer->source().AddStores(layers.RescuedCopy(*name.digest()));
+        layer->source().AddStores(layers.LocalCopyOf(*name.digest()));
       Log(Severity::kInfo, "content_rescued", {{"name", name.ToString()}});
     } catch (const Error& error) {
       Log(Severity::kError, "rescue_failed", {{"name", name.ToString()}, {"error", error.what()}});
