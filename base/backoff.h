@@ -1,4 +1,4 @@
-// The pauses between the attempts of something that is retried.
+// Exponential back-off: the pauses between the attempts of an operation that is retried.
 #pragma once
 
 #include <algorithm>
@@ -9,15 +9,16 @@
 
 namespace dsec {
 
-// Each pause is about twice the one before, up to a limit.
+// Each nominal pause is `factor` times the one before, up to `longest`.
 class Backoff {
  public:
-  Backoff(Duration first, Duration longest) : first_(first), longest_(longest), next_(first) {}
+  Backoff(Duration first, Duration longest, int factor = 2)
+      : first_(first), longest_(longest), factor_(factor), next_(first) {}
 
   // The result is random, between half and all of the nominal pause, so that clients which failed
   // together do not all return together.
   Duration Next() {
-    const Duration nominal = std::exchange(next_, std::min(2 * next_, longest_));
+    const Duration nominal = std::exchange(next_, std::min(factor_ * next_, longest_));
     return nominal - Duration(std::random_device()() % ((nominal.count() / 2) + 1));
   }
 
@@ -27,6 +28,7 @@ class Backoff {
  private:
   Duration first_;
   Duration longest_;
+  int factor_;
   Duration next_;
 };
 

@@ -11,7 +11,7 @@ const char* Remedy(int error_number) {
     case EDQUOT:
       return "; free some space there and try again";
     case EROFS:
-      return "; choose a writable place";
+      return "; choose a writable location";
     case EACCES:
       return "; check its owner and mode";
     case EMFILE:

@@ -61,7 +61,7 @@ size_t ReadUpToAt(int fd, std::span<char> buffer, uint64_t offset, std::string_v
 std::string ReadToEnd(int fd, std::string_view what, size_t limit) {
   struct stat status{};
   Check(fstat(fd, &status), "cannot examine {}", what);
-  // One byte more than the file has, so that the first read also finds its end.
+  // Ask for one byte more than the file has, so that the first read also detects the end.
   size_t step = std::max<size_t>(std::min<size_t>(status.st_size, limit) + 1, 4096);
   std::string data;
   for (;; step = data.size()) {

@@ -18,7 +18,7 @@
 namespace dsec {
 namespace {
 
-// Calls `get` as the xattr calls want it: once for the size, and once for the bytes.
+// Calls `get` twice, as the xattr system calls require: first for the size, then for the bytes.
 template <typename Get>
 std::string ReadSized(const Path& path, const Get& get) {
   const ssize_t size = get(nullptr, 0);
@@ -29,8 +29,8 @@ std::string ReadSized(const Path& path, const Get& get) {
   return bytes;
 }
 
-// Removes a file or an empty directory. Returns false for a directory with entries. A mount point
-// gives EBUSY, which is what keeps RemoveTree out of mounts.
+// Removes a file or an empty directory. Returns false for a directory that has entries. A mount
+// point fails with EBUSY, which keeps RemoveTree out of mounts.
 bool RemoveLeaf(int directory, const std::string& name, const Path& tree) {
   if (unlinkat(directory, name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (errno == EISDIR) {
@@ -94,8 +94,9 @@ std::vector<std::string> ListDirectory(const Path& path) {
 
 void RemoveTree(const Path& path) {
   if (RemoveLeaf(AT_FDCWD, path, path)) return;
-  // A sandbox can nest directories without limit, so this neither recurses nor keeps a descriptor
-  // for each level: it lifts every subdirectory to the top, and empties it from there.
+  // A sandbox can nest directories without limit, so this loop neither recurses nor keeps a
+  // descriptor for each level. It moves every subdirectory to the top of the tree and empties it
+  // there.
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   const Fd top = Open(path, kFlags);
   std::vector<std::string> pending = ListDirectory(top.get(), path.native());
@@ -112,7 +113,8 @@ void RemoveTree(const Path& path) {
     }
     RemoveLeaf(top.get(), name, path);
   }
-  if (!RemoveLeaf(AT_FDCWD, path, path)) Fail("{} was written during its removal", path.native());
+  if (!RemoveLeaf(AT_FDCWD, path, path))
+    Fail("cannot remove {}: files were added to it during the removal", path.native());
 }
 
 void EmptyDirectory(const Path& path) {
@@ -152,7 +154,8 @@ TemporaryDirectory::~TemporaryDirectory() {
 
 MappedFile::MappedFile(const Path& path) {
   const Fd file = Open(path, O_RDONLY);
-  const size_t size = Check(lseek(file.get(), 0, SEEK_END), "cannot size {}", path.native());
+  const size_t size =
+      Check(lseek(file.get(), 0, SEEK_END), "cannot get the size of {}", path.native());
   if (size == 0) return;
   const void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) FailErrno("cannot map {}", path.native());

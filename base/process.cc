@@ -37,7 +37,8 @@ std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string
   return entries;
 }
 
-// Unlike a pipe, a file in memory never blocks its writer, and needs no reader meanwhile.
+// Unlike a pipe, a file in memory never blocks its writer, so nobody has to read it while the
+// command runs.
 Fd MemoryFile() {
   return Fd(Check(memfd_create("dsec", MFD_CLOEXEC), "cannot make a memory file"));
 }
@@ -65,12 +66,13 @@ Process Process::Spawn(const std::vector<std::string>& arguments, const SpawnOpt
     posix_spawnattr_destroy(&attributes);
   });
 
-  // The copies lie above every target, so that placing one cannot overwrite another.
+  // Duplicate the sources above the highest target number, so that no dup2() overwrites a source.
   const int first_free =
       options.descriptors.empty() ? 3 : std::max(3, options.descriptors.rbegin()->first + 1);
   std::vector<Fd> copies;
   for (const auto& [target, source] : options.descriptors) {
-    copies.emplace_back(Check(fcntl(source, F_DUPFD_CLOEXEC, first_free), "cannot pass a file on"));
+    copies.emplace_back(Check(fcntl(source, F_DUPFD_CLOEXEC, first_free),
+                              "cannot pass a descriptor to a child process"));
     posix_spawn_file_actions_adddup2(&actions, copies.back().get(), target);
   }
   for (int fd = 3; fd < first_free; ++fd) {

@@ -17,7 +17,8 @@ struct alignas(cmsghdr) ControlBuffer {
   char bytes[CMSG_SPACE(sizeof(int) * kMaxDescriptorsInMessage)] = {};
 };
 
-// An address holds 107 bytes, so it reaches the socket's directory through a descriptor.
+// A socket address holds only 107 bytes, so the address names the socket's directory by its
+// descriptor.
 sockaddr_un AddressIn(const Fd& directory, const Path& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   (PathOfFd(directory.get()) / path.filename())
@@ -30,9 +31,10 @@ Fd NewSocket() {
   return Fd(Check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
 }
 
-[[noreturn]] void FailPeerGone() { Fail(ErrorKind::kUnavailable, "the other side went away"); }
+[[noreturn]] void FailPeerGone() { Fail(ErrorKind::kUnavailable, "the other process went away"); }
 
-// Moves `size` bytes through `transfer`, a send or a recv that takes the count done so far.
+// Calls `transfer` until `size` bytes are done. `transfer` is a send or a recv, and receives the
+// number of bytes done so far.
 template <typename Transfer>
 void TransferRest(size_t done, size_t size, const Transfer& transfer) {
   while (done < size) {

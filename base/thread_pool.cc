@@ -8,7 +8,8 @@
 namespace dsec {
 namespace {
 
-// Idle threads take turns, so each in time fills a stack and an allocator's cache of its own.
+// Idle threads take tasks in turn, so each eventually fills its own stack and allocator cache. This
+// limit bounds that memory.
 constexpr size_t kMaxIdleThreads = 64;
 constexpr std::chrono::milliseconds kWaitForThread{10};
 
@@ -37,7 +38,7 @@ void ThreadPool::Run(std::function<void()> task) {
       ++idle_;
       continue;
     }
-    // The machine is out of threads. Those that we have will get to it.
+    // The system refuses new threads. The existing ones will run the task.
     if (!threads_.empty()) break;
     lock.unlock();
     std::this_thread::sleep_for(kWaitForThread);
@@ -57,7 +58,8 @@ void ThreadPool::Work() {
     --idle_;
     lock.unlock();
     task();
-    task = nullptr;  // What it captured may call Run() as it dies.
+    // The destructors of the task's captures may call Run(), so they run without the lock.
+    task = nullptr;
     lock.lock();
     if (idle_ >= kMaxIdleThreads + tasks_.size()) break;
     if (++idle_ == threads_.size()) all_idle_.notify_all();
@@ -95,7 +97,7 @@ void ParallelFor(size_t count, size_t max_threads, const std::function<void(size
   };
   {
     std::vector<std::jthread> others;
-    // If the machine is out of threads, fewer do the work.
+    // If the system refuses new threads, the work runs on fewer.
     BestEffort([&] {
       for (size_t i = 1; i < std::min(count, max_threads); ++i) others.emplace_back(work);
     });

@@ -48,7 +48,8 @@ uint64_t ParseSize(std::string_view text) {
 Duration ParseDuration(std::string_view text) {
   constexpr std::pair<std::string_view, double> kMilliseconds[] = {
       {"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
-  constexpr double kCentury = 36500 * 86400e3;  // Three of them overflow a clock in nanoseconds.
+  // The limit is one century, since three centuries overflow a nanosecond clock.
+  constexpr double kCentury = 36500 * 86400e3;
   if (const auto quantity = ParseQuantity(text)) {
     for (const auto& [unit, scale] : kMilliseconds) {
       if (quantity->unit == unit && quantity->number * scale <= kCentury) {

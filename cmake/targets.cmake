@@ -84,3 +84,11 @@ function(dsec_program name)
   dsec_use(${name} PRIVATE ${ARG_USES})
   target_link_libraries(${name} PRIVATE ${ARG_LINKS})
 endfunction()
+
+# For a program whose start is a large part of its time: it loads as few libraries as it can.
+function(dsec_start_quickly name)
+  set_target_properties(${name} PROPERTIES DSEC_STATIC_LIBARCHIVE ON)
+  if(NOT DSEC_SANITIZE)
+    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()

@@ -2,8 +2,8 @@
 include(GNUInstallDirs)
 
 set(programs dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
-# `dsec` finds dsec-server and dsec-agent beside itself.
-install(TARGETS ${programs} dsec-server)
+# `dsec` finds dsec-client, dsec-server and dsec-agent beside itself.
+install(TARGETS ${programs} dsec-client dsec-server)
 if(TARGET dsec-agent)
   install(TARGETS dsec-agent)
 endif()
@@ -15,7 +15,8 @@ foreach(program ${programs})
     set(section 8)
   endif()
   set(made ${CMAKE_CURRENT_BINARY_DIR}/${program})
-  add_custom_command(OUTPUT ${made}.${section}.gz ${made}.bash ${made}.zsh DEPENDS ${program}
+  add_custom_command(OUTPUT ${made}.${section}.gz ${made}.bash ${made}.zsh
+    DEPENDS ${program} dsec-client
     COMMAND ${program} --describe man > ${made}.${section}
     COMMAND gzip -9nf ${made}.${section}
     COMMAND ${program} --describe bash > ${made}.bash

@@ -1,2 +1,3 @@
 dsec_folders(
-  common mount.dsec dsec-sync dsec/client dsec dsecfsd mkdsec-layer dsec-agent dsec-server)
+  common mount.dsec dsec-sync dsec/run dsec dsec/client dsec/commands dsecfsd mkdsec-layer
+  dsec-agent dsec-server)

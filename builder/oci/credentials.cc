@@ -1,9 +1,8 @@
 #include "builder/oci/credentials.h"
 
-#include <openssl/evp.h>
-
 #include <nlohmann/json.hpp>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -18,12 +17,7 @@ namespace {
 using nlohmann::json;
 
 std::string EncodeBasicAuth(const std::string& user, const std::string& password) {
-  const std::string plain = user + ":" + password;
-  std::string encoded(DivideUp(plain.size(), 3) * 4 + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(plain.data()),
-                                 static_cast<int>(plain.size())));
-  return encoded;
+  return ToBase64(user + ":" + password);
 }
 
 std::optional<Path> ConfigPath() {

@@ -129,10 +129,11 @@ class Agent {
         TryAs<Signal>(bytes, attempt) || TryAs<Resize>(bytes, attempt) ||
         TryAs<Unpace>(bytes, attempt) || TryAs<Forget>(bytes, attempt) ||
         TryAs<CloseSession>(bytes, attempt) || TryAs<SetPaused>(bytes, attempt) ||
-        TryAs<Stay>(bytes, attempt) || TryAs<Disown>(bytes, attempt)) {
+        TryAs<Stay>(bytes, attempt) || TryAs<Disown>(bytes, attempt) ||
+        TryAs<SignalFirstProcess>(bytes, attempt)) {
       return attempt;
     }
-    Fail("this sandbox is too old for that; create another");
+    Fail("the agent does not know this request");
   }
 
   Job& Find(uint64_t id) {
@@ -181,6 +182,9 @@ class Agent {
   }
 
   void Handle(const Signal& request) { Find(request.job).Signal(request.signal); }
+  void Handle(const SignalFirstProcess& request) {
+    Find(request.job).SignalFirstProcess(request.signal);
+  }
   void Handle(const Resize& request) { Find(request.job).Resize(request.window); }
 
   void Handle(const Unpace& request) {

@@ -112,7 +112,11 @@ bool Child::HasStartedOthers() const {
 
 void Child::KillAll() const {
   if (!cgroup_.empty()) return Write("cgroup.kill", "1");
-  if (!status_) kill(pid_, SIGKILL);
+  SignalItself(SIGKILL);
+}
+
+void Child::SignalItself(int signal) const {
+  if (!status_) kill(pid_, signal);
 }
 
 void Child::Signal(int signal) const {

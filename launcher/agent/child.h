@@ -34,6 +34,7 @@ class Child {
 
   // To its process group. SIGKILL goes to all that it started.
   void Signal(int signal) const;
+  void SignalItself(int signal) const;
   bool HasStartedOthers() const;
   // Whether it has ended, and nothing that it started is left.
   bool IsGone() const { return status_ && !HasStartedOthers(); }

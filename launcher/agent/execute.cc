@@ -96,10 +96,4 @@ void Execute(ProcessSpec process) {
        search ? " on its PATH, " + path : "");
 }
 
-int StatusFor(const Error& error) {
-  if (error.kind() == ErrorKind::kNotFound) return kStatusNotFound;
-  // A layer that cannot be read is no fault of the command's.
-  return error.error_number() == EIO ? kStatusOurFailure : kStatusCannotRun;
-}
-
 }  // namespace dsec

@@ -24,7 +24,4 @@ void BecomeUser(const Account& account);
 
 // Searches the command's own PATH. Unlike execvp(), it never hands a file to /bin/sh.
 [[noreturn]] void Execute(ProcessSpec process);
-// For what Execute() throws.
-int StatusFor(const Error& error);
-
 }  // namespace dsec

@@ -145,6 +145,10 @@ void Job::Signal(int signal) const {
   if (!ended()) child_->Signal(signal);
 }
 
+void Job::SignalFirstProcess(int signal) const {
+  if (!ended()) child_->SignalItself(signal);
+}
+
 void Job::Resize(WindowSize window) const {
   const winsize size{.ws_row = window.rows, .ws_col = window.columns};
   if (has_terminal_) ioctl(streams_[0].source.get(), TIOCSWINSZ, &size);

@@ -33,6 +33,7 @@ class Job {
   bool reads_input() const { return !ended() && (input_end_ || awaits_input_pipe_); }
 
   void Signal(int signal) const;
+  void SignalFirstProcess(int signal) const;
   void Resize(WindowSize window) const;
 
   // Adds what it waits for, and returns when it needs Advance() even if none of that is ready.

@@ -42,6 +42,7 @@ Fd ProcessTable::MakeCgroup(const std::string& name) const {
 
 std::shared_ptr<Child> ProcessTable::Spawn(const std::vector<int>& streams, Limited limited,
                                            const std::function<void()>& body) {
+  if (!resources_.cgroup) limited = Limited::kNo;
   auto child = std::make_shared<Child>(resources_,
                                        limited == Limited::kYes ? std::to_string(++spawned_) : "");
   Pipe report = MakePipe();
@@ -77,8 +78,10 @@ void ProcessTable::RunChild(const std::vector<int>& streams, int report, Limited
     _exit(0);
   } catch (const std::exception& caught) {
     const auto* error = dynamic_cast<const Error*>(&caught);
-    const Problem problem{static_cast<int>(error != nullptr ? error->kind() : ErrorKind::kFailed),
-                          std::string(caught.what()).substr(0, kMaxStartProblemBytes)};
+    Problem problem{static_cast<int>(error != nullptr ? error->kind() : ErrorKind::kFailed),
+                    std::string(caught.what()).substr(0, kMaxStartProblemBytes)};
+    if (error != nullptr && error->error_number() == EIO)
+      problem.kind = static_cast<int>(ErrorKind::kUnavailable);
     BestEffort([&] { WriteAll(report, EncodeFields(problem), "the report"); });
     // Even EIO may be the sandbox's doing, by a program that is cut short. The node knows whether
     // a layer's read failed.

@@ -121,7 +121,7 @@ struct LimitsHit {
 };
 
 struct Ending {
-  int status = 0;  // As in Outcome.
+  int status = 0;  // As a shell reports it, or one of those in process_spec.h.
   bool timed_out = false;
   // Why the status is not the command's own, or why a task failed.
   std::optional<Problem> problem;
@@ -189,6 +189,11 @@ struct Signal {
   uint64_t job = 0;
   int signal = 0;
   static void Fields(auto& self, auto& visit) { visit(self.job, self.signal); }
+};
+
+// Unlike Signal, this spares the rest of the job's process group.
+struct SignalFirstProcess : Signal {
+  static constexpr ObjectType kType{"jo", "request to signal a job's first process"};
 };
 
 struct Resize {

@@ -38,10 +38,20 @@ void UseFilesAs(const Account& account) {
   prctl(PR_SET_DUMPABLE, 0);
 }
 
+// The request named the user and the directory, so a failure here is a usage error.
+template <typename Step>
+auto AsRequested(const Step& step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    throw Error(ErrorKind::kUsage, error.what());
+  }
+}
+
 void RunCommand(const Start& start, const Ulimits& ulimits) {
   ProcessSpec process = start.process;
-  const Account account = FindAccount(process.user);
-  EnterDirectory(process.directory);
+  const Account account = AsRequested([&] { return LookUpAccount(process.user); });
+  AsRequested([&] { EnterDirectory(process.directory); });
   if (process.streams == StreamLayout::kTerminal) {
     Check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
     Check(fchown(STDIN_FILENO, account.uid, -1), "cannot hand the terminal over");
@@ -53,7 +63,7 @@ void RunCommand(const Start& start, const Ulimits& ulimits) {
   if (!start.files.empty()) UseFilesAs(account);
   for (const File& file : start.files) PlaceFile(file);
   ApplyUlimits(ulimits);
-  BecomeUser(account);
+  AsRequested([&] { BecomeUser(account); });
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -111,7 +121,7 @@ void RunTask(const Start& start, const Ulimits& ulimits) {
     case kConnect:
       return Relay(start.target);
     default:
-      Fail("this sandbox is too old for that; create another");
+      Fail("the agent has no task {}", start.task);
   }
 }
 

@@ -36,7 +36,8 @@ void Confine(CpuClass cpu_class) {
 
 void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
                   const SystemSettings& settings, CpuClass cpu_class) {
-  std::vector<int> given = {listener};
+  std::vector<int> given;
+  if (listener >= 0) given.push_back(listener);
   for (const Fd& file : cgroup_files) given.push_back(file.get());
   Tell(control, InitMessage::kPrepare,
        EncodeFields(settings) + EncodeFields(static_cast<int>(cpu_class)), given);
@@ -69,11 +70,15 @@ void RunAgentInit(int control) noexcept {
       FilterSystemCalls();
 
       std::vector<Fd>& given = order.descriptors;
-      listener = std::move(given.at(0));
-      // Whoever connects is told who listened last, and so learns our pid.
-      Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
-      given.erase(given.begin());
-      resources = AgentResources(std::move(given), std::move(settings.ulimits));
+      if (given.empty()) {
+        resources = agent::Resources{.ulimits = std::move(settings.ulimits)};
+      } else {
+        listener = std::move(given.front());
+        // Whoever connects is told who listened last, and so learns our pid.
+        Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
+        given.erase(given.begin());
+        resources = AgentResources(std::move(given), std::move(settings.ulimits));
+      }
       resources->confine = [cpu_class] { Confine(static_cast<CpuClass>(cpu_class)); };
     });
     Tell(control, InitMessage::kReady);

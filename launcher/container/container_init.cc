@@ -15,6 +15,7 @@
 #include "base/mount.h"
 #include "launcher/agent/execute.h"
 #include "launcher/agent/ulimits.h"
+#include "launcher/container/agent_init.h"
 #include "launcher/container/file_tree.h"
 #include "launcher/container/protocol.h"
 
@@ -133,8 +134,17 @@ void ContainerInit::AttachRoot(const std::function<void(const Path&)>& attach,
 
 Message ContainerInit::AwaitReady() const { return dsec::AwaitReady(control.get()); }
 
-std::pair<ContainerInit, Process> StartContainerInit(void (*run)(int control), int cgroup,
-                                                     int exit_signal) {
+void ContainerInit::BuildPlain(const std::function<void(const Path&)>& attach_root,
+                               const SystemSettings& settings) {
+  AttachRoot(attach_root, ViewOfOwnCgroup());
+  PrepareAgent(control.get(), -1, {}, settings.Named(), CpuClass::kLatency);
+  staging_namespace.Reset();
+  AwaitReady();  // It has its namespaces.
+  AwaitReady();  // It has entered its root.
+}
+
+std::pair<ContainerInit, Process> StartContainerInit(int cgroup, int exit_signal) {
+  if (geteuid() != 0) Fail("sandboxes need root; run this with sudo");
   auto sockets = MakeSocketPair();
   ContainerInit bare{.control = std::move(sockets.first), .root_uid = RandomRootUid()};
   WidenOwnUlimits();
@@ -143,7 +153,7 @@ std::pair<ContainerInit, Process> StartContainerInit(void (*run)(int control), i
     EnterPrivateMountNamespace();
     bare.staging_namespace = OpenOwnMountNamespace();
     const pid_t pid = ForkInit(bare.root_uid, cgroup, exit_signal);
-    if (pid == 0) run(sockets.second.get());
+    if (pid == 0) RunAgentInit(sockets.second.get());
     init = Process(pid);
     bare.process = OpenPidFd(pid);
     const Path process = fmt::format("/proc/{}", pid);

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/socket.h"
 #include "fs/client/environment_mount.h"
+#include "launcher/container/system_settings.h"
 #include "launcher/limits/cgroup_tree.h"
 
 namespace dsec {
@@ -29,12 +30,16 @@ struct ContainerInit {
 
   // Waits for InitMessage::kReady. Throws what init says instead.
   Message AwaitReady() const;
+
+  // All the steps that make a container with no cgroup of its own, and no listener for a server.
+  // Afterwards `control` speaks agent/protocol.h.
+  void BuildPlain(const std::function<void(const Path&)>& attach_root,
+                  const SystemSettings& settings);
 };
 
-// Init is a copy of this process, which calls `run` with its end of `control`. It is born in
-// `cgroup`, unless that is -1. Needs root, and no other thread may be running. The slow namespaces
-// are made in the background.
-std::pair<ContainerInit, Process> StartContainerInit(void (*run)(int control), int cgroup = -1,
-                                                     int exit_signal = 0);
+// Forks an init (init.h) in new namespaces, and in `cgroup` unless that is -1. Needs root, and no
+// other thread may be running. Init makes the slow namespaces itself, so do other work before you
+// wait for it. With no `exit_signal`, its status is kept even if SIGCHLD is ignored.
+std::pair<ContainerInit, Process> StartContainerInit(int cgroup = -1, int exit_signal = 0);
 
 }  // namespace dsec

@@ -18,17 +18,13 @@ namespace dsec {
 constexpr id_t kFirstHostId = 1U << 30;
 constexpr id_t kIdCount = static_cast<id_t>(-1) - kFirstHostId;
 
-// In the order of their use. An init that becomes an agent also says kReady before kPrepare, which
-// then holds its SystemSettings and CpuClass, and comes with its listener and
-// Cgroup::OpenForAgent(). It ends with the second kReady.
+// In the order of their use. After the second kReady, the socket speaks agent/protocol.h.
 enum class InitMessage : char {
-  kMapped = 'm',       // To init: the ids are mapped.
-  kPrepare = 'p',      // To init: the tree is staged. Holds SystemSettings and a ProcessSpec.
-  kReady = 'r',        // From init, with the output, then any errors, then any input.
-  kStart = 's',        // To init.
-  kSignal = 'k',       // To init. Holds one byte, the signal for the command.
-  kSignalGroup = 'g',  // Likewise, for its process group.
-  kFailure = 'f',      // From init or the command, in place of anything else. Holds the reason.
+  kMapped = 'm',   // To init: its ids are mapped.
+  kReady = 'r',    // From init: first when it has its namespaces, and again when it is in its root.
+  kPrepare = 'p',  // To init: its root is staged. See PrepareAgent().
+  kFailure = 'f',  // From init, in place of any other message. Holds the reason.
+  kSpawn = 's',    // To the spawner: start an init.
 };
 
 // Returns false if the other side has gone.

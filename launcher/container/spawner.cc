@@ -31,7 +31,7 @@ void LeaveHostsMounts() {
 }
 
 void SpawnOne() {
-  auto [bare, init] = StartContainerInit(RunAgentInit, kCgroup, SIGCHLD);
+  auto [bare, init] = StartContainerInit(kCgroup, SIGCHLD);
   Tell(kRequests, InitMessage::kReady, fmt::format("{} {}", init.Release(), bare.root_uid),
        {bare.control.get(), bare.process.get(), bare.user_namespace.get(),
         bare.staging_namespace.get()});
@@ -41,7 +41,7 @@ void SpawnOne() {
 
 Spawner::Spawned Spawner::Spawn() {
   const std::scoped_lock lock(mutex_);
-  if (!requests_ || !Tell(requests_.get(), InitMessage::kStart)) {
+  if (!requests_ || !Tell(requests_.get(), InitMessage::kSpawn)) {
     auto [ours, theirs] = MakeSocketPair();
     const Fd null = Open("/dev/null", O_RDWR);
     process_ = Process::Spawn({program_, "spawn"}, {.descriptors = {{STDIN_FILENO, null.get()},
@@ -51,7 +51,7 @@ Spawner::Spawned Spawner::Spawn() {
                                                     .directory = "/",
                                                     .new_session = true});
     requests_ = std::move(ours);
-    Tell(requests_.get(), InitMessage::kStart);
+    Tell(requests_.get(), InitMessage::kSpawn);
   }
   std::optional<Message> reply = ReceiveMessage(requests_.get());
   if (Is(reply, InitMessage::kFailure)) Fail("{}", reply->bytes.substr(1));

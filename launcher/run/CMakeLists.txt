@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE caught_signals.h foreground.h host_checks.h run.h terminal.h
+  INTERFACE foreground.h host_checks.h plain_container.h terminal.h
   USES launcher/container)

@@ -1,55 +1,163 @@
 #include "launcher/run/foreground.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <climits>
+#include <atomic>
 #include <csignal>
-#include <memory>
+#include <thread>
 
-#include "base/cleanup.h"
-#include "base/error.h"
+#include "base/notice.h"
 #include "launcher/run/caught_signals.h"
-#include "launcher/run/stream_copy.h"
 #include "launcher/run/terminal.h"
 
 namespace dsec {
 namespace {
 
-int MillisecondsLeft(Clock::time_point start, std::optional<Duration> timeout) {
-  if (!timeout) return -1;
-  const Duration left = *timeout - std::chrono::floor<Duration>(Clock::now() - start);
-  return static_cast<int>(std::clamp<Duration::rep>(left.count(), 0, INT_MAX));
+// How long a signal waits for the reader of our output before it ends us.
+constexpr Duration kSignalPatience{2000};
+// How long a command may write on after SIGPIPE. It has no other way to learn that nobody reads.
+constexpr Duration kBrokenPipeGrace{1000};
+
+bool AsksToEnd(int signal) {
+  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 }
 
-// Passes signals on until the container ends. Returns false if the time runs out first.
-bool Supervise(const OneShotContainer& container, const CaughtSignals& signals, const Fd& terminal,
-               std::optional<Duration> timeout) {
-  const Clock::time_point start = Clock::now();
-  while (true) {
-    pollfd watched[] = {{.fd = container.ended_fd(), .events = POLLIN},
-                        {.fd = signals.fd(), .events = POLLIN}};
-    Check(TEMP_FAILURE_RETRY(poll(watched, 2, MillisecondsLeft(start, timeout))),
-          "cannot wait for the sandbox");
-    if (watched[0].revents != 0) return true;
-    if (MillisecondsLeft(start, timeout) == 0) return false;
-    while (const auto signal = signals.Next()) {
-      if (signal->ssi_signo == SIGWINCH && terminal) {
-        CopyWindowSize(terminal.get());
-      } else {
-        // A key such as ^C is meant for the whole job, and a shell waits for its child to take it.
-        const bool from_terminal = signal->ssi_code == SI_KERNEL;
-        container.Signal(static_cast<int>(signal->ssi_signo), /*whole_group=*/from_terminal);
+// Returns false if a stop is asked for first, or the time runs out.
+bool AwaitReadable(int fd, const std::stop_token& stop, Duration limit = Duration(-1)) {
+  const Fd stopped(Check(eventfd(0, EFD_CLOEXEC), "cannot wait for input"));
+  const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
+  pollfd watched[] = {{.fd = stopped.get(), .events = POLLIN}, {.fd = fd, .events = POLLIN}};
+  Check(TEMP_FAILURE_RETRY(poll(watched, 2, static_cast<int>(limit.count()))),
+        "cannot wait for input");
+  return watched[0].revents == 0 && watched[1].revents != 0;
+}
+
+// Returns 0, or the errno. Our descriptors are shared with other programs, and may not block.
+int WriteOut(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(fd, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (errno == EAGAIN || errno == EINTR) {
+      pollfd writable{fd, POLLOUT};
+      poll(&writable, 1, -1);
+    } else {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+class Foreground {
+ public:
+  Foreground(RunningCommand& command, const ForegroundOptions& options)
+      : command_(command), terminal_(options.terminal) {
+    if (terminal_ && options.forward_input && isatty(STDIN_FILENO) != 0) mode_ = EnterRawMode();
+    signaller_ = std::jthread(
+        [this](const std::stop_token& stop) { BestEffort([&] { ForwardSignals(stop); }); });
+    if (!options.forward_input) return;
+    feeder_ = std::jthread([this](const std::stop_token& stop) { Feed(stop); });
+  }
+
+  Outcome Finish() {
+    while (const std::optional<RunningCommand::Output> output = command_.NextOutput())
+      Show(*output);
+    feeder_ = {};
+    if (input_error_) std::rethrow_exception(input_error_);
+    if (output_error_ != 0) throw SystemError(output_error_, "cannot write the command's output");
+    return command_.outcome();
+  }
+
+ private:
+  void Show(const RunningCommand::Output& output) {
+    ++write_edges_;
+    const int error = WriteOut(output.is_error ? STDERR_FILENO : STDOUT_FILENO, output.bytes);
+    ++write_edges_;
+    if (error == 0) return;
+    if (error != EPIPE) output_error_ = error;
+    if (!broken_since_) {
+      broken_since_ = Clock::now();
+      command_.Signal(terminal_ ? SIGHUP : SIGPIPE, /*whole_group=*/true);
+    } else if (Clock::now() - *broken_since_ > kBrokenPipeGrace) {
+      command_.Signal(SIGKILL, /*whole_group=*/true);
+    }
+  }
+
+  void ForwardSignals(const std::stop_token& stop) {
+    while (AwaitReadable(signals_.fd(), stop)) {
+      const std::optional<signalfd_siginfo> caught = signals_.Next();
+      if (!caught) continue;
+      const auto signal = static_cast<int>(caught->ssi_signo);
+      // A key such as Ctrl-C is meant for the whole job, and a shell waits for its child to take
+      // it.
+      const bool from_terminal = caught->ssi_code == SI_KERNEL;
+      if (signal == SIGWINCH && terminal_) {
+        BestEffort([this] { command_.Resize(OwnWindowSize()); });
+      } else if (!BestEffort([&] { command_.Signal(signal, from_terminal); }) &&
+                 signal != SIGWINCH && !stop.stop_requested()) {
+        mode_ = {};
+        Warn("cannot pass the signal on, so the command may still be running");
+        _exit(128 + signal);
+      } else if (AsksToEnd(signal) && ReaderStalls(stop)) {
+        mode_ = {};
+        _exit(128 + signal);
       }
     }
   }
-}
+
+  // Whether a write of our output is stuck. We cannot learn meanwhile that the command has ended.
+  bool ReaderStalls(const std::stop_token& stop) const {
+    // It gives way to the next signal, which should not wait.
+    for (uint64_t before = write_edges_;
+         !AwaitReadable(signals_.fd(), stop, kSignalPatience) && !stop.stop_requested();) {
+      const uint64_t now = write_edges_;
+      if (std::exchange(before, now) == now && now % 2 == 1) return true;
+    }
+    return false;
+  }
+
+  void Feed(const std::stop_token& stop) {
+    try {
+      ForwardInput(stop);
+    } catch (const std::exception&) {
+      if (stop.stop_requested()) return;
+      // The command must neither wait for ever, nor take a part of its input for the whole.
+      input_error_ = std::current_exception();
+      BestEffort([this] { command_.Signal(SIGKILL, /*whole_group=*/true); });
+    }
+  }
+
+  void ForwardInput(const std::stop_token& stop) {
+    std::string block(256 * kKiB, '\0');
+    for (uint64_t offset = 0; AwaitReadable(STDIN_FILENO, stop);) {
+      const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
+      if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
+      // A terminal's end is EIO.
+      if (count < 0 && errno != EIO) FailErrno("cannot read standard input");
+      const std::string_view part(block.data(), std::max<ssize_t>(count, 0));
+      if (!command_.WriteInput(offset, part, stop) || part.empty()) return;
+      offset += part.size();
+    }
+  }
+
+  RunningCommand& command_;
+  const bool terminal_;
+  const CaughtSignals signals_;
+  Cleanup mode_;
+  std::atomic<uint64_t> write_edges_ = 0;  // Odd during a write of output.
+  std::optional<Clock::time_point> broken_since_;
+  int output_error_ = 0;
+  std::exception_ptr input_error_;
+  std::jthread signaller_;
+  std::jthread feeder_;
+};
 
 }  // namespace
 
-StreamLayout ChooseStreamLayout(bool terminal) {
+StreamLayout ForegroundOptions::ChooseStreamLayout() const {
   if (terminal) return StreamLayout::kTerminal;
   struct stat output{};
   struct stat errors{};
@@ -58,41 +166,9 @@ StreamLayout ChooseStreamLayout(bool terminal) {
   return same ? StreamLayout::kMerged : StreamLayout::kSeparate;
 }
 
-Outcome RunInForeground(OneShotContainer& container, CommandStreams streams,
-                        std::optional<Duration> timeout) {
-  std::optional<CaughtSignals> signals(std::in_place);
-  Fd terminal;
-  if (isatty(streams.output.get()) != 0) {
-    terminal = Duplicate(streams.output.get());
-    CopyWindowSize(terminal.get());
-  }
-  const bool raw = terminal && streams.input && isatty(STDIN_FILENO) != 0;
-  const Cleanup restore_mode = raw ? EnterRawMode() : Cleanup();
-  container.Start();
-
-  const auto hang_up = [&] { container.Signal(SIGHUP, /*whole_group=*/true); };
-  std::unique_ptr<StreamCopy> input;
-  if (streams.input) input = StreamCopy::Input(STDIN_FILENO, std::move(streams.input));
-  const auto output = StreamCopy::Output(std::move(streams.output), STDOUT_FILENO, hang_up);
-  std::unique_ptr<StreamCopy> errors;
-  if (streams.errors)
-    errors = StreamCopy::Output(std::move(streams.errors), STDERR_FILENO, hang_up);
-
-  const bool in_time = Supervise(container, *signals, terminal, timeout);
-  if (!in_time) container.Kill();
-  Outcome outcome = container.Wait();
-  if (!in_time) {
-    outcome = {kStatusTimedOut, fmt::format("the command was killed after its timeout of {:g} s",
-                                            std::chrono::duration<double>(*timeout).count())};
-  }
-
-  input.reset();
-  // A reader who stalls can hold up the rest for ever, so signals must be able to end us again.
-  // In raw mode they stay caught, or the terminal would be left that way.
-  if (!raw) signals.reset();
-  output->Finish();
-  if (errors) errors->Finish();
-  return outcome;
+Outcome RunInForeground(RunningCommand& command, const ForegroundOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);
+  return Foreground(command, options).Finish();
 }
 
 }  // namespace dsec

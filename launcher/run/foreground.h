@@ -1,20 +1,59 @@
-// Makes a container's command behave as if it were this process: same streams, signals and status.
+// Makes a command in a sandbox behave as if it were this process, with the same streams, signals
+// and exit status. `dsec run`, `dsec exec` and `dsec profile` all go through RunInForeground().
 #pragma once
 
-#include <optional>
+#include <sys/ioctl.h>
 
-#include "base/units.h"
+#include <optional>
+#include <stop_token>
+#include <string>
+
 #include "launcher/agent/process_spec.h"
-#include "launcher/container/one_shot_container.h"
 
 namespace dsec {
 
-// The layout that suits our own output and errors.
-StreamLayout ChooseStreamLayout(bool terminal);
+// What the user asked of the command.
+struct ForegroundOptions {
+  ProcessOptions process;
+  bool forward_input = false;
+  bool terminal = false;
+  // Counts from the command's start.
+  std::optional<Duration> timeout;
 
-// Starts the command of a container that is prepared, and stays with it until the container has
-// ended and all its output is written. No other thread may be running.
-Outcome RunInForeground(OneShotContainer& container, CommandStreams streams,
-                        std::optional<Duration> timeout);
+  // Output and errors share a pipe if ours lead to one place, so that their order is kept.
+  StreamLayout ChooseStreamLayout() const;
+};
+
+struct Outcome {
+  // The command's own, 128 plus the signal that ended it, or one of those in process_spec.h.
+  int status = 0;
+  // Why the status is not the command's own, if it is not.
+  std::string explanation;
+};
+
+// A command that a sandbox's agent runs, reached directly or through a server. One thread reads the
+// output while others may call the rest.
+class RunningCommand {
+ public:
+  virtual ~RunningCommand() = default;
+
+  struct Output {
+    bool is_error = false;  // Whether it belongs on standard error.
+    std::string bytes;
+  };
+  // Returns nothing once the command has ended. From then on, outcome() is known.
+  virtual std::optional<Output> NextOutput() = 0;
+  virtual Outcome outcome() const = 0;
+
+  // Empty `bytes` end the input. Returns false if the command is known to read no more.
+  virtual bool WriteInput(uint64_t offset, std::string_view bytes, const std::stop_token& stop) = 0;
+  // Without `whole_group`, only the command's first process needs to get the signal.
+  virtual void Signal(int signal, bool whole_group) = 0;
+  virtual void Resize(winsize size) = 0;
+};
+
+// Returns when the command has ended and all its output is written. Any other thread that is
+// running must have blocked all signals.
+Outcome RunInForeground(RunningCommand& command, const ForegroundOptions& options);
 
 }  // namespace dsec

@@ -15,7 +15,7 @@
 #include "base/mount.h"
 #include "base/process.h"
 #include "base/units.h"
-#include "launcher/container/one_shot_container.h"
+#include "launcher/container/container_init.h"
 #include "launcher/limits/cgroup_tree.h"
 #include "launcher/limits/disk.h"
 #include "launcher/limits/disk_image.h"
@@ -29,32 +29,28 @@ Finding Try(const std::string& subject, Finding::Level if_it_fails, const std::s
   try {
     return {Finding::Level::kOk, subject, attempt()};
   } catch (const std::exception& error) {
-    // An error that knows its own remedy ends with it.
-    const std::string text = error.what();
-    const size_t split = text.rfind("; ");
-    if (split == std::string::npos) return {if_it_fails, subject, text, remedy};
-    return {if_it_fails, subject, text.substr(0, split), text.substr(split + 2)};
+    return {if_it_fails, subject, error.what(), remedy};
   }
 }
 
 std::string TryContainer() {
-  OneShotContainer container;
-  const OwnerMapping owners = container.owners();
-  container.Prepare(
+  auto [init, process] = StartContainerInit();
+  const OwnerMapping owners = init.owners();
+  init.BuildPlain(
       [&](const Path& place) {
         Mount("tmpfs", place, "tmpfs", MS_NODEV,
               fmt::format("uid={},gid={}", owners.root_uid, owners.root_gid))
             .Release();
       },
-      {.arguments = {"never-started"}, .directory = "/", .streams = StreamLayout::kTerminal});
+      {});
   return "a container starts, with all its namespaces and filesystems";
 }
 
 std::string TryIdmappedMount(Path directory) {
   while (!std::filesystem::exists(directory)) directory = directory.parent_path();
-  const OneShotContainer container;
+  const auto [init, process] = StartContainerInit();
   mount_attr change{.attr_set = MOUNT_ATTR_IDMAP,
-                    .userns_fd = static_cast<uint64_t>(container.owners().user_namespace)};
+                    .userns_fd = static_cast<uint64_t>(init.owners().user_namespace)};
   Check(mount_setattr(CloneMount(directory).get(), "", AT_EMPTY_PATH, &change, sizeof change),
         "cannot map owners on {}", directory.native());
   return "owners can be mapped on " + directory.native();
@@ -98,7 +94,7 @@ std::string TryDisk() {
 
 std::string TryNetworkRelay() {
   const std::optional<Path> program = FindOnPath("slirp4netns");
-  if (!program) Fail("slirp4netns is not on PATH; run `apt-get install slirp4netns`");
+  if (!program) Fail("slirp4netns is not on PATH");
   Open("/dev/net/tun", O_RDWR);
   return fmt::format("{} is there, and /dev/net/tun opens", program->native());
 }
@@ -109,7 +105,8 @@ std::vector<Finding> CheckHost(const Path& root) {
   using enum Finding::Level;
   std::vector<Finding> findings = {
       Try("namespaces", kFailure,
-          "use Linux 5.19 or later, with user, mount, pid, network, IPC, UTS and cgroup namespaces",
+          "run outside any user namespace, on Linux 5.19 or later with user, mount, pid, network, "
+          "IPC, UTS and cgroup namespaces",
           TryContainer)};
   if (findings.back().level == kOk) {
     findings.push_back(Try("idmapped mounts", kFailure, "put --root on ext4, XFS or Btrfs",
@@ -122,7 +119,8 @@ std::vector<Finding> CheckHost(const Path& root) {
   findings.push_back(Try("cgroups", kWarning,
                          "mount /sys/fs/cgroup writable, and under systemd set Delegate=yes",
                          TryCgroups));
-  findings.push_back(Try("networks", kWarning, "run `modprobe tun`", TryNetworkRelay));
+  findings.push_back(Try("networks", kWarning,
+                         "run `apt-get install slirp4netns` and `modprobe tun`", TryNetworkRelay));
   return findings;
 }
 

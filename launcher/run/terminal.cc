@@ -22,9 +22,4 @@ winsize OwnWindowSize() {
   return {.ws_row = 24, .ws_col = 80};
 }
 
-void CopyWindowSize(int terminal) {
-  const winsize size = OwnWindowSize();
-  Check(ioctl(terminal, TIOCSWINSZ, &size), "cannot size the sandbox's terminal");
-}
-
 }  // namespace dsec

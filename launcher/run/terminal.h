@@ -12,6 +12,5 @@ namespace dsec {
 
 // 80 by 24 if we have no terminal.
 winsize OwnWindowSize();
-void CopyWindowSize(int terminal);
 
 }  // namespace dsec

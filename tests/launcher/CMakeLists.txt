@@ -1,12 +1,9 @@
 dsec_test(launcher_test LABEL unit
   SOURCES agent/accounts_test.cc agent/process_spec_test.cc
-  LINKS dsec_launcher_run PkgConfig::libarchive)
+  LINKS dsec_launcher_agent)
 dsec_test(placer_test LABEL unit
   SOURCES fleet/placer_test.cc
   LINKS dsec_launcher_fleet_placer)
-dsec_test(stream_copy_test LABEL concurrent
-  SOURCES run/stream_copy_test.cc
-  LINKS dsec_launcher_run PkgConfig::libarchive)
 dsec_test(sandbox_test LABEL system
   SOURCES container/contents_test.cc run/doctor_test.cc container/isolation_test.cc run/lifetime_test.cc run/run_test.cc
           sandbox_fixture.cc run/streams_test.cc

@@ -216,9 +216,10 @@ TEST_F(SettingsFile, ReadsAlikeWithCrlfOrAByteOrderMark) {
   const std::string windows = "{\r\n\"driver\": \"loop\"\r\n}\r\n";
   std::string wide = "\xFF\xFE";
   for (const char letter : windows) wide += {letter, '\0'};
-  for (const std::string& text : {windows, "\xEF\xBB\xBF" + windows, wide}) {
+  for (const std::string& text : {windows, "\xEF\xBB\xBF" + windows}) {
     EXPECT_EQ(Show(text).out, clean);
   }
+  EXPECT_THAT(Show(wide).err, HasSubstr("save it as UTF-8"));
 }
 
 TEST_F(SettingsFile, MistakesAreNamed) {

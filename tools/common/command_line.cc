@@ -164,6 +164,8 @@ void Command::Keep(std::shared_ptr<void> state) { shared_->states.push_back(std:
 
 int RunProgram(const char* name, const char* help, int argc, char** argv,
                void (*define)(Command program)) noexcept {
+  // Warnings begin with this name. It is the one that the user typed, also after a hand-over.
+  program_invocation_short_name = const_cast<char*>(name);
   // Our parent may have left SIGCHLD ignored, which would make it impossible to wait for children.
   std::signal(SIGCHLD, SIG_DFL);
   int status = 1;

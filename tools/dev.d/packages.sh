@@ -2,8 +2,8 @@
 # Part of tools/dev: the Debian packages that each command needs.
 
 build_packages=(
-  cmake g++ ninja-build pkg-config
-  libacl1-dev libarchive-dev libboost1.81-dev libbpf-dev libbz2-dev libcli11-dev
+  clang-22 cmake g++ ninja-build pkg-config
+  libacl1-dev libarchive-dev libboost1.81-dev libboost-url1.81-dev libbpf-dev libbz2-dev libcli11-dev
   libcurl4-openssl-dev libfmt-dev libfuse3-dev libinih-dev libisal-dev
   liblzma-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
   libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev

@@ -1,9 +1,10 @@
+// `dsec`. It does a plain `dsec run` itself, and hands all else to dsec-client. That program needs
+// OpenSSL, and loading it would be a large part of a container's start.
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <string_view>
-
-#include "tools/dsec/subcommands.h"
+#include "tools/dsec/run/hand_over.h"
+#include "tools/dsec/run/run_command.h"
 
 namespace dsec {
 namespace {
@@ -15,41 +16,25 @@ void FillClosedStreams() {
   }
 }
 
-void DefineAll(Command program) {
-  AddRun(program);
-  AddProfile(program);
-  AddServe(program);
-  AddCreate(program);
-  AddExec(program);
-  AddCp(program);
-  AddPort(program);
-  AddConsole(program);
-  AddNetwork(program);
-  AddCommit(program);
-  AddFork(program);
-  AddPs(program);
-  AddLog(program);
-  AddPause(program);
-  AddResume(program);
-  AddRm(program);
-  AddNodes(program);
-  AddDrain(program);
-  AddMove(program);
-  AddToken(program);
-  AddPrepareVm(program);
-  AddDoctor(program);
-  AddConfig(program);
+// RunProgram() takes no closure.
+std::vector<std::string>& Arguments() {
+  static std::vector<std::string> arguments;
+  return arguments;
 }
 
-// Defining the others would add to every sandbox's start.
-void DefineRun(Command program) { AddRun(program); }
+void DefineRun(Command program) {
+  const auto hand_over = [](const auto&... /*parsed*/) -> int {
+    HandOverTo("dsec-client", Arguments());
+  };
+  if (Arguments().empty() || Arguments().front() != "run") hand_over();
+  AddRun(program, hand_over);
+}
 
 }  // namespace
 }  // namespace dsec
 
 int main(int argc, char** argv) {
   dsec::FillClosedStreams();
-  const bool runs = argc > 1 && std::string_view(argv[1]) == "run";
-  return dsec::RunProgram("dsec", "Runs commands in sandboxes whose layers load on demand.", argc,
-                          argv, runs ? dsec::DefineRun : dsec::DefineAll);
+  dsec::Arguments().assign(argv + 1, argv + argc);
+  return dsec::RunProgram("dsec", "", argc, argv, dsec::DefineRun);
 }

@@ -6,8 +6,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
-#include "launcher/http/address.h"
-#include "launcher/http/socket.h"
+#include "tests/launcher/http/raw_socket.h"
 #include "tests/tools/dsec/served_fixture.h"
 
 namespace dsec {
@@ -30,7 +29,7 @@ class CuttingProxy {
  private:
   void Accept(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      if (!http::AwaitEvents(listener_.get(), POLLIN, Clock::now() + Duration(20))) continue;
+      if (!http::AwaitEvents(listener_.get(), POLLIN, Duration(20))) continue;
       const int client = accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC);
       const size_t index = connections_++;
       const size_t budget = index < budgets_.size() ? budgets_[index] : SIZE_MAX;
@@ -39,13 +38,13 @@ class CuttingProxy {
   }
 
   void Carry(Fd accepted, size_t budget) const {
-    http::Socket client(std::move(accepted));
-    http::Socket server(http::Dial(server_, std::chrono::seconds(60)));
+    http::RawSocket client(std::move(accepted));
+    http::RawSocket server(http::Dial(server_));
     const std::jthread requests([&] { Pass(client, server, SIZE_MAX); });
     Pass(server, client, budget);
   }
 
-  static void Pass(http::Socket& from, http::Socket& to, size_t budget) {
+  static void Pass(http::RawSocket& from, http::RawSocket& to, size_t budget) {
     BestEffort([&] {
       char block[4096];
       while (const size_t count = from.Read(block)) {
@@ -105,7 +104,7 @@ TEST_F(Executing, PassesSignalsOn) {
 TEST_F(Executing, ASignalEndsItWhileItsReaderStalls) {
   Running running = Begin(Exec(Create(), "echo ready; exec yes"));
   const Fd write_end = Open(PathOfFd(running.output.get()), O_WRONLY);
-  const auto is_full = [&] { return !http::AwaitEvents(write_end.get(), POLLOUT, Clock::now()); };
+  const auto is_full = [&] { return !http::AwaitEvents(write_end.get(), POLLOUT, Duration(0)); };
   ASSERT_TRUE(Eventually(is_full));
   running.dsec.Signal(SIGTERM);
   EXPECT_EQ(running.dsec.Wait(), 128 + SIGTERM);

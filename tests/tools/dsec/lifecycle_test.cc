@@ -1,8 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "launcher/http/address.h"
-#include "launcher/http/socket.h"
+#include "tests/launcher/http/raw_socket.h"
 #include "tests/tools/dsec/served_fixture.h"
 
 namespace dsec {
@@ -109,7 +108,7 @@ TEST_F(Lifecycle, ForwardsAPort) {
   const auto address = http::Address::Parse(
       "127.0.0.1:" + std::string(Trim(ReadThrough(forwarder.output.get(), "\n"))));
   for (const size_t size : {size_t{1}, size_t{kMiB}}) {
-    http::Socket socket(http::Dial(address, std::chrono::seconds(60)));
+    http::RawSocket socket(http::Dial(address));
     socket.Write(std::string(size, 'x'));
     socket.CloseWrite();
     while (socket.Fill()) {

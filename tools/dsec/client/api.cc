@@ -21,8 +21,7 @@ constexpr Duration kQuietTime{3000};
 constexpr size_t kMaxAnswerBytes = kGiB;
 
 std::string ReadServerFile(const Settings& settings, const char* name) {
-  const auto bytes = ReadFileIfExists(settings.root / "server" / name, 64 * kKiB);
-  return std::string(Trim(DecodeTextFile(bytes.value_or(""))));
+  return std::string(Trim(ReadTextFile(settings.root / "server" / name, 64 * kKiB)));
 }
 
 [[noreturn]] void FailAsAnswered(http::Response& response, const std::string& url) {
@@ -149,7 +148,15 @@ Json Api::Call(const std::string& method, const std::string& target, const Json&
   http::Request request{.method = method, .target = target, .body = text};
   if (!text.empty()) request.headers = {{"Content-Type", "application/json"}};
   std::string answer;
-  Persist(retry, [&] { answer = SendOnce(request, retry)->ReadBody(kMaxAnswerBytes); });
+  bool in_doubt = false;
+  Retry watched = retry;
+  if (watched.in_doubt == nullptr) watched.in_doubt = &in_doubt;
+  Persist(watched, [&] {
+    http::Request attempt = request;
+    if (retry.has_new_key && !*watched.in_doubt)
+      attempt.headers.emplace_back("DSec-New-Key", "true");
+    answer = SendOnce(attempt, retry)->ReadBody(kMaxAnswerBytes);
+  });
   return answer.empty() ? Json() : ParseAnswer(answer);
 }
 

@@ -33,6 +33,8 @@ struct Retry {
   // None by default: a commit takes as long as it takes, and a vanished machine is noticed anyway.
   std::optional<Duration> stall_timeout;
   std::stop_token stop;
+  // Whether the request has a key from NewKey(), which spares a fleet the search for that key.
+  bool has_new_key = false;
   // Set once a request has been sent without an answer.
   bool* in_doubt = nullptr;
 };

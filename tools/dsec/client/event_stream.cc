@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/backoff.h"
+#include "base/base64.h"
 #include "base/text.h"
 
 namespace dsec {
@@ -11,30 +13,13 @@ namespace {
 
 // Streams in a row that are cut before they bring anything new.
 constexpr int kMaxFruitlessStreams = 10;
-constexpr Duration kPauseStep{50};
+constexpr Duration kFirstReconnectPause{20};
+constexpr Duration kLongestReconnectPause{500};
 
 std::string DecodeBase64(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  static constexpr auto kValues = [kDigits] {
-    std::array<int, 256> values{};
-    for (size_t c = 0; c < values.size(); ++c) {
-      values[c] = static_cast<int>(kDigits.find(static_cast<char>(c)));
-    }
-    return values;
-  }();
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const unsigned char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    if (kValues[digit] < 0) Fail("the server sent output that is not base64");
-    bits = bits << 6 | kValues[digit];
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
+  std::optional<std::string> bytes = FromBase64(text);
+  if (!bytes) Fail("the server sent output that is not base64");
+  return std::move(*bytes);
 }
 
 std::string Explain(const Json& command) {
@@ -72,6 +57,7 @@ std::string EventStream::ReadLine() {
 }
 
 Json EventStream::NextEvent() {
+  Backoff backoff(kFirstReconnectPause, kLongestReconnectPause);
   for (int streams = 0;;) {
     if (!response_ && route_.empty()) {
       response_ = api_.Send({.method = "POST",
@@ -90,7 +76,7 @@ Json EventStream::NextEvent() {
       was_cut_ = true;
       response_.reset();
       unread_.clear();
-      std::this_thread::sleep_for(kPauseStep * (streams - 1));
+      std::this_thread::sleep_for(backoff.Next());
     }
   }
 }

@@ -1,16 +1,16 @@
-// Makes a command on a server behave as if it were this process: same streams, signals and status.
+// Runs a command in a server's sandbox, in the foreground of this process.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "launcher/run/run.h"
+#include "launcher/run/foreground.h"
 #include "tools/dsec/client/api.h"
 
 namespace dsec {
 
-// `request.mount` is not used. No other thread may be running.
-Outcome RunOnServer(Api& api, const std::string& id, const RunRequest& request,
+// With a `key` that the sandbox knows, this joins that command instead of starting another.
+Outcome RunOnServer(Api& api, const std::string& id, const ForegroundOptions& options,
                     const std::optional<std::string>& key = {});
 
 }  // namespace dsec

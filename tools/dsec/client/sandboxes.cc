@@ -52,8 +52,8 @@ Json ParseLabels(const std::vector<std::string>& words) {
 }
 
 std::string CreateSandbox(Api& api, Json request) {
-  if (!request.contains("key")) request["key"] = NewKey();
-  const Json sandbox = api.Call("POST", "/v1/sandboxes", request);
+  const bool has_new_key = request.emplace("key", NewKey()).second;
+  const Json sandbox = api.Call("POST", "/v1/sandboxes", request, {.has_new_key = has_new_key});
   std::string id = sandbox.at("id");
   if (sandbox.value("state", "") != "failed") return id;
   Fail("sandbox {} has failed: {}", id, sandbox.value("message", ""));

@@ -9,7 +9,7 @@
 namespace dsec::guest {
 
 Workload StartContainer(const Start& start, AgentSetup agent_setup, int agents) {
-  auto [bare, init] = StartContainerInit(RunAgentInit, agents, SIGCHLD);
+  auto [bare, init] = StartContainerInit(agents, SIGCHLD);
   bare.AwaitReady();
   const Fd root = MountRoot(start, bare.owners());
   bare.AttachRoot([&](const Path& directory) { AttachMount(root.get(), directory); },
