@@ -14,12 +14,12 @@ std::optional<id_t> ParseId(std::string_view text) {
   id_t id = 0;
   const char* const end = std::to_address(text.end());
   const auto result = std::from_chars(std::to_address(text.begin()), end, id);
-  // To the kernel, -1 means "leave it as it is", which here would be root.
+  // Reject -1. The kernel reads it as "keep the current id", so the command would run as root.
   if (result.ec != std::errc() || result.ptr != end || id == static_cast<id_t>(-1)) return {};
   return id;
 }
 
-// A line of either file. Both begin with NAME:PASSWORD:ID.
+// A line of /etc/passwd or /etc/group. Both begin with NAME:PASSWORD:ID.
 struct Entry {
   std::vector<std::string_view> fields;
   id_t id = 0;
@@ -44,7 +44,8 @@ std::vector<Entry> ParseEntries(std::string_view text) {
   return entries;
 }
 
-// The first entry with that name or number. A number, or root, gets one made up if there is none.
+// Returns the first entry with the name or number `key`. If there is none, a number or "root" gets
+// a made-up entry, and any other name is an error.
 Entry Find(const std::vector<Entry>& entries, std::string_view key, std::string_view kind,
            std::string_view file) {
   const std::optional<id_t> number = ParseId(key);

@@ -12,7 +12,7 @@
 namespace dsec::agent {
 namespace {
 
-// Above the ids of commands and of tasks.
+// Disowned jobs get new ids from here up, above the ids of all commands and tasks.
 constexpr uint64_t kFirstDisownedId = 1ULL << 63;
 
 class Agent {
@@ -35,7 +35,7 @@ class Agent {
   }
 
  private:
-  // Returns the encoded reply once there is one.
+  // Tries to answer a request. Returns the encoded reply, or nothing if the request must wait.
   using Attempt = std::function<std::optional<std::string>()>;
   struct Waiting {
     uint64_t id = 0;
@@ -84,7 +84,8 @@ class Agent {
     while (const std::optional<std::string_view> frame = channel_->Next()) {
       const auto request = DecodeFields<Request>(*frame, "request");
       Waiting waiting{request.id};
-      // In order, and with errors answered as a later attempt's are.
+      // Dispatch at once, so that requests take effect in order. Going through Answer() turns an
+      // error into a response, as it does for later attempts.
       const bool refused = Answer({request.id, [&] {
                                      waiting.attempt = Dispatch(request.message);
                                      return std::nullopt;
@@ -94,7 +95,7 @@ class Agent {
     if (!open) Disconnect();
   }
 
-  // Returns whether a response went out.
+  // Returns true if the request is finished, and false if it must keep waiting.
   bool Answer(const Waiting& waiting) {
     Response response{waiting.id};
     try {
@@ -104,7 +105,7 @@ class Agent {
     } catch (const Error& error) {
       response.problem = Problem{static_cast<int>(error.kind()), error.what()};
     }
-    // Nobody waits for a request with no id.
+    // An id of 0 means that the sender wants no response.
     if (waiting.id != 0) channel_->Send(EncodeFields(response));
     return true;
   }
@@ -194,7 +195,7 @@ class Agent {
 
   void Handle(const Forget& request) {
     jobs_.erase(request.job);
-    // A node has thousands of idle agents.
+    // Return freed memory to the kernel, because a node has thousands of idle agents.
     if (jobs_.empty()) malloc_trim(0);
   }
 
@@ -223,7 +224,7 @@ class Agent {
       entry.key() = kFirstDisownedId + disowned_++;
       jobs_.insert(std::move(entry));
     }
-    // A session that is in use gives up its name, to one that no request can hold.
+    // Free the names of busy sessions. They are renamed with a leading NUL, which no request uses.
     for (auto& [name, session] : std::exchange(sessions_, {})) {
       const std::string hidden = std::string(1, '\0') + std::to_string(disowned_++);
       sessions_[session->busy() ? hidden : name] = session;

@@ -11,7 +11,7 @@
 namespace dsec::agent {
 namespace {
 
-// Thousands of channels are idle, and should hold no memory.
+// Frees a buffer's memory, because thousands of channels are idle at any time.
 void Release(std::string& buffer, size_t& used) {
   std::string().swap(buffer);
   used = 0;
@@ -25,7 +25,7 @@ Channel::Channel(Fd stream) : stream_(std::move(stream)) {
 
 bool Channel::Fill() {
   int waiting = 0;
-  if (ioctl(fd(), FIONREAD, &waiting) != 0) waiting = 4096;  // A serial port gives a page.
+  if (ioctl(fd(), FIONREAD, &waiting) != 0) waiting = 4096;  // A serial port gives one page.
   incoming_.erase(0, std::exchange(taken_, 0));
   const size_t before = incoming_.size();
   incoming_.resize(before + std::max(waiting, 1));
@@ -53,7 +53,7 @@ std::optional<std::string_view> Channel::Next() {
   const size_t size = Load<uint32_t>(&rest.front());
   if (size > kMaxFrameBytes) Fail(ErrorKind::kDamaged, "a frame of {} bytes is too long", size);
   if (rest.size() < sizeof(uint32_t) + size) {
-    // Growing by doubling would hold it twice.
+    // Reserve the whole frame now. Growing by doubling could take twice its size.
     incoming_.reserve(taken_ + sizeof(uint32_t) + size + kPieceBytes);
     return std::nullopt;
   }

@@ -1,3 +1,4 @@
+// Sends and receives the frames of protocol.h without blocking.
 #pragma once
 
 #include <poll.h>
@@ -10,30 +11,31 @@
 
 namespace dsec::agent {
 
-// Frames on a stream, with no call that blocks.
+// A byte stream that carries length-prefixed frames. No call blocks.
 class Channel {
  public:
   explicit Channel(Fd stream);
 
   int fd() const { return stream_.get(); }
 
-  // Both return false once the peer has gone.
+  // Fill() reads what has arrived, and Flush() writes what is queued. Both return false once the
+  // peer has gone.
   bool Fill();
   bool Flush();
 
-  // The next whole frame that Fill() has read. It lasts until the next call. Throws kDamaged if one
-  // is too long.
+  // Returns the next complete frame that Fill() has read. The view is valid until the next call.
+  // Throws kDamaged if the frame is too long.
   std::optional<std::string_view> Next();
   // Queues a frame for Flush().
   void Send(std::string_view frame);
   size_t unsent() const { return outgoing_.size() - sent_; }
 
-  // The same without frames, for whoever only passes them on.
+  // Access to the raw bytes, for a relay that forwards frames without parsing them.
   std::string_view unread() const { return std::string_view(incoming_).substr(taken_); }
   void Consume(size_t bytes);
   void SendBytes(std::string_view bytes);
 
-  // For poll().
+  // Returns the entry to pass to poll() for this channel.
   pollfd Watch(bool reads) const {
     return {fd(), static_cast<short>((reads ? POLLIN : 0) | (unsent() > 0 ? POLLOUT : 0))};
   }

@@ -13,7 +13,7 @@
 namespace dsec::agent {
 namespace {
 
-// 0 if it has ended.
+// Returns 0 if the process has ended.
 pid_t ParentOf(const Fd& processes, pid_t pid) {
   constexpr std::string_view kField = "\nPPid:";
   pid_t parent = 0;
@@ -32,7 +32,7 @@ std::optional<std::string_view> ReadWaiting(int fd) {
   const ssize_t count = read(fd, buffer, sizeof buffer);
   if (count > 0) return std::string_view(buffer, count);
   if (count < 0 && errno == EAGAIN) return std::string_view();
-  return std::nullopt;  // A terminal's end is EIO.
+  return std::nullopt;  // A terminal reports its end as EIO.
 }
 
 Fd WithoutBlocking(Fd fd) {
@@ -78,7 +78,7 @@ std::set<pid_t> Child::Members() const {
   std::set<pid_t> members;
   const std::string list = Read("cgroup.procs");
   for (const std::string_view pid : Split(list, '\n')) {
-    // One that we cannot name shows as 0.
+    // A process outside our pid namespace is listed as 0.
     if (!pid.empty() && pid != "0") members.insert(std::stoi(std::string(pid)));
   }
   return members;
@@ -121,7 +121,7 @@ void Child::SignalItself(int signal) const {
 
 void Child::Signal(int signal) const {
   if (spares_any()) {
-    // Frozen, they cannot fork faster than we find them.
+    // Freeze the processes, so that they cannot fork faster than we find them.
     Write("cgroup.freeze", "1");
     std::set<pid_t> told;
     for (size_t before = SIZE_MAX; std::exchange(before, told.size()) != told.size();) {
@@ -133,7 +133,7 @@ void Child::Signal(int signal) const {
   } else if (signal == SIGKILL) {
     KillAll();
   } else if (!status_ && kill(-pid_, signal) != 0) {
-    kill(pid_, signal);  // Just after its start, it has no group of its own yet.
+    kill(pid_, signal);  // A process that has just started has no group of its own yet.
   }
 }
 

@@ -1,3 +1,4 @@
+// Tracks and signals one of the agent's child processes and its descendants.
 #pragma once
 
 #include <sys/types.h>
@@ -10,36 +11,36 @@
 
 namespace dsec::agent {
 
-// A process of the agent's, with a cgroup that holds all that it starts. It runs on when this is
-// destroyed. No call blocks.
+// A process that the agent started, with a cgroup that holds all its descendants. Destroying this
+// object does not end the process. No call blocks.
 class Child {
  public:
-  // With no `cgroup`, it is outside the sandbox's limits, and must start nothing.
+  // If `cgroup` is empty, the process runs outside the sandbox's limits and must start no others.
   Child(const Resources& resources, std::string cgroup)
       : resources_(resources), cgroup_(std::move(cgroup)) {}
 
-  // As a shell reports it, once the process itself has ended.
+  // The exit status as a shell would report it, or nothing while the process runs.
   const std::optional<int>& status() const { return status_; }
-  // Why it did not get as far as its program, once it has ended.
+  // Returns the error that kept the process from running its program. Call it after the exit.
   std::optional<Problem> TakeProblem();
-  // Of the largest among it and those that it waited for, once it has ended.
+  // The peak memory of the process or of the largest child that it waited for. Set at exit.
   uint64_t peak_bytes() const { return peak_bytes_; }
-  // Of all that it has started.
+  // The CPU time of the process and all its descendants.
   uint64_t CpuMicroseconds() const;
 
-  // For a shell that lasts. The three calls below then leave out what it has started so far, and
-  // whatever that starts.
+  // Makes Signal(), HasStartedOthers() and IsGone() ignore the descendants that exist now, and any
+  // that those start later. A session uses this to protect what earlier scripts left running.
   void SpareWhatRuns();
   bool spares_any() const { return !spared_.empty(); }
 
-  // To its process group. SIGKILL goes to all that it started.
+  // Signals the process group. SIGKILL goes to all descendants, whatever their group.
   void Signal(int signal) const;
   void SignalItself(int signal) const;
   bool HasStartedOthers() const;
-  // Whether it has ended, and nothing that it started is left.
+  // Whether the process and all its descendants have ended.
   bool IsGone() const { return status_ && !HasStartedOthers(); }
 
-  // These two spare nothing.
+  // These two also cover the processes that SpareWhatRuns() protects.
   void KillAll() const;
   bool HasLeftNothing() const { return status_ && Members().empty(); }
 
@@ -60,13 +61,13 @@ class Child {
   uint64_t peak_bytes_ = 0;
 };
 
-// Reads what a descriptor that does not block has, up to a pipe's usual size. The result lasts
-// until the next call. Returns nothing at its end.
+// Reads up to 64 KiB, a pipe's usual size, from a non-blocking descriptor. The view is valid until
+// the next call. Returns an empty view if no data is waiting, and nothing at the end of the stream.
 std::optional<std::string_view> ReadWaiting(int fd);
 
 Fd WithoutBlocking(Fd fd);
 
-// With any user able to open it again, as /dev/stdout.
+// Makes a pipe that any user may reopen, as a command does when it opens /dev/stdout.
 Pipe MakeOpenPipe();
 
 }  // namespace dsec::agent

@@ -8,7 +8,7 @@
 namespace dsec::agent {
 namespace {
 
-// Commands count from 1, and never get this far.
+// Commands are numbered from 1, and never reach this id.
 constexpr uint64_t kFirstTaskId = 1ULL << 62;
 constexpr size_t kMaxProblemBytes = 4096;
 constexpr const char* kGone = "the sandbox ended unexpectedly";
@@ -65,7 +65,7 @@ void Client::Post(std::string message, std::function<void(Response)> then) {
   Flush();
 }
 
-// A peer that has gone is noticed by the next read.
+// A failed write is ignored here, because the next read notices that the peer has gone.
 void Client::Flush() {
   const bool more = channel_->Flush() && channel_->unsent() > 0;
   if (std::exchange(watching_writes_, more) != more) {
@@ -112,7 +112,8 @@ bool Client::lost() {
 void Client::Close(const std::string& reason) {
   std::unique_lock lock(mutex_);
   if (!channel_) return;
-  // A child that is being spawned may hold a copy, and then closing would not be enough.
+  // Remove the descriptor from epoll explicitly. Closing it is not enough while a child that is
+  // being spawned holds a copy.
   BestEffort([this] { poller_.Watch(EPOLL_CTL_DEL, channel_->fd(), number_, false); });
   channel_.reset();
   why_lost_ = reason;

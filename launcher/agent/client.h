@@ -1,4 +1,4 @@
-// The node's end of protocol.h. It trusts nothing that an agent sends.
+// The node's side of the connection to a sandbox's agent. It trusts nothing that the agent sends.
 #pragma once
 
 #include <functional>
@@ -16,25 +16,28 @@ namespace dsec::agent {
 
 class ClientPoller;
 
-// Safe for concurrent use. Callbacks run on the switchboard's thread, and must not block.
+// Sends the requests of protocol.h to one agent. Safe for concurrent use. Callbacks run on the
+// ClientPoller's thread, and must not block.
 class Client {
  public:
   Client(ClientPoller& poller, Fd stream);
   ~Client();
 
-  // `then` gets a problem if the agent has gone, possibly at once and on this thread.
+  // Sends a request, and passes the response to `then`. If the agent is lost, the response holds a
+  // problem, and `then` may run at once on the calling thread.
   template <typename Message>
   void Ask(const Message& message, std::function<void(Response)> then) {
     Post(Header(Message::kType) + EncodeFields(message), std::move(then));
   }
 
-  // With no reply, and so no error.
+  // Sends a request without asking for a response, so its errors go unreported.
   template <typename Message>
   void Tell(const Message& message) {
     Ask(message, nullptr);
   }
 
-  // Calls `while_waiting` every second, which may throw to give up.
+  // Sends a request and waits for the reply. Meanwhile it calls `while_waiting` every second, which
+  // may throw to give up.
   template <typename Message>
   typename Message::Reply Call(const Message& message,
                                const std::function<void()>& while_waiting = nullptr) {
@@ -44,7 +47,7 @@ class Client {
     return Decode<Message>(AwaitResponse(future, while_waiting));
   }
 
-  // Throws the response's problem.
+  // Returns the reply in `response`, or throws its problem as an Error.
   template <typename Message>
   static typename Message::Reply Decode(const Response& response) {
     if (response.problem) throw ToError(*response.problem);
@@ -52,13 +55,13 @@ class Client {
   }
   static Error ToError(const Problem& problem);
 
-  // For a job that is not a command.
+  // Returns an unused id for a job that is not a command.
   uint64_t NewTaskId();
 
-  // Called once with the reason when the agent goes, or at once if it has.
+  // Calls `then` once, with the reason, when the connection is lost, or at once if it already is.
   void OnLost(std::function<void(const std::string&)> then);
   bool lost();
-  // Fails all that waits, now and later, with `reason`.
+  // Closes the connection. All pending and future requests fail with `reason`.
   void Close(const std::string& reason);
 
  private:
@@ -82,7 +85,7 @@ class Client {
   std::string why_lost_;
 };
 
-// One thread that listens to all agents. It must outlive its links.
+// One thread that reads the responses of all agents. It must outlive its clients.
 class ClientPoller {
  public:
   ClientPoller();

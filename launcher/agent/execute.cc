@@ -15,10 +15,10 @@
 namespace dsec {
 namespace {
 
-// Room for some 200,000 accounts. An image can make the file endless.
+// Enough for about 200,000 accounts. Without a limit, an environment could supply an endless file.
 constexpr size_t kMaxAccountFileBytes = 16 * kMiB;
 
-// Anything but a regular file counts as empty: a FIFO or a device could keep us waiting.
+// Anything but a regular file counts as empty, because reading a FIFO or a device could block.
 std::string ReadAccountFile(const char* path) {
   struct stat status{};
   if (stat(path, &status) == 0)
@@ -36,7 +36,7 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 }  // namespace
 
 pid_t ForkInto(int cgroup, uint64_t flags, int exit_signal) {
-  // Some hosts' own filters refuse clone3(), which only a cgroup needs.
+  // Use clone3() only when a cgroup needs it, because some hosts' seccomp filters refuse it.
   if (cgroup < 0) return static_cast<pid_t>(syscall(SYS_clone, flags | exit_signal, 0, 0, 0, 0));
   clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
                        .exit_signal = static_cast<uint64_t>(exit_signal),

@@ -1,4 +1,4 @@
-// The steps from a new process to a command, for use inside a sandbox as its root.
+// The steps that turn a new process into a command. They run inside the sandbox, as its root user.
 #pragma once
 
 #include <sys/types.h>
@@ -12,16 +12,17 @@
 
 namespace dsec {
 
-// Like fork(), with the child born in a v2 cgroup unless that is -1, and with more CLONE_ flags.
-// Returns -1 and sets errno if it fails.
+// Like fork(), but the child starts in the v2 cgroup `cgroup` unless that is -1. `flags` are extra
+// CLONE_ flags. On failure, returns -1 and sets errno.
 pid_t ForkInto(int cgroup, uint64_t flags = 0, int exit_signal = SIGCHLD);
 
-// In the image's own files.
+// Looks `user` up in the environment's /etc/passwd and /etc/group.
 Account LookUpAccount(const std::string& user);
-// Makes it if it is missing.
+// Changes to `directory`, and creates it first if it is missing.
 void EnterDirectory(const Path& directory);
 void BecomeUser(const Account& account);
 
-// Searches the command's own PATH. Unlike execvp(), it never hands a file to /bin/sh.
+// Executes the command, searching the PATH in `process`. Unlike execvp(), it never falls back to
+// running a file with /bin/sh.
 [[noreturn]] void Execute(ProcessSpec process);
 }  // namespace dsec

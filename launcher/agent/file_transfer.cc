@@ -30,7 +30,7 @@ Fd OpenInside(const Path& path, int flags) {
   Fd file(static_cast<int>(Check(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how),
                                  "cannot open {}", path.native())));
   struct statfs filesystem{};
-  // Under /proc/self, a link would have us send our own memory.
+  // Otherwise a link into /proc/self could make us send our own memory.
   if (fstatfs(file.get(), &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC) {
     Fail("{} is under /proc; read it with a command", path.native());
   }
@@ -60,7 +60,7 @@ void PlaceFile(const File& file) {
     ReplaceWholeFile({.path = file.path, .mode = file.mode},
                      [&](int fd) { WriteAll(fd, file.data, file.path); });
   } catch (const Error& error) {
-    Fail("{}", error.what());  // It is not the command that is missing.
+    Fail("{}", error.what());  // Drop the error's kind: kNotFound would mean "no such command".
   }
 }
 

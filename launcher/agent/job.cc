@@ -12,17 +12,19 @@
 namespace dsec::agent {
 namespace {
 
-// For the few things that no descriptor announces.
+// How often to poll for the few events that no descriptor announces.
 constexpr Moment kRetryPause = Duration(1);
-// A process that waits for a layer's read cannot die until that ends.
+// How long to wait for killed processes. One that is blocked on a layer read cannot die until that
+// read ends.
 constexpr Moment kKillPatience = std::chrono::seconds(5);
-// A pipe holds no more, so the rest was written after the command's end.
+// A pipe holds at most this much, so anything beyond it was written after the command ended.
 constexpr size_t kMostInPipe = kMiB;
 
-// What is read after that end, however far behind the reader of a paced job is.
+// After a command exits, we read up to this much more, even if a paced job's reader is far behind.
 constexpr size_t kMostLateBytes = 8 * kMiB;
-// A session's streams never end, and what comes later is not lost but goes to the next command. The
-// first is for what the script itself left running, and the second for an earlier one's `tee`.
+// How long to wait for late output in a session. Its streams never close, and later output is not
+// lost but goes to the next command. The first wait applies if this script left processes running.
+// The second applies if only earlier scripts did, since one of those may be a `tee`.
 constexpr Moment kSessionsPatience = Duration(250);
 constexpr Moment kSessionsShortPatience = Duration(10);
 constexpr Moment kLookAtSession = Duration(5);
@@ -52,14 +54,15 @@ Job::Job(const Start& start, ProcessTable& processes, std::shared_ptr<Session> s
   }
 }
 
-// The node can run out of processes and terminals too, with the same errors.
+// Whether a failure to start is the sandbox's own fault. The error number is not enough to tell,
+// because the node can also run out of processes and terminals.
 bool Job::IsSandboxsDoing(int error_number) {
   if (error_number == EAGAIN) return limits_.Finish().pids;
-  // It has filled or removed its /dev, where a session's input lies.
+  // The sandbox has filled or removed its /dev, which holds a session's input FIFO.
   if (session_) {
     return error_number == ENOSPC || error_number == ENOENT;
   }
-  // Terminals are numbered from the lowest that is free.
+  // A new terminal gets the lowest free number, so the last one exists only if all were in use.
   return error_number == ENOSPC &&
          faccessat(processes_.resources().terminals.get(),
                    std::to_string(kMostTerminals - 1).c_str(), F_OK, 0) == 0;
@@ -67,7 +70,7 @@ bool Job::IsSandboxsDoing(int error_number) {
 
 Job::~Job() {
   if (ended()) return;
-  // A write of a file takes this as the word to discard it. It must come before the input's end.
+  // SIGTERM tells an upload to discard its partial file. It must arrive before the input closes.
   child_->Signal(task_ == kWriteFile || task_ == kWriteDirectory ? SIGTERM : SIGKILL);
 }
 
@@ -98,7 +101,8 @@ void Job::StartProcess(const Start& start) {
     }
   }
   const int input = theirs[0] ? theirs[0].get() : processes_.resources().null.get();
-  // Its files can be fetched even when the sandbox has used up its memory or its processes.
+  // Downloads run outside the limits, so that they work even when the sandbox has used up its
+  // memory or its processes.
   const bool only_reads = task_ == kReadFile || task_ == kReadDirectory;
   child_ = processes_.Spawn({input, theirs[1].get(), theirs[2].get()},
                             only_reads ? ProcessTable::Limited::kNo : ProcessTable::Limited::kYes,
@@ -190,7 +194,7 @@ void Job::PassInput() {
     input_.erase(0, count);
   }
   if (!input_.empty() || !input_complete_) return;
-  // In the middle of a line, the first ^D only hands that line over.
+  // In the middle of a line, the first ^D only flushes the line, and a second ends the input.
   if (has_terminal_)
     BestEffort([&] { WriteAll(input_end_.get(), in_mid_line_ ? "\4\4" : "\4", ""); });
   input_end_.Reset();
@@ -203,7 +207,8 @@ void Job::ReadOutput() {
       stream.log.Append(*data);
       if (exited_) late_bytes_ += data->size();
     } else if (has_terminal_) {
-      // Closing it would hang up on a command that has only closed its own end.
+      // Keep the master open. Closing it would send SIGHUP to a command that has only closed its
+      // own end of the terminal.
       hung_terminal_ = std::move(stream.source);
     } else {
       stream.source.Reset();
@@ -251,7 +256,7 @@ void Job::Finish(Ending ending, Moment now) {
   input_end_.Reset();
   hung_terminal_.Reset();
   if (session_) {
-    // No process has ended whose peak the kernel would tell.
+    // The shell is still running, so the kernel reports no peak memory. Take a last sample.
     limits_.LookAtMemory();
     std::exchange(session_, nullptr)->End(ending.status, /*killed=*/timed_out_);
   } else if (child_) {

@@ -1,3 +1,4 @@
+// Runs one command or task in the agent, with its input, output and timeout.
 #pragma once
 
 #include <memory>
@@ -10,13 +11,14 @@
 
 namespace dsec::agent {
 
-// Time as the sandbox has it, which stands still during a pause.
+// A time on the sandbox's own clock, which stands still while the sandbox is paused.
 using Moment = std::chrono::microseconds;
 
-// A command or a task, from its start until it is forgotten. No call blocks.
+// A job, from its start until the node tells the agent to forget it. No call blocks.
 class Job {
  public:
-  // `session` is null for a job with a process of its own. One that cannot start has ended.
+  // `session` is null for a job that gets a process of its own. If the job cannot start, it ends at
+  // once, and Result() has the reason.
   Job(const Start& start, ProcessTable& processes, std::shared_ptr<Session> session, Moment now);
   ~Job();
 
@@ -27,7 +29,7 @@ class Job {
   OutputLog& output() { return streams_[0].log; }
   OutputLog& errors() { return streams_[1].log; }
 
-  // Returns the offset that input_taken() reaches when the job has it all.
+  // Queues input. Returns the value that input_taken() will have once the job has taken all of it.
   uint64_t Write(const agent::Write& request);
   uint64_t input_taken() const { return input_received_ - input_.size(); }
   bool reads_input() const { return !ended() && (input_end_ || awaits_input_pipe_); }
@@ -36,7 +38,8 @@ class Job {
   void SignalFirstProcess(int signal) const;
   void Resize(WindowSize window) const;
 
-  // Adds what it waits for, and returns when it needs Advance() even if none of that is ready.
+  // Adds the job's descriptors to `watched`. Returns the time at which to call Advance() even if
+  // none of them becomes ready.
   std::optional<Moment> Watch(std::vector<pollfd>& watched, Moment now) const;
   void Advance(Moment now);
 
@@ -52,7 +55,7 @@ class Job {
   void PassInput();
   bool Wants(const Stream& stream) const;
   void ReadOutput();
-  // How long after its exit its output is still awaited.
+  // How long to keep waiting for output after the process has exited.
   Moment PatienceWithOutput() const;
   void Finish(Ending ending, Moment now);
 
@@ -65,15 +68,15 @@ class Job {
   Moment next_look_{};
 
   std::shared_ptr<Session> session_;
-  std::shared_ptr<Child> child_;  // Until it has ended.
+  std::shared_ptr<Child> child_;  // Null once the job has ended.
   bool started_shell_ = false;
-  uint64_t earlier_cpu_microseconds_ = 0;  // Of its session.
+  uint64_t earlier_cpu_microseconds_ = 0;  // What its session had used before it began.
   Stream streams_[2];
   Fd hung_terminal_;
 
   Fd input_end_;
   bool awaits_input_pipe_ = false;
-  std::string input_;  // What has not been passed on.
+  std::string input_;  // Input that the process has not yet taken.
   uint64_t input_received_ = 0;
   const uint64_t first_input_;
   bool input_complete_;

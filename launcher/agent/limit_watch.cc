@@ -10,11 +10,11 @@
 namespace dsec::agent {
 namespace {
 
-// More than a writer gets into the page cache.
+// Faster than any program can write into the page cache.
 constexpr uint64_t kFastestBytesPerMillisecond = 4 * kMiB;
 constexpr Duration kShortestPause(2);
 constexpr Duration kLongestPause(1000);
-// Looks at memory are this fraction of the job's age apart, within these bounds.
+// The time between memory samples is the job's age divided by this, within the two bounds below.
 constexpr int kLooksInAge = 8;
 constexpr Duration kShortestMemoryPause(10);
 constexpr Duration kLongestMemoryPause(250);
@@ -50,7 +50,7 @@ void LimitWatch::LookAtMemory() {
   const std::string_view counts(
       text, std::max<ssize_t>(pread(resources_.memory_counts.get(), text, sizeof text, 0), 0));
   uint64_t held = 0;
-  // The first is v2's name for the second.
+  // cgroup v2 says "anon" where v1 says "rss".
   for (const char* name : {"anon", "rss", "shmem"}) held += FindCount(counts, name).value_or(0);
   peak_memory_bytes_ = std::max(peak_memory_bytes_, held);
 }
@@ -59,10 +59,10 @@ Duration LimitWatch::LookAtDisk() {
   struct statfs disk{};
   if (disk_was_full_ || fstatfs(resources_.root.get(), &disk) != 0) return kLongestPause;
   const uint64_t free = disk.f_bavail * disk.f_bsize;
-  // Within this, it may be full before the next look.
+  // With less free space than this, the disk could fill between two samples, so it counts as full.
   const uint64_t margin = std::min<uint64_t>(kFastestBytesPerMillisecond * kShortestPause.count(),
                                              disk.f_blocks * disk.f_bsize / 16);
-  // Overlayfs needs a few inodes to make one.
+  // Overlayfs needs a few free inodes to create a single file.
   disk_was_full_ = free < margin || disk.f_ffree < 4;
   return std::clamp(Duration(free / kFastestBytesPerMillisecond), kShortestPause, kLongestPause);
 }

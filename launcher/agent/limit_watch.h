@@ -1,3 +1,4 @@
+// Detects which of the sandbox's limits a job reaches.
 #pragma once
 
 #include "base/units.h"
@@ -6,14 +7,17 @@
 
 namespace dsec::agent {
 
-// Which of the sandbox's limits are reached while this lives, and how much memory it holds.
+// While this object lives, it records which of the sandbox's limits are reached, and peak memory.
 class LimitWatch {
  public:
   explicit LimitWatch(const Resources& resources);
 
-  // The kernel does not count refused writes, and a program may remove what it could not finish.
-  // Its peak of memory includes the page cache. So this looks at both, `age` after the job began,
-  // and returns how soon to look again.
+  // Samples the free disk space and the memory in use, and returns how soon to call again. `age` is
+  // the time since the job began.
+  //
+  // The disk needs sampling because the kernel does not count refused writes, and a program may
+  // delete the file that it could not finish. Memory needs it because the kernel's own peak
+  // includes the page cache.
   Duration Look(Duration age);
   void LookAtMemory();
   uint64_t peak_memory_bytes() const { return peak_memory_bytes_; }

@@ -9,7 +9,7 @@ namespace {
 
 bool ContinuesCharacter(char byte) { return (byte & 0xC0) == 0x80; }
 
-// Drops a character of UTF-8 that lacks its end.
+// Removes an incomplete UTF-8 character from the end of `text`.
 void TrimCutCharacter(std::string& text) {
   for (size_t length = 1; length <= std::min<size_t>(3, text.size()); ++length) {
     const auto byte = static_cast<uint8_t>(text[text.size() - length]);
@@ -34,7 +34,7 @@ void OutputLog::Append(std::string_view data) {
 
   uint64_t needed = tail_limit_;
   if (consumed_) needed = std::max(needed, rest_.end() - *consumed_);
-  // Dropping moves what stays, so it waits until as much can go.
+  // Dropping bytes copies the ones that stay, so wait until at least as many can be dropped.
   if (rest_.data.size() < 2 * needed + kPieceBytes) return;
   const size_t dropped = rest_.data.size() - needed;
   rest_.data.erase(0, dropped);

@@ -1,3 +1,4 @@
+// Stores a job's output within the output limit.
 #pragma once
 
 #include <optional>
@@ -8,10 +9,10 @@
 
 namespace dsec::agent {
 
-// A stream's head and tail, in memory that is bounded by its limit.
+// Keeps the head and the tail of an output stream, so that its memory is bounded by the limit.
 class OutputLog {
  public:
-  // With `paced`, nothing is dropped before Consume() has passed it.
+  // If `paced` is true, no byte is dropped until Consume() reports that the reader has it.
   OutputLog(uint64_t limit, bool paced);
 
   void Append(std::string_view data);
@@ -20,9 +21,9 @@ class OutputLog {
   void Consume(uint64_t offset);
   void Unpace() { consumed_.reset(); }
 
-  // The first bytes that it still has at or after `offset`.
+  // Returns the first bytes that are still kept at or after `offset`.
   Piece From(uint64_t offset) const;
-  // Within the limit. Text is cut between characters.
+  // Returns the head and the tail, which together fit the limit. No UTF-8 character is split.
   KeptOutput Kept() const;
 
  private:
@@ -33,12 +34,12 @@ class OutputLog {
   Piece rest_;
 };
 
-// Stands where output was dropped. Logs hold this text, and their readers rely on its length.
+// The text that replaces dropped output. Saved logs hold it, and their readers rely on its length.
 std::string OmissionMarker(uint64_t omitted);
-// Its head, the marker if anything is omitted, and its tail.
+// Joins the head and the tail, with the marker between them if anything was dropped.
 std::string AsText(KeptOutput kept);
 
-// The first bytes of `kept` at or after `offset`.
+// Returns the first bytes of `head` or `tail` that lie at or after `offset`.
 Piece PieceFrom(std::string_view head, const Piece& tail, uint64_t offset);
 
 }  // namespace dsec::agent

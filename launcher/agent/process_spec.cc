@@ -42,7 +42,7 @@ ProcessSpec ResolveProcess(const ProcessOptions& options, const ProcessDefaults&
   };
   std::string& path = spec.variables.try_emplace("PATH", kDefaultPath).first->second;
   std::vector<std::string> directories = defaults.PathFront();
-  // An empty entry would mean the working directory.
+  // Skip an empty PATH, because an empty entry would mean the working directory.
   if (!path.empty()) directories.push_back(path);
   std::ranges::move(defaults.PathBack(), std::back_inserter(directories));
   path = Join(directories, ":");

@@ -1,4 +1,5 @@
-// What runs in a sandbox: the user's wishes, laid over the environment's defaults.
+// Describes a process to run in a sandbox, by combining the user's options with the environment's
+// defaults.
 #pragma once
 
 #include <map>
@@ -17,11 +18,11 @@ constexpr int kStatusOurFailure = 125;
 constexpr int kStatusCannotRun = 126;
 constexpr int kStatusNotFound = 127;
 
-// When a command has ended, what it started may go on writing its output for this long, as with
-// `docker exec`.
+// After a command exits, the processes that it started may keep writing to its output for this
+// long, as with `docker exec`.
 constexpr Duration kLateOutputPatience = std::chrono::seconds(2);
 
-// What is unset is left to the environment.
+// What the user asked for. Unset fields take the environment's defaults.
 struct ProcessOptions {
   std::vector<std::string> arguments;
   std::map<std::string, std::string> variables;
@@ -35,10 +36,10 @@ enum class StreamLayout : uint8_t {
   kTerminal,
 };
 
-// No string in it holds a NUL.
+// A process with all defaults applied. None of its strings contains a NUL.
 struct ProcessSpec {
   std::vector<std::string> arguments;  // Never empty.
-  // HOME and HOSTNAME are added inside the sandbox, unless they are here.
+  // The agent adds HOME and HOSTNAME, unless they are set here.
   std::map<std::string, std::string> variables;
   std::string directory;  // Absolute.
   std::string user;       // As ResolveAccount() takes it.

@@ -15,7 +15,7 @@ namespace dsec::agent {
 namespace {
 
 constexpr int kReport = 3;
-// It must fit an empty pipe, however few pages the kernel gave that.
+// The report must fit in an empty pipe, even one to which the kernel gave a single page.
 constexpr size_t kMaxStartProblemBytes = 2000;
 
 }  // namespace
@@ -25,7 +25,7 @@ ProcessTable::ProcessTable(const Resources& resources) : resources_(resources) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
   endings_.Reset(Check(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "cannot watch jobs"));
-  // A child inherits this, so a signal that comes before it is ready waits for it.
+  // Children inherit this mask, so a signal that arrives before a child is ready stays pending.
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGPIPE);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
@@ -58,7 +58,8 @@ std::shared_ptr<Child> ProcessTable::Spawn(const std::vector<int>& streams, Limi
 void ProcessTable::RunChild(const std::vector<int>& streams, int report, Limited limited,
                             const std::function<void()>& body) const {
   try {
-    // Moving only oneself, as a thread, spares the kernel a lock that takes milliseconds.
+    // Writing 0 to `tasks` moves only this thread, which avoids a kernel lock that takes
+    // milliseconds.
     for (const Fd& tasks : resources_.more_cgroups) {
       if (limited == Limited::kYes) WriteAll(tasks.get(), "0", "a cgroup");
     }
@@ -66,11 +67,11 @@ void ProcessTable::RunChild(const std::vector<int>& streams, int report, Limited
     for (int number = 0; number < 3; ++number) {
       Check(dup2(streams[number], number), "cannot connect the command's streams");
     }
-    // Out of the way of the two numbers that are about to be taken.
+    // Copy the extra stream above descriptors 3 and 4, which are about to be overwritten.
     const int extra = streams.size() > 3 ? fcntl(streams[3], F_DUPFD, kExtraDescriptor + 1) : -1;
     if (report != kReport) report = Check(dup3(report, kReport, O_CLOEXEC), "cannot keep a pipe");
     if (extra >= 0) Check(dup2(extra, kExtraDescriptor), "cannot connect the command's streams");
-    // Before any path is looked up, since /proc/self/fd would lead to the host.
+    // Close the rest before any path is looked up, because /proc/self/fd would lead to the host.
     Check(close_range((extra >= 0 ? kExtraDescriptor : kReport) + 1, ~0U, 0),
           "cannot close the agent's descriptors");
     resources_.confine();
@@ -83,8 +84,8 @@ void ProcessTable::RunChild(const std::vector<int>& streams, int report, Limited
     if (error != nullptr && error->error_number() == EIO)
       problem.kind = static_cast<int>(ErrorKind::kUnavailable);
     BestEffort([&] { WriteAll(report, EncodeFields(problem), "the report"); });
-    // Even EIO may be the sandbox's doing, by a program that is cut short. The node knows whether
-    // a layer's read failed.
+    // Even EIO may be the sandbox's own fault, for example if a program's file is truncated. Only
+    // the node knows whether a layer read failed.
     const bool missing = error != nullptr && error->kind() == ErrorKind::kNotFound;
     _exit(missing ? kStatusNotFound : kStatusCannotRun);
   }
@@ -118,7 +119,7 @@ void ProcessTable::Reap() {
       spent_.push_back({ended.mapped()});
     }
   }
-  // The last process in a cgroup is an orphan, and so its end also comes here.
+  // A cgroup's last process is an orphan that we reap, so any of these cgroups may now be empty.
   for (Spent& spent : spent_) spent.may_be_empty = true;
 }
 

@@ -1,4 +1,4 @@
-// The agent's processes.
+// Starts and reaps the agent's child processes.
 #pragma once
 
 #include <poll.h>
@@ -13,7 +13,7 @@
 
 namespace dsec::agent {
 
-// Starts children, and reaps every process that is left to the agent.
+// As pid 1, the agent also inherits every orphan in the sandbox. This class reaps those too.
 class ProcessTable {
  public:
   static constexpr int kExtraDescriptor = 4;
@@ -23,19 +23,19 @@ class ProcessTable {
   const Resources& resources() const { return resources_; }
 
   enum class Limited : bool { kNo, kYes };
-  // `body` runs in a session of its own, confined, and with no descriptor but `streams`: the
-  // standard ones, and then any that becomes kExtraDescriptor. It may block on the image, which the
-  // agent must not.
+  // Forks a confined child that runs `body` after setsid(). The child keeps no descriptors except
+  // `streams`: the three standard streams, and an optional fourth that becomes kExtraDescriptor.
+  // `body` may block on reading the environment's files, which the agent itself must never do.
   std::shared_ptr<Child> Spawn(const std::vector<int>& streams, Limited limited,
                                const std::function<void()>& body);
-  // Keeps reading a pipe that nobody listens to, so that what a command left running can write.
+  // Keeps reading and discarding `pipe`, so that processes that a command left running can write.
   void Drain(Fd pipe) { drained_.push_back(std::move(pipe)); }
 
   void Watch(std::vector<pollfd>& watched) const;
   void Advance();
 
  private:
-  // A child that has ended. Its cgroup goes when that is empty, and nobody holds the child.
+  // A child that has ended. Its cgroup is removed once it is empty and nothing refers to the Child.
   struct Spent {
     std::shared_ptr<Child> child;
     bool may_be_empty = true;

@@ -1,9 +1,11 @@
-// What the node says to a sandbox's agent, over any stream of bytes. The agent keeps each job until
-// it is told to forget it, so the node may go away and ask again.
+// The messages between a node and a sandbox's agent. They work over any byte stream.
 //
-// A frame is a 32-bit length, then a Request or a Response. Responses come in any order. Agents
-// outlive upgrades, so a request never changes: a new one gets a new tag. A reply may grow at its
-// end.
+// The agent keeps each job until it is told to forget it, so the node can disconnect and ask again
+// later. A frame is a 32-bit length followed by a Request or a Response. Responses may come in any
+// order.
+//
+// Running agents survive an upgrade of the node, so an existing request must never change: add a
+// new one with a new tag instead. A reply may gain fields at its end.
 #pragma once
 
 #include <optional>
@@ -15,14 +17,14 @@
 
 namespace dsec::agent {
 
-// Two streams at their largest limit, or a request with the most that the API takes.
+// Enough for two output streams at their largest limit, or for the API's largest request.
 constexpr size_t kMaxFrameBytes = 80 << 20;
-// The most of a stream that one Read returns, and that one Write should carry.
+// The most bytes of a stream that one Read returns, and that one Write should carry.
 constexpr size_t kPieceBytes = 256 << 10;
 
 struct Request {
   uint64_t id = 0;
-  std::string message;  // Its header and fields.
+  std::string message;  // The message's header and fields.
   static void Fields(auto& self, auto& visit) { visit(self.id, self.message); }
 };
 
@@ -43,15 +45,16 @@ struct Nothing {
   static void Fields(auto& /*self*/, auto& /*visit*/) {}
 };
 
-// What a job does. All but a command are our own code, in a process that has a command's powers.
+// What a job does. Every task but kCommand runs DSec's own code, in a process that has the same
+// privileges as a command.
 enum Task : uint8_t {
   kCommand,
-  kPlaceFiles,      // Nothing but `files`.
-  kReadFile,        // From `target` to the output.
-  kWriteFile,       // From the input to `target`.
-  kReadDirectory,   // As a tar.
-  kWriteDirectory,  // Likewise.
-  kConnect,         // To the port `target`. The output's first byte only says that it is open.
+  kPlaceFiles,      // Only writes `files`.
+  kReadFile,        // Copies the file `target` to the output.
+  kWriteFile,       // Copies the input to the file `target`.
+  kReadDirectory,   // Sends the directory `target` as a tar.
+  kWriteDirectory,  // Unpacks a tar into the directory `target`.
+  kConnect,         // Relays to the port `target`. The first output byte means "connected".
 };
 
 struct File {
@@ -67,17 +70,18 @@ struct WindowSize {
   static void Fields(auto& self, auto& visit) { visit(self.rows, self.columns); }
 };
 
-// A command's Start does nothing if the agent has that job. Other tasks end with the connection.
+// Starts a job, unless the agent already has one with this id. Commands outlive the connection, but
+// other tasks end with it.
 struct Start {
   static constexpr ObjectType kType{"js", "request to start a job"};
   using Reply = Nothing;
 
   uint64_t job = 0;
   uint8_t task = kCommand;
-  // In a session, the last argument is the script, and those before it are the shell.
+  // In a session, the last argument is the script, and the earlier ones are the shell's command.
   ProcessSpec process;
   std::string session;
-  // What a command in a session asks for itself. `process` is then the shell's.
+  // In a session, `process` describes the shell, and these two apply to this command only.
   std::optional<std::string> session_directory;
   std::map<std::string, std::string> session_variables;
   std::string input;
@@ -88,7 +92,7 @@ struct Start {
   std::optional<uint32_t> mode;
   std::optional<int64_t> timeout_milliseconds;
   uint64_t output_limit = 0;
-  // Output waits for Read, until Unpace or the connection's end.
+  // If true, the job blocks until Read has taken its output. Unpace or a disconnection ends this.
   bool paced = false;
 
   static void Fields(auto& self, auto& visit) {
@@ -106,7 +110,7 @@ struct Piece {
   static void Fields(auto& self, auto& visit) { visit(self.offset, self.data); }
 };
 
-// What is kept of a stream. Nothing is omitted if the tail starts where the head ends.
+// The kept part of a stream. If the tail starts where the head ends, nothing was dropped.
 struct KeptOutput {
   std::string head;
   Piece tail;
@@ -121,7 +125,7 @@ struct LimitsHit {
 };
 
 struct Ending {
-  int status = 0;  // As a shell reports it, or one of those in process_spec.h.
+  int status = 0;  // As a shell reports it, or one of the statuses in process_spec.h.
   bool timed_out = false;
   // Why the status is not the command's own, or why a task failed.
   std::optional<Problem> problem;
@@ -131,12 +135,12 @@ struct Ending {
   KeptOutput errors;
   uint64_t cpu_microseconds = 0;
   uint64_t peak_memory_bytes = 0;
-  bool started_shell = false;  // Its session had none.
+  bool started_shell = false;  // Whether a new shell was started for the job's session.
 
   static void Fields(auto& self, auto& visit) {
     visit(self.status, self.timed_out, self.problem, self.limits, self.microseconds, self.output,
           self.errors);
-    // A paused VM of format 1 has an agent that stops here.
+    // A paused VM that was saved in format 1 has an older agent, whose reply ends here.
     if constexpr (requires { visit.AtEnd(); }) {
       if (visit.AtEnd()) return;
     }
@@ -152,7 +156,7 @@ struct Await {
   static void Fields(auto& self, auto& visit) { visit(self.job); }
 };
 
-// Replies when there is output at or after an offset, or with none when the job has ended.
+// Replies once there is output at or after either offset. An empty reply means that the job ended.
 struct Read {
   static constexpr ObjectType kType{"jr", "request to read a job's output"};
   struct Reply {
@@ -163,14 +167,14 @@ struct Read {
   uint64_t job = 0;
   uint64_t output_offset = 0;
   uint64_t errors_offset = 0;
-  // From the reader that the job is paced for.
+  // Set by the one reader whose progress a paced job waits for.
   bool paces = false;
   static void Fields(auto& self, auto& visit) {
     visit(self.job, self.output_offset, self.errors_offset, self.paces);
   }
 };
 
-// Replies when the job has taken it all, with whether it still reads.
+// Replies once the job has taken all the data. The reply says whether the job still reads input.
 struct Write {
   static constexpr ObjectType kType{"jw", "request to write a job's input"};
   using Reply = bool;
@@ -191,7 +195,7 @@ struct Signal {
   static void Fields(auto& self, auto& visit) { visit(self.job, self.signal); }
 };
 
-// Unlike Signal, this spares the rest of the job's process group.
+// Like Signal, but only for the job's first process, not its whole process group.
 struct SignalFirstProcess : Signal {
   static constexpr ObjectType kType{"jo", "request to signal a job's first process"};
 };
@@ -211,7 +215,7 @@ struct Unpace {
   static void Fields(auto& self, auto& visit) { visit(self.job); }
 };
 
-// Ends a task that still runs.
+// Discards a job and its output. A job that is still running is ended.
 struct Forget {
   static constexpr ObjectType kType{"jf", "request to forget a job"};
   using Reply = Nothing;
@@ -226,7 +230,7 @@ struct CloseSession {
   static void Fields(auto& self, auto& visit) { visit(self.session); }
 };
 
-// Stops or starts the clock of timeouts and durations.
+// Stops or restarts the clock that measures timeouts and durations.
 struct SetPaused {
   static constexpr ObjectType kType{"jp", "request to stop or start the clock"};
   using Reply = Nothing;
@@ -234,8 +238,9 @@ struct SetPaused {
   static void Fields(auto& self, auto& visit) { visit(self.paused); }
 };
 
-// Until this, the sandbox ends with the connection. Ended jobs up to `forget_through` that are not
-// in `keep` are forgotten.
+// Makes the sandbox outlive the connection. Until this request, the sandbox ends when the
+// connection does. It also forgets the ended jobs with ids up to `forget_through`, except those in
+// `keep`.
 struct Stay {
   static constexpr ObjectType kType{"jy", "request to outlive the connection"};
   using Reply = Nothing;
@@ -244,7 +249,8 @@ struct Stay {
   static void Fields(auto& self, auto& visit) { visit(self.forget_through, self.keep); }
 };
 
-// In a copy of a VM: the original's jobs run on, and leave their numbers to the copy's own.
+// Sent to a fork of a VM. The jobs inherited from the original keep running under new ids, so that
+// the fork can use the old ids for its own jobs.
 struct Disown {
   static constexpr ObjectType kType{"jd", "request to disown all jobs"};
   using Reply = Nothing;

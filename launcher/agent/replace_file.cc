@@ -17,7 +17,7 @@ namespace {
 constexpr int kMaxLinks = 40;
 constexpr const char* kAcl = "system.posix_acl_access";
 
-// Where a write to `path` would go, which need not exist.
+// Returns the file that a write to `path` would reach. That file need not exist.
 Path FollowLinks(Path path) {
   for (int links = 0; links < kMaxLinks; ++links) {
     std::error_code not_a_link;
@@ -28,26 +28,26 @@ Path FollowLinks(Path path) {
   throw SystemError(ELOOP, "cannot write " + path.native());
 }
 
-// Empty if there is no regular file to keep anything of.
+// Returns the old file's attributes, or nothing if there is no regular file at `path`.
 std::optional<struct statx> ExamineOld(const Path& path, const NewFile& file) {
   struct statx old{};
   if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &old) != 0) return {};
   if (file.follows_link || S_ISDIR(old.stx_mode)) RequireRegular(old.stx_mode, file.path);
   if (!S_ISREG(old.stx_mode)) return {};
-  // An owner could change the mode.
+  // The owner needs no write permission, since the owner could change the mode anyway.
   if (old.stx_uid != static_cast<uid_t>(setfsuid(-1)))
     Check(faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS), "cannot write {}",
           file.path.native());
   return old;
 }
 
-// Returns false if this user may not give a file all of them.
+// Returns false if this user is not allowed to set the owner or one of the xattrs.
 bool CopyOwnerAndXattrs(const Path& from, const struct statx& old, int to) {
   return BestEffort([&] {
     Xattrs xattrs = ReadXattrs(from);
-    xattrs.erase("security.capability");  // Any write drops it.
-    fremovexattr(to, kAcl);               // The directory's default.
-    // The ACL may forbid more, so it comes after the users' own.
+    xattrs.erase("security.capability");  // Any write to a file drops this one.
+    fremovexattr(to, kAcl);               // It was inherited from the directory.
+    // Go in reverse order, to set user.* xattrs before the ACL, which may forbid setting them.
     for (auto xattr = xattrs.rbegin(); xattr != xattrs.rend(); ++xattr) {
       Check(fsetxattr(to, xattr->first.c_str(), xattr->second.data(), xattr->second.size(), 0), "");
     }
@@ -58,7 +58,7 @@ bool CopyOwnerAndXattrs(const Path& from, const struct statx& old, int to) {
 void SetModeAndTime(int fd, std::optional<uint32_t> mode, const NewFile& file) {
   if (mode) Check(fchmod(fd, *mode), "cannot set the mode of {}", file.path.native());
   const timespec times[] = {{.tv_nsec = UTIME_OMIT}, file.modified.value_or(timespec{})};
-  // Only an owner may, and the content matters more.
+  // Ignore a failure: only the owner may set the time, and the content matters more.
   if (file.modified) futimens(fd, times);
 }
 
@@ -72,14 +72,15 @@ void ReplaceWholeFile(const NewFile& file, const std::function<void(int)>& write
   const Path directory = path.parent_path();
   MakeDirectories(directory, 0755);
 
-  // A mount, as /etc/hosts is, or a file in a directory that is closed to us, is written over.
+  // A rename cannot replace a mount point such as /etc/hosts, or a file in a directory that we may
+  // not write to. Such a file is overwritten in place.
   const bool in_place = old && ((old->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
                                 faccessat(AT_FDCWD, directory.c_str(), W_OK, AT_EACCESS) != 0);
   const Path temporary = directory / fmt::format("{}{}", kUploadPrefix, RandomHex(8));
   const Cleanup remove([&] { unlink(temporary.c_str()); });
   Fd content(in_place ? memfd_create("upload", 0)
                       : open(directory.c_str(), O_TMPFILE | O_RDWR, 0600));
-  // Overlayfs has files with no name from Linux 6.10.
+  // Before Linux 6.10, overlayfs lacks O_TMPFILE, so fall back to a named temporary file.
   const bool named = !content && errno == EOPNOTSUPP;
   if (named) content.Reset(open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
   write(Check(content.get(), "cannot write {}", name));

@@ -1,3 +1,4 @@
+// Writes a file so that an interrupted upload leaves the old one intact.
 #pragma once
 
 #include <ctime>
@@ -8,20 +9,22 @@
 
 namespace dsec::agent {
 
-// A file that is on its way in may have a name that starts so, beside the one that it will replace.
+// The name of an upload's temporary file starts with this. It is in the same directory as the file
+// that it will replace.
 constexpr std::string_view kUploadPrefix = ".dsec-upload-";
 
 struct NewFile {
   Path path;
-  // Otherwise a link at `path` is itself replaced, and so is a device or a FIFO.
+  // If false, a link, a device or a FIFO at `path` is itself replaced.
   bool follows_link = true;
-  // By default the old file's, or 0644.
+  // Defaults to the old file's mode, or to 0644 for a new file.
   std::optional<uint32_t> mode;
   std::optional<timespec> modified;
 };
 
-// Makes the file and its parents, with what `write` puts in a descriptor. The old file stays until
-// the new one is whole, and passes its owner, ACL and other xattrs on.
+// Creates the file and its parent directories. `write` writes the content to the given descriptor.
+// An old file stays until the new one is complete, and the new one keeps its owner, ACL and other
+// xattrs.
 void ReplaceWholeFile(const NewFile& file, const std::function<void(int)>& write);
 
 }  // namespace dsec::agent

@@ -16,9 +16,9 @@
 namespace dsec::agent {
 namespace {
 
-// More than a process can be given as variables.
+// A report lists the exported variables. This is more than the kernel lets a process receive.
 constexpr size_t kMaxReportBytes = 4 * kMiB;
-// Of each stream, between two scripts.
+// How much of each stream is kept between two scripts.
 constexpr size_t kMostUnreadBytes = 256 * kKiB;
 
 std::string InputName(const std::string& turn) { return fmt::format(".{}.in", turn); }
@@ -121,7 +121,7 @@ void Session::Advance() {
   heard_.size() <= kMaxReportBytes ? ReadReport() : shells_.back()->Signal(SIGKILL);
 }
 
-// A trap may print before the report, which is why that starts with the turn's name.
+// A trap may print before the report does, so we find the report by the turn's name at its start.
 void Session::ReadReport() {
   const size_t begin = heard_.find(turn_ + '\0');
   if (begin == std::string::npos) return;

@@ -5,10 +5,12 @@
 namespace dsec::agent {
 namespace {
 
-// `command` keeps a syntax error from ending the shell, and a function from taking a name over.
+// The `command` prefix keeps a syntax error from ending the shell, and bypasses any function that a
+// script has defined with a builtin's name.
 //
-// A script runs between __dsec_resume and __dsec_pause. They carry its $? over from the last one,
-// and keep the options that would trace or export our own lines away from those.
+// A script runs between __dsec_resume and __dsec_pause. These carry $? over from the previous
+// script. They also turn off `set -a`, `-v` and `-x` between scripts, so that our own lines are not
+// traced and our variables are not exported.
 constexpr const char* kLoop =
     "__dsec_newline='\n' __dsec_status= __dsec_flags=; "
     "__dsec_resume() { "
@@ -20,15 +22,16 @@ constexpr const char* kLoop =
     "{ __dsec_pause; } 2>/dev/null; "
     "while IFS= command read -r __dsec_order; do eval \"$__dsec_order\"; done";
 
-// Under `set -e`, eval would end the shell where `false && true` does not. So the pause comes
-// inside it, unless the script is unfinished and would swallow that.
+// Under `set -e`, a script that ends in `false && true` should not end the shell, but eval's own
+// failing status would. So __dsec_pause runs inside the eval, unless the script is incomplete (for
+// example, it has an open quote) and would swallow that call.
 constexpr const char* kChooseTail =
     "__dsec_tail=; if __dsec_parses 2>/dev/null; then "
     "__dsec_tail=\"$__dsec_newline{ __dsec_pause; } 2>/dev/null\"; fi; ";
 constexpr const char* kRun =
     "command eval \"{ __dsec_resume && :; } 2>/dev/null$__dsec_newline$__dsec_script$__dsec_tail\"";
 
-// As one word, on one line.
+// Quotes `text` as one shell word that fits on one line.
 std::string Quote(std::string_view text) {
   std::string quoted = "'";
   for (const char byte : text) {
@@ -46,7 +49,8 @@ std::string Quote(std::string_view text) {
 }  // namespace
 
 std::string LoopOfOrders(int descriptor) {
-  // Until now its input was empty: a profile may read it, and bash takes a socket there for rsh.
+  // The socket becomes standard input only now. Earlier, a startup file might have read from it,
+  // and bash would have taken it as a sign that rsh started the shell.
   return fmt::format("exec <&{0} {0}<&-; {1}", descriptor, kLoop);
 }
 
@@ -63,7 +67,7 @@ std::string OrderToRun(const Start& start, int last_status, const std::string& i
   }
   for (const auto& [name, value] : start.session_variables)
     before += fmt::format("{}={} ", name, Quote(value));
-  // The loop is for a stray `break` or `continue`, which would otherwise skip the report.
+  // The one-pass loop catches a stray `break` or `continue`, which would otherwise skip the report.
   return fmt::format(
       "__dsec_last={} __dsec_status= __dsec_script={}; {}"
       "for __dsec_once in 1; do {}{}; done <{}{}; {{ __dsec_pause; }} 2>/dev/null; {}"

@@ -1,20 +1,23 @@
-// What a session's shell is told, in plain POSIX and with no prompt to recognise. Each order is one
-// line.
+// Builds the orders that the agent sends to a session's shell.
+//
+// An order is one line of POSIX shell code. The shell answers with a report, so the agent never has
+// to recognise a prompt.
 #pragma once
 
 #include "launcher/agent/protocol.h"
 
 namespace dsec::agent {
 
-// The shell's own script. It takes orders from the socket at `descriptor`, and reports there.
+// Returns the shell's main loop, which reads orders from the socket `descriptor` and reports to it.
 std::string LoopOfOrders(int descriptor);
 
-// Runs the script of `start`, with `last_status` as $? and the file `input` as its input. The
-// report is `turn`, the status, the directory and the exported variables, each followed by a NUL.
+// Returns the order that runs the script in `start`, with `last_status` as $? and the file `input`
+// as standard input. The shell then reports four fields, each followed by a NUL: `turn`, the exit
+// status, the working directory and the exported variables.
 std::string OrderToRun(const Start& start, int last_status, const std::string& input,
                        const std::string& turn);
 
-// From the last two fields of a report.
+// Returns the order that restores a shell's state from the last two fields of a report.
 std::string OrderToRestore(std::string_view directory, std::string_view variables);
 
 }  // namespace dsec::agent

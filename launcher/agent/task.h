@@ -1,3 +1,4 @@
+// Runs a file transfer or a port connection in a sandbox, from the node's side.
 #pragma once
 
 #include <functional>
@@ -8,8 +9,8 @@
 
 namespace dsec::agent {
 
-// A job that is not a command, as the node sees it: a stream in and a stream out. It ends with this
-// object. One thread may read while another writes.
+// The node's handle on a job that is not a command, such as a file transfer. Destroying it ends the
+// job. One thread may read while another writes.
 class RunningTask {
  public:
   // `while_waiting` is as for Client::Call().
@@ -19,13 +20,13 @@ class RunningTask {
   RunningTask& operator=(const RunningTask&) = delete;
   ~RunningTask() { Cancel(); }
 
-  // Returns whether it still reads.
+  // Sends input. Returns whether the task still reads its input.
   bool Write(std::string_view data, bool last = false);
-  // The next part of its output, or nothing at its end.
+  // Returns the next part of the output, or an empty string at its end.
   std::string Read();
-  // Waits for its end, and returns why it failed, if it did.
+  // Waits for the task to end, and returns its error if it failed.
   std::optional<Error> Finish();
-  // Makes the calls above throw.
+  // Ends the task, which makes the calls above throw.
   void Cancel() noexcept;
 
  private:

@@ -22,18 +22,18 @@ Account FindAccount(const std::string& user) {
   try {
     return LookUpAccount(user);
   } catch (const Error& error) {
-    Fail("{}", error.what());  // It is not the command or the file that is missing.
+    Fail("{}", error.what());  // Drop the error's kind: kNotFound would mean "no such file".
   }
 }
 
-// From now on, files open and are made as they would for that user. Its processes can still neither
-// signal nor trace this one.
+// From now on, this process opens and creates files as `account`. That user's processes still can
+// neither signal nor trace it.
 void UseFilesAs(const Account& account) {
   Check(setgroups(account.groups.size(), account.groups.data()), "cannot become user {}",
         account.uid);
   setfsgid(account.gid);
   setfsuid(account.uid);
-  // It has no other way to say that it failed.
+  // setfsuid() reports no errors, so read the id back.
   if (static_cast<uid_t>(setfsuid(-1)) != account.uid) Fail("cannot become user {}", account.uid);
   prctl(PR_SET_DUMPABLE, 0);
 }
@@ -86,7 +86,7 @@ void Relay(const std::string& number) {
   if (!port) port = TryConnect(AF_INET6, sockaddr_in6{AF_INET6, wanted, 0, in6addr_loopback});
   if (!port) Fail("nothing in the sandbox listens on port {}", number);
   WriteAll(STDOUT_FILENO, "+", "the output");
-  // A process for each direction, so that neither waits for the other.
+  // Use one process for each direction, so that neither direction blocks the other.
   if (Check(fork(), "cannot relay port {}", number) == 0) {
     close(STDOUT_FILENO);
     BestEffort([&] { CopyStream(STDIN_FILENO, port.get(), "the port"); });
@@ -101,7 +101,8 @@ void Relay(const std::string& number) {
 
 void RunTask(const Start& start, const Ulimits& ulimits) {
   const Path target = Path(start.process.directory) / start.target;
-  // Root's files can be moved whatever has become of /etc/passwd.
+  // Skip the lookup for the default user, root, so that transfers work even if /etc/passwd is
+  // broken.
   if (start.task != kCommand && start.task != kConnect && !start.process.user.empty())
     UseFilesAs(FindAccount(start.process.user));
   switch (start.task) {

@@ -1,4 +1,4 @@
-// What a job's process does.
+// The code that runs in a job's own process.
 #pragma once
 
 #include "launcher/agent/protocol.h"
@@ -6,7 +6,7 @@
 
 namespace dsec::agent {
 
-// Call it as the sandbox's root, with the job's streams as the standard ones.
+// Call it as the sandbox's root user, with the job's streams as descriptors 0, 1 and 2.
 void RunTask(const Start& start, const Ulimits& ulimits);
 
 }  // namespace dsec::agent

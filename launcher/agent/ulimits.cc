@@ -21,7 +21,8 @@ struct Resource {
   rlimit usual;
 };
 
-// The defaults are systemd's for a service. select() fails on a descriptor above 1023.
+// The defaults are those of a systemd service. The soft nofile limit is 1024 because select() fails
+// on a descriptor above 1023.
 constexpr Resource kResources[] = {
     {"as", RLIMIT_AS, {kNone, kNone}},
     {"core", RLIMIT_CORE, {0, kNone}},
@@ -95,7 +96,8 @@ void WidenOwnUlimits() {
     getrlimit(resource.number, &limit);
     rlimit wider{limit.rlim_cur, resource.number == RLIMIT_NOFILE ? kMostDescriptors : kNone};
     if (wider.rlim_max > limit.rlim_max && setrlimit(resource.number, &wider) == 0) limit = wider;
-    // A new user namespace takes its maker's soft limits as a bound for all that is in it.
+    // Raise most soft limits too, because a new user namespace takes its creator's soft limits as a
+    // bound for everything inside it.
     if (resource.number == RLIMIT_NOFILE || resource.number == RLIMIT_STACK ||
         resource.number == RLIMIT_CORE) {
       continue;
@@ -113,7 +115,7 @@ void ApplyUlimits(const Ulimits& ulimits) {
       limit = ForKernel(given->second);
     Check(setrlimit(resource.number, &limit), "cannot set the ulimit {}", resource.name);
   }
-  // These would let it leave its CPU class.
+  // With these two limits above 0, a command could leave its CPU class.
   const rlimit none{};
   for (const int resource : {RLIMIT_NICE, RLIMIT_RTPRIO})
     Check(setrlimit(resource, &none), "cannot limit the command's priority");

@@ -1,4 +1,4 @@
-// The kernel's limits on each process of a command.
+// Parses, checks and applies ulimits: the kernel's limits on each process of a command.
 #pragma once
 
 #include <cstdint>
@@ -16,18 +16,19 @@ struct Ulimit {
   static void Fields(auto& self, auto& visit) { visit(self.soft, self.hard); }
 };
 
-// By Docker's names, such as "nofile". Those that are left out have fixed defaults.
+// The keys are Docker's names, such as "nofile". Limits that are not listed get fixed defaults.
 using Ulimits = std::map<std::string, Ulimit>;
 
-// NAME=SOFT[:HARD]. These three throw usage errors.
+// Parses NAME=SOFT[:HARD]. This and the two checks below throw usage errors.
 std::pair<std::string, Ulimit> ParseUlimit(std::string_view text);
 void CheckUlimits(const Ulimits& ulimits);
-// For a container, which can have no more than this process could give itself.
+// Checks that this process could raise its own limits that high, since a container can get no more.
 void CheckUlimitsOnThisMachine(const Ulimits& ulimits);
 
-// Raises our hard limits as far as we may. A container cannot do that for itself.
+// Raises this process's hard limits as far as allowed. A container cannot do that for itself.
 void WidenOwnUlimits();
-// Sets all of ours. A default gives way to a lower hard limit.
+// Sets every ulimit of this process. A default that exceeds the current hard limit is lowered to
+// it.
 void ApplyUlimits(const Ulimits& ulimits);
 
 }  // namespace dsec

@@ -3,7 +3,7 @@
 namespace dsec {
 namespace {
 
-// Proxies and clients give up on a stream that is silent for long.
+// How often an idle stream sends an event. Proxies and clients drop a stream that stays silent.
 constexpr Duration kHeartbeat = std::chrono::seconds(15);
 
 bool QueryFlag(const Request& request, const char* name, bool usual) {
@@ -20,7 +20,7 @@ std::shared_ptr<Execution> FindCommand(Request& request) {
   return sandbox.commands().Find(ParseCount(text, 0, INT64_MAX));
 }
 
-// As FindCommand(), with the sandbox awake.
+// Like FindCommand(), but also resumes the sandbox if it is paused.
 std::shared_ptr<Execution> UseCommand(Request& request) {
   std::shared_ptr<Execution> command = FindCommand(request);
   request.sandbox().Wake();
@@ -67,7 +67,8 @@ void Run(Request& request) {
   const std::string reply = body.Choice("reply", {"result", "started", "stream"});
   body.ExpectNoMore();
   const auto [command, is_new] = sandbox.Run(std::move(spec), /*paced=*/reply == "stream");
-  // The first reader may have vanished with its machine, which takes many minutes to show.
+  // On a repeated request, stop waiting for the first reader. Its machine may have vanished, which
+  // can take many minutes to notice.
   if (!is_new) command->Tell(agent::Unpace{});
   if (reply == "stream") return Stream(request, *command, 0, 0, /*paces=*/is_new);
   const auto patience = reply == "started" ? std::optional(Duration(0)) : std::nullopt;

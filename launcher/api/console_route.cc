@@ -1,4 +1,4 @@
-// A VM's serial console, as a stream of bytes in each direction.
+// The route that attaches a client to a VM's serial console, as a byte stream in each direction.
 
 #include <atomic>
 
@@ -14,7 +14,7 @@ void Attach(Request& request) {
   const Console console = sandbox.UseConsole();
   http::Connection& client = request.exchange().Upgrade("tcp");
 
-  // The console stays open, whoever leaves it.
+  // A client that leaves ends only its own two loops. The console itself stays open.
   std::atomic<bool> over = false;
   const auto until_over = [&] {
     if (over) Fail("the console was left");

@@ -1,3 +1,4 @@
+// Remembers why a download failed, so that the client's retry can be told.
 #pragma once
 
 #include <map>
@@ -8,8 +9,8 @@
 
 namespace dsec {
 
-// Once a download has begun, its failure can only show as a broken connection, after which a client
-// asks again. That request gets the reason. Safe for concurrent use.
+// Once a download has begun, the server can report a failure only by breaking the connection. The
+// client then retries, and this class gives the retry the original error. Safe for concurrent use.
 class FailedDownloads {
  public:
   void Note(const std::string& target, const Error& error) {
@@ -25,7 +26,7 @@ class FailedDownloads {
   }
 
  private:
-  // Clients pause for 2 s at most.
+  // Long enough, because clients wait at most 2 s before they retry.
   static constexpr Duration kKeptFor = std::chrono::seconds(10);
 
   void DropOld() {

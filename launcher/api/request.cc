@@ -21,7 +21,7 @@ void Handle(const Route& route, Request& request) {
   try {
     route.handle(request);
   } catch (const Error&) {
-    // What a removal interrupts is no failure of ours.
+    // If the sandbox was removed during the request, report that instead of an internal failure.
     request.RequireSandboxStillThere();
     throw;
   }

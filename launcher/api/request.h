@@ -1,4 +1,4 @@
-// What a route's handler is given.
+// An API request as a route's handler sees it, and the table of routes.
 #pragma once
 
 #include "launcher/api/failed_downloads.h"
@@ -7,16 +7,17 @@
 
 namespace dsec {
 
-// A client sends this with a key that it generated, until an attempt may have arrived.
+// A client sends this header with a key that it has just generated. It stops sending the header
+// once an earlier attempt may have reached a node.
 constexpr const char* kNewKeyHeader = "DSec-New-Key";
 
 struct NodeIdentity {
   std::string name;
-  std::string url;  // As other nodes reach it.
+  std::string url;  // The URL at which other nodes reach this one.
   std::string tier;
 };
 
-// What routes act on.
+// The parts of the server that routes use.
 struct ApiContext {
   NodeServices& services;
   SandboxTable& sandboxes;
@@ -27,7 +28,7 @@ struct ApiContext {
   FailedDownloads failed_downloads;
 };
 
-// As the API has a Node.
+// Returns this node as the Node object of docs/openapi.yaml.
 Json DescribeNode(const ApiContext& context);
 
 class Request {
@@ -41,14 +42,14 @@ class Request {
   const Caller& caller() const { return caller_; }
   KeyUse key_use() const { return {exchange_.Header(kNewKeyHeader) == "true", Watchdog()}; }
   bool MaySee(const std::string& project) const;
-  // Throws 403 for a project.
+  // Throws 403 if the caller acts for a project.
   void RequireOperator() const;
 
-  // That of /v1/sandboxes/ID. Throws kNotFound.
+  // Returns the sandbox that the path /v1/sandboxes/ID names. Throws kNotFound.
   std::shared_ptr<Sandbox> FindSandbox() const;
-  // The same, and its time to live waits until the request is over.
+  // Like FindSandbox(), but also keeps the sandbox from expiring until the request is over.
   Sandbox& sandbox();
-  // Throws kNotFound if sandbox() has been used, and that one has since been removed.
+  // Throws kNotFound if the sandbox that sandbox() returned has since been removed.
   void RequireSandboxStillThere() const;
   const std::string& BodyText();
   // An empty body counts as an empty object.
@@ -56,7 +57,7 @@ class Request {
   std::optional<std::string> Query(const std::string& name) const;
   std::optional<uint64_t> QueryCount(const std::string& name) const;
 
-  // Gives up a wait when the client has gone.
+  // Returns a function that throws if the client has disconnected. Call it during long waits.
   std::function<void()> Watchdog() const;
   void Reply(const Json& body, int status = 200) const;
   void ReplyDone() const { exchange_.Reply(204); }
@@ -73,21 +74,21 @@ class Request {
 
 struct Route {
   std::string_view method;
-  std::string_view path;  // A part that is "*" matches any.
+  std::string_view path;  // A segment that is "*" matches any segment.
   void (*handle)(Request&);
 };
 
-// Each is in a file of its own.
+// Each group of routes is defined in a file of its own.
 std::vector<Route> NodeRoutes();
 std::vector<Route> SandboxRoutes();
 std::vector<Route> CommandRoutes();
 std::vector<Route> TransferRoutes();
 Route ConsoleRoute();
 
-// `pattern` is a Route's path.
+// `pattern` has the form of Route::path.
 bool Matches(std::string_view pattern, const std::vector<std::string>& path);
 
-// Finds the route, and runs it.
+// Finds the request's route and runs its handler.
 void Dispatch(Request& request);
 
 }  // namespace dsec

@@ -6,7 +6,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kMaxCopies = 1024;
-// Pausing and removing mostly wait for the kernel.
+// Pausing and removing mostly wait for the kernel, so we use more threads than there are cores.
 constexpr size_t kJobThreads = 32;
 constexpr const char* kAsked = "a client asked";
 
@@ -44,7 +44,7 @@ void List(Request& request) {
     if (equals == std::string::npos)
       Fail(ErrorKind::kUsage, "the label '{}' is not NAME=VALUE", Excerpt(text));
     const std::string value = text.substr(equals + 1);
-    // No sandbox has two values for one name.
+    // The filter asks for two values of one label, which no sandbox can match.
     if (labels.try_emplace(text.substr(0, equals), value).first->second != value)
       return ReplyWithAll(request, {});
   }
@@ -92,7 +92,7 @@ void RemoveJob(Request& request) {
 void Get(Request& request) { request.Reply(request.sandbox().Describe()); }
 
 void Remove(Request& request) {
-  // One that is being removed is waited for.
+  // Unlike sandbox(), FindSandbox() accepts a sandbox that is being removed, so we wait for that.
   request.context().sandboxes.Remove(*request.FindSandbox(), kAsked);
   request.ReplyDone();
 }
@@ -135,7 +135,7 @@ void Fork(Request& request) {
                request.context().sandboxes.Fork(sandbox, count, key, request.key_use(), labels));
 }
 
-// A fleet answers this before it comes here.
+// Only a node outside a fleet gets here. In a fleet, Moves::Send() handles this route.
 void MoveAlone(Request& request) {
   request.RequireOperator();
   request.sandbox();
@@ -155,7 +155,8 @@ void GetLog(Request& request) {
     Fail(ErrorKind::kNotFound, "there is no log of sandbox {}; it may have aged out", id);
   }
   request.exchange().BeginReply(200, "application/x-ndjson");
-  // A record that is being written is left out. One may be too long to hold while we find out.
+  // Send only complete lines, to leave out a record that is still being written. A line may be too
+  // long to hold in memory, so we first find its end and then read it again.
   std::string buffer(256 * kKiB, '\0');
   const auto read = [&](uint64_t offset) {
     return std::string_view(buffer.data(), ReadUpToAt(file.get(), buffer, offset, "the log"));

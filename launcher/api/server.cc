@@ -18,22 +18,22 @@
 namespace dsec {
 namespace {
 
-// Some wait for a sandbox that is paused.
+// This is large because a worker may be blocked on a sandbox that is paused.
 constexpr size_t kMaxWorkers = 4096;
-// A container's agent, process and disk, and a client's connection.
+// A sandbox takes one descriptor each for its agent, its process, its disk and a client.
 constexpr uint64_t kDescriptorsForEach = 4;
 constexpr uint64_t kSpareDescriptors = 512;
 
-// The server's directory, and a lock on it.
+// Returns the server's directory, and a lock on it.
 std::pair<Path, Fd> TakeDirectory(const ServerOptions& options) {
   NodeRoot(options.node.root).Prepare();
-  // Taking the first free one also clears what a killed private server left.
+  // A private server takes the first free slot, and so clears what a killed one left there.
   for (int slot = 0;; ++slot) {
     Path directory =
         options.node.root / (options.is_private ? fmt::format("private/{}", slot) : "server");
     MakeDirectories(directory, 0700);
     Fd lock = Open(directory / "lock", O_RDWR | O_CREAT, 0600);
-    // Unlike flock(), this is not shared with a child that has yet to execute its program.
+    // Unlike flock(), lockf() is not inherited by a child that has forked but not yet executed.
     if (lockf(lock.get(), F_TLOCK, 0) == 0) return {std::move(directory), std::move(lock)};
     if (errno != EAGAIN && errno != EACCES) FailErrno("cannot lock {}", directory.native());
     if (options.is_private) continue;
@@ -66,7 +66,8 @@ void RemoveAll(SandboxTable& table) {
 void Serve(const ServerOptions& options,
            const std::function<void(const std::string&, const std::string&)>& until_stopped) {
   if (geteuid() != 0) Fail("sandboxes need root; run it with sudo");
-  // Or what one large output took would stay with the process.
+  // Map large buffers separately. Otherwise the memory for one large output would never be
+  // returned.
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   CheckName(options.name, "a node");
   Projects projects(options.projects_file);
@@ -75,7 +76,7 @@ void Serve(const ServerOptions& options,
   ServerMetrics metrics;
   http::ServerOptions listening = options.http;
   listening.on_response = [&](int status) { metrics.CountResponse(status); };
-  // A private server's one client has given it these paths.
+  // A private server hides no paths in its errors, because its only client supplied them.
   const Redactor redactor =
       options.is_private ? Redactor({}, {}) : Redactor(options.node.root, options.node.stores);
   listening.describe_error = [&](int status, const std::exception& error) {
@@ -87,13 +88,13 @@ void Serve(const ServerOptions& options,
   Admission admission(WithinDescriptorLimit(options.admission), directory, options.cgroup_parent);
   LogDirectory logs(directory / "logs", options.log_bytes, options.log_age);
   ThreadPool workers(kMaxWorkers);
-  // The switchboard must never wait for the first of them.
+  // Start one worker now, so that the ClientPoller's thread never has to wait for the first one.
   workers.Run([] {});
   Quotas quotas(projects);
   UseCounts uses(directory / "uses.txt");
   NodeServices services{admission, logs, metrics,  workers,
                         quotas,    uses, redactor, options.make_fleet ? options.name : ""};
-  // A private server's sandboxes end with it.
+  // A private server needs no hold file, because its sandboxes end with it.
   NodeLayers layers(options.node,
                     options.is_private ? Path() : NodeRoot(options.node.root).holds() / "server");
   Networks networks(options.services);
@@ -120,7 +121,7 @@ void Serve(const ServerOptions& options,
                      options.usual_limits,
                      {options.name, options.advertised_url.value_or(server.url()), options.tier}};
 
-  // _exit() runs no destructor, and the pools' cgroups would outlive us.
+  // _exit() runs no destructors, so without this the pools' cgroups would outlive us.
   const auto retire_pools = [&] {
     calls.Retire();
     containers.Retire();

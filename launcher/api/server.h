@@ -1,4 +1,4 @@
-// A node's sandboxes behind its API: `dsec serve`.
+// The server behind `dsec serve`, which offers a node's sandboxes through the HTTP API.
 #pragma once
 
 #include <functional>
@@ -16,23 +16,24 @@ namespace dsec {
 class Request;
 struct ApiContext;
 
-// What stands between a node's requests and its routes, when it is one of many.
+// In a fleet, this object sees every request first, and decides which node answers it.
 class Fleet {
  public:
   virtual ~Fleet() = default;
-  // Called once the node answers requests.
+  // Joins the fleet. Called once the node is answering requests.
   virtual void Join() = 0;
-  // Answers it here or elsewhere.
+  // Answers the request on this node, or forwards it to another.
   virtual void Handle(Request& request) = 0;
 };
 
 struct ServerOptions {
-  // Only its root, stores, driver and linger count.
+  // Only the root, stores, driver and linger time are used.
   MountOptions node;
   http::ServerOptions http;
-  // By default, the one in the root.
+  // Defaults to the token that is saved in the root directory.
   std::optional<std::string> token;
-  // For one `dsec run`: it keeps apart from the root's server, and its sandboxes end with it.
+  // A private server serves one `dsec run`. It has its own directory, apart from that of the node's
+  // main server, and its sandboxes end when it does.
   bool is_private = false;
 
   AdmissionOptions admission;
@@ -48,15 +49,15 @@ struct ServerOptions {
   Path projects_file;  // May be empty.
   std::string name;
   std::string tier;
-  // Its URL for other nodes, if that is not where it listens.
+  // The URL that other nodes should use, if it differs from the listening address.
   std::optional<std::string> advertised_url;
-  // Set if it is in a fleet. `directory` is the server's.
+  // Set only if the node is in a fleet. `directory` is the server's directory.
   std::function<std::unique_ptr<Fleet>(ApiContext&, const Path& directory)> make_fleet;
 };
 
-// Takes over the root's sandboxes, and answers requests until `until_stopped` returns. Then it ends
-// the process at once, since unwinding would end the sandboxes too. No signal may reach its
-// threads.
+// Takes over the sandboxes in the root directory, and answers requests until `until_stopped`
+// returns. It then exits at once, because running destructors would end the sandboxes too. The
+// caller must block signals, so that none reaches the server's threads.
 [[noreturn]] void Serve(
     const ServerOptions& options,
     const std::function<void(const std::string& url, const std::string& token)>& until_stopped);

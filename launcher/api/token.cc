@@ -27,7 +27,7 @@ Caller Authenticate(const http::Exchange& exchange, const std::string& token, Pr
                             "there is no token; set DSEC_TOKEN, or send Authorization: Bearer");
   }
   const std::string_view given = Trim(std::string_view(*authorization).substr(kScheme.size()));
-  // The time that comparing hashes takes says nothing about the token.
+  // Compare hashes, so that the time taken reveals nothing about the token.
   if (Sha256(given) == Sha256(token)) {
     std::string project = exchange.Header(kProjectHeader).value_or(kOperator);
     if (project != kOperator) CheckName(project, "a project");

@@ -1,3 +1,4 @@
+// Creates the server's token, and authenticates requests.
 #pragma once
 
 #include <optional>
@@ -9,10 +10,10 @@
 
 namespace dsec {
 
-// The one in `file`, which is made if it is missing.
+// Returns the token in `file`. If there is none, generates one and saves it there.
 std::string LoadOrMakeToken(const Path& file);
 
-// With the server's own token, this header names a project to act for.
+// A caller with the server's own token can send this header to act for a project.
 constexpr const char* kProjectHeader = "DSec-Project";
 
 struct Caller {
@@ -20,7 +21,7 @@ struct Caller {
   bool has_servers_token = false;
 };
 
-// `token` is the server's own. Throws 401.
+// Identifies the caller by the request's bearer token, or throws 401. `token` is the server's own.
 Caller Authenticate(const http::Exchange& exchange, const std::string& token, Projects& projects);
 
 }  // namespace dsec

@@ -1,5 +1,5 @@
-// Files, directories and ports. The agent does the work inside the sandbox, so the node never looks
-// up a path there.
+// The routes for files, directories and ports. The agent does the work inside the sandbox, so the
+// node never looks up a path there.
 
 #include <charconv>
 
@@ -9,7 +9,7 @@
 namespace dsec {
 namespace {
 
-// A task in the request's sandbox.
+// Runs one of the agent's tasks in the request's sandbox.
 class Transfer {
  public:
   Transfer(Request& request, const agent::Start& start, std::function<void()> while_waiting)
@@ -55,14 +55,15 @@ void Download(Request& request) {
   request.sandbox().RequireNoFault(*request.sandbox().UseMachine());
   Transfer transfer(request, start, request.Watchdog());
   std::string part = transfer.task().Read();
-  // Most failures come before the first byte, and can still have a status.
+  // Most failures happen before the first byte, while we can still answer with an error status.
   if (part.empty()) transfer.Finish();
   request.exchange().BeginReply(200, "application/octet-stream");
   for (; !part.empty(); part = transfer.task().Read()) request.exchange().Write(part);
   try {
     transfer.Finish();
   } catch (const Error& error) {
-    // A client takes 404 and 409 to be about the path that it gave.
+    // Never pass on 404 or 409 here, because a client takes those to be about the path that it
+    // gave.
     const bool ours = error.kind() == ErrorKind::kFailed || error.kind() == ErrorKind::kUnavailable;
     cut.Note(request.exchange().target(), ours ? error : Error(ErrorKind::kContent, error.what()));
     throw;

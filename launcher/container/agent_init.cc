@@ -16,7 +16,7 @@
 namespace dsec {
 namespace {
 
-// Each command that runs takes a few of the agent's descriptors.
+// The agent needs a few descriptors for each running command.
 void RaiseDescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -74,7 +74,8 @@ void RunAgentInit(int control) noexcept {
         resources = agent::Resources{.ulimits = std::move(settings.ulimits)};
       } else {
         listener = std::move(given.front());
-        // Whoever connects is told who listened last, and so learns our pid.
+        // Call listen() again, because the kernel tells a connecting server the pid of the last
+        // process that did so. That is how the server learns our pid.
         Check(listen(listener.get(), SOMAXCONN), "cannot listen for the server");
         given.erase(given.begin());
         resources = AgentResources(std::move(given), std::move(settings.ulimits));
@@ -82,7 +83,7 @@ void RunAgentInit(int control) noexcept {
       resources->confine = [cpu_class] { Confine(static_cast<CpuClass>(cpu_class)); };
     });
     Tell(control, InitMessage::kReady);
-    // They were copies of `control`, which would keep it open.
+    // Replace descriptors 0 to 2. They were copies of `control`, and would keep it open.
     for (int fd = 0; fd < 3; ++fd) dup2(resources->null.get(), fd);
     agent::Serve(*resources, Fd(control), std::move(listener));
   });

@@ -1,3 +1,4 @@
+// Pid 1 of a container. It sets the container up from inside, and then becomes its agent.
 #pragma once
 
 #include "launcher/agent/resources.h"
@@ -6,15 +7,16 @@
 
 namespace dsec {
 
-// Pid 1 of one of the server's containers: it builds the container from inside, and then is its
-// agent. It is called as RunInit() is.
+// StartContainerInit() calls RunAgentInit() in the new process. `control` is a socket to the
+// container's creator, which carries the messages of protocol.h.
 [[noreturn]] void RunAgentInit(int control) noexcept;
 
-// For its maker, once its root is attached. `cgroup_files` are Cgroup::OpenForAgent().
+// Tells init to enter its root. The container's creator calls this once the root is attached.
+// `cgroup_files` come from Cgroup::OpenForAgent().
 void PrepareAgent(int control, int listener, const std::vector<Fd>& cgroup_files,
                   const SystemSettings& settings, CpuClass cpu_class);
 
-// For an agent that is in its root. Its commands are not confined.
+// Builds the resources of an agent that has entered its root. They do not confine its commands.
 agent::Resources AgentResources(std::vector<Fd> cgroup_files, Ulimits ulimits);
 
 }  // namespace dsec

@@ -19,7 +19,8 @@ constexpr int kCapabilities[] = {
     CAP_SETGID,      CAP_SETPCAP, CAP_SETUID,           CAP_SYS_CHROOT,
 };
 
-// The build writes it with seccomp_rules.cc, since that takes longer than a container's start.
+// The build generates this from seccomp_rules.cc, because compiling the filter takes longer than
+// starting a container.
 constexpr sock_filter kFilter[] = {
 #include "seccomp_filter.inc"
 };
@@ -27,7 +28,7 @@ constexpr sock_filter kFilter[] = {
 }  // namespace
 
 void FilterSystemCalls() {
-  // This needs CAP_SYS_ADMIN. The other way, no_new_privs, would break su and sudo.
+  // This needs CAP_SYS_ADMIN. The alternative, no_new_privs, would break su and sudo.
   const sock_fprog program{std::size(kFilter), const_cast<sock_filter*>(kFilter)};
   if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0) {
     Fail("{}; use a kernel with CONFIG_SECCOMP_FILTER",
@@ -41,7 +42,7 @@ void DropCapabilities() {
   for (int capability = 0;; ++capability) {
     if (capability < 32 && (kept & (1U << capability)) != 0) continue;
     if (prctl(PR_CAPBSET_DROP, capability) == 0) continue;
-    if (errno == EINVAL) break;  // Past the last that this kernel has.
+    if (errno == EINVAL) break;  // This kernel has no more capabilities.
     FailErrno("cannot drop capabilities");
   }
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};

@@ -1,12 +1,12 @@
-// What a container's root may not do. Both hold for the caller and all that it starts.
+// Restricts what a container's root user can do. Both calls also apply to the caller's descendants.
 #pragma once
 
 namespace dsec {
 
-// Installs the filter of seccomp_rules.cc. Call it first.
+// Installs the filter from seccomp/seccomp_rules.cc. Call it before DropCapabilities().
 void FilterSystemCalls();
 
-// Leaves Docker's default set.
+// Drops every capability that is not in Docker's default set.
 void DropCapabilities();
 
 }  // namespace dsec

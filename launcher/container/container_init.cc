@@ -24,7 +24,8 @@ namespace {
 
 Fd OpenOwnMountNamespace() { return Open("/proc/thread-self/ns/mnt", O_RDONLY); }
 
-// Runs `visit`, which may move this thread to another mount namespace, and comes back.
+// Runs `visit`, which may move this thread to another mount namespace, and then restores the
+// thread's namespace, root and working directory.
 void ThenComeBack(const std::function<void()>& visit) {
   const Fd home = OpenOwnMountNamespace();
   const Fd root = Open("/", O_PATH);
@@ -51,7 +52,8 @@ void ThenComeBack(const std::function<void()>& visit) {
       kFirstHostId);
 }
 
-// Leaves all else as it is, though the kernel would not.
+// Like seteuid(), but keeps the capabilities, the parent-death signal and the dumpable flag, which
+// the kernel would reset.
 void SetEffectiveUser(uid_t user) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   __user_cap_data_struct capabilities[2] = {};
@@ -66,8 +68,8 @@ void SetEffectiveUser(uid_t user) {
   prctl(PR_SET_DUMPABLE, dumpable);
 }
 
-// Like fork(), with the child as pid 1 and all-powerful in a new user namespace. The kernel charges
-// that namespace's inotify instances and the like to `owner`.
+// Like fork(), but the child is pid 1 and has all capabilities in a new user namespace. The kernel
+// counts that namespace's inotify instances and similar resources against the user `owner`.
 pid_t ForkInit(uid_t owner, int cgroup, int exit_signal) {
   SetEffectiveUser(owner);
   const pid_t pid = ForkInto(cgroup, CLONE_NEWUSER | CLONE_NEWPID, exit_signal);
@@ -104,7 +106,8 @@ uid_t RandomRootUid() {
          static_cast<uid_t>(std::stoul(RandomHex(4), nullptr, 16)) % (kIdCount - 1);
 }
 
-// What it has inherited from whoever started us. Only the host's root can undo that, if anyone.
+// Resets the priorities that init inherited from whoever started us. We do it from outside, because
+// it takes at least the host's root user, and may fail even then.
 void ResetPriorities(pid_t pid) {
   const sched_param no_priority{};
   sched_setscheduler(pid, SCHED_OTHER, &no_priority);
@@ -139,8 +142,8 @@ void ContainerInit::BuildPlain(const std::function<void(const Path&)>& attach_ro
   AttachRoot(attach_root, ViewOfOwnCgroup());
   PrepareAgent(control.get(), -1, {}, settings.Named(), CpuClass::kLatency);
   staging_namespace.Reset();
-  AwaitReady();  // It has its namespaces.
-  AwaitReady();  // It has entered its root.
+  AwaitReady();  // Init has created its namespaces.
+  AwaitReady();  // Init has entered its root.
 }
 
 std::pair<ContainerInit, Process> StartContainerInit(int cgroup, int exit_signal) {

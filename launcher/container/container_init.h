@@ -1,4 +1,4 @@
-// A container's namespaces and its init, before it has a root.
+// Creates a container's namespaces and its init process, and then gives it a root filesystem.
 #pragma once
 
 #include <functional>
@@ -13,33 +13,35 @@
 namespace dsec {
 
 struct ContainerInit {
-  Fd control;  // To init. It speaks protocol.h.
+  Fd control;  // A socket to init, for the messages of protocol.h.
   Fd process;  // Init's pidfd.
   Fd user_namespace;
-  // Ours, but private. Init starts there, and later takes a copy, in which the kernel locks flags
-  // such as nodev against it.
+  // A private copy of our mount namespace, in which init starts. Init later makes its own copy,
+  // where the kernel locks mount flags such as nodev so that the container cannot change them.
   Fd staging_namespace;
-  uid_t root_uid = 0;  // On the host.
+  uid_t root_uid = 0;  // The host's uid for the container's root user.
 
-  // How the root tree must show its owners.
+  // The id mapping that the root filesystem must be mounted with.
   OwnerMapping owners() const;
 
-  // `attach` must mount a writable, nodev tree on the directory that it is given. It runs on
-  // another thread, in a mount namespace that hides /dev.
+  // Calls `attach`, which must mount a writable, nodev tree on the directory that it is given.
+  // `attach` runs on another thread, in a mount namespace where the host's /dev is hidden.
   void AttachRoot(const std::function<void(const Path&)>& attach, const CgroupView& cgroups);
 
-  // Waits for InitMessage::kReady. Throws what init says instead.
+  // Waits for InitMessage::kReady. If init reports a failure instead, throws it.
   Message AwaitReady() const;
 
-  // All the steps that make a container with no cgroup of its own, and no listener for a server.
-  // Afterwards `control` speaks agent/protocol.h.
+  // Does all the remaining steps for a plain container, which has no cgroup of its own and no
+  // socket for a server to connect to. Afterwards `control` carries the messages of
+  // agent/protocol.h.
   void BuildPlain(const std::function<void(const Path&)>& attach_root,
                   const SystemSettings& settings);
 };
 
-// Forks an init (init.h) in new namespaces, and in `cgroup` unless that is -1. Needs root, and no
-// other thread may be running. Init makes the slow namespaces itself, so do other work before you
-// wait for it. With no `exit_signal`, its status is kept even if SIGCHLD is ignored.
+// Forks an init (see agent_init.h) in new namespaces, and in `cgroup` unless that is -1. The caller
+// must be root and must have no other threads. Init creates the slow namespaces itself, so do other
+// work before you wait for it. If `exit_signal` is 0, init's exit status is kept even when SIGCHLD
+// is ignored.
 std::pair<ContainerInit, Process> StartContainerInit(int cgroup = -1, int exit_signal = 0);
 
 }  // namespace dsec

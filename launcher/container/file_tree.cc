@@ -19,7 +19,7 @@
 namespace dsec {
 namespace {
 
-// The staging area covers this directory, which every host has and the container never needs.
+// The staging area is mounted over /dev, which every host has and the container never needs.
 const Path kStage = "/dev";
 
 constexpr unsigned long kPlainData = MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -38,7 +38,7 @@ constexpr std::pair<const char*, const char*> kDeviceLinks[] = {
     {"/dev/ptmx", "pts/ptmx"},          {"/dev/core", "/proc/kcore"},
 };
 
-// Docker's lists, and the /proc/kpage* files, which tell of every page on the machine.
+// Docker's lists, plus the /proc/kpage* files, which describe every page of the machine's memory.
 constexpr const char* kMaskedPaths[] = {
     "/proc/acpi",          "/proc/asound",
     "/proc/interrupts",    "/proc/kcore",
@@ -58,7 +58,7 @@ void MountNew(const char* type, const Path& target, unsigned long flags,
   Mount(type, target, type, flags, options).Release();
 }
 
-// Unlike AttachMount(), this covers a link instead of following it.
+// Unlike AttachMount(), this mounts over a link instead of following it.
 void Cover(const Path& target, const Fd& detached) {
   Check(move_mount(detached.get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH),
         "cannot mount on the sandbox's {}", target.native());
@@ -70,7 +70,7 @@ void MakeReadOnly(const Fd& detached) {
         "cannot make the sandbox's cgroup read-only");
 }
 
-// The type of what is at `path` itself, or 0 if nothing is.
+// Returns the file type at `path`, without following a link, or 0 if nothing is there.
 mode_t TypeAt(const Path& path) {
   struct stat status{};
   if (lstat(path.c_str(), &status) == 0) return status.st_mode & S_IFMT;
@@ -78,7 +78,7 @@ mode_t TypeAt(const Path& path) {
   return 0;
 }
 
-// Runs `make`, and leaves the directory that it adds to with the time that it had.
+// Runs `make` to create `path`, and then restores the timestamps of the parent directory.
 void AddQuietly(const Path& path, const std::function<void()>& make) {
   struct stat before{};
   Check(stat(path.parent_path().c_str(), &before), "cannot look at the sandbox's {}",
@@ -88,7 +88,7 @@ void AddQuietly(const Path& path, const std::function<void()>& make) {
   utimensat(AT_FDCWD, path.parent_path().c_str(), times, 0);
 }
 
-// Its time of 0 tells MountPointsIn() that it is ours.
+// The directory gets the timestamp 0, by which MountPointsIn() knows that we made it.
 void AddDirectory(const Path& path) {
   AddQuietly(path, [&] {
     Check(mkdir(path.c_str(), 0755), "cannot make the sandbox's {}", path.native());
@@ -97,8 +97,8 @@ void AddDirectory(const Path& path) {
   utimensat(AT_FDCWD, path.c_str(), times, 0);
 }
 
-// They are mounted rather than written, to keep them out of the writable layer. An image that has
-// made something else of /etc, or a directory of one of them, keeps that.
+// The files are mounted rather than written, to keep them out of the writable layer. If /etc is not
+// a directory, or one of these names is a directory, the environment's version stays.
 void PlaceNetworkFiles(const std::map<std::string, Fd>& files) {
   if (TypeAt("/etc") == 0) AddDirectory("/etc");
   std::error_code ignored;
@@ -111,7 +111,7 @@ void PlaceNetworkFiles(const std::map<std::string, Fd>& files) {
   }
 }
 
-// Programs trust these paths, so whatever else the image has there gives way.
+// Programs trust /dev, /proc and /sys, so a file or link that the environment has there is removed.
 void PlaceDirectory(const Path& target, const Fd& detached) {
   if (const mode_t type = TypeAt(target); type != S_IFDIR) {
     if (type != 0)
@@ -122,7 +122,7 @@ void PlaceDirectory(const Path& target, const Fd& detached) {
 }
 
 void PivotTo(const Path& tree) {
-  // The mount that we inherited is locked in place, but a bind of it is not.
+  // The kernel locks an inherited mount in place, so we pivot to a bind mount of it.
   Mount(tree, tree, "", MS_BIND | MS_REC).Release();
   if (chdir(tree.c_str()) != 0 || syscall(SYS_pivot_root, ".", ".") != 0 ||
       umount2(".", MNT_DETACH) != 0 || chdir("/") != 0) {
@@ -140,9 +140,9 @@ void FurnishDev(uint64_t shm_bytes) {
   MountNew("mqueue", "/dev/mqueue", kPlainData);
 }
 
-// As in Docker, every user may ping, and listen on a low port. These two settings belong to the
-// container's own network namespace. They are set through its own /proc: in a shared one,
-// each container would leave entries that every later one has to search.
+// As in Docker, every user may ping and listen on a low port. These two settings belong to the
+// container's own network namespace. We set them through the container's own /proc, because in a
+// shared one each container would leave entries that every later one has to search.
 void OpenNetworkToAllUsers() {
   BestEffort([] {
     WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
@@ -151,8 +151,8 @@ void OpenNetworkToAllUsers() {
 }
 
 void HideKernelInterfaces() {
-  // One empty filesystem covers all directories. Each takes room in every memory cgroup of the
-  // machine, so their cost grows with the square of the containers.
+  // One empty tmpfs covers all the masked directories. Every filesystem takes space in every memory
+  // cgroup of the machine, so their cost grows with the square of the number of containers.
   const char* emptied = nullptr;
   for (const char* path : kMaskedPaths) {
     const mode_t type = TypeAt(path);
@@ -176,7 +176,7 @@ void HideKernelInterfaces() {
 Path StagedRoot() { return kStage / "root"; }
 
 void StageFileTree(uid_t root_uid) {
-  // Devices work only on a filesystem that the host's root mounted.
+  // Device files work only on a filesystem that the host's root user mounted.
   Mount("tmpfs", kStage, "tmpfs", MS_NOSUID,
         fmt::format("mode=755,size=64m,uid={},gid={}", root_uid, kFirstHostId))
       .Release();
@@ -193,8 +193,8 @@ void StageFileTree(uid_t root_uid) {
     const Path path = kStage / "dev" / device.name;
     hand_over(mknod(path.c_str(), S_IFCHR, makedev(device.major, device.minor)), path, 0666);
   }
-  // A user namespace may mount these two only while it can see one of each with nothing covered.
-  // The host's own will not do under LXCFS, or in a hardened systemd unit.
+  // A user namespace may mount proc or sysfs only if it can already see one with no path covered.
+  // The host's own mounts have covered paths under LXCFS, or in a hardened systemd unit.
   MountNew("proc", kStage / "whole-proc", kPlainData);
   MountNew("sysfs", kStage / "whole-sys", kPlainData);
 }
@@ -220,7 +220,7 @@ void EnterTree(const Path& tree, const Path& stage, const SystemSettings& settin
   }
 
   PivotTo(tree);
-  // Before /proc, whose links lead to open files wherever they are.
+  // Do this before mounting /proc, whose links could lead to open files outside the new root.
   PlaceNetworkFiles(files);
   for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
   FurnishDev(settings.shm_bytes);
@@ -236,8 +236,8 @@ void EnterFileTree(const SystemSettings& settings) {
   MakeReadOnly(cgroups);
   EnterTree(StagedRoot(), kStage, settings);
   Cover("/sys/fs/cgroup", cgroups);
-  // A user namespace of its own would give a command every capability again. This limit is the
-  // container's own, and only a capability that commands lack could raise it.
+  // Forbid nested user namespaces, which would give a command every capability again. The limit
+  // applies only to this container, and raising it takes a capability that commands lack.
   WriteFile("/proc/sys/user/max_user_namespaces", "0");
   OpenNetworkToAllUsers();
   HideKernelInterfaces();

@@ -25,28 +25,29 @@ namespace {
 
 constexpr std::string_view kOwnName = "dsec-init";
 
-// Anyone can read a process's command line, and ours may hold a store's password.
+// Anyone can read a process's command line, and the one we inherited may hold a store's password.
 void HideCommandLine() {
   const size_t size = ReadFile("/proc/self/cmdline").size();
   char* const line = program_invocation_name;
-  // When the last byte is not NUL, the kernel shows only what precedes the first.
+  // If the last byte is not NUL, the kernel shows only the text before the first NUL.
   std::memset(line, ' ', size);
   line[kOwnName.copy(line, size - 1)] = '\0';
   prctl(PR_SET_NAME, std::string(kOwnName).c_str());
 }
 
-// Drops all that came from the host: terminal, descriptors, keys and signal handling.
+// Drops everything inherited from the host: terminal, descriptors, keyring and signal handling.
 void LeaveHost(int control) {
   Check(setsid(), "cannot leave the terminal");
   Check(close_range(0, control - 1, 0), "cannot close the host's descriptors");
   Check(close_range(control + 1, ~0U, 0), "cannot close the host's descriptors");
-  // Placeholders, so that nothing else gets the numbers of the command's streams.
+  // Fill descriptors 0 to 2, so that no other file gets the numbers of a command's streams.
   for (int fd = 0; fd < 3; ++fd) Check(dup(control), "cannot reserve a descriptor");
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) < 0 && errno != ENOSYS) {
     FailErrno("cannot leave the host's keyring");
   }
-  // The kernel drops a signal for pid 1 that has its default action. The C library would refuse
-  // to reset the two that it reserves, which posix_spawn() leaves ignored.
+  // Reset every signal to its default action, which makes the kernel drop it when it is sent to pid
+  // 1. We use the raw system call, because the C library refuses to reset the two signals that it
+  // reserves, and posix_spawn() leaves those ignored.
   const struct sigaction all_zeros{};
   for (int number = 1; number < NSIG; ++number) {
     syscall(SYS_rt_sigaction, number, &all_zeros, nullptr, NSIG / 8);
@@ -67,12 +68,12 @@ void MakeNamespaces() {
   RaiseLoopback();
 }
 
-// Until now we were the host's root, without its capabilities.
+// Until this call, we are the host's root user, though without its capabilities.
 void BecomeContainersRoot() {
   if (setgroups(0, nullptr) != 0 || setresgid(0, 0, 0) != 0 || setresuid(0, 0, 0) != 0) {
     FailErrno("cannot become the sandbox's root");
   }
-  // A change of user resets it.
+  // Set this last, because changing the user resets the flag.
   Check(prctl(PR_SET_DUMPABLE, 0), "cannot shield the sandbox's init");
 }
 
@@ -107,7 +108,8 @@ void SetUpOrReport(int control, const std::function<void()>& steps) {
     steps();
   } catch (const std::exception& error) {
     Tell(control, InitMessage::kFailure, error.what());
-    // Our parent may still be mapping ids or mounting, and would fail obscurely without us.
+    // Stay alive until our parent closes the socket. It may still be mapping ids or mounting, and
+    // would fail with an obscure error if we had gone.
     while (true) Hear(control);
   }
 }

@@ -1,4 +1,5 @@
-// What every container's pid 1 does first. `control`, which is above 2, speaks protocol.h.
+// The first steps of every container's pid 1. In all of them, `control` is the socket for the
+// messages of protocol.h, and must be a descriptor above 2.
 #pragma once
 
 #include <functional>
@@ -8,19 +9,20 @@
 
 namespace dsec {
 
-// Drops all that came from the host, makes the other namespaces, and waits for its ids. From then
-// on nothing inside can signal it, trace it or open what it holds.
+// Drops everything inherited from the host, creates the remaining namespaces, and waits until its
+// ids are mapped. From then on, nothing in the container can signal or trace this process, or open
+// its descriptors.
 void LeaveHostAndBecomeRoot(int control);
 
 void RaiseLoopback();
 
-// Makes the caller's cgroup the top one that it sees.
+// Enters a new cgroup namespace, so that the caller sees its own cgroup as the root.
 void HideHostsCgroups();
 
-// Exits if `control` has closed.
+// Waits for the next message. Exits the process if `control` has closed.
 Message Hear(int control);
 
-// If `steps` throws, this reports the error and never returns.
+// Runs `steps`. If that throws, reports the error on `control` and never returns.
 void SetUpOrReport(int control, const std::function<void()>& steps);
 
 }  // namespace dsec

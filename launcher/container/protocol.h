@@ -1,4 +1,4 @@
-// What a container's maker and its init say to each other. The first byte of a message is its kind.
+// The messages between a container's creator and its init. A message's first byte is its kind.
 #pragma once
 
 #include <sys/types.h>
@@ -11,29 +11,31 @@
 
 namespace dsec {
 
-// A container's ids 0 to kIdCount - 1 are the host's from kFirstHostId to the last. That is above
-// where accounts and subordinate ranges usually lie, and leaves room for owners such as 3000000000,
-// which real images have. Its groups begin at kFirstHostId. Its users begin at a random place in
-// the range and wrap around, since the kernel keeps quotas for each of the host's users.
+// A container's ids, 0 to kIdCount - 1, map to the host's ids from kFirstHostId up. That range is
+// above the usual accounts and subordinate ids, and is large enough for owners such as 3000000000,
+// which real images have.
+//
+// Group 0 maps to kFirstHostId. User 0 maps to a random id in the range, and later users wrap
+// around. That keeps containers from sharing the quotas that the kernel keeps for each host user.
 constexpr id_t kFirstHostId = 1U << 30;
 constexpr id_t kIdCount = static_cast<id_t>(-1) - kFirstHostId;
 
-// In the order of their use. After the second kReady, the socket speaks agent/protocol.h.
+// Listed in the order of use. After the second kReady, the socket carries agent/protocol.h.
 enum class InitMessage : char {
   kMapped = 'm',   // To init: its ids are mapped.
-  kReady = 'r',    // From init: first when it has its namespaces, and again when it is in its root.
+  kReady = 'r',    // From init: once it has its namespaces, and again once it is in its root.
   kPrepare = 'p',  // To init: its root is staged. See PrepareAgent().
-  kFailure = 'f',  // From init, in place of any other message. Holds the reason.
+  kFailure = 'f',  // From init, in place of any other message. The rest is the reason.
   kSpawn = 's',    // To the spawner: start an init.
 };
 
-// Returns false if the other side has gone.
+// Sends a message. Returns false if the other side has gone.
 bool Tell(int socket, InitMessage kind, std::string_view content = {},
           const std::vector<int>& descriptors = {});
 
 bool Is(const std::optional<Message>& message, InitMessage kind);
 
-// Throws what init says instead.
+// Waits for kReady. If init reports a failure instead, throws it.
 Message AwaitReady(int socket);
 
 }  // namespace dsec

@@ -18,7 +18,7 @@ namespace {
 constexpr int kRequests = 3;
 constexpr int kCgroup = 4;
 
-// Each container copies our mounts twice, and a node may have thousands.
+// Drops the host's mounts. Each container copies our mounts twice, and a node may have thousands.
 void LeaveHostsMounts() {
   EnterPrivateMountNamespace();
   Mount("tmpfs", "/dev", "tmpfs", 0, "mode=755").Release();

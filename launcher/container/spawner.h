@@ -1,5 +1,8 @@
-// Containers must be forked from a process with one thread, and share its memory, which should be
-// small and hold no secret. The server is no such process, so it asks this one: `dsec-agent spawn`.
+// Starts container inits for the server, through a helper process: `dsec-agent spawn`.
+//
+// A container must be forked from a process with one thread. It also inherits that process's
+// memory, which should therefore be small and hold no secrets. The server meets none of these
+// conditions.
 #pragma once
 
 #include <mutex>
@@ -11,14 +14,15 @@ namespace dsec {
 // Safe for concurrent use.
 class Spawner {
  public:
-  // Inits are born in `cgroup`, which must outlive this.
+  // Each init starts in `cgroup`, which must outlive this object.
   Spawner(Path program, int cgroup) : program_(std::move(program)), cgroup_(cgroup) {}
 
   struct Spawned {
     ContainerInit bare;
     pid_t pid = 0;
   };
-  // Its init becomes an agent. Until it is told to stay, it ends when `control` closes.
+  // Starts an init, which later becomes an agent. Until the agent receives agent::Stay, it ends
+  // when `control` closes.
   Spawned Spawn();
 
  private:

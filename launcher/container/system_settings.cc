@@ -13,7 +13,7 @@ namespace dsec {
 namespace {
 
 constexpr size_t kLongestDomainName = 253;
-// Enough of a wrong word to recognise it by.
+// How much of an invalid value an error message quotes.
 constexpr size_t kShownBytes = 100;
 
 bool IsHostName(std::string_view name, size_t longest) {
@@ -46,7 +46,7 @@ void SystemSettings::Check() const {
     Fail(ErrorKind::kUsage, "'{}' is no hostname; use up to {} letters, digits and . _ -",
          Printable(hostname.substr(0, kShownBytes)), HOST_NAME_MAX);
   }
-  // To tmpfs, 0 means no limit.
+  // Refuse 0, which tmpfs would read as "no limit".
   if (shm_bytes == 0) Fail(ErrorKind::kUsage, "the size of /dev/shm cannot be 0");
   CheckUlimits(ulimits);
   for (const std::string& entry : added_hosts) LineOfHosts(entry);

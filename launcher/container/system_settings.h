@@ -1,5 +1,5 @@
-// What a sandbox's programs find around them, apart from its files and limits. It is the same
-// whoever starts the sandbox, and in whichever way.
+// A sandbox's hostname, /dev/shm size, ulimits and network files in /etc. These do not depend on
+// who starts the sandbox, or how.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace dsec {
 
-// The content of the files in /etc that a sandbox has of its own, by name.
+// The files that DSec provides in a sandbox's /etc, as a map from name to content.
 using NetworkFiles = std::map<std::string, std::string>;
 
 struct SystemSettings {
@@ -20,12 +20,12 @@ struct SystemSettings {
   uint64_t shm_bytes = 64 * kMiB;
   Ulimits ulimits;
   std::vector<std::string> added_hosts;  // Each is NAME=ADDRESS or NAME:ADDRESS.
-  // For a copy of a sandbox: those that its original had.
+  // For a fork of a sandbox: the files that the original had.
   NetworkFiles inherited_files;
 
-  // Throws a usage error.
+  // Throws a usage error if a setting is invalid.
   void Check() const;
-  // The same, with a hostname.
+  // Returns a copy that has a hostname, choosing a random one if none is set.
   SystemSettings Named() const;
   NetworkFiles Files() const;
 

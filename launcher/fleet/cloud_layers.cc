@@ -8,7 +8,8 @@
 namespace dsec {
 namespace {
 
-// A burst asks the store once, and a sync shows soon.
+// How long answers are cached. A burst of requests asks the store only once, and a layer that
+// `dsec-sync` has just copied is noticed soon.
 constexpr Duration kTrustPresence = std::chrono::seconds(30);
 constexpr Duration kTrustAbsence = std::chrono::seconds(1);
 constexpr size_t kMaxKnown = 10'000;
@@ -29,7 +30,7 @@ std::optional<std::string> CloudLayers::Find(const std::string& environment) {
   std::optional<std::string> found;
   BestEffort([&] {
     const std::vector<LayerRef> layers = Resolve(ParseEnvironment(environment), store_).layers;
-    // A manifest is written after all that it leads to.
+    // Checking the manifest is enough, because it is written after everything that it refers to.
     for (const LayerRef& layer : layers) ReadManifest(*store_.front(), *layer.digest());
     found = DigestOfLayers(layers);
   });

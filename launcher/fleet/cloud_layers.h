@@ -1,3 +1,4 @@
+// Decides whether a cloud node has the layers to run an environment.
 #pragma once
 
 #include <map>
@@ -9,13 +10,13 @@
 
 namespace dsec {
 
-// What a cloud node's first store has. Its other stores do not count, since reading from those is
-// what overflow must avoid. Safe for concurrent use.
+// Checks which environments are in a cloud node's first store. The other stores do not count,
+// because work that overflows to the cloud must not read from them. Safe for concurrent use.
 class CloudLayers {
  public:
   explicit CloudLayers(const std::string& store) : store_(OpenStores({store})) {}
 
-  // The digest of an environment's list of layers, if all of them are there.
+  // Returns DigestOfLayers() for the environment, or nothing if the store lacks any of its layers.
   std::optional<std::string> Find(const std::string& environment);
 
  private:

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Duration kConnectTimeout{1000};
 constexpr Duration kAnswerTimeout{2000};
-// etcd hashes a password slowly on purpose.
+// Logging in gets more time, because etcd's password hash is slow by design.
 constexpr Duration kLoginTimeout{10000};
 constexpr size_t kMaxEtcdAnswerBytes = 256 * kMiB;
 constexpr const char* kLoginRoute = "/v3/auth/authenticate";
@@ -22,7 +22,7 @@ constexpr const char* kLoginRoute = "/v3/auth/authenticate";
   Fail(passes ? ErrorKind::kUnavailable : ErrorKind::kFailed, "{}", message);
 }
 
-// One message of a stream.
+// Returns the result in one message of a stream, or throws the message's error.
 const Json& ResultOf(const Json& message) {
   if (message.contains("result")) return message["result"];
   const Json error = message.is_object() ? message.value("error", Json::object()) : Json::object();
@@ -97,7 +97,7 @@ std::unique_ptr<http::Response> Etcd::Send(const http::Client& member, const cha
   request.target = route;
   request.body = text;
   if (request.stall_timeout) request.stall_timeout = kAnswerTimeout;
-  // A member that is cut off from the others would leave a watch open, and silent.
+  // Require a leader. Otherwise a member that is cut off would keep a watch open but send nothing.
   request.headers = {{"Grpc-Metadata-Hasleader", "true"}};
   if (request.target == kLoginRoute) {
     request.stall_timeout = kLoginTimeout;
@@ -105,7 +105,7 @@ std::unique_ptr<http::Response> Etcd::Send(const http::Client& member, const cha
     request.headers.emplace_back("Authorization", TokenFor(member));
     std::unique_ptr<http::Response> response = member.Send(request);
     if (response->status() != 401) return response;
-    // It has expired, or etcd has restarted.
+    // The token has expired or etcd has restarted, so log in again.
     if (const std::scoped_lock lock(mutex_); token_ == request.headers.back().second)
       token_.clear();
     request.headers.back().second = TokenFor(member);
@@ -194,7 +194,7 @@ void Etcd::Watch(const std::string& prefix, const std::string& revision,
   request["create_request"]["start_revision"] = std::to_string(std::stoull(revision) + 1);
   const size_t member = preferred_ % members_.size();
   const auto look = [&] {
-    // One that has died without a word shows only in the other calls.
+    // A watch cannot tell that its member died silently. Other calls can, and switch members.
     if (preferred_ % members_.size() != member) Fail("the watched member has failed");
     while_waiting();
   };

@@ -1,4 +1,4 @@
-// The little of etcd that a fleet needs, through its JSON gateway.
+// A client for the few etcd calls that a fleet needs. It uses etcd's JSON gateway.
 #pragma once
 
 #include <atomic>
@@ -9,17 +9,17 @@
 
 namespace dsec {
 
-// Each call tries every member in turn. If none can serve it, that is kUnavailable. Safe for
+// Each call tries the etcd members in turn, and throws kUnavailable if none can serve it. Safe for
 // concurrent use.
 class Etcd {
  public:
   explicit Etcd(EtcdOptions options);
 
-  // Numbers of 64 bits stay text, as the gateway has them.
+  // Lease ids and revisions are 64-bit numbers. We keep them as text, as the gateway sends them.
   using Lease = std::string;
   struct Entry {
     std::string key;
-    std::optional<std::string> value;  // None if it has been deleted.
+    std::optional<std::string> value;  // Absent if the key was deleted.
     std::string revision;
   };
   struct Listing {
@@ -27,10 +27,10 @@ class Etcd {
     std::string revision;
   };
 
-  // `prefix` ends in a slash.
+  // `prefix` must end in a slash.
   Listing List(const std::string& prefix);
   Lease Grant(std::chrono::seconds time_to_live);
-  // Returns false if it has run out.
+  // Returns false if the lease has expired.
   bool Renew(const Lease& lease);
   void Put(const std::string& key, const std::string& value, const Lease& lease);
   Entry Get(const std::string& key);
@@ -50,7 +50,8 @@ class Etcd {
                   const Lease& lease);
   void DeleteIfUnchanged(const std::string& key, const std::string& revision);
 
-  // Tells of each change after `revision`. It ends only by throwing, as `while_waiting` may.
+  // Calls `on_change` for each change under `prefix` after `revision`. It ends only by throwing.
+  // `while_waiting` may throw to stop it.
   [[noreturn]] void Watch(const std::string& prefix, const std::string& revision,
                           const std::function<void(const Entry&)>& on_change,
                           const std::function<void()>& while_waiting);

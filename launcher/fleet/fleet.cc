@@ -15,7 +15,7 @@
 namespace dsec {
 namespace {
 
-// A request follows a sandbox's moves, and leads that have gone stale may form a ring.
+// A request is forwarded along a sandbox's moves. Stale locations could form a loop, so we cap it.
 constexpr uint64_t kMaxHops = 8;
 
 std::string IdentityOf(const Path& directory) {
@@ -83,7 +83,7 @@ class FleetMember : public Fleet {
     }
   }
 
-  // Returns whether a node sent it.
+  // Returns whether another node sent the request. Throws if its token or protocol is wrong.
   static bool RequireProtocol(const Request& request) {
     const std::optional<std::string> protocol = request.exchange().Header(kProtocolHeader);
     if (!protocol) return false;
@@ -133,7 +133,7 @@ class FleetMember : public Fleet {
     const std::shared_ptr<Peer> node = view_.Find(request.exchange().path()[2]);
     if (!node) return Dispatch(request);
     is_from_node ? Dispatch(request) : Forward(request, *node, placer_);
-    // So that a create which follows at once is placed by the new state.
+    // Refresh our view now, so that a create that follows at once sees the node's new state.
     view_.Probe(*node);
   }
 

@@ -1,4 +1,5 @@
-// Many nodes as one. docs/cluster.md is the manual, and docs/architecture.md has the reasons.
+// Makes several nodes answer as one server. docs/cluster.md is the manual, and docs/architecture.md
+// explains the design.
 #pragma once
 
 #include "launcher/api/server.h"

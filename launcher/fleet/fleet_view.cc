@@ -43,14 +43,14 @@ FleetView::Member& FleetView::Take(const NodeReport& report) {
   auto peer = members_.contains(name) ? members_[name].peer : nullptr;
   if (!peer || peer->url() != report.url()) {
     auto moved = std::make_shared<Peer>(name, report.url(), self_, options_);
-    if (peer) peer->health = Health::kLost;  // Calls to the old address give up.
+    if (peer) peer->health = Health::kLost;  // Makes calls to the old address give up.
     peer = std::move(moved);
   }
   Member& member = members_[name];
   member.report = report;
   member.peer = std::move(peer);
   member.peer->health = Health::kAnswers;
-  // Its clock, and so its sequence, may have gone back.
+  // The node has restarted. Its clock, and so its sequence numbers, may have gone backwards.
   placer_.ForgetLoad(name);
   TellPlacer(member);
   ++version_;
@@ -95,7 +95,7 @@ void FleetView::NoteReport(const NodeReport& report) {
   Member& member = Take(report);
   member.leased = true;
   member.outlived_lease = false;
-  // Only a living node writes, though it may still be out of our reach.
+  // A node that writes to etcd is alive, though we may still be unable to reach it.
   if (member.peer->health == Health::kLost) SetHealth(member, Health::kAnswers);
 }
 
@@ -155,13 +155,15 @@ void FleetView::Probe(Peer& peer) {
 void FleetView::Judge(Member& member, bool sees_majority) {
   Peer& peer = *member.peer;
   const Clock::time_point now = Clock::now();
-  // Without etcd, a node that reaches few others must assume that it is the one cut off.
+  // Without etcd, we declare a node lost only if we reach a majority. Otherwise we must assume that
+  // we are the one who is cut off.
   const bool for_long = now - member.since >= options_.silence();
   const bool has_no_lease = etcd_away_ ? sees_majority && for_long
                                        : !member.leased && (for_long || !member.outlived_lease);
   if (peer.health == Health::kSilent && has_no_lease) SetHealth(member, Health::kLost);
 
-  // A lost node's address may pass to a stranger, who must not be sent the token.
+  // Stop probing a lost node. Its address may pass to another machine, which must not get our
+  // token.
   if (peer.health == Health::kLost && !etcd_away_ && !member.leased && !peer.doubted) return;
   if (member.being_probed || now < member.next_probe) return;
   const bool doubted = peer.doubted.exchange(false);

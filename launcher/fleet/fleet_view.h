@@ -1,3 +1,4 @@
+// One node's view of the fleet.
 #pragma once
 
 #include <condition_variable>
@@ -10,41 +11,42 @@ namespace dsec {
 
 using Peers = std::vector<std::shared_ptr<Peer>>;
 
-// One node's view of the fleet, which it keeps the placer's in step with. etcd says who is in it,
-// and probes say who answers, so it stays of use while etcd is away. Safe for concurrent use.
+// Tracks the fleet's nodes and their health, and passes every change on to the placer. etcd says
+// which nodes are members, and probes say which of them answer, so the view stays useful while etcd
+// is unreachable. Safe for concurrent use.
 class FleetView {
  public:
-  // `own_report` gives this node's as it is now. The last view is kept in `file`.
+  // `own_report` returns this node's current report. The view is saved in `file` for a restart.
   FleetView(const FleetOptions& options, Placer& placer, std::function<NodeReport()> own_report,
             Path file);
 
   const std::string& self() const { return self_; }
   NodeReport OwnReport() const { return own_report_(); }
 
-  // What etcd says.
+  // Membership calls these with what it learns from etcd.
   void SetLeased(const std::vector<NodeReport>& all);
   void NoteReport(const NodeReport& report);
   void NoteLeaseEnded(const std::string& name);
   void NoteEtcdAway();
-  // Takes the view that an earlier server left. Returns false if there is none.
+  // Loads the view that an earlier server saved. Returns false if there is none.
   bool Restore();
 
-  // A node has called us, so it may be back.
+  // Records a call from node `name`. If that node was lost, it is probed again.
   void NoteCall(const std::string& name) const;
-  // Asks a node now, whatever its health.
+  // Probes a node now, whatever its health.
   void Probe(Peer& peer);
 
-  // Null if it is unknown.
+  // Returns null if the node is unknown.
   std::shared_ptr<Peer> Find(const std::string& name) const;
-  // The same, but it allows for a node that has joined this moment. If etcd is away, not knowing
-  // is kUnavailable.
+  // Like Find(), but waits briefly in case the node has only just joined. If the node is unknown
+  // and etcd is unreachable, throws kUnavailable.
   std::shared_ptr<Peer> Await(const std::string& name) const;
-  // By name, with those that were lost within the last hour.
+  // All nodes in order of name, including those that were lost within the last hour.
   Peers All() const;
-  // Those that are not lost.
+  // The nodes that are not lost.
   Peers Living() const;
   Peers LivingOthers() const;
-  // Those with sandboxes whose ids name `origin`, apart from that node.
+  // The nodes that hold sandboxes which were created on node `origin` and have moved.
   Peers HostsOf(const std::string& origin) const;
   void ForEachReport(const std::function<void(const NodeReport&, Health)>& visit) const;
   bool is_etcd_away() const;
@@ -54,15 +56,15 @@ class FleetView {
     NodeReport report;
     std::shared_ptr<Peer> peer;
     bool leased = true;
-    // It has answered since its lease ended, so it is only etcd that it cannot reach.
+    // The node has answered since its lease ended, so it is alive and only cut off from etcd.
     bool outlived_lease = false;
     bool being_probed = false;
     Clock::time_point next_probe;
-    // Since when its health has been what it is.
+    // When the node's health last changed.
     Clock::time_point since;
   };
 
-  // These need `mutex_`.
+  // The caller must hold `mutex_` for these five.
   Member& Take(const NodeReport& report);
   void SetHealth(Member& member, Health health);
   void TellPlacer(const Member& member);
@@ -83,7 +85,7 @@ class FleetView {
   std::map<std::string, Member> members_;
   bool etcd_away_ = true;
   bool has_view_ = false;
-  uint64_t version_ = 0;  // It changes when a node comes, goes, restarts or answers again.
+  uint64_t version_ = 0;  // Changes when a node joins, leaves, restarts or answers again.
   uint64_t saved_version_ = 0;
   mutable std::condition_variable one_joined_;
 

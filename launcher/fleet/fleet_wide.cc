@@ -11,7 +11,8 @@ constexpr size_t kAskedAtOnce = 256;
 
 const char* NameOf(Health health) { return health == Health::kLost ? "lost" : "unreachable"; }
 
-// Without those that left with no sandbox, since nobody misses them.
+// Returns all nodes except those that were drained and empty when they left, since those hold
+// nothing.
 Peers WorthAsking(const FleetView& view) {
   std::set<std::string> gone;
   view.ForEachReport([&](const NodeReport& report, Health health) {
@@ -23,7 +24,8 @@ Peers WorthAsking(const FleetView& view) {
   return peers;
 }
 
-// Gives each answer to `take`, in the order of the nodes, and returns the reply's "unanswered".
+// Sends the request to all `peers`, and passes their answers to `take` in the order of `peers`.
+// Returns the reply's "unanswered" list.
 Json AskAll(Request& request, const Peers& peers, const std::function<void(Json&)>& take) {
   http::Request asked = Reissue(request);
   asked.body = request.BodyText();
@@ -33,7 +35,7 @@ Json AskAll(Request& request, const Peers& peers, const std::function<void(Json&
     try {
       answers[i] = Peer::ReadAnswer(*peers[i]->Send(asked, Health::kSilent));
     } catch (const Error& error) {
-      // The request is wrong for every node.
+      // A 400 means that the request itself is invalid, so it would fail on every node.
       const auto* refusal = dynamic_cast<const http::StatusError*>(&error);
       if (refusal != nullptr && refusal->status() == 400) throw;
       problems[i] = error.what();
@@ -65,7 +67,7 @@ void ListEverywhere(Request& request, FleetView& view, KeyIndex& keys) {
     Fail(ErrorKind::kNotFound, "there is no node {}; `dsec nodes` lists them", Excerpt(*only));
   }
   if (const auto key = request.Query("key"); key && !only) {
-    // If it is not found, every node is asked, and the reply says which did not answer.
+    // Try to ask only the key's node. If that is unknown, we ask all, and list those that fail.
     BestEffort([&] {
       if (const auto sandbox = keys.Find(ScopedKey(request.caller().project, *key)))
         only = sandbox->at("node");
@@ -80,7 +82,7 @@ void ListEverywhere(Request& request, FleetView& view, KeyIndex& keys) {
   std::stable_sort(sandboxes.begin(), sandboxes.end(), [](const Json& one, const Json& other) {
     return one["created_at"] < other["created_at"];
   });
-  // One that is moving is on two nodes for a moment.
+  // A moving sandbox is briefly on two nodes, so remove duplicates.
   std::set<std::string> seen;
   std::erase_if(sandboxes.get_ref<Json::array_t&>(),
                 [&](const Json& sandbox) { return !seen.insert(sandbox["id"]).second; });

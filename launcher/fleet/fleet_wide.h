@@ -1,4 +1,4 @@
-// The routes that ask every node, and join the answers.
+// The routes that ask every node and merge the answers.
 #pragma once
 
 #include "launcher/api/request.h"

@@ -8,7 +8,7 @@ namespace {
 
 constexpr const char* kHopsHeader = "DSec-Hops";
 constexpr const char* kLoadHeader = "DSec-Load";
-// A body up to this size goes on in one write.
+// A body up to this size is forwarded in one write.
 constexpr size_t kSmallBody = 64 * kKiB;
 
 uint64_t CountIn(const http::Exchange& exchange, const char* header) {
@@ -70,7 +70,7 @@ void Forward(Request& request, Peer& peer, Placer& placer) {
   http::Exchange& client = request.exchange();
   http::Request again = Reissue(request);
   again.upgrade = client.Header("Upgrade").value_or("");
-  // After an upgrade, a client that has closed its side may still be reading.
+  // Do not watch an upgraded client, because one that has stopped sending may still be reading.
   if (again.upgrade != "tcp") again.while_waiting = request.Watchdog();
   if (client.Header("Transfer-Encoding") || CountIn(client, "Content-Length") > kSmallBody) {
     again.write_body = [&](const http::PartWriter& write) { Pump(client, write); };

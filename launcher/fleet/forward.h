@@ -1,4 +1,4 @@
-// Passing a client's request on to another node, and the answer back.
+// Forwards a client's request to another node, and relays the answer back.
 #pragma once
 
 #include "launcher/api/request.h"
@@ -6,20 +6,20 @@
 
 namespace dsec {
 
-// How many nodes have passed a request on.
+// Returns how many nodes have already forwarded the request.
 uint64_t HopsOf(const Request& request);
 
-// The same method and target, for the same project, with no body.
+// Builds a request with the same method, target and project, but no body.
 http::Request Reissue(const Request& request);
 
-// Every answer to another node says how full this one is, which is fresher than what etcd has.
+// Adds this node's load to its answer to another node. That figure is fresher than etcd's.
 void AttachLoad(const Request& request);
 void NoteAttachedLoad(const http::Response& response, const Peer& peer, Placer& placer);
 
 void RelayAnswer(http::Response& response, http::Exchange& client);
 
-// All of it, with bodies, streams and upgraded connections. If the request may have arrived and no
-// answer comes, that is 502.
+// Forwards the whole exchange, including bodies, streams and upgraded connections. Throws 502 if no
+// answer comes and the request may have arrived.
 void Forward(Request& request, Peer& peer, Placer& placer);
 [[noreturn]] void FailInDoubt(const Peer& peer, const Error& cause);
 

@@ -11,7 +11,7 @@ constexpr Duration kKeyLeaseRenewal = std::chrono::minutes(1);
 constexpr Duration kReconcileInterval{200};
 constexpr size_t kEnteredAtOnce = 16;
 constexpr size_t kHoldersAskedAtOnce = 64;
-// How long we wait for a node that is still making a key's sandbox, and how often we ask it.
+// How long we wait for a node that is still creating a key's sandbox, and how often we ask it.
 constexpr Duration kWaitForCreation{1000};
 constexpr Duration kAskAgain{20};
 
@@ -20,7 +20,7 @@ constexpr Duration kAskAgain{20};
                           fmt::format("cannot tell yet whether the key is in use: {}", reason));
 }
 
-// Whether it ends in sdk- or cli- and random digits. The key of a fork has /N after those.
+// Whether the key ends in "sdk-" or "cli-" and random hex digits. A fork's key also has "/N".
 bool IsGenerated(std::string_view key) {
   const size_t last = key.find_last_not_of("0123456789");
   if (last != std::string_view::npos && key[last] == '/') key = key.substr(0, last);
@@ -31,18 +31,20 @@ bool IsGenerated(std::string_view key) {
   return ends_in("sdk-", 32) || ends_in("cli-", 24);
 }
 
-// The sandbox's key, if that is one which etcd keeps.
+// Returns the sandbox's key if a user chose it. Only those keys are stored in etcd.
 std::optional<std::string> ChosenKeyOf(const Sandbox& sandbox) {
   if (!sandbox.has_key() || IsGenerated(*sandbox.spec().key)) return {};
   return ScopedKey(sandbox.spec().project, *sandbox.spec().key);
 }
 
-// A create whose answer was lost leaves such a sandbox behind. A console's use is not logged.
+// Whether nothing has used the sandbox, as happens when the answer to its create was lost. A VM on
+// a disk image never counts as unused, because use of its console is not logged.
 bool IsUnused(Sandbox& sandbox) {
   return sandbox.log().records() == 1 && !sandbox.spec().machine.disk_image;
 }
 
-// Returns an object with the description of each sandbox that `nodes` have for any of `keys`.
+// Asks `nodes` for `keys`. Returns an object that maps each key in use to its sandbox's
+// description.
 Json AskNodes(const Peers& nodes, const std::vector<std::string>& keys) {
   std::vector<Json> answers(nodes.size());
   try {
@@ -71,7 +73,8 @@ std::optional<Json> AskNodes(const Peers& nodes, const std::string& key) {
 Json KeyIndex::Holds(const Json& call) const {
   Json answer = {{"sandboxes", Json::object()}, {"busy", false}};
   for (const std::string key : call.at("keys")) {
-    // In this order, since a sandbox is in the table before its claim ends.
+    // Check the claim first. A sandbox enters the table before its claim ends, so we cannot miss
+    // both.
     const bool is_claimed = sandboxes_.IsClaimed(key);
     if (const auto sandbox = sandboxes_.FindKey(key)) {
       answer["sandboxes"][key] = sandbox->Describe();
@@ -88,7 +91,7 @@ void KeyIndex::RequireEtcd() const {
 
 Etcd::Lease KeyIndex::CurrentLease() {
   const std::scoped_lock lock(mutex_);
-  // A node that had to register again may have been given up, and its entries taken over.
+  // If we had to register again, other nodes may have declared us lost and taken over our entries.
   if (lease_registration_ != membership_.registrations()) lease_.reset();
   if (lease_ && Clock::now() < next_renewal_) return *lease_;
   if (!lease_ || !etcd_.Renew(*lease_)) {
@@ -120,7 +123,8 @@ std::optional<Json> KeyIndex::Enter(const std::string& key, const std::string& o
 
     const std::shared_ptr<Peer> peer = view_.Await(holder);
     if (!peer || peer->health == Health::kLost) {
-      // It has then to register again before it returns, and that makes it check its entries.
+      // Take the entry only while the holder has no report in etcd. To return, it must then
+      // register again, which makes it check its entries.
       expected[membership_.ReportKeyOf(holder)] = Etcd::kAbsent;
     } else if (auto sandbox = AskNodes({peer}, key); sandbox && sandbox->at("id") != own_id) {
       return sandbox;
@@ -138,7 +142,8 @@ void KeyIndex::Claim(const std::string& key, const KeyUse& use) {
       FailUndecided(error.what());
     }
   } else if (use.is_first) {
-    // A retry that asks from now on finds this claim. One that asked earlier had left us first.
+    // A retry that asks from now on will find our claim. If a retry asked earlier, the client had
+    // already disconnected from us, which this detects.
     use.require_sender();
   } else {
     other = AskNodes(view_.LivingOthers(), key);
@@ -156,7 +161,8 @@ void KeyIndex::RequireMovable(const Sandbox& sandbox) const {
   if (ChosenKeyOf(sandbox)) RequireEtcd();
 }
 
-// The target enters the key by itself too, but perhaps only after the sandbox has gone from here.
+// The target also writes the entry itself, but perhaps only after the sandbox has left this node.
+// Without the handover, the key could look free in between.
 void KeyIndex::HandOver(const Sandbox& sandbox, const std::string& node) {
   const std::optional<std::string> key = ChosenKeyOf(sandbox);
   if (!key) return;
@@ -193,7 +199,7 @@ void KeyIndex::Reconcile() {
     }
   }
 
-  // One key whose holder is silent must not hold up the rest.
+  // Work in parallel, so that one key whose holder does not answer cannot delay the others.
   ParallelFor(missing.size(), kEnteredAtOnce, [&](size_t i) {
     BestEffort([&] {
       const std::shared_ptr<Sandbox> ours = sandboxes_.FindKey(missing[i]);
@@ -208,7 +214,7 @@ void KeyIndex::Reconcile() {
     if (entry != entered_.end() && entry->second == revision) entered_.erase(entry);
   }
 
-  // While this node was lost, a create whose answer never came may have been retried elsewhere.
+  // While this node was lost, a client whose create got no answer may have retried on another node.
   const Json retried =
       AskNodes(maybe_retried.empty() ? Peers() : view_.LivingOthers(), maybe_retried);
   for (const auto& [key, theirs] : retried.items()) {

@@ -43,7 +43,8 @@ void Membership::Join() {
   watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
 }
 
-// One stray report is no reason to stay out, if others show that this is our fleet.
+// Refuses to join if no other node shares our token and protocol. One valid report is enough, so
+// that a stray invalid one cannot keep us out.
 void Membership::RequireKin(const Etcd::Listing& listing) const {
   std::optional<std::string> objection;
   for (const Etcd::Entry& entry : listing.entries) {
@@ -113,7 +114,8 @@ void Membership::Publish() {
   if (!lease_) Register(etcd_.List(prefix_));
 
   if (now >= next_load_) {
-    // Others may have seen a state that came and went, so that counts as a change too.
+    // Compare the count of changes too, because other nodes may have seen a state that came and
+    // went.
     const uint64_t changes = services_.admission.changes();
     const NodeReport own = view_.OwnReport();
     Json fields = own.ToJson(options_.token);

@@ -1,3 +1,4 @@
+// Registers this node in etcd, and watches the other nodes there.
 #pragma once
 
 #include "launcher/fleet/etcd.h"
@@ -6,23 +7,26 @@
 
 namespace dsec {
 
-// A node's place in the fleet: it holds its lease, publishes itself, and tells the roster and
-// the placer what the others publish. A server that stops keeps its lease, so that a restart within
-// it loses nothing.
+// Keeps this node in the fleet. It renews the node's etcd lease, publishes its report, and passes
+// what other nodes publish to the FleetView and the Placer.
+//
+// A server that stops does not revoke its lease, so it loses nothing if it restarts before the
+// lease expires.
 class Membership {
  public:
   Membership(const FleetOptions& options, NodeServices& services, FleetView& view, Placer& placer);
 
-  // A node that was in this fleet before goes on from its last view if etcd is away.
+  // If etcd is unreachable, a node that was in this fleet before continues from its saved view.
   void Join();
 
-  // These are safe for concurrent use.
+  // The remaining public functions are safe for concurrent use.
   Etcd& etcd() { return etcd_; }
-  // The lease on which this node last registered, and how often it has done so.
+  // The lease on which this node last registered, and the number of times that it has registered.
   Etcd::Lease lease() const;
   uint64_t registrations() const { return registrations_; }
   std::string ReportKeyOf(const std::string& node) const;
-  // A key of this fleet's in etcd, outside the prefix that every node watches.
+  // Returns an etcd key that belongs to this fleet, but lies outside the prefix that all nodes
+  // watch.
   std::string Under(std::string_view folder, const std::string& name) const;
 
  private:
@@ -42,14 +46,14 @@ class Membership {
   Placer& placer_;
   const std::string prefix_;
   Etcd etcd_;
-  // A watch cannot tell that etcd is out of reach, so it starts again when this changes.
+  // Counts failed calls to etcd. A watch cannot detect an outage, so it restarts when this changes.
   std::atomic<uint64_t> failures_ = 0;
 
   std::atomic<uint64_t> registrations_ = 0;
   mutable std::mutex mutex_;  // Guards the one below.
   Etcd::Lease last_lease_;
 
-  // The keeper's own, once it runs.
+  // Once the `keeper_` thread runs, only it uses these.
   std::optional<Etcd::Lease> lease_;
   std::string published_state_;
   std::vector<uint32_t> published_layers_;
@@ -57,7 +61,8 @@ class Membership {
   Clock::time_point next_load_;
   Clock::time_point next_layers_;
 
-  // The watcher's own: the keys of the reports that it has warned of.
+  // The etcd keys of invalid reports that we have warned about. Only `watcher_` uses it after
+  // Join().
   std::set<std::string> strangers_;
 
   std::jthread keeper_;

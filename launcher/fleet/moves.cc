@@ -8,7 +8,8 @@ namespace {
 
 constexpr Duration kSettleInterval{500};
 constexpr size_t kMaxTargets = 3;
-// A parcel has a sandbox's disk and log. No project can have this name, so none can start it.
+// A parcel is the layer that carries a moving sandbox's disk and log. It belongs to a project name
+// that no real project can have, so no project can start a sandbox from it.
 constexpr const char* kNoProjects = "--project=(moving)";
 
 LayerRef ParcelOf(const Move& move) { return LayerRef::ParseTag("snapshot/moving:" + move.id); }
@@ -55,7 +56,7 @@ void Moves::Send(Request& request) {
   keys_.RequireMovable(*sandbox);
   const SandboxSpec& spec = sandbox->spec();
   const bool is_cloud = context_.identity.tier == "cloud";
-  // Only nodes of one tier are sure to share a store.
+  // Stay within the tier, because only nodes of the same tier are sure to share a store.
   Placer::Demand demand{.backend = spec.backend,
                         .size = LoadOf(spec, *context_.sandboxes.backends().at(spec.backend)),
                         .may_be_local = !is_cloud,
@@ -89,7 +90,7 @@ void Moves::Send(Request& request) {
 }
 
 void Moves::SendTo(Sandbox& sandbox, Peer& target) {
-  // Packing a disk is much work to be refused for.
+  // Fail early for a drained target, because packing the disk is expensive.
   view_.ForEachReport([&](const NodeReport& report, Health /*health*/) {
     if (report.name() != target.name() || !report.is_drained()) return;
     Fail(ErrorKind::kUnavailable, "node {} is drained; choose another", target.name());
@@ -128,11 +129,12 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
          "sandbox {} stays, since it cannot move to node {}: {}", sandbox.spec().id, move.node,
          error.what());
   }
-  // If this fails, it is tried again in the background.
+  // If this fails, SettleOpenMoves() tries again in the background.
   BestEffort([&] { Conclude(sandbox, /*arrived=*/true, ""); });
 }
 
-// Only a person can know that the target will never come back with it.
+// Cancels a move to a lost node. This is never automatic, because only a person can know that the
+// target will not come back with the sandbox.
 void Moves::TakeBack(Sandbox& sandbox) {
   const std::optional<Move> move = sandbox.move();
   if (!move) return;
@@ -170,7 +172,7 @@ void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) 
 
 Json Moves::Receive(const Json& call) {
   const Cleanup busy = MarkBusy(call.at("move"));
-  // A refusal should come before the download.
+  // If this node has no room, refuse before the download.
   context_.services.admission.Promise({1, 0});
   const std::string id = call.at("id");
   const TemporaryDirectory parcel(directory_);

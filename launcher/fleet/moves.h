@@ -1,3 +1,4 @@
+// Moves sandboxes between the nodes of a fleet.
 #pragma once
 
 #include "launcher/fleet/key_index.h"
@@ -5,21 +6,24 @@
 
 namespace dsec {
 
-// Takes paused sandboxes to other nodes, as a layer in the store. The target decides each move: it
-// has happened once the sandbox's log is on the target's shelf. Until the source knows which way it
-// went, it keeps the sandbox and lets nothing touch it. Safe for concurrent use.
+// Moves paused sandboxes to other nodes. A sandbox travels as a layer in the store.
+//
+// A move is complete when the target node has written the sandbox's log to its disk, so only the
+// target knows the outcome. Until the source learns the outcome, it keeps the sandbox and lets
+// nothing use it. Safe for concurrent use.
 class Moves {
  public:
-  // `directory` is for its own use.
+  // `directory` is for temporary files. Its old contents are deleted.
   Moves(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys,
         MovedInOrigins& moved_in, Path directory);
 
-  // Starts settling the moves that a crash or a cut has left open.
+  // Starts a thread that resolves the moves that a crash or a broken connection left undecided.
   void Start();
 
-  // The API's route, on the source.
+  // Handles the API's move route, on the source node.
   void Send(Request& request);
-  // The target's routes. After Settle() has said no, that move never arrives.
+  // The source calls these two on the target. Once Settle() has answered that a move did not
+  // arrive, Receive() refuses that move.
   Json Receive(const Json& call);
   Json Settle(const Json& call);
 
@@ -28,7 +32,7 @@ class Moves {
   void SendTo(Sandbox& sandbox, Peer& target);
   void TakeBack(Sandbox& sandbox);
   void Conclude(Sandbox& sandbox, bool arrived, const std::string& reason);
-  // Returns whether it arrived, if the target can say.
+  // Returns whether the sandbox arrived, or nothing if the target cannot say.
   std::optional<bool> AskTarget(const Sandbox& sandbox);
   void SettleOpenMoves();
 

@@ -1,3 +1,4 @@
+// The settings of a node that is in a fleet.
 #pragma once
 
 #include <string>
@@ -11,22 +12,23 @@ namespace dsec {
 struct EtcdOptions {
   std::vector<std::string> urls;
   http::ClientOptions tls;
-  std::string user;  // Empty if etcd asks for none.
+  std::string user;  // Empty if etcd needs no login.
   std::string password;
 };
 
 struct FleetOptions {
   EtcdOptions etcd;
   std::string name;
-  // The same on every node.
+  // The token that all nodes of the fleet share.
   std::string token;
-  // What vouches for other nodes' certificates.
+  // The CA certificates that verify other nodes.
   Path ca_file;
-  // A node that dies is known to be lost within this.
+  // The fleet declares a dead node lost within this time.
   Duration lease{};
   PlacerOptions placement;
 
-  // How long a node may say nothing. The rest of the lease is for etcd to notice, and for a probe.
+  // How long a node may stay silent. The remaining 3 s of `lease` are for etcd to notice the
+  // expiry, and for one probe.
   std::chrono::seconds silence() const {
     return std::chrono::floor<std::chrono::seconds>(lease) - std::chrono::seconds(3);
   }

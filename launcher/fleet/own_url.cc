@@ -7,7 +7,7 @@
 namespace dsec {
 namespace {
 
-// The host is empty if `url` has none. A malformed URL is refused where it is first used.
+// Returns an empty host if `url` has none. A malformed URL is reported where it is first used.
 http::Address AddressIn(const std::string& url) {
   http::Address address;
   BestEffort([&] { address = http::Url::Parse(url).address; });

@@ -1,4 +1,4 @@
-// Calls to a node of the fleet, which may be this one.
+// Makes calls to one node of the fleet, which may be this node.
 #pragma once
 
 #include <atomic>
@@ -8,18 +8,18 @@
 
 namespace dsec {
 
-// Every call between nodes has these.
+// Every call between nodes carries these headers.
 constexpr const char* kProtocolHeader = "DSec-Protocol";
 constexpr const char* kCallerHeader = "DSec-Node";
 
 enum class Health {
   kAnswers,
   kSilent,  // It did not answer the last probe.
-  kLost,    // It has also been without a lease.
+  kLost,    // It is silent, and its lease has also ended.
 };
 
-// A call that gets no answer is kUnavailable, and an http::NotSentError if it never left. Safe for
-// concurrent use.
+// A call that gets no answer throws kUnavailable. The error is an http::NotSentError if the request
+// was never sent. Safe for concurrent use.
 class Peer {
  public:
   Peer(std::string name, std::string url, std::string caller, const FleetOptions& options);
@@ -27,18 +27,20 @@ class Peer {
   const std::string& name() const { return name_; }
   const std::string& url() const { return client_.url(); }
 
-  // The roster sets these, and probes a peer that is doubted.
+  // FleetView sets `health`. A slow or failed call sets `doubted`, which makes FleetView probe the
+  // peer.
   std::atomic<Health> health = Health::kAnswers;
   std::atomic<bool> doubted = false;
 
-  // It waits for as long as the peer's health is better than `give_up_at`. Any status is returned.
+  // Sends a request, and waits until the peer answers or its health falls to `give_up_at`. Returns
+  // the response, whatever its status.
   std::unique_ptr<http::Response> Send(http::Request request, Health give_up_at);
-  // A route under /fleet/. An error that it answers with is an http::StatusError.
+  // Calls a route under /fleet/. An error response is thrown as an http::StatusError.
   Json Call(const std::string& route, const Json& body, Health give_up_at = Health::kSilent);
-  // Its report, whatever its health, or an error within two seconds.
+  // Returns the peer's report, whatever its health, or throws within two seconds.
   Json Probe();
 
-  // The JSON of a response, or its error as an http::StatusError.
+  // Returns the JSON body of a response, or throws its error as an http::StatusError.
   static Json ReadAnswer(http::Response& response);
 
  private:
@@ -51,7 +53,7 @@ class Peer {
   const http::Client client_;
 };
 
-// The answer about a sandbox whose node is lost: 410.
+// Throws 410, the answer about a sandbox whose node is lost.
 [[noreturn]] void FailLost(const std::string& node, const std::string& sandbox);
 
 }  // namespace dsec

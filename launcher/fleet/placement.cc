@@ -5,11 +5,12 @@
 namespace dsec {
 namespace {
 
-// The node did nothing, and another may. No client sees these.
+// These statuses mean that the node did nothing, and that another may be asked. Clients never see
+// them.
 constexpr int kTryAnotherNode = 421;
 constexpr int kNotInTheCloud = 424;
 
-// In millionths.
+// The header carries Placer::Pick::ceiling, in millionths.
 constexpr const char* kCeilingHeader = "DSec-Ceiling";
 constexpr double kCeilingScale = 1e6;
 constexpr const char* kLayersHeader = "DSec-Layers";
@@ -59,7 +60,7 @@ void Placement::Place(Request& request) {
   if (backends.contains(spec.backend) && !IsCall(request))
     demand.size = LoadOf(spec, *backends.at(spec.backend));
   std::string layers_digest;
-  // The node that gets it may have another store, and will say what is wrong with the name.
+  // Ignore a failure. The chosen node may have other stores, and it will report a bad name itself.
   BestEffort([&] {
     const std::vector<LayerRef> layers = context_.layers.Pin(spec.environment).layers;
     std::ranges::transform(layers, std::back_inserter(demand.layers), LayerMark);
@@ -102,8 +103,9 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
   } catch (const http::NotSentError& error) {
     return error.what();
   } catch (const Error& error) {
-    // With a key, the next node finds the sandbox if this one made it. It would not look for a
-    // key that the client calls new, so the client has to hear of the doubt.
+    // The node may have created the sandbox. With a key, it is safe to go on, because the next node
+    // will find that sandbox. But no node looks for a key that the client marked as new, so in that
+    // case the client must be told that the outcome is unknown.
     if (!spec.key || request.key_use().is_first || request.exchange().ClientGone())
       FailInDoubt(*peer, error);
     return error.what();

@@ -1,3 +1,4 @@
+// Sends each new sandbox to a node that has room for it.
 #pragma once
 
 #include "launcher/api/request.h"
@@ -6,18 +7,19 @@
 
 namespace dsec {
 
-// Both ends of a create or a call in a fleet. Safe for concurrent use.
+// Handles a create or an FnCall request in a fleet, both on the node that the client contacted and
+// on the node that is chosen to run it. Safe for concurrent use.
 class Placement {
  public:
   Placement(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& keys);
 
-  // From a client: offers it to one node after another.
+  // Handles a client's request, by offering it to one node after another.
   void Place(Request& request);
-  // From another node: serves it, or refuses so that the next is asked.
+  // Handles another node's offer. It serves the request, or refuses so that the next node is asked.
   void Take(Request& request);
 
  private:
-  // Returns why it was refused, or nothing once the client has its answer.
+  // Returns the node's reason for refusing, or nothing if the client has been answered.
   std::optional<std::string> Offer(Request& request, const SandboxSpec& spec,
                                    const Placer::Pick& pick, const std::string& layers_digest,
                                    Placer::Demand& demand);

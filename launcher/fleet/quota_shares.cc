@@ -5,7 +5,7 @@ namespace {
 
 constexpr Duration kShareLifetime{1000};
 constexpr Duration kReturnInterval{100};
-// All nodes together hold at most about one part in this many of the free quota unused.
+// Limits the spare that nodes reserve: together, about 1/kSpareDivisor of the free quota at most.
 constexpr uint64_t kSpareDivisor = 4;
 
 }  // namespace
@@ -54,7 +54,8 @@ NodeLoad QuotaShares::Reserve(const std::string& project, NodeLoad here, NodeLoa
 
   const NodeLoad free = quota - here - elsewhere;
   const uint64_t parts = kSpareDivisor * view_.Living().size();
-  // A charge that came after ours may have overtaken it, and must stay covered.
+  // Use the current total rather than `here`. A later charge may have got here first, and the share
+  // must still cover it.
   const NodeLoad wanted =
       quotas_.UsedBy(project) + NodeLoad{free.sandboxes / parts, free.memory_bytes / parts};
   share.granted = {};

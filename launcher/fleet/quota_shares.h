@@ -1,9 +1,9 @@
-// Holds each project to its quota across the fleet.
+// Enforces each project's quota across the whole fleet.
 //
-// Nodes' reports come too slowly for a burst, so before a node lets a project grow, it writes its
-// share of the quota to etcd, and reads the other nodes' shares in the same transaction. It takes
-// somewhat more than it needs, so that most creates need no call, and returns the rest a second
-// later. While etcd is away, the reports alone decide.
+// Node reports are too slow to stop a burst. So before a node lets a project grow, it writes its
+// share of the quota to etcd, and reads the other nodes' shares in the same transaction. It
+// reserves somewhat more than it needs, so that most creates need no call to etcd, and returns the
+// unused part a second later. While etcd is unreachable, the reports alone decide.
 #pragma once
 
 #include <thread>
@@ -18,20 +18,21 @@ class QuotaShares {
  public:
   QuotaShares(Membership& membership, FleetView& view, Quotas& quotas);
 
-  // As a Quotas::FleetCheck.
+  // Implements Quotas::FleetCheck.
   NodeLoad Reserve(const std::string& project, NodeLoad here, NodeLoad quota);
 
  private:
   struct Share {
     NodeLoad written;
-    // The project may have this much here until `expires`, with no further call.
+    // Until `expires`, the project may use this much on this node without another call to etcd.
     NodeLoad granted;
     Clock::time_point expires;
   };
 
-  // Writes our share, and returns those of all nodes by name.
+  // Writes our share to etcd, and returns every node's share, by node name.
   std::map<std::string, NodeLoad> Exchange(const std::string& project, NodeLoad share);
-  // What the project has on other nodes, by their reports or their `shares`, whichever is more.
+  // Returns the project's use on other nodes. Each counts with the larger of its report and its
+  // share.
   NodeLoad Elsewhere(const std::string& project, std::map<std::string, NodeLoad> shares) const;
   void ReturnUnused();
 

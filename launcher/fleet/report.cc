@@ -9,7 +9,8 @@
 namespace dsec {
 namespace {
 
-// Nodes send the token to each other's URL, so writing to etcd must not be enough to set one.
+// Signs a node's name and URL with the token. Nodes send the token to each other's URLs, so write
+// access to etcd must not be enough to publish a URL.
 std::string Proof(const NodeReport& report, const std::string& token) {
   const std::string text = fmt::format("dsec node\n{}\n{}", report.name(), report.url());
   unsigned char code[EVP_MAX_MD_SIZE];
@@ -41,7 +42,7 @@ NodeReport NodeReport::Parse(const Json& fields, const std::string& token) {
     for (const auto& [name, load] : fields.at("projects").items())
       report.projects[name] = LoadFromJson(load);
     report.moved_in_from = fields.at("guests_from");
-    // Whatever is missing shows here, and not where it is used.
+    // Read each field once, so that a missing one fails here rather than where it is used.
     CheckName(report.name(), "a node");
     std::ignore =
         std::tuple(report.is_cloud(), report.is_drained(), report.load(), report.capacity(),

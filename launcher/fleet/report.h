@@ -1,4 +1,4 @@
-// What a node publishes about itself. docs/format.md describes it.
+// The report that a node publishes about itself. docs/format.md describes its format.
 #pragma once
 
 #include "launcher/limits/load.h"
@@ -6,11 +6,11 @@
 
 namespace dsec {
 
-// Of reports, and of the calls between nodes.
+// The version of the report format, and of the calls between nodes.
 constexpr int kFleetProtocol = 2;
 
 struct NodeReport {
-  // Refuses one of another protocol, or from a node with another token.
+  // Throws if the report has another protocol version, or comes from a node with another token.
   static NodeReport Parse(const Json& fields, const std::string& token);
   Json ToJson(const std::string& token) const;
 
@@ -23,14 +23,14 @@ struct NodeReport {
     return {node.at("max_sandboxes"), node.at("max_promised_memory_bytes")};
   }
 
-  Json node;  // As the API has it.
-  // The same for every server on one root, until the machine boots again.
+  Json node;  // The API's Node object.
+  // Identifies the root directory. It survives a restart of the server, but not a reboot.
   std::string identity;
-  // New with each start of the server.
+  // A random value that changes each time the server starts.
   std::string incarnation;
   uint64_t sequence = 0;
   std::map<std::string, NodeLoad> projects;
-  // The other names that ids of its sandboxes end in.
+  // The other nodes on which this node's sandboxes were created, as named in their ids.
   std::set<std::string> moved_in_from;
 };
 

@@ -10,7 +10,8 @@ constexpr size_t kRandomDigits = 16;
 constexpr size_t kMaxRemembered = 100'000;
 constexpr size_t kSearchedAtOnce = 32;
 
-// Empty for an id from before the fleet, and nothing for text that is no id.
+// Returns the node name in `id`. It is empty for an id made outside a fleet, and absent if `id` is
+// malformed.
 std::optional<std::string> OriginOf(const std::string& id) {
   if (id.size() < kRandomDigits || !FromHex(id.substr(0, kRandomDigits))) return {};
   if (id.size() == kRandomDigits) return "";
@@ -47,7 +48,7 @@ std::set<std::string> MovedInOrigins::origins() const {
 std::optional<std::string> SandboxLocator::KnownHere(const std::string& id) const {
   if (context_.sandboxes.Find(id)) return view_.self();
   if (exists(context_.services.logs.LivingPath(id)) && !context_.sandboxes.Find(id)) {
-    return {};  // It is arriving, and until it has, its source answers for it.
+    return {};  // The sandbox is still arriving. Until it has, the source node answers for it.
   }
   Fd log;
   if (!BestEffort([&] { log = context_.services.logs.OpenLog(id); })) return {};
@@ -72,7 +73,7 @@ std::shared_ptr<Peer> SandboxLocator::Find(const std::string& id, bool is_from_n
 
   std::optional<std::string> lead = KnownHere(id);
   if (lead == view_.self()) return nullptr;
-  // If the sender's lead was stale, ours may point back at it.
+  // Skip the cache for a forwarded request. If the sender's entry was stale, ours may point back.
   if (!lead && !is_from_node) {
     const std::scoped_lock lock(mutex_);
     if (last_seen_.contains(id)) lead = last_seen_[id];
@@ -90,7 +91,8 @@ std::shared_ptr<Peer> SandboxLocator::Find(const std::string& id, bool is_from_n
 }
 
 std::shared_ptr<Peer> SandboxLocator::Search(const std::string& id, const Peers& candidates) {
-  // Empty if it knows nothing, and absent if it did not answer.
+  // Each answer is a node's name, empty if the candidate knows nothing, or absent if it did not
+  // answer.
   std::vector<std::optional<std::string>> answers(candidates.size());
   ParallelFor(candidates.size(), kSearchedAtOnce, [&](size_t i) {
     BestEffort([&] { answers[i] = candidates[i]->Call("locate", {{"id", id}}).value("node", ""); });
@@ -109,7 +111,8 @@ std::shared_ptr<Peer> SandboxLocator::Search(const std::string& id, const Peers&
     if (!answers[i]) {
       (candidates[i]->health == Health::kLost ? lost : silent) = name;
     } else if (auto next = view_.Find(*answers[i]); next && next->health != Health::kLost) {
-      // Its report may not have reached us yet.
+      // It names a node that we did not ask, perhaps because that node's report has not arrived
+      // yet.
       if (std::ranges::count(candidates, next) == 0) lead = next;
     } else if (!answers[i]->empty()) {
       lost = answers[i];

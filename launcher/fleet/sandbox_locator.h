@@ -1,3 +1,4 @@
+// Finds which node of the fleet has a sandbox.
 #pragma once
 
 #include <unordered_map>
@@ -7,8 +8,9 @@
 
 namespace dsec {
 
-// The other names that the ids of a node's sandboxes and logs end in. Those that were made before
-// it joined a fleet end in none. Safe for concurrent use.
+// A sandbox's id ends in the name of the node that created it, its origin. This class collects the
+// origins, other than this node, of the sandboxes and logs on this node. A sandbox that was created
+// before its node joined a fleet has an empty origin. Safe for concurrent use.
 class MovedInOrigins {
  public:
   explicit MovedInOrigins(const NodeServices& services);
@@ -21,27 +23,28 @@ class MovedInOrigins {
   std::set<std::string> origins_;
 };
 
-// Which node has a sandbox. That is the one in its id, unless some node has guests from there. Safe
-// for concurrent use.
+// Finds the node that has a sandbox. That is the node named in its id, unless some node reports
+// sandboxes that moved in from there. Safe for concurrent use.
 class SandboxLocator {
  public:
   SandboxLocator(ApiContext& context, FleetView& view) : context_(context), view_(view) {}
 
-  // Null if this node should answer, as it does for an id that is nowhere. Throws 410.
+  // Returns null if this node should answer, which includes ids that no node has. Throws 410 if the
+  // sandbox's node is lost.
   std::shared_ptr<Peer> Find(const std::string& id, bool is_from_node);
 
-  // The route by which others ask.
+  // Answers another node that asks where a sandbox is.
   Json Locate(const Json& call) const;
 
  private:
-  // This node, or the one that it has moved to from here.
+  // Returns this node's name, or the node that the sandbox moved to from here, or nothing.
   std::optional<std::string> KnownHere(const std::string& id) const;
   std::shared_ptr<Peer> Search(const std::string& id, const Peers& candidates);
 
   ApiContext& context_;
   FleetView& view_;
   std::mutex mutex_;  // Guards the one below.
-  // A node that no longer has it passes the request on.
+  // Where each sandbox was last found. A stale entry is harmless: that node forwards the request.
   std::unordered_map<std::string, std::string> last_seen_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kUnixScheme = "unix:";
 constexpr size_t kMaxIdleConnections = 64;
-// Well below a server's own limit, so that it does not close one just as we use it.
+// Well below the server's idle timeout, so that it does not close a connection just as we reuse it.
 constexpr std::chrono::seconds kMaxIdleTime{30};
 
 }  // namespace
@@ -170,10 +170,11 @@ class Client::Call final : public Response {
     }
   }
 
-  // A server may refuse a request before it has all of it. Then this stops early, with no error,
-  // since the answer will say why.
+  // Sends the request. A server may refuse it before reading all of it. In that case this stops
+  // early without an error, because the response will give the reason.
   void Transmit(const beast::http::request_header<>& head, const Request& request) {
-    // The flag stays set if a write throws, which tells that from a failure of the body's source.
+    // `spoiled_` stays set if a write throws. That distinguishes a failed write from a failure of
+    // the body's source.
     const auto write = [this](const std::function<void()>& action) {
       spoiled_ = true;
       action();

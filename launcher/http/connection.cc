@@ -9,7 +9,7 @@
 namespace dsec::http {
 namespace {
 
-// More than the usual limit on descriptors allows.
+// This is more connections than the usual descriptor limit allows, so none has to wait.
 constexpr size_t kMaxTcpConnections = 1024;
 
 void Copy(Connection& from, Connection& to) {

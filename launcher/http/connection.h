@@ -28,8 +28,8 @@ class Connection {
 // Copies bytes in both directions, until both sides have closed or either breaks.
 void Relay(Connection& one, Connection& other);
 
-// Listens at `address`, tells `on_listening` where that is, and then runs `serve` on a thread of
-// its own for each connection. `serve` must not throw.
+// Listens at `address`, and passes the bound address to `on_listening`. Then it runs `serve` on a
+// separate thread for each connection. `serve` must not throw.
 [[noreturn]] void ServeTcp(Address address, const std::function<void(const Address&)>& on_listening,
                            const std::function<void(Connection&)>& serve);
 

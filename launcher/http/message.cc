@@ -15,8 +15,8 @@ constexpr size_t kMaxHeadBytes = 64 * kKiB;
 constexpr size_t kHeadBlockBytes = 4 * kKiB;
 constexpr size_t kBodyBlockBytes = 64 * kKiB;
 
-// A stream as Beast reads from it. Beast's own limit on a head starts anew with each piece that
-// arrives, so this one bounds what may be read before the parser gets any further.
+// Adapts a Stream for Beast to read from. Beast's own header limit restarts with each piece that
+// arrives, so this class limits how much may be read before the parser makes progress.
 struct BoundedSource {
   template <typename Buffers>
   size_t read_some(const Buffers& buffers, ErrorCode& code) {
@@ -58,7 +58,8 @@ bool MessageReader<kIsRequest>::ParseMore() {
   if (code == beast::http::error::header_limit)
     throw Error(ErrorKind::kDamaged, "the headers are over " + FormatSize(kMaxHeadBytes), EMSGSIZE);
   if (code == beast::http::error::partial_message) {
-    // A client that only stopped sending still hears the answer, and must not send the same again.
+    // A truncated request gets 400, not 503. A client that only stopped sending still receives the
+    // answer, and must not retry the same request.
     Fail(kIsRequest ? ErrorKind::kDamaged : ErrorKind::kUnavailable,
          "the connection closed in the middle of a message");
   }
@@ -70,7 +71,7 @@ bool MessageReader<kIsRequest>::ReadHead() {
   while (!parser_.is_header_done()) {
     if (!ParseMore()) return false;
   }
-  // The parser would take a body in any other encoding for the next request.
+  // Refuse other encodings, because the parser would mistake such a body for the next request.
   if (!beast::iequals(Header("Transfer-Encoding").value_or("chunked"), "chunked"))
     Fail(ErrorKind::kDamaged, "the only Transfer-Encoding that is understood is chunked");
   return true;
@@ -122,7 +123,7 @@ void WriteMessage(Stream& stream, const beast::http::header<kIsRequest>& head,
                   std::string_view body) {
   std::ostringstream text;
   text << head;
-  // A small body goes in the same packet. A large one is not worth copying.
+  // Send a small body in the same packet as the head. A large one is not worth copying.
   if (body.size() <= kBodyBlockBytes) text << std::exchange(body, {});
   stream.Write(text.view());
   stream.Write(body);

@@ -18,14 +18,14 @@ namespace beast = boost::beast;
 template <bool kIsRequest>
 class MessageReader {
  public:
-  // The response to HEAD has `no_body`, whatever its head says.
+  // Set `no_body` for a response to HEAD, which has no body whatever its headers say.
   explicit MessageReader(Stream& stream, bool no_body = false);
 
   // Call this first. Returns false if the peer closed without sending a byte.
   bool ReadHead();
   const beast::http::header<kIsRequest>& head() const { return parser_.get(); }
   std::optional<std::string> Header(std::string_view name) const;
-  // Whether the peer lets another message follow.
+  // Whether the peer allows another message on this connection.
   bool keep_alive() const { return parser_.keep_alive(); }
 
   // Returns the next part of the body, or 0 at its end.

@@ -12,7 +12,7 @@
 namespace dsec::http {
 namespace {
 
-// Several for each sandbox of a full node. Further requests wait their turn.
+// Allows several requests for each sandbox of a full node. Further requests wait in a queue.
 constexpr size_t kMaxRequestsInProgress = 16384;
 
 }  // namespace
@@ -46,7 +46,7 @@ class Server::State {
     for (const auto& stream : streams_) stream->Abort();
     changed_.wait(lock, [this] { return streams_.empty(); });
     lock.unlock();
-    // The I/O thread may still be inside workers_.Run().
+    // Wait for the I/O thread, which may still be inside workers_.Run().
     BestEffort([] { OnIoThread([] {}); });
   }
 
@@ -96,7 +96,7 @@ class Server::State {
       if (is_open) AwaitRequest(stream, options_.idle_timeout);
     });
     if (sound && is_open) return;
-    // Closing alone would not do while a forked child has the descriptor too.
+    // Shut the socket down. Closing it is not enough while a forked child also has the descriptor.
     stream.Abort();
     const std::scoped_lock lock(mutex_);
     streams_.erase(stream.shared_from_this());

@@ -16,7 +16,7 @@
 
 namespace dsec::http {
 
-// An error that knows its status. Any other is answered by its kind, and by default with 500.
+// An error with an explicit HTTP status. Other errors get a status from their ErrorKind, or 500.
 class StatusError : public Error {
  public:
   StatusError(int status, const std::string& message)
@@ -33,26 +33,28 @@ class Exchange {
   virtual ~Exchange() = default;
 
   virtual const std::string& method() const = 0;
-  // The path and the query, as they were sent.
+  // The path and the query, exactly as the client sent them.
   virtual const std::string& target() const = 0;
-  // The parts between the path's slashes, decoded.
+  // The segments of the path, decoded.
   virtual const std::vector<std::string>& path() const = 0;
   virtual const std::multimap<std::string, std::string>& query() const = 0;
   virtual std::optional<std::string> Header(std::string_view name) const = 0;
 
-  // The next part of the body, or 0 at its end. Throws if it is cut short.
+  // Reads the next part of the body, and returns 0 at its end. Throws if the body is cut short.
   virtual size_t Read(std::span<char> buffer) = 0;
-  // Throws 413 if it is longer than `limit`, without reading one that says so itself.
+  // Reads the whole body. Throws 413 if it is longer than `limit`, and does so without reading if
+  // Content-Length already shows that.
   virtual std::string ReadBody(size_t limit) = 0;
 
-  // Gives the response one more header, whose value is asked for when it begins.
+  // Adds a header to the response. `value` is called when the response begins.
   virtual void AddHeader(std::string name, std::function<std::string()> value) = 0;
 
-  // A handler answers in one of three ways: whole, in parts, or by taking the connection over.
+  // A handler answers in one of three ways: with Reply(), with BeginReply() and Write(), or with
+  // Upgrade().
   virtual void Reply(int status, std::string_view content_type = {},
                      std::string_view body = {}) = 0;
-  // The body ends when the handler returns. If it throws, the client sees that it was cut.
-  // From here on, a write waits for as long as the client keeps the connection.
+  // Starts a streamed body, which ends when the handler returns. If the handler throws, the client
+  // sees an incomplete body. Write() has no timeout: it waits while the client stays connected.
   virtual void BeginReply(int status, std::string_view content_type) = 0;
   virtual void Write(std::string_view part) = 0;
   // Answers 101. The connection has no timeout from then on, and is closed after the handler.
@@ -65,27 +67,27 @@ class Exchange {
 struct ServerOptions {
   // HOST:PORT, where port 0 picks a free one, or the absolute path of a Unix socket.
   std::string listen;
-  // With these PEM files, it speaks TLS alone.
+  // If these PEM files are set, the server accepts only TLS.
   Path certificate;
   Path private_key;
-  // Told of every response, also of those to requests that could not be parsed.
+  // Called for every response, including those to requests that could not be parsed.
   std::function<void(int status)> on_response;
-  // The message for an error that a handler threw, in place of its own.
+  // Returns the message to send for an error that a handler threw, in place of the error's own.
   std::function<std::string(int status, const std::exception& error)> describe_error;
-  // For a request's head to arrive whole, and for a new connection to begin one.
+  // The time allowed for a request's headers to arrive, and for a new connection to start sending.
   Duration header_timeout = std::chrono::seconds(30);
-  // For more of a request's body to arrive, and for more of a whole reply to be taken.
+  // The longest wait for more of a request's body, or for the client to accept more of a Reply().
   Duration stall_timeout = std::chrono::seconds(60);
-  // For a connection's next request.
+  // The longest wait for the next request on an open connection.
   Duration idle_timeout = std::chrono::minutes(15);
 };
 
-// What a handler throws is answered as docs/openapi.yaml describes.
+// If a handler throws, the client gets an error in the format that docs/openapi.yaml describes.
 class Server {
  public:
-  // Listens, but takes no connection until Start().
+  // Starts listening, but accepts no connection until Start().
   explicit Server(ServerOptions options);
-  // Cuts every connection, and waits for the handlers.
+  // Aborts every connection, and waits for the handlers to return.
   ~Server();
 
   // Such as "http://127.0.0.1:7477" or "unix:/run/socket", with the real port.

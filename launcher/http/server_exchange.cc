@@ -7,9 +7,10 @@
 namespace dsec::http {
 namespace {
 
-// Up to this much of a body that nobody read is skipped, to keep the connection.
+// If a handler leaves at most this much of a body unread, we skip it and keep the connection.
 constexpr uint64_t kMaxSkippedBytes = 64 * kKiB;
-// Closing with input unread resets the connection, and the client may then lose our answer.
+// How long we keep reading before we close. Closing with unread input resets the connection, and
+// the client may then lose our answer.
 constexpr Duration kLingerTime{5000};
 
 int StatusOf(const std::exception& exception) {
@@ -123,7 +124,7 @@ class ServerExchange final : public Exchange {
     beast::http::response_header<> head = Begin(status, content_type);
     if (is_http_1_1()) head.set(beast::http::field::transfer_encoding, "chunked");
     WriteMessage(stream_, head);
-    // The reader may be a pager, which stalls for as long as its user likes.
+    // No timeout: the client may be feeding a pager, which stalls for as long as its user likes.
     stream_.SetTimeouts({});
     stage_ = Stage::kStreaming;
   }
@@ -155,7 +156,7 @@ class ServerExchange final : public Exchange {
 
   bool is_http_1_1() const { return reader_.head().version() == 11; }
 
-  // Runs one of the reader's calls, whose failure is the client's doing.
+  // Runs one of the reader's calls, and treats a failure as the client's fault.
   template <typename Call>
   std::invoke_result_t<Call> Receive(const Call& call) {
     try {
@@ -186,7 +187,7 @@ class ServerExchange final : public Exchange {
     }
   }
 
-  // Returns the response's head, and settles whether the connection is kept.
+  // Returns the response's head, and decides whether to keep the connection.
   beast::http::response_header<> Begin(int status, std::string_view content_type) {
     if (stage_ != Stage::kUnanswered) Fail("a request was answered twice");
     beast::http::response_header<> head;

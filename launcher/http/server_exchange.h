@@ -1,3 +1,4 @@
+// Serves one HTTP request on a connection.
 #pragma once
 
 #include <functional>
@@ -7,8 +8,8 @@
 
 namespace dsec::http {
 
-// Reads one request, and has `handler` answer it. Returns whether the connection may carry another.
-// Throws only if the connection is of no more use.
+// Reads one request, and has `handler` answer it. Returns whether the connection can carry another
+// request. Throws only if the connection has become unusable.
 bool ServeRequest(Stream& stream, const ServerOptions& options,
                   const std::function<void(Exchange&)>& handler);
 

@@ -66,7 +66,7 @@ Stream::Stream(Socket connected) : socket_(std::move(connected)) { Configure(); 
 void Stream::Configure() {
   socket_.non_blocking(true);
   socket_.set_option(Socket::keep_alive(true));
-  // A Unix socket refuses these, and needs none.
+  // Ignore failures: a Unix socket refuses these options, and does not need them.
   for (const auto& [option, value] : kTcpOptions)
     setsockopt(socket_.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
 }
@@ -93,8 +93,8 @@ size_t Stream::Await(const std::function<void(Done)>& start, ErrorCode& code) {
   asio::post(IoContext(), [&start, promise] {
     start([promise](const ErrorCode& error, size_t bytes) { promise->set_value({error, bytes}); });
   });
-  // The operation uses our caller's buffer, so it must have ended before we throw. With TLS it has
-  // several steps, and a cancellation between two of them is lost.
+  // The operation uses our caller's buffer, so it must end before we throw. We cancel repeatedly,
+  // because a TLS operation has several steps, and a cancellation between two of them is lost.
   Cleanup cancel([&] {
     while (result.wait_for(Duration(0)) != std::future_status::ready)
       OnIoThread([this] { socket_.cancel(); });
@@ -158,7 +158,7 @@ size_t Stream::Receive(asio::mutable_buffer buffer) {
         },
         code);
   }
-  // Many peers close without TLS's own notice. HTTP's framing shows whether a message was cut.
+  // Many peers close without TLS's close_notify. HTTP's framing shows whether a message was cut.
   if (code != asio::error::eof && code != asio::ssl::error::stream_truncated) RequireSuccess(code);
   return count;
 }
@@ -190,8 +190,8 @@ void Stream::Write(std::string_view bytes) {
 void Stream::CloseWrite() {
   ErrorCode ignored;
   const auto send_notice = [this](Done done) {
-    // Asio would also wait for the peer's notice, and so end reading, unless that seems to have
-    // come.
+    // Asio would also wait for the peer's close_notify, which would end our reading. So we pretend
+    // that it has already arrived.
     SSL* const session = tls_->native_handle();
     const int before = SSL_get_shutdown(session);
     SSL_set_shutdown(session, before | SSL_RECEIVED_SHUTDOWN);
@@ -225,7 +225,7 @@ void Stream::WhenReadable(Duration timeout, std::function<void()> then) {
       input_.commit(bytes);
       then();
     };
-    // TLS may have read ahead, so only a read tells whether it has anything.
+    // TLS may have buffered data that the socket no longer shows, so we have to try a read.
     if (tls_) return tls_->async_read_some(input_.prepare(1), Done(done));
     socket_.async_wait(Socket::wait_read, [done](const ErrorCode& code) { done(code, 0); });
   });

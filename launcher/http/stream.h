@@ -1,4 +1,4 @@
-// Blocking calls with timeouts over Asio's sockets and TLS.
+// A socket, with or without TLS, whose calls block and have timeouts. It is built on Asio.
 //
 // Asio has timeouts only for asynchronous operations, and its TLS streams need all their operations
 // on one thread. So one I/O thread runs the operations of the whole process, and callers wait.
@@ -28,7 +28,7 @@ using Protocol = asio::generic::stream_protocol;
 using Socket = asio::basic_stream_socket<Protocol, asio::io_context::executor_type>;
 using Acceptor = asio::basic_socket_acceptor<Protocol, asio::io_context::executor_type>;
 
-// Accepting fails when the process has run out of descriptors.
+// accept() fails when the process runs out of descriptors. We pause so as not to spin.
 constexpr Duration kPauseAfterFailedAccept{100};
 
 // The first call starts the I/O thread.
@@ -47,12 +47,12 @@ class Stream final : public Connection, public std::enable_shared_from_this<Stre
   // Tries each of the host's addresses. Throws kUnavailable.
   static std::shared_ptr<Stream> Connect(const Address& address, Duration timeout);
 
-  // A client gives the name or address that the server must prove. A server gives none.
+  // A client passes the `host` that the server's certificate must match. A server passes none.
   void StartTls(TlsContext& context, const std::string& host = {});
   bool has_tls() const { return tls_.has_value(); }
 
-  // `stall` bounds each wait, and `deadline` all of them. Call these two only while no other thread
-  // reads or writes.
+  // `stall` limits each wait, and `deadline` limits all waits together. Call this and SetWatchdog()
+  // only while no other thread reads or writes.
   void SetTimeouts(std::optional<Duration> stall, std::optional<Clock::time_point> deadline = {});
   // `watchdog` is called a few times a second while a call waits. It may throw to give up.
   void SetWatchdog(std::function<void()> watchdog) { watchdog_ = std::move(watchdog); }
@@ -62,15 +62,15 @@ class Stream final : public Connection, public std::enable_shared_from_this<Stre
   void CloseWrite() override;
   void Abort() override;
 
-  // What has been received and not yet used. Read() takes from here first, and Receive() does not.
+  // Bytes that were received but not yet used. Read() takes these first. Receive() bypasses them.
   boost::beast::flat_buffer& input() { return input_; }
   size_t Receive(asio::mutable_buffer buffer);
 
   // Whether the peer has stopped sending. It does not block.
   bool PeerClosed();
 
-  // Calls `then` on the I/O thread when bytes or the end arrive. If nothing does within `timeout`,
-  // the connection is aborted, which counts as its end. No thread waits meanwhile.
+  // Calls `then` on the I/O thread when data arrives or the stream ends. After `timeout` without
+  // either, the connection is aborted, which ends the stream. No thread is blocked meanwhile.
   void WhenReadable(Duration timeout, std::function<void()> then);
 
  private:
@@ -78,7 +78,7 @@ class Stream final : public Connection, public std::enable_shared_from_this<Stre
 
   Stream() : socket_(IoContext()) {}
   void Configure();
-  // Has `start` begin an operation, and waits for its result. Throws if the time runs out.
+  // Calls `start` to begin an operation, and waits for its result. Throws on a timeout.
   size_t Await(const std::function<void(Done)>& start, ErrorCode& code);
   void RequireSuccess(const ErrorCode& code);
 

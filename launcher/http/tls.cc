@@ -15,9 +15,9 @@ TlsContext ServerTls(const Path& certificate, const Path& private_key) {
   TlsContext context(TlsContext::tls);
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
   context.set_options(SSL_OP_NO_RENEGOTIATION);
-  // Session tickets would make an idle connection readable, which clients take for its end.
+  // Send no session tickets. They make an idle connection readable, which clients take for its end.
   SSL_CTX_set_num_tickets(context.native_handle(), 0);
-  // An encrypted key is an error, not a prompt.
+  // With an empty password, an encrypted key fails instead of prompting on the terminal.
   context.set_password_callback([](size_t, TlsContext::password_purpose) { return ""; });
   if (certificate.empty() != private_key.empty())
     Fail(ErrorKind::kUsage, "TLS needs both a certificate and its private key");

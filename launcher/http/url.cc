@@ -13,7 +13,7 @@ namespace urls = boost::urls;
 
 Address AddressOf(const urls::result<urls::authority_view>& authority, std::string_view text,
                   std::optional<uint16_t> default_port) {
-  // A port that is empty or too large reads as the number 0.
+  // Compare the port with its text, because an empty or too large port parses as 0.
   if (!authority || authority->has_userinfo() || authority->encoded_host().empty() ||
       (authority->has_port() ? authority->port() != std::to_string(authority->port_number())
                              : !default_port)) {
@@ -24,7 +24,7 @@ Address AddressOf(const urls::result<urls::authority_view>& authority, std::stri
           authority->has_port() ? authority->port_number() : *default_port};
 }
 
-// A NUL would silently end a file's name.
+// Refuses a NUL, which would silently truncate a file's name.
 std::string WithoutNul(std::string text) {
   if (text.find('\0') != std::string::npos) Fail(ErrorKind::kUsage, "the URL has a NUL byte");
   return text;

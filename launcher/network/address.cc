@@ -78,7 +78,8 @@ Range Range::Parse(std::string_view text) {
   const std::optional<unsigned> bits = ParseNumber(text.substr(slash + 1), most);
   if (!bits) Fail(ErrorKind::kUsage, "the prefix length must be from 0 to {}", most);
   const Range range{*first, *bits + kAddressBits - most};
-  // One address or its whole network? A guess could open too much.
+  // Refuse a range like 10.0.0.5/8. It could mean one address or the network, and a wrong guess
+  // would open too much.
   if (const Address start = Masked(*first, range.bits); start != *first) {
     Fail(ErrorKind::kUsage, "the range starts at {}; write that, or the address alone",
          start.Text());

@@ -1,4 +1,4 @@
-// IP addresses of both families in one form.
+// IPv4 and IPv6 addresses and ranges, in one representation.
 #pragma once
 
 #include <sys/socket.h>
@@ -14,12 +14,12 @@ namespace dsec::network {
 
 constexpr unsigned kAddressBits = 128;
 
-// An IPv4 address is held as ::ffff:a.b.c.d, so that its mapped spelling is the same address.
+// An IPv4 address is stored as ::ffff:a.b.c.d, so that both spellings compare as equal.
 struct Address {
   std::array<uint8_t, kAddressBits / 8> bytes{};
 
   static std::optional<Address> Parse(std::string_view text);
-  // Returns nothing for null, and for a family other than the two.
+  // Returns nothing if `socket_address` is null, or is neither IPv4 nor IPv6.
   static std::optional<Address> Of(const sockaddr* socket_address);
 
   bool IsV4() const;
@@ -31,16 +31,16 @@ struct Address {
 
 struct Range {
   Address first;
-  unsigned bits = kAddressBits;  // Of the 128: IPv4's /8 is 104.
+  unsigned bits = kAddressBits;  // Counted over all 128 bits, so an IPv4 /8 is 104.
 
-  // ADDRESS or ADDRESS/BITS. Throws a usage error that says what is wrong.
+  // Parses ADDRESS or ADDRESS/BITS. Throws a usage error that says what is wrong.
   static Range Parse(std::string_view text);
 
   bool Contains(const Address& address) const;
   bool Contains(const Range& other) const { return other.bits >= bits && Contains(other.first); }
 };
 
-// Digits alone, up to `most`.
+// Parses a decimal number. Returns nothing if `text` has anything but digits, or exceeds `most`.
 std::optional<unsigned> ParseNumber(std::string_view text, unsigned most);
 
 }  // namespace dsec::network

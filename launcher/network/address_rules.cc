@@ -6,7 +6,7 @@ namespace dsec::network {
 namespace {
 
 constexpr const char* kClosed[] = {
-    // Only a rule for IPv4 opens IPv4.
+    // This keeps an IPv6 rule such as ::/0 from opening IPv4.
     "0.0.0.0/0",
     // Unspecified, loopback, link-local, multicast, and reserved with broadcast.
     "0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4", "240.0.0.0/4",
@@ -15,8 +15,8 @@ constexpr const char* kClosed[] = {
     "198.18.0.0/15",
     // Azure serves each machine's configuration from this public address.
     "168.63.129.16",
-    // All of IPv6 but 2000::/3, and within that: unspecified, loopback, unique local, link-local
-    // and multicast.
+    // All of IPv6 except 2000::/3. Narrower ranges within that part are listed again: unspecified,
+    // loopback, unique local, link-local and multicast.
     "::/3", "4000::/2", "8000::/1", "::", "::1", "fc00::/7", "fe80::/10", "ff00::/8",
     // These carry an IPv4 address, which may be private: NAT64, Teredo and 6to4.
     "64:ff9b::/32", "2001::/32", "2002::/16"};

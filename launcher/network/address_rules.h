@@ -1,4 +1,4 @@
-// What a sandbox may reach, once every name has become an address.
+// The addresses that a sandbox may reach, after all host names have been resolved.
 #pragma once
 
 #include <vector>
@@ -9,17 +9,18 @@ namespace dsec::network {
 
 constexpr uint16_t kDnsPort = 53;
 
-// A rule opens a closed range only by lying within it: 0.0.0.0/0 leaves 10.0.0.0/8 shut, and
-// 10.0.0.0/8 leaves the node's own 10.0.0.5 shut. A rule without a port leaves DNS shut, since a
-// resolver passes queries on to anyone.
+// A rule opens a closed range only if it lies within that range. So 0.0.0.0/0 leaves 10.0.0.0/8
+// closed, and 10.0.0.0/8 leaves the node's own 10.0.0.5 closed. A rule without a port leaves DNS
+// closed, because a resolver would relay queries to anyone.
 struct AddressRules {
-  std::vector<Rule> open;  // None has a host.
+  std::vector<Rule> open;  // These have ranges, never host names.
   std::vector<Range> closed;
 
-  // Nothing is open. What is not the public internet is closed, and so are `own_addresses`.
+  // Starts with no open rules. It closes `own_addresses` and everything outside the public
+  // internet.
   explicit AddressRules(const std::vector<Address>& own_addresses);
 
-  // The filter comes to the same verdict in the kernel.
+  // Gives the same verdict as filter.bpf.c does in the kernel.
   bool AllowsTcp(const Address& address, uint16_t port) const;
 };
 

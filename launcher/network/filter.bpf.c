@@ -7,7 +7,7 @@
 #include <linux/ipv6.h>
 #include <linux/udp.h>
 
-// These need the types above.
+// These headers need the types from the ones above.
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
@@ -22,8 +22,8 @@ enum {
   kRefusingPort = 0,  // Nothing can listen there.
 };
 
-// One slot, which holds the trie of all rules, so that one write replaces them all. filter.cc finds
-// this map by its name, which must therefore change whenever the maps' layout does.
+// A map with one slot, which holds the trie of all rules, so that one write replaces them all.
+// filter.cc finds this map by name, so the name must change whenever the layout of the maps does.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
   __uint(max_entries, 1);
@@ -36,8 +36,8 @@ struct Flow {
   struct TrieKey peer;
 };
 
-// The peers that each UDP socket has sent to, which may answer. When the map is full, those that
-// have long been quiet are forgotten.
+// The peers that each UDP socket has sent to. Only these may answer it. When the map is full, the
+// least recently used entries are dropped.
 struct {
   __uint(type, BPF_MAP_TYPE_LRU_HASH);
   __uint(max_entries, 4096);
@@ -54,7 +54,7 @@ static __always_inline struct TrieKey V4Peer(__u16 protocol, __u16 port, __u32 a
   return Peer(protocol, port, 0, 0, bpf_htonl(0xFFFF), address);
 }
 
-// The length of the longest prefix that has the peer's address, or -1.
+// Returns the length of the longest prefix that contains the peer's address, or -1 if none does.
 static __always_inline int Match(void* trie, struct TrieKey key, __u16 protocol, __u16 port) {
   key.protocol = protocol;
   key.port = port;
@@ -62,7 +62,8 @@ static __always_inline int Match(void* trie, struct TrieKey key, __u16 protocol,
   return bits ? *bits : -1;
 }
 
-// A rule whose prefix is shorter than `least_bits` does not count.
+// Returns whether the rules allow `peer`. Rules with a prefix shorter than `least_bits` are
+// ignored.
 static __always_inline int Judge(struct TrieKey peer, int least_bits) {
   const __u32 only_slot = 0;
   void* trie = bpf_map_lookup_elem(&dsec_policy_1, &only_slot);
@@ -74,8 +75,8 @@ static __always_inline int Judge(struct TrieKey peer, int least_bits) {
   return peer.port != bpf_htons(kDnsPort) && Match(trie, peer, peer.protocol, 0) >= least_bits;
 }
 
-// connect() and sendmsg() see the address before any NAT on the node, and a refusal here reaches
-// the sandbox at once.
+// Judges connect() and sendmsg(). These see the address before any NAT on the node, and a refusal
+// here reaches the sandbox at once.
 static __always_inline int JudgeCall(struct bpf_sock_addr* call, int is_v4) {
   const __u16 protocol = call->protocol;
   const __u16 port = call->user_port;
@@ -90,15 +91,16 @@ static __always_inline int JudgeCall(struct bpf_sock_addr* call, int is_v4) {
   }
   if (protocol != IPPROTO_TCP) return kDeny;
 
-  // A denied connection goes to loopback, which answers with a reset. connect() itself must not
+  // Divert a denied connection to loopback, which answers with a reset. connect() itself must not
   // fail: on ECONNREFUSED libslirp frees a packet that may still be in its queue, and it answers
   // any other error with ICMP, which a VM's own slirp does not pass on.
-  volatile struct bpf_sock_addr* diverted = call;  // The kernel allows no merged stores here.
+  // Volatile, because the kernel rejects merged stores here.
+  volatile struct bpf_sock_addr* diverted = call;
   diverted->user_port = kRefusingPort;
   if (is_v4) {
     diverted->user_ip4 = bpf_htonl(INADDR_LOOPBACK);
   } else {
-    // IPv4 written as IPv6, since loopback may lack ::1.
+    // Use 127.0.0.1 in its IPv6 form, because the loopback interface may lack ::1.
     diverted->user_ip6[0] = 0;
     diverted->user_ip6[1] = 0;
     diverted->user_ip6[2] = bpf_htonl(0xFFFF);
@@ -137,8 +139,9 @@ static __always_inline int ReadUdpPeer(struct __sk_buff* packet, int is_source,
   return 1;
 }
 
-// Stops open connections when the policy changes. It also catches every address of the node,
-// however new, because the routes to those lead through the loopback interface.
+// Judges outgoing packets, which stops open connections when the policy changes. It also catches
+// every address of the node, even a new one, because those are routed through the loopback
+// interface.
 SEC("cgroup_skb/egress") int dsec_egress(struct __sk_buff* packet) {
   const int to_node = packet->ifindex == kLoopbackInterface;
   const int least_bits = to_node ? kWholeAddress : 0;
@@ -146,8 +149,9 @@ SEC("cgroup_skb/egress") int dsec_egress(struct __sk_buff* packet) {
   if (!socket) return kDeny;
 
   if (socket->protocol == IPPROTO_UDP) {
-    // sendmsg() has judged this datagram, and knew whether it was for 127.0.0.0/8. NAT may have
-    // changed its port since, as it does for Docker's resolver.
+    // sendmsg() has already judged this datagram, and could tell whether it was for 127.0.0.0/8. We
+    // must not judge that case again, because NAT may have changed the port, as for Docker's
+    // resolver.
     if (!to_node) return kAllow;
     struct TrieKey peer;
     if (!ReadUdpPeer(packet, /*is_source=*/0, &peer)) return kDeny;
@@ -157,9 +161,10 @@ SEC("cgroup_skb/egress") int dsec_egress(struct __sk_buff* packet) {
   }
   if (socket->protocol != IPPROTO_TCP) return kDeny;
 
-  // The reset that tells the peer of a cut.
+  // Let out the reset that tells the peer that we cut the connection.
   if (socket->state == BPF_TCP_CLOSE) return kAllow;
-  // Only the SYN of a diverted connection passes, so no data does even if NAT finds it a peer.
+  // Only the SYN of a diverted connection passes, so no data leaves even if NAT finds it a real
+  // peer.
   const __u16 port = socket->dst_port;
   if (port == kRefusingPort && to_node && socket->state == BPF_TCP_SYN_SENT) return kAllow;
   if (socket->family == kFamilyV4)
@@ -169,8 +174,9 @@ SEC("cgroup_skb/egress") int dsec_egress(struct __sk_buff* packet) {
                least_bits);
 }
 
-// slirp would pass on any datagram that finds its port. It listens for no TCP. This program must
-// stay the last, since filter.cc takes its presence to mean that the whole filter is attached.
+// Drops datagrams that are not replies, because slirp would forward any that reach its port. TCP
+// needs no check, since slirp never listens. This program must stay last in the file, because
+// filter.cc takes its presence to mean that the whole filter is attached.
 SEC("cgroup_skb/ingress") int dsec_ingress(struct __sk_buff* packet) {
   const struct bpf_sock* socket = SocketOf(packet);
   if (!socket) return kDeny;

@@ -18,7 +18,7 @@ alignas(8) constexpr unsigned char kFilterObject[] = {
 constexpr const char* kPolicyName = "dsec_policy_1";
 constexpr uint32_t kOnlySlot = 0;
 
-// libbpf sets errno too.
+// Check() works here because libbpf sets errno as well as returning an error.
 Fd Own(int result, std::string_view action) {
   return Fd(Check(result, "cannot {} the network's eBPF filter", action));
 }
@@ -50,7 +50,7 @@ void Describe(const Fd& object, Info& info) {
         "cannot read the network's eBPF filter");
 }
 
-// By way of the program that is attached last, so a filter that was left half made is not found.
+// Finds the map through the program that is attached last, so a half-attached filter is not found.
 Fd FindPolicyMap(int cgroup) {
   uint32_t program_id = 0;
   uint32_t count = 1;
@@ -72,7 +72,8 @@ Fd FindPolicyMap(int cgroup) {
   return {};
 }
 
-// It denies everything until the map that it returns holds a trie like `model`.
+// Attaches the filter and returns its policy map. The filter denies everything until that map holds
+// a trie with the layout of `model`.
 Fd Attach(int cgroup, const Fd& model) {
   const std::unique_ptr<bpf_object, decltype(&bpf_object__close)> filter(
       bpf_object__open_mem(kFilterObject, sizeof kFilterObject, nullptr), bpf_object__close);
@@ -96,7 +97,7 @@ void SetFilter(const Path& cgroup, const AddressRules& reach) {
   Fd policy = FindPolicyMap(directory.get());
   const Fd trie = MakeTrie(reach);
   if (!policy) policy = Attach(directory.get(), trie);
-  // The kernel returns once no program still reads the old trie.
+  // The kernel returns from this update only when no program is still reading the old trie.
   const int value = trie.get();
   Check(bpf_map_update_elem(policy.get(), &kOnlySlot, &value, BPF_ANY),
         "cannot set the rules of the network's eBPF filter");

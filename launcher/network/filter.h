@@ -1,4 +1,4 @@
-// The eBPF filter on a cgroup's sockets. It belongs to the cgroup, and ends with it.
+// Installs the eBPF filter on a cgroup's sockets. The filter lasts as long as the cgroup does.
 #pragma once
 
 #include "base/fd.h"
@@ -6,8 +6,8 @@
 
 namespace dsec::network {
 
-// Attaches the filter if `cgroup` lacks it, and replaces all its rules in one step. If this
-// throws, they are as they were.
+// Attaches the filter if `cgroup` lacks it, and replaces all its rules atomically. If this throws,
+// the old rules still apply.
 void SetFilter(const Path& cgroup, const AddressRules& reach);
 
 }  // namespace dsec::network

@@ -12,5 +12,5 @@ struct TrieKey {
 };
 
 #define DSEC_BITS_BEFORE_ADDRESS 32
-// In place of a protocol, with port 0: a range that is closed.
+// A key with this protocol and port 0 marks a closed range.
 #define DSEC_CLOSED 0xFFFF

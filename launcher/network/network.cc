@@ -17,21 +17,22 @@ using network::Address;
 using network::Range;
 using network::Rule;
 
-// Each may cost a query to the resolver, while the request waits.
+// Each entry may need a DNS query while the request waits.
 constexpr size_t kMostEntries = 1000;
-// The C library asks no more.
+// The C library uses at most this many name servers.
 constexpr size_t kMostResolvers = 3;
 
 struct Entry {
   Rule rule;
-  std::string service;  // Empty if the policy has the rule itself.
+  std::string service;  // The service that the rule came from, or empty if there is none.
 };
 
 bool IsRoutableIpv6(const Address& address) {
   return !address.IsV4() && !address.IsLoopback() && !address.IsLinkLocal();
 }
 
-// Why no rule may open `range`, or null. Services are the operator's, who is trusted further.
+// Returns why `entry` may not open `range`, or null if it may. Services may open more than a policy
+// can, because the operator defines them.
 const char* Objection(const Range& range, const Entry& entry) {
   for (const char* nobody : {"0.0.0.0/8", "224.0.0.0/3", "::", "fe80::/10", "ff00::/8"}) {
     if (Range::Parse(nobody).Contains(range)) {
@@ -44,7 +45,7 @@ const char* Objection(const Range& range, const Entry& entry) {
     if (!Range::Parse("127.0.0.1").Contains(range))
       return "a service on loopback must be at 127.0.0.1";
   }
-  // Whoever controls the name could point it at a cloud's metadata.
+  // Whoever controls the name could point it at a cloud's metadata service.
   if (range.first.IsLinkLocal() && !entry.rule.host.empty() && entry.service.empty()) {
     return "a link-local address must be given as such, not by a name";
   }
@@ -58,7 +59,7 @@ Entry ParseEntry(const std::string& text, const std::string& service) {
   return entry;
 }
 
-// A policy as addresses for the filter, and names for the sandbox.
+// Turns a policy into address rules for the filter, and name files for the sandbox.
 class Plan {
  public:
   explicit Plan(const std::vector<Address>& own_addresses) : rules_(own_addresses) {}
@@ -66,7 +67,8 @@ class Plan {
   void Allow(const Entry& entry) {
     const std::string& host = entry.rule.host;
     if (host.empty()) return Open(entry, entry.rule.range);
-    // Once, or else a name that rotates would have other addresses for each of its ports.
+    // Resolve each name once. Otherwise a name that rotates would get other addresses for each
+    // port.
     if (!resolved_.contains(host)) resolved_[host] = network::Resolve(host);
     std::string complaint;
     bool has_address = false;
@@ -89,7 +91,7 @@ class Plan {
     size_t count = 0;
     bool had_v4 = false;
     for (const Address& address : resolvers.addresses) {
-      // Of those on loopback, slirp serves only the first IPv4 resolver.
+      // Of the resolvers on loopback, slirp can reach one only if it is the first IPv4 resolver.
       const bool is_first_v4 = address.IsV4() && !std::exchange(had_v4, true);
       if (address.IsLoopback() ? !is_first_v4 : address.IsLinkLocal() && !address.IsV4()) continue;
       if (++count > kMostResolvers) break;
@@ -124,7 +126,7 @@ class Plan {
 
 }  // namespace
 
-// The kernel holds all that is known of a sandbox's network, so this has only the services.
+// This holds only the services, because all state of a sandbox's network is in the kernel.
 class Networks::State {
  public:
   explicit State(const NetworkServices& services) {
@@ -188,10 +190,11 @@ NameFiles Networks::Apply(const NetworkPlace& place, const NetworkPolicy& policy
   if (!slirp) {
     network::Slirp::Start(program, place, std::ranges::any_of(own_addresses, IsRoutableIpv6));
   } else {
-    // The new rules may be the wider, and must not stay if we fail.
+    // If we fail from here on, stop the network, because the new rules may be wider than the old.
     Cleanup stop([&] { slirp->Stop(); });
     slirp->CutConnections(plan.reach());
-    // Even with no network it stays, since it passes a reset on only after the data before it.
+    // Keep slirp running even if the policy is now "none". It passes a reset to the sandbox only
+    // after the data that came before it.
     stop.Cancel();
   }
 

@@ -1,4 +1,4 @@
-// The node's own place in the network, as it is now.
+// Reads the node's current addresses and resolvers, and resolves host names.
 #pragma once
 
 #include <string>
@@ -10,15 +10,15 @@ namespace dsec::network {
 
 std::vector<Address> OwnAddresses();
 
-// From /etc/resolv.conf.
+// The contents of the node's /etc/resolv.conf.
 struct Resolvers {
   std::vector<Address> addresses;
   std::string other_lines;  // Search domains and options.
 };
 Resolvers ReadResolvers();
 
-// At least one address. Throws a usage error if there is no such name, and kUnavailable if the
-// resolver does not say.
+// Returns at least one address. Throws a usage error if the name does not exist, and kUnavailable
+// if the resolver gives no answer.
 std::vector<Address> Resolve(const std::string& host);
 
 }  // namespace dsec::network

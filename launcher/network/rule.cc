@@ -20,7 +20,7 @@ bool TakePrefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-// The colon before the port. Those of an IPv6 address come before a bracket or a slash, if any.
+// Finds the colon before the port. An IPv6 address's own colons come before any bracket or slash.
 size_t FindPort(std::string_view text) {
   const size_t end_of_address = text.find_last_of("]/");
   if (end_of_address != kNowhere) return text.find(':', end_of_address);
@@ -54,7 +54,7 @@ Rule ParseParts(std::string_view text) {
     rule.range = Range::Parse(text.substr(1, text.size() - 2));
     return rule;
   }
-  // The C library would read a name like 10.1 or 0x7f000001 as an address.
+  // Never treat 10.1 or 0x7f000001 as a name, because the C library would resolve it as an address.
   const std::string_view last = text.substr(text.rfind('.') + 1);
   const bool is_number =
       last.starts_with("0x") || (!last.empty() && last.find_first_not_of("0123456789") == kNowhere);

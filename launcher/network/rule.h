@@ -1,4 +1,4 @@
-// One entry of an allowlist or of a service.
+// Parses one entry of an allowlist or of a service.
 #pragma once
 
 #include <string>
@@ -17,11 +17,12 @@ struct Rule {
   Range range;
   uint16_t port = kAnyPort;
 
-  // [tcp:|udp:]HOST[:PORT] or [tcp:|udp:]CIDR[:PORT]. Throws a usage error that quotes `text`.
+  // Parses [tcp:|udp:]HOST[:PORT] or [tcp:|udp:]CIDR[:PORT]. Throws a usage error that quotes
+  // `text`.
   static Rule Parse(std::string_view text);
 };
 
-// Whether it is one word that could stand in a host name, which is how services are named.
+// Whether `text` could be one dot-free part of a host name. Services have names of this form.
 bool IsLabel(std::string_view text);
 
 }  // namespace dsec::network

@@ -28,11 +28,11 @@ void CutUnlessAllowed(const Fd& socket, const AddressRules& reach) {
   if (SocketOption(socket, SO_PROTOCOL) != IPPROTO_TCP) return;
   sockaddr_in6 peer{};  // The port is in the same place for IPv4.
   socklen_t size = SocketOption(socket, SO_DOMAIN) == AF_INET ? sizeof(sockaddr_in) : sizeof peer;
-  // Unlike getpeername(), this answers while it is still connecting.
+  // Unlike getpeername(), SO_PEERNAME also works while the socket is still connecting.
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERNAME, &peer, &size) != 0) return;
   const std::optional<Address> address = Address::Of(reinterpret_cast<sockaddr*>(&peer));
   if (!address || reach.AllowsTcp(*address, ntohs(peer.sin6_port))) return;
-  // The peer gets a reset, and slirp an error, which it passes on as one.
+  // Connecting to AF_UNSPEC resets the peer. slirp gets an error, and so resets the sandbox's end.
   const sockaddr nobody{.sa_family = AF_UNSPEC};
   Check(connect(socket.get(), &nobody, sizeof nobody), "cannot cut a connection to {}",
         address->Text());
@@ -51,7 +51,8 @@ std::optional<Slirp> Slirp::FindIn(const Path& cgroup) {
        Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     const std::string members = ReadFile(list);
     if (members.empty()) return std::nullopt;
-    // There are more while it starts, which a server that was killed may have left it doing.
+    // The cgroup has several processes while slirp starts, so wait until one is left. A server that
+    // was killed may have left it in that state.
     const std::optional<unsigned> number = ParseNumber(Trim(members), INT32_MAX);
     if (!number) continue;
     const auto pid = static_cast<pid_t>(*number);

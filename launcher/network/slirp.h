@@ -1,5 +1,7 @@
-// slirp4netns, which turns a sandbox's packets into calls on ordinary sockets of the node.
-// Not pasta: Debian 12's repeats bytes once a client has shut down its sending side.
+// Runs slirp4netns, which turns a sandbox's packets into calls on ordinary sockets of the node.
+//
+// We do not use pasta, because Debian 12's version repeats bytes after a client has shut down its
+// sending side.
 #pragma once
 
 #include <optional>
@@ -9,21 +11,22 @@
 
 namespace dsec::network {
 
-// Set aside for use within one host, so it hides nothing that a rule could name.
+// This range is reserved for use within one host, so it hides no address that a rule could name.
 constexpr const char* kSandboxSubnet = "192.0.0.0/24";
-// These stand for the node's 127.0.0.1 and its first IPv4 resolver, as far as the filter allows.
+// In the sandbox, these stand for the node's 127.0.0.1 and its first IPv4 resolver. The filter
+// still applies to them.
 constexpr const char* kGateway = "192.0.0.2";
 constexpr const char* kResolverAlias = "192.0.0.3";
 
 constexpr int kSlirpPatienceMilliseconds = 60000;
 
-// Whether `fd` became readable in time. A pidfd does when its process ends.
+// Returns whether `fd` became readable in time. A pidfd becomes readable when its process ends.
 bool AwaitReadable(int fd, int milliseconds);
 
-// One that runs. It is no child of ours, and outlives this object.
+// A running slirp4netns. It is not our child, and it outlives this object.
 class Slirp {
  public:
-  // Throws, with the remedy, if it is not installed.
+  // If slirp4netns is not installed, throws an error that says how to install it.
   static Path FindProgram();
 
   // Returns once the sandbox has its interface and routes.
@@ -34,7 +37,7 @@ class Slirp {
   // Resets both ends of each TCP connection that `reach` does not allow.
   void CutConnections(const AddressRules& reach) const;
 
-  // The sandbox's interface goes with it.
+  // Kills slirp4netns, which also removes the sandbox's interface.
   void Stop() const;
 
  private:

@@ -29,7 +29,8 @@ constexpr const char* kInterface = "eth0";
 constexpr int kDescriptorCount = 4;
 using Descriptors = std::array<int, kDescriptorCount>;
 
-// Between clone() and exec(), where other threads may have held locks: only system calls.
+// Executes slirp4netns. It runs between clone() and exec(), so it may only make system calls: other
+// threads may have held locks at the time of the clone.
 [[noreturn]] void Become(char* const* arguments, const Descriptors& descriptors, const char* etc) {
   Descriptors copies{};
   for (int fd = 0; fd < kDescriptorCount; ++fd)
@@ -37,7 +38,7 @@ using Descriptors = std::array<int, kDescriptorCount>;
   for (int fd = 0; fd < kDescriptorCount; ++fd) dup2(copies[fd], fd);
   close_range(kDescriptorCount, ~0U, 0);
   setsid();
-  // Its own confinement keeps /etc and /run, which hold the node's secrets and sockets.
+  // Hide the node's /etc and /run, which hold secrets and sockets. slirp's own sandbox keeps both.
   if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
       mount(etc, "/etc", nullptr, MS_BIND, nullptr) == 0 &&
       mount("tmpfs", "/run", "tmpfs", MS_RDONLY, nullptr) == 0) {
@@ -48,8 +49,9 @@ using Descriptors = std::array<int, kDescriptorCount>;
   _exit(write(STDERR_FILENO, kComplaint.data(), kComplaint.size()) < 0 ? 2 : 1);
 }
 
-// A socket stays under the cgroup that it was made in, so the process must begin there. It is our
-// grandchild, which nobody here has to reap, and sees no other process.
+// Starts slirp4netns directly in the network's cgroup, because a socket stays in the cgroup where
+// it was created. It becomes our grandchild, so we need not reap it, and it has its own pid
+// namespace.
 void SpawnIn(const NetworkPlace& place, std::vector<std::string> arguments,
              const Descriptors& descriptors) {
   std::vector<char*> pointers(arguments.size() + 1);
@@ -72,8 +74,8 @@ void SpawnIn(const NetworkPlace& place, std::vector<std::string> arguments,
     throw SystemError(error, "cannot start " + arguments[0]);
 }
 
-// On a thread inside the sandbox's namespace. slirp4netns leaves this to router advertisements,
-// which take seconds.
+// Sets the IPv6 address and route. Call it on a thread in the sandbox's network namespace.
+// slirp4netns would leave this to router advertisements, which take seconds.
 void ConfigureIpv6() {
   const Fd handle(Check(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
   const auto interface = static_cast<int>(if_nametoindex(kInterface));
@@ -87,7 +89,7 @@ void ConfigureIpv6() {
   inet_pton(AF_INET6, "fd00::2", &route.rtmsg_gateway);
   Check(ioctl(handle.get(), SIOCADDRT, &route), "cannot give the sandbox an IPv6 route");
 
-  // A new address is unusable for a moment.
+  // A new address is unusable for a moment, so wait until we can bind to it.
   const sockaddr_in6 own{.sin6_family = AF_INET6, .sin6_addr = address.ifr6_addr};
   const Clock::time_point deadline = Clock::now() + Duration(kSlirpPatienceMilliseconds);
   while (bind(handle.get(), reinterpret_cast<const sockaddr*>(&own), sizeof own) != 0) {
@@ -110,7 +112,7 @@ Path Slirp::FindProgram() {
 
 void Slirp::Start(const Path& program, const NetworkPlace& place, bool with_ipv6) {
   const Fd network = Open(fmt::format("/proc/{}/ns/net", place.pid), O_RDONLY);
-  // Or else the pid may have been another's.
+  // Check this after the open. If the process has ended, its pid may have been reused.
   if (AwaitReadable(place.process, 0)) Fail("cannot give the sandbox a network: it has ended");
   if (equivalent(PathOfFd(network.get()), "/proc/thread-self/ns/net")) {
     Fail("cannot give the sandbox a network: it has the node's");
@@ -128,7 +130,7 @@ void Slirp::Start(const Path& program, const NetworkPlace& place, bool with_ipv6
                                         "--netns-type=path"};
   if (with_ipv6) arguments.emplace_back("--enable-ipv6");
   arguments.insert(arguments.end(), {"/proc/self/fd/0", kInterface});
-  // What it says later is lost, since a sandbox could make it say enough to fill a disk.
+  // We read its errors only during start-up. Saving later ones would let a sandbox fill the disk.
   Pipe errors = MakePipe();
   Pipe ready = MakePipe();
   const Fd null = Open("/dev/null", O_WRONLY);

@@ -1,3 +1,4 @@
+// Catches the signals that should be forwarded to a foreground command.
 #pragma once
 
 #include <sys/signalfd.h>
@@ -11,8 +12,8 @@
 
 namespace dsec {
 
-// While it lives, the signals that are meant for the command arrive on a descriptor. Threads that
-// start meanwhile never take them.
+// While this object lives, the signals that are meant for the command are blocked, and can be read
+// from fd(). Threads that start meanwhile inherit the mask, so they never receive them.
 class CaughtSignals {
  public:
   CaughtSignals() {
@@ -29,7 +30,7 @@ class CaughtSignals {
     pthread_sigmask(SIG_BLOCK, &caught, &before_);
   }
   ~CaughtSignals() {
-    // Those that came too late for the command must not replace its status.
+    // Discard pending signals. They came too late for the command, and must not replace its status.
     while (Next()) {
     }
     pthread_sigmask(SIG_SETMASK, &before_, nullptr);

@@ -16,16 +16,17 @@
 namespace dsec {
 namespace {
 
-// How long a signal waits for the reader of our output before it ends us.
+// If our output is blocked for this long after a signal that asks us to end, we exit.
 constexpr Duration kSignalPatience{2000};
-// How long a command may write on after SIGPIPE. It has no other way to learn that nobody reads.
+// How long a command may keep writing after SIGPIPE before we kill it. Its writes still succeed, so
+// it has no other way to learn that nobody is reading.
 constexpr Duration kBrokenPipeGrace{1000};
 
 bool AsksToEnd(int signal) {
   return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 }
 
-// Returns false if a stop is asked for first, or the time runs out.
+// Returns false if a stop is requested first, or if the time runs out.
 bool AwaitReadable(int fd, const std::stop_token& stop, Duration limit = Duration(-1)) {
   const Fd stopped(Check(eventfd(0, EFD_CLOEXEC), "cannot wait for input"));
   const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
@@ -35,7 +36,8 @@ bool AwaitReadable(int fd, const std::stop_token& stop, Duration limit = Duratio
   return watched[0].revents == 0 && watched[1].revents != 0;
 }
 
-// Returns 0, or the errno. Our descriptors are shared with other programs, and may not block.
+// Returns 0, or the errno. Other programs share our descriptors, and may have made them
+// non-blocking.
 int WriteOut(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(fd, bytes.data(), bytes.size());
@@ -91,8 +93,8 @@ class Foreground {
       const std::optional<signalfd_siginfo> caught = signals_.Next();
       if (!caught) continue;
       const auto signal = static_cast<int>(caught->ssi_signo);
-      // A key such as Ctrl-C is meant for the whole job, and a shell waits for its child to take
-      // it.
+      // A key such as Ctrl-C must reach the whole process group, because a shell that gets the
+      // signal waits for its child to get it too.
       const bool from_terminal = caught->ssi_code == SI_KERNEL;
       if (signal == SIGWINCH && terminal_) {
         BestEffort([this] { command_.Resize(OwnWindowSize()); });
@@ -108,9 +110,10 @@ class Foreground {
     }
   }
 
-  // Whether a write of our output is stuck. We cannot learn meanwhile that the command has ended.
+  // Whether a write of our output is stuck. While it is, we cannot learn that the command has
+  // ended.
   bool ReaderStalls(const std::stop_token& stop) const {
-    // It gives way to the next signal, which should not wait.
+    // Stop checking when another signal arrives, so that it is forwarded without delay.
     for (uint64_t before = write_edges_;
          !AwaitReadable(signals_.fd(), stop, kSignalPatience) && !stop.stop_requested();) {
       const uint64_t now = write_edges_;
@@ -124,7 +127,8 @@ class Foreground {
       ForwardInput(stop);
     } catch (const std::exception&) {
       if (stop.stop_requested()) return;
-      // The command must neither wait for ever, nor take a part of its input for the whole.
+      // Kill the command, so that it neither waits for ever nor mistakes partial input for all of
+      // it.
       input_error_ = std::current_exception();
       BestEffort([this] { command_.Signal(SIGKILL, /*whole_group=*/true); });
     }
@@ -135,7 +139,7 @@ class Foreground {
     for (uint64_t offset = 0; AwaitReadable(STDIN_FILENO, stop);) {
       const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
       if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
-      // A terminal's end is EIO.
+      // A terminal reports its end as EIO.
       if (count < 0 && errno != EIO) FailErrno("cannot read standard input");
       const std::string_view part(block.data(), std::max<ssize_t>(count, 0));
       if (!command_.WriteInput(offset, part, stop) || part.empty()) return;

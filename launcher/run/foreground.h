@@ -12,7 +12,7 @@
 
 namespace dsec {
 
-// What the user asked of the command.
+// The user's options for the command.
 struct ForegroundOptions {
   ProcessOptions process;
   bool forward_input = false;
@@ -20,19 +20,19 @@ struct ForegroundOptions {
   // Counts from the command's start.
   std::optional<Duration> timeout;
 
-  // Output and errors share a pipe if ours lead to one place, so that their order is kept.
+  // Merges stdout and stderr if our own two go to the same place, so that their order is kept.
   StreamLayout ChooseStreamLayout() const;
 };
 
 struct Outcome {
-  // The command's own, 128 plus the signal that ended it, or one of those in process_spec.h.
+  // The command's exit code, 128 plus the signal that ended it, or a status from process_spec.h.
   int status = 0;
-  // Why the status is not the command's own, if it is not.
+  // If the status comes from DSec rather than from the command, this says why.
   std::string explanation;
 };
 
 // A command that a sandbox's agent runs, reached directly or through a server. One thread reads the
-// output while others may call the rest.
+// output, while other threads may call the other functions.
 class RunningCommand {
  public:
   virtual ~RunningCommand() = default;
@@ -45,7 +45,7 @@ class RunningCommand {
   virtual std::optional<Output> NextOutput() = 0;
   virtual Outcome outcome() const = 0;
 
-  // Empty `bytes` end the input. Returns false if the command is known to read no more.
+  // Empty `bytes` close the input. Returns false if the command is known to have stopped reading.
   virtual bool WriteInput(uint64_t offset, std::string_view bytes, const std::stop_token& stop) = 0;
   // Without `whole_group`, only the command's first process needs to get the signal.
   virtual void Signal(int signal, bool whole_group) = 0;

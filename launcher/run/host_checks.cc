@@ -59,7 +59,7 @@ std::string TryIdmappedMount(Path directory) {
 std::string TrySeccomp() {
   const pid_t pid = Check(fork(), "cannot start a process");
   if (pid == 0) {
-    // Refuses one harmless call, to see the filter at work.
+    // Deny one harmless call, to check that the filter takes effect.
     sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
@@ -114,7 +114,7 @@ std::vector<Finding> CheckHost(const Path& root) {
   }
   findings.push_back(
       Try("seccomp", kFailure, "use a kernel with CONFIG_SECCOMP_FILTER", TrySeccomp));
-  // A plain `dsec run` works without these.
+  // These are only warnings, because a plain `dsec run` works without them.
   findings.push_back(Try("disks", kWarning, "run `modprobe loop ext4`", TryDisk));
   findings.push_back(Try("cgroups", kWarning,
                          "mount /sys/fs/cgroup writable, and under systemd set Delegate=yes",

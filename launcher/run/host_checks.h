@@ -1,4 +1,4 @@
-// Whether this machine can run containers, found out by trying.
+// Checks whether this machine can run containers, by trying each feature.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,8 @@
 namespace dsec {
 
 // Checks namespaces, idmapped mounts on the filesystem of the node's `root`, seccomp, disks,
-// cgroups and networks. Reports what is wrong instead of throwing. No other thread may be running.
+// cgroups and networks. Returns problems as findings instead of throwing. No other thread may be
+// running.
 std::vector<Finding> CheckHost(const Path& root);
 
 }  // namespace dsec

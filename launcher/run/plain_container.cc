@@ -22,13 +22,13 @@ Outcome OutcomeOf(const agent::Ending& ending, std::optional<Duration> timeout) 
                                          std::chrono::duration<double>(*timeout).count())};
   }
   if (!ending.problem) return {ending.status};
-  // A wrong flag, or a layer that cannot be read, is no fault of the command.
+  // A wrong flag or an unreadable layer is not the command's fault, so it gets DSec's own status.
   const auto kind = static_cast<ErrorKind>(ending.problem->kind);
   const bool is_ours = kind == ErrorKind::kUsage || kind == ErrorKind::kUnavailable;
   return {is_ours ? kStatusOurFailure : ending.status, ending.problem->text};
 }
 
-// The only command of a container, which is killed as soon as the command has ended.
+// The only command of a container. The container is killed as soon as the command has ended.
 class LocalCommand final : public RunningCommand {
  public:
   LocalCommand(Fd agent_socket, const Process& init, const ProcessSpec& process,
@@ -43,7 +43,7 @@ class LocalCommand final : public RunningCommand {
                        .paced = true};
     if (timeout) start.timeout_milliseconds = timeout->count();
     agent_->Tell(start);
-    // On a thread of its own, so that the container ends even while nobody reads our output.
+    // Wait on a separate thread, so that the container ends even while nobody reads our output.
     ended_ = std::async(std::launch::async, [this, &init, timeout] {
       const agent::Ending ending = agent_->Call(agent::Await{kOnlyJob});
       for (const std::scoped_lock lock(mutex_); !has_all_output_;) FetchOutput();
@@ -53,7 +53,7 @@ class LocalCommand final : public RunningCommand {
     });
   }
 
-  // Ends the wait of `ended_`, if we are left by an error.
+  // If an exception brought us here, `ended_` is still waiting. Closing the connection ends that.
   ~LocalCommand() override {
     BestEffort([this] { agent_->Close("the sandbox was removed"); });
   }
@@ -74,7 +74,7 @@ class LocalCommand final : public RunningCommand {
   bool WriteInput(uint64_t offset, std::string_view bytes,
                   const std::stop_token& /*stop*/) override {
     bool reads = false;
-    // If the agent has gone, reading the output reports that.
+    // Ignore errors. If the agent has gone, NextOutput() reports that.
     BestEffort([&] {
       reads = agent_->Call(agent::Write{kOnlyJob, offset, std::string(bytes), bytes.empty()});
     });
@@ -122,7 +122,8 @@ Outcome RunInPlainContainer(
     MountOptions mount, const SystemSettings& system, const ForegroundOptions& options,
     const std::function<void(EnvironmentMount&, const Outcome&)>& afterwards) {
   CheckUlimitsOnThisMachine(system.ulimits);
-  // The mount needs the container's user namespace, yet can only be released after the container.
+  // Declared first, so that it is released after the container. It is mounted only later, because
+  // it needs the container's user namespace.
   std::optional<EnvironmentMount> environment;
   auto [init, init_process] = StartContainerInit();
 

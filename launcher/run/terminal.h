@@ -1,4 +1,4 @@
-// The terminal that this process runs on.
+// Controls the terminal that this process runs on.
 #pragma once
 
 #include <sys/ioctl.h>
@@ -7,10 +7,10 @@
 
 namespace dsec {
 
-// Makes standard input pass every key on untouched, until the result is destroyed.
+// Puts standard input in raw mode, which passes every key through, until the result is destroyed.
 [[nodiscard]] Cleanup EnterRawMode();
 
-// 80 by 24 if we have no terminal.
+// Returns 80 columns by 24 rows if we have no terminal.
 winsize OwnWindowSize();
 
 }  // namespace dsec

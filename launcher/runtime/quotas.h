@@ -1,3 +1,4 @@
+// Enforces the projects' quotas.
 #pragma once
 
 #include <functional>
@@ -7,12 +8,12 @@
 
 namespace dsec {
 
-// What each project has on this node. Safe for concurrent use.
+// Counts each project's sandboxes and memory on this node. Safe for concurrent use.
 class Quotas {
  public:
   explicit Quotas(Projects& projects) : projects_(projects) {}
 
-  // Of two moments of one node, the later has the higher sequence.
+  // A snapshot of all projects. A later snapshot of the same node has a higher `sequence`.
   struct Usage {
     uint64_t sequence = 0;
     std::map<std::string, NodeLoad> by_project;
@@ -21,16 +22,17 @@ class Quotas {
 
   NodeLoad UsedBy(const std::string& project);
 
-  // In a fleet, this is asked about each charge. `here` is what the project has on this node with
-  // that charge. It returns how much of the quota other nodes take, as far as that matters.
+  // In a fleet, Charge() calls this. `here` is the project's use on this node, including the new
+  // charge. It returns the project's use on other nodes, or less if the charge is sure to fit.
   using FleetCheck =
       std::function<NodeLoad(const std::string& project, NodeLoad here, NodeLoad quota)>;
-  // Call it before any request.
+  // Call it before the server handles any request.
   void SetFleetCheck(FleetCheck check) { fleet_check_ = std::move(check); }
 
-  // It holds while the result lives. A refusal has the status 503.
+  // Counts `more` against the project's quota until the result is destroyed. Throws 503 if the
+  // quota is used up.
   Cleanup Charge(const std::string& project, NodeLoad more);
-  // For what runs already.
+  // Like Charge(), but never refuses. It is for sandboxes that already exist.
   Cleanup ChargeAnyway(const std::string& project, NodeLoad more);
 
  private:
@@ -42,7 +44,7 @@ class Quotas {
   std::map<std::string, NodeLoad> used_;
 };
 
-// Grows with each call, and across restarts unless the clock is set back.
+// Returns a number that grows with each call, even across restarts, unless the clock is set back.
 uint64_t NextSequence();
 
 }  // namespace dsec

@@ -11,7 +11,7 @@ namespace dsec {
 namespace {
 
 constexpr Duration kReapInterval{200};
-// So each of 4,096 sandboxes has its turn within some 15 s.
+// At this rate, each of 4,096 sandboxes is checked about every 15 s.
 constexpr size_t kMostChecksAtOnce = 64;
 
 }  // namespace
@@ -97,7 +97,7 @@ SandboxTable::Created SandboxTable::Create(SandboxSpec spec, const KeyUse& key_u
   if (spec.key) key_guard_(key, key_use);
   Cleanup promise = services_.Promise(spec.project, LoadOf(spec, backend));
   spec.machine.environment = Pin(spec);
-  // So that its forks have the same.
+  // Choose the hostname now, so that the sandbox's forks get the same one.
   if (backend.keeps_state() && !spec.machine.disk_image)
     spec.machine.system = spec.machine.system.Named();
   std::unique_ptr<Machine> machine = backend.keeps_state() ? backend.Create(spec.machine) : nullptr;

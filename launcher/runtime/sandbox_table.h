@@ -1,3 +1,4 @@
+// Creates, finds and removes a node's sandboxes.
 #pragma once
 
 #include <set>
@@ -9,13 +10,13 @@ namespace dsec {
 
 // What a client knows about the key of its request.
 struct KeyUse {
-  // The client has just generated the key, and no node can have acted on it.
+  // True if the client has just generated the key, so that no node can have acted on it.
   bool is_first = false;
-  // Throws if the sender has gone, and so may be trying again through another node.
+  // Throws if the client has disconnected, since it may then be retrying through another node.
   std::function<void()> require_sender;
 };
 
-// A sandbox on another node has the key.
+// Thrown when a sandbox on another node has the key.
 class KeyHeldElsewhere : public http::StatusError {
  public:
   explicit KeyHeldElsewhere(const Json& description)
@@ -28,16 +29,17 @@ class KeyHeldElsewhere : public http::StatusError {
   std::shared_ptr<const Json> description_;
 };
 
-// A node's sandboxes, by id and by key. Keys are as ScopedKey() gives them. Safe for concurrent
-// use.
+// Finds sandboxes by id and by key. Keys have the form that ScopedKey() returns. Safe for
+// concurrent use.
 class SandboxTable {
  public:
-  // Takes over the sandboxes that have a log.
+  // Takes over the sandboxes that an earlier server left, which it finds by their logs.
   SandboxTable(NodeServices& services, Backends backends, NodeLayers& layers, Networks& networks);
 
   const Backends& backends() const { return backends_; }
 
-  // It is asked before a sandbox gets a key, and may throw. Set it before any request.
+  // `guard` is called before a sandbox gets a key, and may throw to refuse. Set it before the
+  // server handles any request.
   void SetKeyGuard(std::function<void(const std::string& key, const KeyUse&)> guard) {
     key_guard_ = std::move(guard);
   }
@@ -47,37 +49,37 @@ class SandboxTable {
     bool is_new = false;
   };
   Created Create(SandboxSpec spec, const KeyUse& key_use);
-  // Copy N gets the key KEY/N, and is not made if that exists.
+  // Copy N gets the key KEY/N. If a copy with that key exists, it is returned instead of a new one.
   std::vector<std::shared_ptr<Sandbox>> Fork(Sandbox& parent, size_t count,
                                              const std::optional<std::string>& key,
                                              const KeyUse& key_use, const Labels& labels);
   // Runs a command on a machine that is discarded afterwards, and returns its result.
   Json Call(SandboxSpec spec, CommandSpec command, const std::function<void()>& while_waiting);
 
-  // As Sandbox::Receive() and Sandbox::Leave().
+  // These call Sandbox::Receive() and Sandbox::Leave() for a move, and update the table.
   std::shared_ptr<Sandbox> Receive(const std::string& id, const Path& directory);
   void Leave(Sandbox& sandbox);
 
-  // These two may give null.
+  // These two return null if there is no such sandbox.
   std::shared_ptr<Sandbox> Find(const std::string& id) const;
   std::shared_ptr<Sandbox> FindKey(const std::string& key) const;
-  // Whether a sandbox is being made for it.
+  // Whether a sandbox with this key is being created.
   bool IsClaimed(const std::string& key) const;
-  // Those too.
+  // Returns all keys in use, including those of sandboxes that are being created.
   std::vector<std::string> Keys() const;
-  // Oldest first.
+  // Returns the sandboxes that have all of `labels`, oldest first.
   std::vector<std::shared_ptr<Sandbox>> List(const Labels& labels = {}) const;
   void Remove(Sandbox& sandbox, const std::string& reason);
 
  private:
-  // Until the result goes, nobody else makes a sandbox with these keys.
+  // Until the result is destroyed, no other request can create a sandbox with these keys.
   Cleanup Claim(std::vector<std::string> keys);
   std::shared_ptr<Sandbox> Add(SandboxSpec spec, std::unique_ptr<Machine> machine, Cleanup promise,
                                const CommandTable::Sessions& sessions = {});
   void Insert(const std::shared_ptr<Sandbox>& sandbox);
   void Forget(const Sandbox& sandbox);
   PinnedEnvironment Pin(const SandboxSpec& spec);
-  // Removes those whose time is over, and has some of the others checked.
+  // Removes expired sandboxes, and schedules health checks for some of the others.
   void Tend();
 
   NodeServices& services_;
@@ -87,7 +89,7 @@ class SandboxTable {
   std::function<void(const std::string&, const KeyUse&)> key_guard_ = [](const std::string& /*key*/,
                                                                          KeyUse) {};
 
-  mutable std::mutex mutex_;  // Guards the five below.
+  mutable std::mutex mutex_;  // Guards the six below.
   uint64_t last_place_ = 0;
   std::map<uint64_t, std::shared_ptr<Sandbox>> in_order_;
   std::map<std::string, uint64_t> places_by_id_;

@@ -1,5 +1,5 @@
-# It is linked statically: it runs where the host's libraries are out of sight, and each sandbox
-# has a copy of every page that loading them would dirty.
+# The agent is linked statically for two reasons. It runs where the host's libraries are not
+# visible, and each sandbox would need its own copy of every page that dynamic loading dirties.
 if(DSEC_SANITIZE)
   return()
 endif()
@@ -8,7 +8,7 @@ dsec_compile_folder(dsec-agent)
 target_compile_definitions(dsec-agent PRIVATE
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_COMPILE_DEFINITIONS>)
 
-# As plain files, since the modules' targets would bring shared libraries along.
+# Link the modules as plain files, because their CMake targets would pull in shared libraries.
 dsec_module_targets(modules launcher/backends/vm/guest launcher/backends/vm/jail launcher/container
                     launcher/agent launcher/limits fs/client layerstore/core base/archive base)
 foreach(module ${modules})

@@ -1,4 +1,5 @@
-// The server starts this program, and a guest's kernel does. It is not for users.
+// dsec-agent, an internal program. The server runs it to spawn containers and to jail QEMU, and a
+// VM's kernel runs it as /init.
 
 #include <unistd.h>
 
@@ -24,7 +25,8 @@ int main(int argc, char** argv) {
     std::fputs("dsec-agent: `dsec serve` starts this program; it has no use alone\n", stderr);
     return 2;
   }
-  // Every container inherits our memory, and the server's variables hold its secrets.
+  // Restart with no environment variables. Every container inherits our memory, and the server's
+  // variables hold its secrets.
   if (environ[0] != nullptr) {
     char* none[] = {nullptr};
     execve(argv[0], argv, none);

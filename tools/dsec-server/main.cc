@@ -80,7 +80,8 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
   return options;
 }
 
-// Blocks the signals that stop the server, for every thread to come.
+// Blocks the signals that stop the server, in this thread and all later ones. Returns a descriptor
+// that reports them.
 Fd WatchSignals() {
   std::signal(SIGPIPE, SIG_IGN);
   sigset_t stopping;

@@ -1,5 +1,5 @@
 // The compiled part of fmt. Debian ships it only as a shared library, which would load libstdc++.
-// With these definitions at hand the linker leaves both out.
+// With these definitions in the program, the linker needs neither library.
 #include <fmt/format-inl.h>
 
 template char fmt::detail::decimal_point_impl<char>(locale_ref);

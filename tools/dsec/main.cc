@@ -1,5 +1,6 @@
-// `dsec`. It does a plain `dsec run` itself, and hands all else to dsec-client. That program needs
-// OpenSSL, and loading it would be a large part of a container's start.
+// The `dsec` program. It handles a plain `dsec run` itself, and executes dsec-client for everything
+// else. dsec-client needs OpenSSL, and loading that would be a large part of a container's start
+// time.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -9,14 +10,15 @@
 namespace dsec {
 namespace {
 
-// A connection would otherwise take a closed one's number, and be read or written in its place.
+// Opens /dev/null on any standard stream that is closed. Otherwise a connection could get that
+// descriptor, and be read or written by mistake.
 void FillClosedStreams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
 }
 
-// RunProgram() takes no closure.
+// The arguments are global because RunProgram() does not accept a closure.
 std::vector<std::string>& Arguments() {
   static std::vector<std::string> arguments;
   return arguments;

@@ -1,4 +1,5 @@
-// Writes a container's system call filter as C initialisers, to the file that is its argument.
+// A build tool that compiles the containers' seccomp filter, and writes it as C initialisers to the
+// file named by its argument.
 
 #include <linux/filter.h>
 #include <seccomp.h>
@@ -18,7 +19,7 @@ namespace dsec {
 namespace {
 
 constexpr const char* kDenied[] = {
-    // Mounts, and leaving the sandbox's namespaces.
+    // Mounting, and leaving the sandbox's namespaces.
     "mount",
     "umount",
     "umount2",
@@ -32,7 +33,7 @@ constexpr const char* kDenied[] = {
     "mount_setattr",
     "setns",
     "open_by_handle_at",
-    // The kernel and the machine.
+    // Administering the kernel and the machine.
     "init_module",
     "finit_module",
     "delete_module",
@@ -51,17 +52,18 @@ constexpr const char* kDenied[] = {
     "uselib",
     "vm86",
     "vm86old",
-    // What exploits most often start from.
+    // The most common entry points of kernel exploits.
     "bpf",
     "perf_event_open",
     "userfaultfd",
 };
 
-// Programs fall back from these when a kernel lacks them. Keys are shared by all who have one id.
+// These fail with ENOSYS, so that programs fall back as they would on a kernel without them. The
+// keyring calls are here because all processes with the same user id share their keys.
 constexpr const char* kAbsent[] = {"io_uring_setup", "io_uring_enter", "io_uring_register",
                                    "add_key",        "request_key",    "keyctl"};
 
-// By type and number, since the size in an ioctl's code differs between architectures.
+// Matched by type and number only, because the size in an ioctl's code depends on the architecture.
 constexpr unsigned kDeniedIoctls[] = {
     _IO('X', 109),  // XFS_IOC_SWAPEXT
     _IO('X', 129),  // XFS_IOC_EXCHANGE_RANGE
@@ -88,7 +90,8 @@ std::string Compile() {
   if (seccomp_arch_native() == SCMP_ARCH_AARCH64)
     require(seccomp_arch_add(filter.get(), SCMP_ARCH_ARM), "arm");
   require(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "x32");
-  // As a tree. The kernel runs it for every system call each time that a container starts.
+  // Compile the rules as a binary tree. Whenever a container starts, the kernel evaluates the
+  // filter once for every system call number.
   require(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "by a tree");
   const auto deny = [&](const char* name, int error, std::vector<scmp_arg_cmp> when = {}) {
     require(seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(error),
@@ -104,7 +107,8 @@ std::string Compile() {
   for (const unsigned family : kDeniedFamilies) {
     deny("socket", EAFNOSUPPORT, {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, family}});
   }
-  // Of all that pid 1 is shielded from, this alone needs nothing but its user id.
+  // Forbid changing the limits of pid 1. Unlike the other ways to interfere with it, this one needs
+  // only the same user id.
   deny("prlimit64", EPERM, {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, 1}, {2, SCMP_CMP_NE, 0}});
 
   const Fd file(Check(memfd_create("filter", 0), "cannot make a memory file"));

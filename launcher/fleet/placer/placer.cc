@@ -7,8 +7,8 @@
 namespace dsec {
 namespace {
 
-// How far above its tier's mean a node may go for the sake of its layers: by this share, and by a
-// few sandboxes, which is what counts while the fleet is nearly empty.
+// How much fuller than its tier's average a node may get because it has the right layers: by this
+// fraction, plus a few sandboxes. The sandboxes matter while the fleet is nearly empty.
 constexpr double kUnevenShare = 0.03;
 constexpr uint64_t kUnevenSandboxes = 2;
 constexpr size_t kMaxRefusals = 8;
@@ -94,7 +94,8 @@ void Placer::RequirePossible(const Demand& demand) const {
   }
 }
 
-// Keeps those with most of the layers, among the nodes that are not too full for that.
+// Narrows `tier.with_room` to the nodes that have the most of the wanted layers, among those that
+// are not too far above the average load. Returns the value for Pick::ceiling.
 std::optional<double> Placer::NarrowToHolders(const Demand& demand, Tier& tier) const {
   const uint64_t slack = kUnevenSandboxes * tier.with_room.size();
   const double ceiling =
@@ -112,7 +113,7 @@ std::optional<double> Placer::NarrowToHolders(const Demand& demand, Tier& tier) 
     if (held == most) holders.push_back(node);
   }
   if (holders.empty() || holders.size() == under_ceiling) return {};
-  // Among so many, picking the least loaded keeps them even.
+  // With this many holders, picking the least loaded one keeps them even, so no ceiling is needed.
   const bool are_many = holders.size() >= options_.choices && holders.size() * 2 > under_ceiling;
   tier.with_room = std::move(holders);
   return are_many ? std::nullopt : std::optional(ceiling);
@@ -120,7 +121,7 @@ std::optional<double> Placer::NarrowToHolders(const Demand& demand, Tier& tier) 
 
 void Placer::Demand::NoteRefusal(const Pick& pick) {
   ++refusals;
-  // One that was only too full to be preferred may still be the best there is.
+  // A node that was only above its ceiling may still be the best choice, so it stays a candidate.
   if (!pick.ceiling) passed_over.push_back(pick.node);
 }
 
@@ -149,7 +150,7 @@ std::optional<Placer::Pick> Placer::Choose(const Demand& demand) {
     return {};
   }
 
-  // A refusal says that our view is stale, and then room matters more than layers.
+  // A refusal means that our view is stale, so from then on free room matters more than layers.
   const std::optional<double> ceiling =
       demand.refusals == 0 ? NarrowToHolders(demand, tier) : std::nullopt;
   auto& nodes = tier.with_room;
@@ -159,7 +160,8 @@ std::optional<Placer::Pick> Placer::Choose(const Demand& demand) {
     if (!best || (*nodes[i])->fullness() < best->fullness()) best = *nodes[i];
   }
   best->in_flight = best->in_flight + demand.size;
-  // A task's sandboxes come together, long before the node says that it has their layers.
+  // Assume that the node has the layers from now on. A task's sandboxes arrive together, long
+  // before the node publishes that it has their layers.
   best->new_layers[0].insert(demand.layers.begin(), demand.layers.end());
   return Pick{best->name, best->traits.is_cloud, ceiling, Cleanup([this, best, size = demand.size] {
                 const std::scoped_lock landing(mutex_);

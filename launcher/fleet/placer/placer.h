@@ -1,4 +1,4 @@
-// Which node gets a sandbox. It does no I/O, so the benchmark can drive it in a simulation.
+// Chooses the node for a new sandbox. It does no I/O, so a benchmark can drive it in a simulation.
 #pragma once
 
 #include <memory>
@@ -15,16 +15,17 @@
 
 namespace dsec {
 
-// From 0 to 1, by whichever of the two is scarcer.
+// Returns the fraction in use, from 0 to 1, of sandbox slots or of memory, whichever is higher.
 double Fullness(NodeLoad load, NodeLoad capacity);
 
-// How often a node publishes, at most. Every node hears every other, so larger fleets speak less.
+// The shortest time between a node's updates to etcd. Every node receives every update, so the
+// interval grows with the size of the fleet.
 Duration LoadInterval(size_t nodes);
 Duration LayersInterval(size_t nodes);
 
 struct PlacerOptions {
   size_t choices = 2;
-  // Above this fullness of the local tier, the cloud comes first.
+  // When the local tier is fuller than this, cloud nodes are preferred.
   double overflow_at = 0.8;
 };
 
@@ -40,9 +41,9 @@ class Placer {
     std::vector<std::string> backends;
     NodeLoad capacity;
   };
-  // This adds a node. The calls after it ignore one that is unknown.
+  // Adds the node if it is new. The functions below ignore a node that has not been added.
   void SetTraits(const std::string& node, Traits traits);
-  // The highest sequence wins.
+  // Ignores a load whose `sequence` is lower than one seen before.
   void NoteLoad(const std::string& node, uint64_t sequence, NodeLoad load);
   void ForgetLoad(const std::string& node);
   void SetLayers(const std::string& node, std::vector<uint32_t> layers);
@@ -51,9 +52,10 @@ class Placer {
   struct Pick {
     std::string node;
     bool is_cloud = false;
-    // Set if it was picked for its layers. It should refuse if it is fuller than this by now.
+    // Set if the node was picked because it has the layers. The node should refuse the request if
+    // it has become fuller than this.
     std::optional<double> ceiling;
-    // Until this goes, the wish counts as load on the node.
+    // The request counts as load on the node until this is destroyed.
     Cleanup in_flight;
   };
   struct Demand {
@@ -67,8 +69,8 @@ class Placer {
 
     void NoteRefusal(const Pick& pick);
   };
-  // Nothing if no node has room, or too many have refused.
-  // A wish that none could ever meet is a usage error.
+  // Returns nothing if no node has room, or if too many have refused. A demand that no node could
+  // ever meet is a usage error.
   std::optional<Pick> Choose(const Demand& demand);
 
  private:
@@ -79,7 +81,8 @@ class Placer {
     NodeLoad load;
     NodeLoad in_flight;
     std::vector<uint32_t> layers;  // Sorted.
-    // What we gave it since it last published, and in the round before.
+    // The layers of the sandboxes that we sent to this node since it last published its layers
+    // ([0]), and in the period before that ([1]).
     std::unordered_set<uint32_t> new_layers[2];
 
     double fullness() const { return Fullness(load + in_flight, traits.capacity); }
@@ -98,7 +101,7 @@ class Placer {
   const PlacerOptions options_;
   std::mutex mutex_;  // Guards all below, and the nodes.
   std::mt19937_64 random_;
-  std::vector<std::shared_ptr<Node>> nodes_;  // By name.
+  std::vector<std::shared_ptr<Node>> nodes_;  // Sorted by name.
 };
 
 }  // namespace dsec

@@ -14,9 +14,9 @@ namespace {
 
 constexpr Duration kFirstPause{20};
 constexpr Duration kLongestPause{2000};
-// A server that has never answered is more likely absent than restarting.
+// Give up sooner on a server that has never answered. It is more likely absent than restarting.
 constexpr Duration kPatienceWithAbsence{2000};
-// A user hears why we wait once it has lasted this long.
+// After waiting this long, we tell the user why.
 constexpr Duration kQuietTime{3000};
 constexpr size_t kMaxAnswerBytes = kGiB;
 
@@ -30,7 +30,8 @@ std::string ReadServerFile(const Settings& settings, const char* name) {
   BestEffort([&] {
     message = Json::parse(response.ReadBody(kMiB)).at("error").at("message").get<std::string>();
   });
-  // A node that lost touch with the sandbox's own knows no more than we would have.
+  // 502 means that this node lost its connection to the sandbox's node. The outcome is unknown,
+  // just as if our own connection had broken.
   if (response.status() == 502) throw Error(ErrorKind::kUnavailable, message);
   throw http::StatusError(response.status(), message);
 }
@@ -44,7 +45,7 @@ Endpoint FindEndpoint(const Settings& settings) {
     Fail("no server runs on the root {}; start one with `dsec serve`, or set DSEC_URL",
          settings.root.native());
   }
-  // The root's token is shown to the root's own server alone.
+  // Send the token from the root directory only to the server that runs on that directory.
   if (endpoint.token.empty()) {
     BestEffort([&] {
       if (endpoint.urls != ReadServerFile(settings, "url")) return;

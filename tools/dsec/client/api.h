@@ -1,4 +1,4 @@
-// Requests to a server, as docs/openapi.yaml describes them.
+// Sends the API requests that docs/openapi.yaml describes to a server, with retries.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@
 namespace dsec {
 
 struct Endpoint {
-  std::string urls;  // Between commas.
+  std::string urls;  // Separated by commas.
   std::string token;
   Path ca_file;
 
@@ -26,16 +26,16 @@ struct Endpoint {
 Endpoint FindEndpoint(const Settings& settings);
 
 struct Retry {
-  // Whether the request may be sent again when it may have arrived.
+  // Whether it is safe to resend the request when an earlier attempt may have arrived.
   bool repeatable = true;
-  // How long to go on trying.
+  // How long to keep retrying.
   Duration patience = std::chrono::seconds(60);
-  // None by default: a commit takes as long as it takes, and a vanished machine is noticed anyway.
+  // Unset by default, because a commit can take any time, and TCP keepalives detect a dead machine.
   std::optional<Duration> stall_timeout;
   std::stop_token stop;
-  // Whether the request has a key from NewKey(), which spares a fleet the search for that key.
+  // Whether the request's key came from NewKey(). A fleet then need not search for that key.
   bool has_new_key = false;
-  // Set once a request has been sent without an answer.
+  // If not null, this is set to true when an attempt was sent but got no answer.
   bool* in_doubt = nullptr;
 };
 
@@ -45,10 +45,10 @@ class Api {
   explicit Api(const Settings& settings);
   explicit Api(const Endpoint& endpoint);
 
-  // Tries again while the server is busy or out of reach. An error that it answers with is thrown
-  // as an http::StatusError.
+  // Sends a request, and retries while the server is busy or unreachable. An error response is
+  // thrown as an http::StatusError.
   std::unique_ptr<http::Response> Send(const http::Request& request, const Retry& retry = {});
-  // The same with JSON both ways. Null is no body.
+  // Like Send(), but the request and the response are JSON. A null `body` sends no body.
   Json Call(const std::string& method, const std::string& target, const Json& body,
             const Retry& retry = {});
 
@@ -61,7 +61,7 @@ class Api {
   std::unique_ptr<http::Response> SendOnce(http::Request request, const Retry& retry);
   void Persist(const Retry& retry, const std::function<void()>& attempt);
 
-  // Asked anew after a failure, since a server that restarts may move to another port.
+  // Called again after each failure, because a server that restarts may move to another port.
   std::function<Endpoint()> find_;
 
   std::mutex mutex_;  // Guards all below.
@@ -73,9 +73,9 @@ class Api {
 // Adds --root, --url and --ca-file.
 const SettingFlags& AddClientFlags(Command& command);
 
-// The route of a sandbox, to which more may be added.
+// Returns /v1/sandboxes/ID, to which the caller may append more segments.
 std::string SandboxRoute(const std::string& id);
-// For a request that the user gave no key, so that repeating it does nothing twice.
+// Generates a key for a request that the user gave none for, so that it is safe to retry.
 std::string NewKey();
 // Text that is not UTF-8 is a usage error.
 std::string EncodeJson(const Json& value);

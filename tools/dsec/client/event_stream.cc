@@ -11,7 +11,7 @@
 namespace dsec {
 namespace {
 
-// Streams in a row that are cut before they bring anything new.
+// We give up after this many connections in a row break without delivering a new event.
 constexpr int kMaxFruitlessStreams = 10;
 constexpr Duration kFirstReconnectPause{20};
 constexpr Duration kLongestReconnectPause{500};
@@ -26,7 +26,7 @@ std::string Explain(const Json& command) {
   if (command.contains("message")) return command.at("message");
   if (command.value("outcome", "") == "timeout") return "the command was killed at its timeout";
   std::vector<std::string> limits = command.value("limits_hit", std::vector<std::string>());
-  std::erase(limits, "output");  // That bounds what is recorded, not what is streamed.
+  std::erase(limits, "output");  // That limit applies to what is recorded, not to what is streamed.
   if (limits.empty()) return "";
   return "the sandbox reached its limit on " + Join(limits, " and ");
 }

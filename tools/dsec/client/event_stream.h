@@ -1,3 +1,4 @@
+// Streams a command's output from a server.
 #pragma once
 
 #include <memory>
@@ -8,26 +9,27 @@
 
 namespace dsec {
 
-// A command on a server, from its start to its end. A connection that breaks is replaced, and the
-// output goes on from where it was.
+// Follows the events of a command on a server, from its start to its end. If the connection breaks,
+// it reconnects and resumes the output where it stopped.
 class EventStream {
  public:
   struct Piece {
-    bool is_error = false;  // Whether it is of stderr.
+    bool is_error = false;  // Whether the bytes are from stderr.
     std::string bytes;
     uint64_t omitted = 0;  // How many bytes before these the server no longer has.
   };
 
-  // Starts the command, or joins the one with its key. `request` is a CommandRequest with a key.
+  // Starts the command, or joins the one that has its key. `request` is a CommandRequest of
+  // docs/openapi.yaml, and must have a key.
   EventStream(Api& api, const std::string& id, Json request);
 
   // The command's route.
   const std::string& route() const { return route_; }
-  // Returns nothing once the command has ended, and then the three below hold.
+  // Returns nothing once the command has ended. Only then are the three accessors below valid.
   std::optional<Piece> Next();
 
   int exit_code() const { return exit_code_; }
-  // What the user should hear about its end, if anything.
+  // A message for the user about how the command ended, or empty.
   const std::string& message() const { return message_; }
   bool was_cut() const { return was_cut_; }
 

@@ -22,7 +22,7 @@ PrivateServer::PrivateServer(const Settings& settings) {
       fmt::format("--idle-timeout={}ms", settings.idle_timeout.count())};
   Pipe input = MakePipe();
   Pipe output = MakePipe();
-  // In a session of its own, a Ctrl-C that is meant for the command does not reach it.
+  // Give the server its own session, so that a Ctrl-C meant for the command does not reach it.
   process_ = Process::Spawn(
       arguments, {.descriptors = {{0, input.read_end.get()}, {1, output.write_end.get()}},
                   .variables = {{kParentStoresVariable, EncodeParentStores(settings.stores)}},

@@ -1,3 +1,4 @@
+// The private server that `dsec run` starts when no URL is set.
 #pragma once
 
 #include "base/process.h"
@@ -5,7 +6,8 @@
 
 namespace dsec {
 
-// A server for this process alone. It ends with its sandboxes when this object or the process does.
+// Runs a server for this process alone. The server and its sandboxes end when this object is
+// destroyed or the process ends.
 class PrivateServer {
  public:
   explicit PrivateServer(const Settings& settings);
@@ -14,7 +16,7 @@ class PrivateServer {
   const Endpoint& endpoint() const { return endpoint_; }
 
  private:
-  Fd lifeline_;  // Its standard input.
+  Fd lifeline_;  // The server's standard input. Closing it stops the server.
   Process process_;
   Endpoint endpoint_;
 };

@@ -8,7 +8,8 @@
 namespace dsec {
 namespace {
 
-// How long a signal or a new window size waits for a server that is away, and for one that stalls.
+// When we send a signal or a window size: how long to retry an unreachable server, and how long to
+// wait for one that stalls.
 constexpr Duration kControlRetryTime{2000};
 constexpr Duration kControlStall{10000};
 
@@ -25,7 +26,8 @@ Json Describe(const ForegroundOptions& options, const std::optional<std::string>
     command["timeout_seconds"] = std::chrono::duration<double>(*options.timeout).count();
   }
   if (options.forward_input) command["open_stdin"] = true;
-  // A user's key must name the same request wherever our own streams lead the next time.
+  // With a user's key, leave out whatever depends on our own streams. A repeated key must come with
+  // an identical request, and the streams may differ next time.
   if (options.terminal) command["terminal"] = key ? Json::object() : TerminalSize(OwnWindowSize());
   if (!key && options.ChooseStreamLayout() == StreamLayout::kMerged) command["merge"] = true;
   return command;
@@ -50,7 +52,9 @@ class RemoteCommand final : public RunningCommand {
     outcome.explanation +=
         fmt::format("{} of the output passed the sandbox's limit while nobody read it, and is lost",
                     FormatSize(omitted_));
-    // Whoever reads us was promised every byte. A repeated command only promises its record.
+    // If a broken connection lost output, report a failure, because our reader expects every byte.
+    // A command repeated by its key promises only the recorded output, so a gap there is no
+    // failure.
     if (events_.was_cut() && outcome.status == 0) outcome.status = kStatusOurFailure;
     return outcome;
   }
@@ -86,7 +90,7 @@ class RemoteCommand final : public RunningCommand {
 Outcome RunOnServer(Api& api, const std::string& id, const ForegroundOptions& options,
                     const std::optional<std::string>& key) {
   RemoteCommand command(api, id, Describe(options, key));
-  // A request with a key leaves the size out, so that it stays the same request.
+  // A request with a key leaves out the window size (see Describe()), so send it now.
   if (options.terminal && key) BestEffort([&] { command.Resize(OwnWindowSize()); });
   return RunInForeground(command, options);
 }

@@ -9,7 +9,7 @@
 
 namespace dsec {
 
-// With a `key` that the sandbox knows, this joins that command instead of starting another.
+// If the sandbox already has a command with `key`, this joins it instead of starting another.
 Outcome RunOnServer(Api& api, const std::string& id, const ForegroundOptions& options,
                     const std::optional<std::string>& key = {});
 

@@ -69,7 +69,7 @@ void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Re
   try {
     api.Call("DELETE", SandboxRoute(id), nullptr, retry);
   } catch (const http::StatusError& error) {
-    // The request whose answer was lost has removed it.
+    // After a lost answer, 404 means that the earlier attempt removed the sandbox.
     if (error.status() != 404 || !in_doubt) throw;
   }
 }
@@ -81,7 +81,7 @@ int MoveSandboxes(Api& api, const std::vector<std::string>& ids,
   std::atomic<int> status = 0;
   ParallelFor(ids.size(), kMovesAtOnce, [&](size_t i) {
     try {
-      // A fleet that is full would hold up each in turn.
+      // Retry only briefly. Otherwise a full fleet would delay every move in turn.
       const Json moved = api.Call("POST", SandboxRoute(ids[i]) + "/move", request,
                                   {.repeatable = node.has_value(), .patience = Duration(2000)});
       fmt::print("{} {}\n", Printable(ids[i]), Printable(moved.value("node", "")));

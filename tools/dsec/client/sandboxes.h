@@ -1,4 +1,4 @@
-// What more than one subcommand asks of a server.
+// Operations on sandboxes that several subcommands share.
 #pragma once
 
 #include <string>
@@ -8,22 +8,23 @@
 
 namespace dsec {
 
-// NAME=VALUE words, as an object.
+// Turns NAME=VALUE words into a JSON object.
 Json ParseLabels(const std::vector<std::string>& words);
 
-// Returns the id.
+// Creates a sandbox, and returns its id.
 std::string CreateSandbox(Api& api, Json request);
 
 // `action` is "pause", "resume" or "remove".
 void ActOnSandbox(Api& api, const std::string& action, const std::string& id, Retry retry = {});
 
-// Prints each id with its new node. These two return an exit status.
+// Moves the sandboxes, and prints each id with its new node. Returns an exit status.
 int MoveSandboxes(Api& api, const std::vector<std::string>& ids,
                   const std::optional<std::string>& node);
-// Warns of the nodes that a fleet's answer lacks.
+// Warns about each node that did not contribute to a fleet's answer. Returns an exit status.
 int ReportUnanswered(const Json& answer);
 
-// Gives `command` the arguments ID... and --label, and has it do `action` to all that they name.
+// Adds the arguments ID... and --label to `command`, and makes it apply `action` to every sandbox
+// that they select.
 void DefineAction(Command command, const std::string& action);
 
 }  // namespace dsec

@@ -7,7 +7,7 @@
 namespace dsec {
 namespace {
 
-// A store's URL may hold a password, and this output gets pasted into reports.
+// Masks the password in a store's URL, because people paste this output into bug reports.
 std::string WithoutPassword(std::string value) {
   const size_t scheme = value.find("://");
   if (scheme == std::string::npos) return value;

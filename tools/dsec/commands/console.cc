@@ -13,7 +13,8 @@ namespace {
 constexpr char kLeave = 0x1d;  // Ctrl-]
 constexpr int kLookForEndMilliseconds = 100;
 
-// Returns whether the user left. After the end of input, the console's output goes on.
+// Sends our input to the console. Returns true if the user pressed Ctrl-]. At the end of the input
+// it returns false, and the console's output continues.
 bool PassKeys(http::Connection& console, bool typed, const std::stop_token& stop) {
   for (char block[4096]; !stop.stop_requested();) {
     pollfd input{STDIN_FILENO, POLLIN};

@@ -12,7 +12,8 @@ namespace dsec {
 namespace {
 
 struct Remote {
-  // A colon after a slash is part of a local name.
+  // Parses ID:PATH, or returns nothing for a local path. A colon after a slash is part of a local
+  // name.
   static std::optional<Remote> Parse(const std::string& text,
                                      const std::optional<std::string>& user) {
     const size_t colon = text.find(':');
@@ -33,7 +34,7 @@ struct Remote {
   std::optional<std::string> user;
 };
 
-// Returns nothing if it is not a directory.
+// Starts downloading a directory. Returns null if the path is not a directory.
 std::unique_ptr<http::Response> OpenDirectory(Api& api, const Remote& remote) {
   try {
     return api.Send({.target = remote.Route("directory")});
@@ -47,7 +48,7 @@ void SendRest(int fd, const Path& name, const http::PartWriter& write) {
   while (const size_t count = ReadUpTo(fd, block, name.native())) write({block.data(), count});
 }
 
-// What has been read from a pipe cannot be sent again.
+// Uploads from a pipe. This cannot be retried, because what has been read cannot be read again.
 void UploadStream(Api& api, int fd, const Path& name, const Remote& to) {
   bool begun = false;
   const auto send = [&](const http::PartWriter& write) {
@@ -98,7 +99,7 @@ void CopyBody(http::Response& body, int fd, const Path& name) {
 void SaveFile(http::Response& body, const Path& to) {
   struct stat old{};
   const bool exists = stat(to.c_str(), &old) == 0;
-  // Such as /dev/null, which must not be replaced.
+  // Write into a special file such as /dev/null, because it must not be replaced.
   if (exists && !S_ISREG(old.st_mode)) return CopyBody(body, Open(to, O_WRONLY).get(), to);
   const Path path = exists ? canonical(to) : absolute(to);
   MakeDirectories(path.parent_path());
@@ -128,7 +129,7 @@ void Download(Api& api, const Remote& from, const Path& to) {
       }
     });
   } catch (const Error& error) {
-    // If the server cut it, it answers this with the reason.
+    // If the server cut the download short, asking again throws the reason.
     if (error.kind() == ErrorKind::kUnavailable)
       api.Send({.target = from.Route(is_tar ? "directory" : "file")}, {.patience = Duration(0)});
     throw;

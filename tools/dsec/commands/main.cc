@@ -1,4 +1,4 @@
-// dsec-client, to which `dsec` hands every subcommand but a plain `dsec run`.
+// dsec-client, which implements every subcommand except a plain `dsec run`. `dsec` executes it.
 #include "tools/dsec/commands/subcommands.h"
 
 namespace dsec {

@@ -10,7 +10,8 @@ namespace dsec {
 namespace {
 
 void Publish(EnvironmentMount& environment, const Outcome& outcome) {
-  // A job that fails or times out has still shown what it reads. One that never began has not.
+  // A command that failed or timed out has still shown what it reads. One that never started has
+  // not.
   if (!outcome.explanation.empty() && outcome.status != kStatusTimedOut) return;
   const std::vector<PublishedProfile> profiles = environment.PublishProfile();
   for (const PublishedProfile& profile : profiles) {

@@ -37,7 +37,7 @@ std::string Route(const PsArguments& arguments) {
 void Print(const Json& sandboxes, bool quiet) {
   std::vector<std::vector<std::string>> rows;
   if (!quiet) rows.push_back({"ID", "STATE", "BACKEND", "CREATED", "ENVIRONMENT", "LABELS"});
-  // After a move, it is no longer the one in the id.
+  // In a fleet, show the node, because after a move it is no longer the one named in the id.
   const bool shows_node = !quiet && !sandboxes.empty() && sandboxes[0].contains("node");
   if (shows_node) rows[0].insert(rows[0].end() - 1, "NODE");
   for (const Json& sandbox : sandboxes) {

@@ -18,11 +18,11 @@ namespace {
 
 // If we are killed, the server removes the sandbox this long after its command has ended.
 constexpr int kTtlSeconds = 300;
-// That also covers a removal which fails, so it need not be waited for.
+// The time to live also covers a removal that fails, so we retry the removal only briefly.
 constexpr Duration kRemovalPatience{3000};
 constexpr uint64_t kMostPids = 4194304;
 
-// What is sure to fail should do so before the command has done its work.
+// Rejects an invalid --commit now, rather than after the command has done its work.
 void CheckCommit(const RunArguments& arguments) {
   if (!arguments.commit) return;
   const std::optional<Kind> kind = LayerRef::ParseTag(*arguments.commit).kind();
@@ -42,8 +42,8 @@ Json DescribeSandbox(const RunArguments& arguments, const std::string& environme
   return sandbox;
 }
 
-// A plain container has no limits and no low priority, and one flag must not bring the others
-// along.
+// Lifts the server's default limits and low priority. A plain container has neither, and a flag
+// that sets one limit must not switch the others on.
 Json LikePlainContainer(Json sandbox) {
   if (sandbox.value("backend", "container") != "container") return sandbox;
   const auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
@@ -56,7 +56,7 @@ Json LikePlainContainer(Json sandbox) {
 
 int RunThrough(Api api, const Json& sandbox, const ForegroundOptions& request,
                const std::optional<std::string>& commit) {
-  // One that fails to start is left to its time to live.
+  // If the sandbox fails to start, its time to live removes it.
   const std::string id = CreateSandbox(api, sandbox);
   const Cleanup remove([&] { ActOnSandbox(api, "remove", id, {.patience = kRemovalPatience}); });
   const int status = Report(RunOnServer(api, id, request));

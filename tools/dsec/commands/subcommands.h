@@ -1,4 +1,4 @@
-// Each adds one subcommand to the program, and has a file of its own.
+// Declares the subcommands of `dsec`. Each function adds one, and is defined in a file of its own.
 #pragma once
 
 #include "tools/common/command_line.h"

@@ -1,4 +1,4 @@
-// The command line of the subcommands that run a command.
+// The flags shared by the subcommands that run a command: `run`, `exec` and `profile`.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@ class CommandFlags {
  public:
   // Adds the flags and CMD. This object must live until `command` has run.
   void AddTo(Command& command);
-  // Checks what was given.
+  // Validates the flags, and returns them as options.
   ForegroundOptions Options() const;
 
  private:
@@ -34,10 +34,10 @@ MountOptions MountOptionsFor(const Settings& settings, const std::string& enviro
 // Adds the argument ENV.
 const std::string& AddEnvironment(Command& command);
 
-// A duration above zero, as the value of `flag`.
+// Parses the value of `flag` as a duration, which must be above zero.
 Duration ParseTimeLimit(const char* flag, const std::string& text);
 
-// Prints why the status is not the command's own, if it is not, and returns the status.
+// Prints the outcome's explanation, if it has one, and returns its status.
 int Report(const Outcome& outcome);
 
 }  // namespace dsec

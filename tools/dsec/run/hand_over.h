@@ -1,3 +1,4 @@
+// Passes control from one DSec program to another.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace dsec {
 
-// Replaces this process with another of our programs, which lies beside this one.
+// Replaces this process with another DSec program from the same directory as this one.
 [[noreturn]] void HandOverTo(const char* program, std::vector<std::string> arguments);
 
 }  // namespace dsec

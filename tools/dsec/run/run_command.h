@@ -1,4 +1,5 @@
-// `dsec run`. It makes a plain container itself when that will do, and otherwise needs a server.
+// Defines `dsec run`. It creates a plain container itself if that is enough, and otherwise uses a
+// server.
 #pragma once
 
 #include <functional>

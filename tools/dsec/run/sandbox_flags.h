@@ -1,4 +1,4 @@
-// The flags that say what a sandbox is like.
+// The flags that configure a sandbox.
 #pragma once
 
 #include <optional>
@@ -11,11 +11,11 @@
 
 namespace dsec {
 
-// Each must live until the command that it was added to has run. The server judges names, so that
-// a newer one may know more of them.
+// Each of these structs must live until the command that it was added to has run. Names, such as a
+// backend's, are checked by the server rather than here, because a newer server may know more.
 struct NetworkFlags {
   void AddTo(Command& command);
-  // As NetworkOptions in docs/openapi.yaml.
+  // Returns the NetworkOptions object of docs/openapi.yaml.
   Json ToJson() const;
 
   std::optional<std::string> network;
@@ -24,10 +24,10 @@ struct NetworkFlags {
 
 struct SandboxFlags {
   void AddTo(Command& command);
-  // Whether they ask for more than a plain container, which only a server can give.
+  // Whether the flags ask for more than a plain container, and so need a server.
   bool NeedServer() const;
   SystemSettings System() const;
-  // As CreateRequest in docs/openapi.yaml.
+  // Returns the CreateRequest object of docs/openapi.yaml.
   Json ToJson(const std::string& environment) const;
 
   std::optional<std::string> backend;

@@ -1,7 +1,7 @@
-"""Directories as tars. One that comes from a sandbox is hostile.
+"""Packs and unpacks directories as tars. A tar from a sandbox is treated as hostile.
 
-tarfile's own filters are missing from Debian 12's Python, and resolve paths by name. Here each
-directory is opened from its parent, and no link is ever followed.
+We do not use tarfile's own filters: Debian 12's Python lacks them, and they resolve paths by name.
+Here each directory is opened from its parent, and no link is ever followed.
 """
 
 from __future__ import annotations
@@ -23,21 +23,21 @@ _LONGEST_NAME = 4096
 
 
 def pack(directory: Path, archive: IO[bytes]) -> None:
-    """Links are packed as links."""
+    """Writes the contents of `directory` as a tar. Links are stored, not followed."""
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for path in sorted(directory.iterdir()):
             tar.add(path, path.name)
 
 
 def unpack(archive: IO[bytes], destination: Path, max_bytes: int) -> list[str]:
-    """Returns the names left out: devices, pipes, and links that could lead outside."""
+    """Returns the names that were skipped: devices, pipes, and links that could lead outside."""
     skipped = []
     destination.mkdir(parents=True, exist_ok=True)
     try:
         with tarfile.open(fileobj=archive, mode="r:") as tar:
             total = 0
             for member in tar:
-                # A sparse file is larger than its place in the archive.
+                # Count the unpacked size, because a sparse file takes little room in the archive.
                 total += max(member.size, 0)
                 if total > max_bytes:
                     raise TooLargeError(f"the directory is over {max_bytes} bytes; raise max_size")
@@ -68,7 +68,7 @@ def _stays_inside(target: str, depth: int) -> bool:
 
 @contextlib.contextmanager
 def _directory(root: Path, parts: Sequence[str]) -> Iterator[int]:
-    """Opens a directory below `root`, and makes what is missing."""
+    """Opens a directory below `root`, and creates any missing part of its path."""
     current = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for part in parts:
@@ -120,7 +120,10 @@ def _place(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> bool:
 
 
 def _link(root: Path, source: list[str], parts: list[str], parent: int) -> bool:
-    """Links to regular files alone: a symbolic link means something else at another depth."""
+    """Makes a hard link to a regular file. Returns False for any other source.
+
+    A symbolic link is refused because it would lead somewhere else from another depth.
+    """
     if not source or source == parts:
         return bool(source)
     with _directory(root, source[:-1]) as origin:

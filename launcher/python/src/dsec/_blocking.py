@@ -1,4 +1,4 @@
-"""The blocking classes. Each method is its asynchronous twin's, with that signature and text."""
+"""The blocking classes. Each method takes its signature and docstring from its async twin."""
 
 from __future__ import annotations
 
@@ -66,11 +66,11 @@ def _listing(twins: Listing[AsyncSandbox]) -> Listing[Sandbox]:
 
 
 class Command(_Facade[AsyncCommand]):
-    """A command in a sandbox. It runs on whatever becomes of this object, or of this process."""
+    """A command in a sandbox. It keeps running even if this object or this process goes away."""
 
     @property
     def info(self) -> CommandInfo:
-        """What the server last said of it."""
+        """The command as the server last described it."""
         return self._twin.info
 
     poll = _blocking(AsyncCommand.poll)
@@ -84,7 +84,7 @@ class Command(_Facade[AsyncCommand]):
 
 
 class Stream(_Facade[AsyncStream]):
-    """A command's output, piece by piece. If the connection breaks, it goes on where it was."""
+    """A command's output as it arrives. If the connection breaks, it resumes where it stopped."""
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +102,7 @@ class Stream(_Facade[AsyncStream]):
 
     @property
     def command(self) -> Command:
-        """The command, for its input and signals."""
+        """The command, which you can send input and signals to."""
         return Command(self._twin.command)
 
     read = _blocking(AsyncStream.read)
@@ -111,7 +111,10 @@ class Stream(_Facade[AsyncStream]):
 
 
 class Sandbox(_Facade[AsyncSandbox]):
-    """A sandbox, from a client's `create` or `get`. A `with` block removes it, unless `keep`."""
+    """A sandbox, as returned by a client's `create` or `get`.
+
+    Leaving a `with` block removes the sandbox, unless `keep` is true.
+    """
 
     def __enter__(self) -> Self:
         return self
@@ -121,17 +124,17 @@ class Sandbox(_Facade[AsyncSandbox]):
 
     @property
     def id(self) -> str:
-        """What `get` finds it by."""
+        """The sandbox's id, which a client's `get` accepts."""
         return self._twin.id
 
     @property
     def info(self) -> SandboxInfo:
-        """What the server last said of it."""
+        """The sandbox as the server last described it."""
         return self._twin.info
 
     @property
     def keep(self) -> bool:
-        """Whether it outlives a `with` block."""
+        """Whether the sandbox is kept when a `with` block ends."""
         return self._twin.keep
 
     @keep.setter
@@ -170,8 +173,9 @@ class Client(_Facade[AsyncClient]):
     """A client whose calls block. Any number of threads may share it.
 
     `url`, `token` and `ca_file` default to DSEC_URL, DSEC_TOKEN and DSEC_CA_FILE, and then to what
-    the local server wrote under DSEC_ROOT. `url` may be several nodes of a fleet, in a list or
-    between commas. `retry_for` is how long a request bears with a server that is full or away.
+    the local server wrote under DSEC_ROOT. `url` may name several nodes of a fleet, as a list or
+    separated by commas. `retry_for` is how long a request is retried while the server is full or
+    unreachable.
     """
 
     def __init__(
@@ -192,7 +196,7 @@ class Client(_Facade[AsyncClient]):
 
     @property
     def url(self) -> str:
-        """Where requests go now."""
+        """The URL of the node that requests currently go to."""
         return self._twin.url
 
     close = _blocking(AsyncClient.close)

@@ -1,4 +1,4 @@
-"""The way to a server, or to a fleet."""
+"""The asyncio client of a server or a fleet."""
 
 from __future__ import annotations
 
@@ -40,8 +40,9 @@ class AsyncClient:
     """A client for asyncio. Any number of tasks may share it.
 
     `url`, `token` and `ca_file` default to DSEC_URL, DSEC_TOKEN and DSEC_CA_FILE, and then to what
-    the local server wrote under DSEC_ROOT. `url` may be several nodes of a fleet, in a list or
-    between commas. `retry_for` is how long a request bears with a server that is full or away.
+    the local server wrote under DSEC_ROOT. `url` may name several nodes of a fleet, as a list or
+    separated by commas. `retry_for` is how long a request is retried while the server is full or
+    unreachable.
     """
 
     _runtime: ClassVar[Runtime] = Asyncio()
@@ -67,11 +68,11 @@ class AsyncClient:
 
     @property
     def url(self) -> str:
-        """Where requests go now."""
+        """The URL of the node that requests currently go to."""
         return self._link.locator.endpoint.url
 
     async def close(self) -> None:
-        """Closes its idle connections. Sandboxes stay."""
+        """Closes the client's idle connections. Sandboxes keep running."""
         await self._link.close()
 
     async def create(
@@ -87,10 +88,11 @@ class AsyncClient:
         keep: bool = False,
         **options: Unpack[SandboxOptions],
     ) -> AsyncSandbox:
-        """Creates a sandbox, or returns the one that has `key`.
+        """Creates a sandbox, or returns the one that already has `key`.
 
-        `environment` is layers and environments, bottom first, in a list or between commas.
-        `disk_image` is the path in it of a raw or qcow2 disk, for the backend `vm` to boot.
+        `environment` names layers and environments, bottom first, as a list or separated by commas.
+        `disk_image` is the path, within the environment, of a raw or qcow2 disk for the `vm`
+        backend to boot.
         """
         body = sandbox_body(environment, options) | encode(
             backend=backend,
@@ -128,9 +130,10 @@ class AsyncClient:
     async def call(
         self, environment: Words, command: Words | None = None, **options: Unpack[CallOptions]
     ) -> Result:
-        """Runs one command in a ready sandbox that nothing else has used, and discards that.
+        """Runs one command in a fresh, pre-started sandbox, and then discards the sandbox.
 
-        It has no key, so if its answer is lost it raises `ConnectionLostError`.
+        A call has no key, so it cannot be retried safely. If its answer is lost, it raises
+        `ConnectionLostError`.
         """
         body = call_body(environment, command, options)
         request = Request("POST", "/v1/calls", body=body, repeatable=False)
@@ -149,20 +152,20 @@ class AsyncClient:
         return await self._act_on_job("remove", labels)
 
     async def log(self, id: str) -> builtins.list[dict[str, Any]]:
-        """Returns the trajectory log of a sandbox, also of one that was removed."""
+        """Returns a sandbox's trajectory log, even if the sandbox has been removed."""
         return await read_log(self._link, id)
 
     async def node(self) -> NodeInfo:
-        """Says what the node offers, and how full it is."""
+        """Returns what the node offers, and how full it is."""
         return parse_node(await self._link.json(Request("GET", "/v1/node")))
 
     async def nodes(self) -> builtins.list[NodeInfo]:
-        """Lists the fleet's nodes, by name."""
+        """Lists the fleet's nodes, sorted by name."""
         answer = await self._link.json(Request("GET", "/v1/nodes"))
         return [parse_node(fields) for fields in answer["nodes"]]
 
     async def drain(self, node: str, *, undo: bool = False) -> NodeInfo:
-        """Has a node take no new sandboxes, or with `undo` take them again."""
+        """Stops a node from taking new sandboxes. With `undo`, the node takes them again."""
         request = Request("DELETE" if undo else "PUT", f"/v1/nodes/{segment(node)}/drain")
         return parse_node(await self._link.json(request))
 

@@ -1,4 +1,4 @@
-"""A command that was started, and its output as it comes."""
+"""A command that has been started, and the stream of its output."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ _SIGKILL = 9
 
 
 class AsyncCommand:
-    """A command in a sandbox. It runs on whatever becomes of this object, or of this process."""
+    """A command in a sandbox. It keeps running even if this object or this process goes away."""
 
     def __init__(self, link: Link, commands_path: str, fields: Json, sent: int | None) -> None:
         self._link = link
         self._info = parse_command(fields)
         self._path = f"{commands_path}/{self._info.number}"
-        # How much input it has had, if we know.
+        # How many bytes of input have been sent, or None if that is unknown.
         self._sent = sent
         self._writing = False
 
@@ -39,21 +39,24 @@ class AsyncCommand:
 
     @property
     def info(self) -> CommandInfo:
-        """What the server last said of it."""
+        """The command as the server last described it."""
         return self._info
 
     async def poll(self) -> Result | None:
-        """Returns its result, or None while it runs. A paused sandbox stays paused."""
+        """Returns the result, or None while the command runs. A paused sandbox stays paused."""
         return await self._poll(0, resume=False)
 
     async def wait(self, timeout: Duration | None = None) -> Result:
-        """Returns its result. After `timeout`, raises `WaitTimeoutError` and leaves it running."""
+        """Waits for the command to end, and returns its result.
+
+        After `timeout`, raises `WaitTimeoutError` and leaves the command running.
+        """
         deadline = time.monotonic() + (math.inf if timeout is None else to_seconds(timeout))
         resume = True
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL)
             result = await self._poll(seconds, resume=resume)
-            # A pause that came while we waited is not ours to undo.
+            # Only the first poll resumes the sandbox, so that we do not undo a later pause.
             resume = False
             if result is not None:
                 return result
@@ -61,23 +64,23 @@ class AsyncCommand:
                 raise WaitTimeoutError(f"command {self._info.number} still runs after {timeout}")
 
     async def stream(self, *, stdout_offset: int = 0, stderr_offset: int = 0) -> AsyncStream:
-        """Follows its output from those offsets, as far as the output limit has kept it."""
+        """Streams the output from these offsets, except what the output limit has dropped."""
         offsets = {"stdout": stdout_offset, "stderr": stderr_offset}
         events, _ = await open_events(self._link, self._follow_request(offsets))
         return AsyncStream(self, events, offsets)
 
     async def write(self, data: bytes | str, *, offset: int | None = None) -> None:
-        """Sends input to a command that has `open_stdin`, and returns once it has taken it.
+        """Sends input to a command started with `open_stdin`, and waits until it is taken.
 
-        `offset` is how much was written before. It makes a repeat harmless, and is counted for you
-        if this object came from `start` or `stream`.
+        `offset` is the number of bytes written before. It makes a retry safe. If this object came
+        from `start` or `stream`, the offset is tracked for you.
         """
         if self._writing:
             raise RuntimeError("another write to this command has not returned; wait for it")
         data = as_bytes(data)
         offset = self._sent if offset is None else offset
         query = {"offset": offset}
-        # After a write that fails, there is no telling how much of it arrived.
+        # If the write fails, we cannot tell how much of it arrived, so the count stays unknown.
         self._sent, self._writing = None, True
         try:
             await self._link.fetch(
@@ -89,22 +92,22 @@ class AsyncCommand:
             self._sent = offset + len(data)
 
     async def close_stdin(self) -> None:
-        """Ends its input."""
+        """Closes the command's standard input."""
         await self._link.fetch(Request("POST", f"{self._path}/input", {"close": "true"}, b""))
 
     async def signal(self, number: int) -> None:
-        """Signals its process group. The number is Linux's."""
+        """Sends a signal to the command's process group. `number` is Linux's signal number."""
         body = {"signal": int(number)}
         await self._link.fetch(
             Request("POST", f"{self._path}/signal", body=body, repeatable=number == _SIGKILL)
         )
 
     async def kill(self) -> None:
-        """Kills every process that it started."""
+        """Kills the command and every process that it started."""
         await self.signal(_SIGKILL)
 
     async def resize(self, rows: int, columns: int) -> None:
-        """Sets the size of its terminal."""
+        """Sets the size of the command's terminal."""
         size = {"rows": rows, "columns": columns}
         await self._link.fetch(Request("PUT", f"{self._path}/terminal", body=size))
 
@@ -119,7 +122,7 @@ class AsyncCommand:
 
 
 class Events:
-    """The lines of one response."""
+    """Reads a streamed response, which has one JSON event on each line."""
 
     def __init__(self, response: Response) -> None:
         self.response = response
@@ -142,7 +145,7 @@ class Events:
 
 
 async def open_events(link: Link, request: Request) -> tuple[Events, Json]:
-    """Returns the events after `started`, and the command that it describes."""
+    """Reads up to the `started` event. Returns the remaining events, and the command's JSON."""
 
     async def attempt() -> tuple[Events, Json]:
         events = Events(await link.open(request))
@@ -154,7 +157,7 @@ async def open_events(link: Link, request: Request) -> tuple[Events, Json]:
 
 
 class AsyncStream:
-    """A command's output, piece by piece. If the connection breaks, it goes on where it was."""
+    """A command's output as it arrives. If the connection breaks, it resumes where it stopped."""
 
     def __init__(self, command: AsyncCommand, events: Events, offsets: dict[str, int]) -> None:
         self._command = command
@@ -167,7 +170,7 @@ class AsyncStream:
 
     @property
     def command(self) -> AsyncCommand:
-        """The command, for its input and signals."""
+        """The command, which you can send input and signals to."""
         return self._command
 
     async def read(self) -> Output | None:
@@ -188,12 +191,12 @@ class AsyncStream:
         return None
 
     async def result(self) -> Result:
-        """Stops following, waits for the command's end, and returns its result."""
+        """Closes the stream, waits for the command to end, and returns its result."""
         await self.close()
         return await self._command.wait()
 
     async def close(self) -> None:
-        """Stops following. The command runs on."""
+        """Closes the stream. The command keeps running."""
         events, self._events = self._events, None
         if events is not None:
             await events.response.close()

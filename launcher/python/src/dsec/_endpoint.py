@@ -1,4 +1,4 @@
-"""Where the servers are, and what proves us to it."""
+"""Finds the server's URL, the token and the CA certificates."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _checked_url(text: str) -> str:
 
 
 class Locator:
-    """Takes each setting from an argument, else a variable, else the local server's files."""
+    """Takes each setting from an argument, or else a variable, or else the local server's files."""
 
     def __init__(self, url: Words | None, token: str | None, ca_file: AnyPath | None) -> None:
         given = url or os.environ.get("DSEC_URL") or ()
@@ -44,13 +44,16 @@ class Locator:
         self.endpoint = self._locate(0)
 
     def look_again(self, failed: Endpoint) -> None:
-        """Turns to the next node. A local server that restarts may come back on another port."""
+        """Switches to the next node after a failure.
+
+        A local server's URL is read again, because it may restart on another port.
+        """
         if failed != self.endpoint:
-            return  # Another request has done so.
+            return  # Another request has already switched.
         try:
             self.endpoint = self._locate(self.urls.index(failed.url) + 1 if self.urls else 0)
         except ConfigurationError:
-            return  # It is not back yet.
+            return  # The local server has not restarted yet.
 
     def tls(self, endpoint: Endpoint) -> ssl.SSLContext | None:
         if httpx.URL(endpoint.url).scheme != "https":

@@ -1,4 +1,4 @@
-"""The exceptions, and which of them a response stands for."""
+"""The SDK's exceptions, and the mapping from HTTP responses to them."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ class Error(Exception):
     status: int | None = None
     """The HTTP status, if the server answered."""
     code: str | None = None
-    """The server's word for it, such as `not_found`."""
+    """The server's error code, such as `not_found`."""
     retryable: bool = False
-    """Nothing was done, and the same request may work later."""
+    """Whether the request had no effect and may succeed if it is sent again later."""
 
 
 class ConfigurationError(Error):
@@ -29,7 +29,7 @@ class UnauthorizedError(Error):
 
 
 class ForbiddenError(Error):
-    """It needs the server's own token, or the name is not this project's."""
+    """The request needs the server's own token, or uses a name of another project."""
 
 
 class NotFoundError(Error):
@@ -41,11 +41,11 @@ class LostError(Error):
 
 
 class ConflictError(Error):
-    """The key belongs to something else, or the sandbox cannot do that."""
+    """The key is in use for a different request, or the sandbox cannot do what was asked."""
 
 
 class ContentError(ConflictError):
-    """What the sandbox wrote is the cause, so it is no fault of DSec's or of the caller's."""
+    """The sandbox's own files caused the failure. Neither DSec nor the caller is at fault."""
 
 
 class TooLargeError(Error):
@@ -53,11 +53,11 @@ class TooLargeError(Error):
 
 
 class ServerError(Error):
-    """DSec failed."""
+    """DSec itself failed."""
 
 
 class UnavailableError(Error):
-    """There was no room or quota, or the node was out of reach, for all of `retry_for`."""
+    """There was no room or quota, or the node was unreachable, until `retry_for` ran out."""
 
     retryable = True
 
@@ -71,7 +71,7 @@ class UnsafeArchiveError(Error):
 
 
 class WaitTimeoutError(Error, TimeoutError):
-    """The command had not ended when the wait did. It runs on."""
+    """The wait timed out before the command ended. The command keeps running."""
 
 
 _BY_STATUS: dict[int, type[Error]] = {
@@ -98,7 +98,7 @@ def from_response(status: int, body: bytes) -> Error:
         error.code = fields["code"]
         error.retryable = fields["retryable"] is True
     except (ValueError, LookupError, TypeError):
-        # A gateway that lost its server cannot say whether the request got there.
+        # These statuses come from a proxy, which cannot say whether the request reached the server.
         kind = ConnectionLostError if status in (502, 503, 504) else Error
         error = kind(f"status {status} came from something other than DSec: {body[:200]!r}")
     error.status = status

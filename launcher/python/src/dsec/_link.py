@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _MOST_IDLE = 128
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-# A connection that lasted this long had a working server, so its loss begins a new outage.
+# If a connection lasted this long, the server was working, so losing it restarts `retry_for`.
 _HEALTHY_SECONDS = 10.0
 _FAILOVER_SECONDS = 3.5
 
@@ -39,7 +39,7 @@ _log = logging.getLogger("dsec")
 
 
 def segment(name: str) -> str:
-    """Makes a name one part of a path, even if it is `..`."""
+    """Encodes a name as one segment of a URL's path, even if the name is `..`."""
     if not name:
         raise InvalidRequestError("an id or a name is empty")
     return quote(name, safe="", errors="surrogateescape").replace(".", "%2E")
@@ -69,18 +69,18 @@ class Request:
     body: Json | bytes | IO[bytes] | None = None
     """A file is sent from its start."""
     repeatable: bool = True
-    """Whether it does no harm to arrive twice."""
+    """Whether the request is safe to send twice."""
     has_new_key: bool = False
-    """Whether its key was made up for it, and no attempt can have arrived yet."""
+    """Whether the SDK generated the key, and no attempt can have reached a node yet."""
 
     @property
     def starts_over(self) -> bool:
-        """Whether it is a transfer, of which a broken attempt leaves nothing to build on."""
+        """Whether this is a file transfer, which must restart from the beginning if it breaks."""
         return self.path.endswith(("/file", "/directory"))
 
 
 class Response:
-    """A body on its way. Read it to its end, or close it."""
+    """A response whose body is still arriving. Read it to its end, or close it."""
 
     def __init__(self, endpoint: Endpoint, wire: Wire, reuse: Callable[[], bool]) -> None:
         self._endpoint = endpoint
@@ -116,7 +116,7 @@ class Response:
 
 
 class Backoff:
-    """The pauses of one operation, which give up once an outage has lasted `retry_for`."""
+    """Pauses between the retries of one operation, and gives up after an outage of `retry_for`."""
 
     def __init__(self, link: Link, *, starts_over: bool = False) -> None:
         self._link = link
@@ -137,7 +137,7 @@ class Backoff:
             self.reset()
         if self._deadline is None:
             self._deadline = now + self._link.retry_for
-        # A node that gave no answer at all says nothing about the others.
+        # If this node gave no answer at all, another may still work, so try the next at once.
         fails_over = error.status is None and self._untried > 0
         if now >= self._deadline and not fails_over:
             raise error
@@ -154,9 +154,10 @@ class Backoff:
 
 
 class Link:
-    """Safe for concurrent use. Each request has a connection to itself, so none waits for another.
+    """Sends requests, with retries. Safe for concurrent use.
 
-    httpx's own pool is not used, since it looks at every connection for every request.
+    Each request has its own connection, so none waits for another. We do not use httpx's pool,
+    because it scans every connection for every request.
     """
 
     def __init__(self, runtime: Runtime, locator: Locator, retry_for: float) -> None:
@@ -198,7 +199,8 @@ class Link:
                     lost = error
                 elif not error.retryable:
                     raise
-                # Once an answer was lost, it is no longer true that nothing was done.
+                # After a lost answer, report that loss. A later error would wrongly say that the
+                # request had no effect.
                 await backoff.pause_or_raise(lost or error)
 
     async def open(self, request: Request) -> Response:
@@ -232,7 +234,7 @@ class Link:
         await self._take_idle(None)
 
     async def _take_idle(self, wanted: Endpoint | None) -> Wire | None:
-        """Discards idle connections until it comes to one that leads to `wanted`."""
+        """Returns an idle connection to `wanted`, and discards any others found on the way."""
         while True:
             try:
                 owner, endpoint, wire = self._idle.pop()

@@ -1,4 +1,7 @@
-"""What the server answers. Words such as outcomes are plain strings, since more may be added."""
+"""The objects that the server returns.
+
+Fields such as `outcome` are plain strings, not enums, because servers may add new values.
+"""
 
 from __future__ import annotations
 
@@ -87,7 +90,7 @@ class SandboxInfo(_Model):
     state: str
     """`running`, `paused` or `failed`."""
     message: str
-    """Why it failed."""
+    """Why the sandbox failed, if it did."""
     backend: str
     environment: str
     pinned_environment: str
@@ -103,7 +106,7 @@ class SandboxInfo(_Model):
     accelerator: str | None
     """`kvm` or `tcg`, for a VM."""
     node: str | None
-    """Where it is, in a fleet."""
+    """The node that has the sandbox, if the server is in a fleet."""
     project: str | None
 
 
@@ -160,7 +163,7 @@ class Result(CommandInfo):
     """How a command ended, and what it wrote."""
 
     outcome: str
-    """`exited`, `timeout`, `out_of_memory`, `disk_full`, or `failure`, which is DSec's own."""
+    """`exited`, `timeout`, `out_of_memory`, `disk_full`, or `failure` if DSec itself failed."""
     exit_code: int
     message: str
     limits_hit: tuple[str, ...]
@@ -169,30 +172,33 @@ class Result(CommandInfo):
     cpu_seconds: float
     peak_memory_bytes: int
     store_wait_seconds: float
-    """How much of its duration went to waiting for the store."""
+    """How much of the duration was spent waiting for the store."""
     shell_replaced: bool
-    """Its session's shell was gone, with its functions and other state, so it ran in a new one."""
+    """Whether the session's shell had ended, so that the command ran in a new one.
+
+    The new shell lacks the old one's functions and other unexported state.
+    """
     stdout_bytes: bytes
     stderr_bytes: bytes
     truncated: bool
     files: Mapping[str, bytes]
-    """Those that `collect` named, by that name."""
+    """The contents of the files that `collect` named, by path."""
     file_errors: Mapping[str, str]
-    """Why each of the others is missing."""
+    """For each file in `collect` that could not be read, the reason."""
 
     @property
     def ok(self) -> bool:
-        """Whether it exited by itself, with 0."""
+        """Whether the command exited by itself with code 0."""
         return self.outcome == "exited" and self.exit_code == 0
 
     @property
     def stdout(self) -> str:
-        """`stdout_bytes` as UTF-8, with U+FFFD for what is not."""
+        """`stdout_bytes` decoded as UTF-8, with U+FFFD in place of invalid bytes."""
         return self.stdout_bytes.decode(errors="replace")
 
     @property
     def stderr(self) -> str:
-        """`stderr_bytes` as UTF-8, with U+FFFD for what is not."""
+        """`stderr_bytes` decoded as UTF-8, with U+FFFD in place of invalid bytes."""
         return self.stderr_bytes.decode(errors="replace")
 
 
@@ -227,7 +233,7 @@ class Output:
     """Where `data` begins in that stream."""
     data: bytes
     text: str
-    """`data` as UTF-8. A character that was split comes with the piece that ends it."""
+    """`data` decoded as UTF-8. A character that spans two pieces appears in the second."""
     omitted: int
     """How many bytes just before this piece were lost to the output limit."""
 
@@ -239,22 +245,22 @@ class Snapshot(_Model):
     name: str
     digest: str
     environment: str
-    """Starts a sandbox in that state. It is pinned by digest."""
+    """The environment that starts a sandbox in the committed state. It is pinned by digest."""
 
 
 @dataclass(frozen=True)
 class JobResult(_Model):
-    """What became of each sandbox of a job."""
+    """The result of pausing, resuming or removing all the sandboxes of a job."""
 
     done: tuple[str, ...]
     failed: Mapping[str, str]
-    """The reason, by id."""
+    """The reason for each failure, by sandbox id."""
     unanswered: Mapping[str, str]
     """The nodes that gave no answer, each with its state: `unreachable` or `lost`."""
 
 
 class Listing(list[T]):
-    """A list of sandboxes, which knows what it may lack."""
+    """A list of sandboxes. It lacks those on the nodes in `unanswered`."""
 
     def __init__(self, items: Iterable[T], unanswered: Mapping[str, str]) -> None:
         super().__init__(items)

@@ -33,7 +33,7 @@ class _CommonOptions(TypedDict, total=False):
 
 
 class SandboxOptions(_CommonOptions, total=False):
-    """What a sandbox is made with. None means the default."""
+    """The options for creating a sandbox. None means the default."""
 
     memory: Size | None
     cpus: float | None
@@ -59,7 +59,7 @@ class _RunOptions(_CommonOptions, total=False):
 
 
 class CommandOptions(_RunOptions, total=False):
-    """How a command runs. None means the default."""
+    """The options for running a command. None means the default."""
 
     key: str | None
     session: str | None
@@ -68,7 +68,7 @@ class CommandOptions(_RunOptions, total=False):
 
 
 class CallOptions(SandboxOptions, _RunOptions, total=False):
-    """What `call` takes: a sandbox's options, and those of a command that needs no state."""
+    """The options of `call`: those of a sandbox, and those of a command that needs no state."""
 
 
 def key_or_random(key: str | None) -> str:
@@ -91,7 +91,8 @@ def _string_or_list(words: Words) -> str | list[str]:
 
 def _bytes_field(name: str, data: bytes | str) -> Json:
     data = as_bytes(data)
-    # Text stays readable in the log. Binary data would grow up to six times as JSON's escapes.
+    # Send text as it is, so that the log stays readable. Binary data goes as base64, because JSON's
+    # escapes would make it up to six times larger.
     if b"\0" not in data:
         with contextlib.suppress(UnicodeDecodeError):
             return {name: data.decode()}
@@ -183,7 +184,7 @@ def command_body(command: Words | None, options: Mapping[str, object], reply: st
 
 def call_body(environment: Words, command: Words | None, options: Mapping[str, object]) -> Json:
     _check_names(options, CallOptions)
-    # The less is said of the sandbox, the more calls share one pool.
+    # Give shared options to the command, not the sandbox, so that more calls can share one pool.
     run = {name: value for name, value in options.items() if name in _RunOptions.__annotations__}
     rest = {name: value for name, value in options.items() if name not in run}
     return {"sandbox": sandbox_body(environment, rest), "run": encode(command=command, **run)}

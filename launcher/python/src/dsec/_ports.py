@@ -28,7 +28,7 @@ _log = logging.getLogger("dsec")
 
 
 class _ExactResponse(http.client.HTTPResponse):
-    """Reads nothing past the headers, since the port's own bytes follow them."""
+    """Reads nothing past the headers, because the bytes that follow belong to the port."""
 
     def __init__(self, sock: socket.socket, *arguments: Any, **keywords: Any) -> None:
         super().__init__(sock, *arguments, **keywords)
@@ -71,14 +71,15 @@ async def connect(link: Link, path: str) -> socket.socket:
     remote = await _open(link, path)
     if not isinstance(remote, ssl.SSLSocket):
         return remote
-    # An SSLSocket cannot be half closed, shared by two threads, or handed to asyncio.
+    # Return a plain socket, because an SSLSocket cannot be half closed, shared by two threads, or
+    # handed to asyncio.
     theirs, ours = socket.socketpair()
     threading.Thread(target=_relay, args=(ours, remote), daemon=True).start()
     return theirs
 
 
 def _shut(sock: socket.socket, how: int) -> None:
-    # SSLSocket's own method would also turn decryption off.
+    # Bypass SSLSocket.shutdown, which would also turn decryption off.
     with contextlib.suppress(OSError):
         socket.socket.shutdown(sock, how)
 
@@ -90,7 +91,7 @@ class _Direction:
         self.open = True
 
     def advance(self) -> bool:
-        """Moves a piece, unless that would block."""
+        """Copies one piece, or returns False if that would block."""
         try:
             self.pending = self.pending or self.source.recv(1 << 16)
             if self.pending:
@@ -99,7 +100,7 @@ class _Direction:
         except _NOT_READY:
             return False
         except OSError:
-            pass  # What the other direction holds is still delivered.
+            pass  # End only this direction, so that the other still delivers its data.
         _shut(self.sink, socket.SHUT_WR)
         self.open = False
         return True
@@ -128,7 +129,7 @@ def _relay(one: socket.socket, other: socket.socket) -> None:
 
 
 class Forwarder:
-    """A port on this machine's loopback that leads to one in a sandbox. It has its own threads."""
+    """Forwards a port on this machine's loopback to a port in a sandbox, on its own threads."""
 
     def __init__(self, link: Link, path: str, local_port: int) -> None:
         self._link = Link(Blocking(), link.locator, link.retry_for)
@@ -144,16 +145,16 @@ class Forwarder:
 
     @property
     def host(self) -> str:
-        """The address at which it listens."""
+        """The local address that the forwarder listens on."""
         return self._address[0]
 
     @property
     def port(self) -> int:
-        """The port at which it listens."""
+        """The local port that the forwarder listens on."""
         return self._address[1]
 
     def close(self) -> None:
-        """Stops listening, and cuts its connections."""
+        """Stops listening, and closes all forwarded connections."""
         self._stop.close()
         self._acceptor.join()
         with self._lock:

@@ -1,7 +1,7 @@
-"""The few operations that differ between the two clients.
+"""The few operations that differ between the blocking client and the asyncio client.
 
-Everything above them is written once, as coroutines. With `Blocking` those never suspend, so
-`finish` runs them in the caller's thread, with no event loop.
+All other code is written once, as coroutines. With `Blocking`, the coroutines never suspend, so
+`finish` can run them in the caller's thread without an event loop.
 """
 
 from __future__ import annotations
@@ -30,9 +30,10 @@ def _keepalive(**values: int) -> SocketOptions:
     ]
 
 
-# A command may take hours, so reads have no timeout. These notice a dead peer within a minute.
+# Reads have no timeout, because a command may take hours. Keepalives detect a dead peer in a
+# minute.
 KEEPALIVE = _keepalive(TCP_KEEPIDLE=30, TCP_KEEPINTVL=10, TCP_KEEPCNT=3)
-# And these within 15 s, for when there is another node to turn to.
+# These detect one within 15 s. They are used when there is another node to switch to.
 IMPATIENT = _keepalive(TCP_KEEPIDLE=6, TCP_KEEPINTVL=3, TCP_KEEPCNT=3, TCP_USER_TIMEOUT=15_000)
 # httpx would otherwise load the system's certificates for each plain connection.
 _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -48,20 +49,20 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Wire(Protocol):
-    """One connection, which reopens as needed. It takes no proxy from the environment."""
+    """One connection, which reopens as needed. It ignores the environment's proxy variables."""
 
     async def send(self, request: httpx.Request) -> int:
-        """Returns the status."""
+        """Sends the request, and returns the response's status."""
 
     async def read(self) -> bytes:
-        """Returns more of the body, or nothing at its end."""
+        """Returns more of the body, or empty bytes at its end."""
 
     async def close(self) -> None: ...
 
 
 class Runtime(Protocol):
     def owner(self) -> object:
-        """A connection is of no use once this has changed."""
+        """Identifies the process or event loop. Only the owner of a connection may reuse it."""
 
     def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire: ...
 
@@ -70,7 +71,7 @@ class Runtime(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
     async def offload(self, work: Callable[[], T]) -> T:
-        """Runs something that blocks."""
+        """Runs a blocking function without blocking the event loop, if there is one."""
 
 
 class _BlockingWire:

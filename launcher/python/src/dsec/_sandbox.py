@@ -1,4 +1,4 @@
-"""One sandbox."""
+"""The asyncio handle on one sandbox."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ async def read_log(link: Link, sandbox_id: str) -> list[dict[str, Any]]:
 
 
 class AsyncSandbox:
-    """A sandbox, from a client's `create` or `get`. A `with` block removes it, unless `keep`."""
+    """A sandbox, as returned by a client's `create` or `get`.
+
+    Leaving a `with` block removes the sandbox, unless `keep` is true.
+    """
 
     def __init__(self, link: Link, fields: Json, *, keep: bool = False) -> None:
         self._link = link
@@ -63,22 +66,23 @@ class AsyncSandbox:
 
     @property
     def id(self) -> str:
-        """What `get` finds it by."""
+        """The sandbox's id, which a client's `get` accepts."""
         return self._info.id
 
     @property
     def info(self) -> SandboxInfo:
-        """What the server last said of it."""
+        """The sandbox as the server last described it."""
         return self._info
 
     async def refresh(self) -> SandboxInfo:
-        """Asks the server for `info` anew. A paused sandbox stays paused."""
+        """Fetches `info` from the server again. A paused sandbox stays paused."""
         return await self._update(Request("GET", self._path))
 
     async def exec(self, command: Words | None = None, **options: Unpack[CommandOptions]) -> Result:
-        """Runs a command to its end. A list is an argument vector; a string goes to the shell.
+        """Runs a command, and waits for its result.
 
-        With a `key` that was used before, nothing runs: it gives that command's result.
+        A list is an argument vector, and a string goes to the shell. If `key` was used before,
+        nothing new runs, and the earlier command's result is returned.
         """
         return parse_result(await self._link.json(self._run(command, options, "result")))
 
@@ -92,7 +96,7 @@ class AsyncSandbox:
     async def stream(
         self, command: Words | None = None, **options: Unpack[CommandOptions]
     ) -> AsyncStream:
-        """Like `exec`, but gives the output as it comes. The command waits for a slow reader."""
+        """Like `exec`, but yields output as it arrives. A slow reader makes the command wait."""
         events, fields = await open_events(self._link, self._run(command, options, "stream"))
         started = AsyncCommand(self._link, self._commands, fields, sent=0)
         return AsyncStream(started, events, {"stdout": 0, "stderr": 0})
@@ -110,17 +114,20 @@ class AsyncSandbox:
         raise NotFoundError(f"sandbox {self.id} has no command with the key {key!r}")
 
     async def commands(self) -> list[AsyncCommand]:
-        """Lists its commands, oldest first."""
+        """Lists the sandbox's commands, oldest first."""
         return await self._list_commands(None)
 
     async def close_session(self, name: str) -> None:
-        """Kills a session's shell with all that it started, and forgets its state."""
+        """Kills a session's shell and everything that it started, and forgets its state."""
         await self._link.fetch(Request("DELETE", f"{self._path}/sessions/{segment(name)}"))
 
     async def read_file(
         self, path: AnyPath, *, max_size: Size = "1G", user: str | None = None
     ) -> bytes:
-        """Returns a regular file's content. File calls act as `user`, or as the sandbox's."""
+        """Returns a regular file's content.
+
+        Like all file calls, it acts as `user`, which defaults to the sandbox's user.
+        """
         content = io.BytesIO()
         request = Request("GET", f"{self._path}/file", {"path": os.fspath(path), "user": user})
         await _transfer.receive(self._link, request, content, to_bytes(max_size))
@@ -129,7 +136,7 @@ class AsyncSandbox:
     async def write_file(
         self, path: AnyPath, data: bytes | str, *, mode: int | None = None, user: str | None = None
     ) -> None:
-        """Writes a file, and makes its parents. The mode is by default the old one's, or 0o644."""
+        """Writes a file, and creates its parents. `mode` defaults to the old file's, or 0o644."""
         query = {
             "path": os.fspath(path),
             "mode": None if mode is None else f"{mode:o}",
@@ -154,7 +161,7 @@ class AsyncSandbox:
     ) -> list[str]:
         """Copies a file to the local `destination`, or a directory's content into it.
 
-        Returns the names that it left out: devices, pipes, and links that could lead outside.
+        Returns the names that were skipped: devices, pipes, and links that could lead outside.
         """
         query = {"path": os.fspath(source), "user": user}
         return await _transfer.download(
@@ -166,26 +173,26 @@ class AsyncSandbox:
         return await _ports.connect(self._link, f"{self._path}/ports/{port:d}")
 
     async def console(self) -> socket.socket:
-        """Returns a socket on a VM's serial console. It starts with what was printed so far."""
+        """Returns a socket to a VM's serial console. Earlier output is replayed first."""
         return await _ports.connect(self._link, f"{self._path}/console")
 
     async def forward(self, port: int, *, local_port: int = 0) -> _ports.Forwarder:
-        """Listens on this machine's loopback, by default at a free port, and leads to `port`."""
+        """Forwards `local_port` on this machine's loopback, by default a free one, to `port`."""
         if not 0 < port < 65536:
             raise InvalidRequestError(f"{port} is not a port; give one from 1 to 65535")
         return _ports.Forwarder(self._link, f"{self._path}/ports/{port:d}", local_port)
 
     async def set_network(self, network: str = "none", *, allow: Words = ()) -> None:
-        """Replaces what it may reach, and cuts the connections that it no longer may have."""
+        """Replaces the network policy, and cuts the open connections that the new one forbids."""
         body = encode(network=network, allow=allow)
         await self._update(Request("PUT", f"{self._path}/network", body=body))
 
     async def pause(self) -> None:
-        """Freezes it, stops its timers and reclaims its memory. Using it resumes it."""
+        """Freezes the sandbox, stops its timers and reclaims its memory. Any use resumes it."""
         await self._update(Request("POST", f"{self._path}/pause"))
 
     async def resume(self) -> None:
-        """Lets it run on."""
+        """Resumes a paused sandbox."""
         await self._update(Request("POST", f"{self._path}/resume"))
 
     async def commit(
@@ -196,7 +203,11 @@ class AsyncSandbox:
         exclude: Words | None = None,
         force: bool = False,
     ) -> Snapshot:
-        """Stores what it wrote, as `snapshot/NAME:VERSION` or as a whole `env/NAME:VERSION`."""
+        """Stores what the sandbox wrote, as `snapshot/NAME:VERSION` or as `env/NAME:VERSION`.
+
+        A snapshot is one layer. An `env/` name stores the whole environment, with that layer on
+        top.
+        """
         if only is not None and not only:
             raise InvalidRequestError("`only` names no path; pass None to commit everything")
         body = encode(name=name, only=only, exclude=exclude, force=force)
@@ -212,9 +223,9 @@ class AsyncSandbox:
         labels: Mapping[str, str] | None = None,
         keep: bool = False,
     ) -> list[AsyncSandbox]:
-        """Starts sandboxes on copies of its disk, and of a VM's memory.
+        """Starts `count` sandboxes from copies of this one's disk, and for a VM also its memory.
 
-        Copy N, from 0, has the key `KEY/N`.
+        Copy N, counted from 0, gets the key `KEY/N`.
         """
         body = encode(count=count, key=key_or_random(key), labels=labels)
         request = Request("POST", f"{self._path}/fork", body=body, has_new_key=key is None)
@@ -222,16 +233,16 @@ class AsyncSandbox:
         return [AsyncSandbox(self._link, fields, keep=keep) for fields in answer["sandboxes"]]
 
     async def move(self, node: str | None = None) -> None:
-        """Takes a paused sandbox to `node`, or to any other. Only a VM keeps its processes."""
+        """Moves a paused sandbox to `node`, or to any other node. Only a VM keeps its processes."""
         body: Json = {"node": node}
         await self._update(Request("POST", f"{self._path}/move", body=body, repeatable=bool(node)))
 
     async def log(self) -> list[dict[str, Any]]:
-        """Returns the records of its trajectory log, also once it has been removed."""
+        """Returns the records of the sandbox's trajectory log, even after it has been removed."""
         return await read_log(self._link, self.id)
 
     async def remove(self) -> None:
-        """Ends it and discards its disk, unless it is gone already. Its log stays."""
+        """Ends the sandbox and discards its disk, unless it is already gone. Its log is kept."""
         with contextlib.suppress(NotFoundError):
             await self._link.fetch(Request("DELETE", self._path))
 

@@ -1,4 +1,4 @@
-"""Files and directories between this machine and a sandbox, in bounded memory."""
+"""Copies files and directories between this machine and a sandbox, in bounded memory."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Query = dict[str, Optional[str]]
 
 
 async def receive(link: Link, request: Request, sink: IO[bytes], max_bytes: int) -> None:
-    """Leaves the whole body in `sink`, and `sink` at its start."""
+    """Writes the whole response body to `sink`, and then rewinds `sink`."""
 
     async def attempt() -> None:
         sink.seek(0)
@@ -60,12 +60,12 @@ async def download(
         except ContentError:
             raise
         except ConflictError:
-            pass  # It is no directory.
+            pass  # The path is not a directory, so download it as a file.
         else:
             return await link.runtime.offload(
                 lambda: _archive.unpack(archive, destination, max_bytes)
             )
-    # A transfer that breaks leaves the old file.
+    # Write to a temporary file first, so that a broken transfer leaves the old file intact.
     destination.parent.mkdir(parents=True, exist_ok=True)
     partial = destination.parent / f".dsec-{uuid.uuid4().hex}"
     try:
