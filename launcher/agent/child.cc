@@ -27,7 +27,7 @@ pid_t ParentOf(const Fd& processes, pid_t pid) {
 
 }  // namespace
 
-std::optional<std::string_view> ReadWaiting(int fd) {
+std::optional<std::string_view> ReadAvailable(int fd) {
   static char buffer[65536];
   const ssize_t count = read(fd, buffer, sizeof buffer);
   if (count > 0) return std::string_view(buffer, count);
@@ -49,7 +49,7 @@ Pipe MakeOpenPipe() {
 std::optional<Problem> Child::TakeProblem() {
   const Fd report = std::move(report_);
   std::optional<Problem> problem;
-  if (const std::string_view bytes = ReadWaiting(report.get()).value_or(""); !bytes.empty()) {
+  if (const std::string_view bytes = ReadAvailable(report.get()).value_or(""); !bytes.empty()) {
     BestEffort([&] { problem = DecodeFields<Problem>(bytes, "report"); });
   }
   return problem;
@@ -84,12 +84,12 @@ std::set<pid_t> Child::Members() const {
   return members;
 }
 
-void Child::SpareWhatRuns() {
+void Child::ProtectCurrentDescendants() {
   spared_ = Members();
   spared_.erase(pid_);
 }
 
-std::set<pid_t> Child::Unspared() const {
+std::set<pid_t> Child::UnprotectedMembers() const {
   std::set<pid_t> unspared = Members();
   std::multimap<pid_t, pid_t> by_parent;
   std::vector<pid_t> spared(spared_.begin(), spared_.end());
@@ -105,7 +105,7 @@ std::set<pid_t> Child::Unspared() const {
 }
 
 bool Child::HasStartedOthers() const {
-  std::set<pid_t> others = Unspared();
+  std::set<pid_t> others = UnprotectedMembers();
   others.erase(pid_);
   return !others.empty();
 }
@@ -125,7 +125,7 @@ void Child::Signal(int signal) const {
     Write("cgroup.freeze", "1");
     std::set<pid_t> told;
     for (size_t before = SIZE_MAX; std::exchange(before, told.size()) != told.size();) {
-      for (const pid_t pid : Unspared()) {
+      for (const pid_t pid : UnprotectedMembers()) {
         if (told.insert(pid).second) kill(pid, signal);
       }
     }

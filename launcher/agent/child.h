@@ -30,7 +30,7 @@ class Child {
 
   // Makes Signal(), HasStartedOthers() and IsGone() ignore the descendants that exist now, and any
   // that those start later. A session uses this to protect what earlier scripts left running.
-  void SpareWhatRuns();
+  void ProtectCurrentDescendants();
   bool spares_any() const { return !spared_.empty(); }
 
   // Signals the process group. SIGKILL goes to all descendants, whatever their group.
@@ -40,7 +40,7 @@ class Child {
   // Whether the process and all its descendants have ended.
   bool IsGone() const { return status_ && !HasStartedOthers(); }
 
-  // These two also cover the processes that SpareWhatRuns() protects.
+  // These two also cover the processes that ProtectCurrentDescendants() protects.
   void KillAll() const;
   bool HasLeftNothing() const { return status_ && Members().empty(); }
 
@@ -50,7 +50,7 @@ class Child {
   std::string Read(const char* file) const;
   void Write(const char* file, const char* text) const;
   std::set<pid_t> Members() const;
-  std::set<pid_t> Unspared() const;
+  std::set<pid_t> UnprotectedMembers() const;
 
   const Resources& resources_;
   const std::string cgroup_;
@@ -63,7 +63,7 @@ class Child {
 
 // Reads up to 64 KiB, a pipe's usual size, from a non-blocking descriptor. The view is valid until
 // the next call. Returns an empty view if no data is waiting, and nothing at the end of the stream.
-std::optional<std::string_view> ReadWaiting(int fd);
+std::optional<std::string_view> ReadAvailable(int fd);
 
 Fd WithoutBlocking(Fd fd);
 

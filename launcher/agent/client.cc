@@ -84,7 +84,7 @@ void Client::Advance() {
     while (const std::optional<std::string_view> frame = channel_->Next()) {
       auto response = DecodeFields<Response>(*frame, "response");
       auto asked = waiting_.extract(response.id);
-      if (!asked) Fail("it answers no request");
+      if (!asked) Fail("a response matches no pending request");
       answered.emplace_back(std::move(asked.mapped()), std::move(response));
     }
   } catch (const std::exception& error) {

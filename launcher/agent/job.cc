@@ -48,15 +48,16 @@ Job::Job(const Start& start, ProcessTable& processes, std::shared_ptr<Session> s
   try {
     session_ ? StartInSession(start) : StartProcess(start);
   } catch (const Error& error) {
-    Finish({.status = IsSandboxsDoing(error.error_number()) ? kStatusCannotRun : kStatusOurFailure,
-            .problem = Problem{static_cast<int>(error.kind()), error.what()}},
-           now);
+    Finish(
+        {.status = IsCausedBySandbox(error.error_number()) ? kStatusCannotRun : kStatusOurFailure,
+         .problem = Problem{static_cast<int>(error.kind()), error.what()}},
+        now);
   }
 }
 
 // Whether a failure to start is the sandbox's own fault. The error number is not enough to tell,
 // because the node can also run out of processes and terminals.
-bool Job::IsSandboxsDoing(int error_number) {
+bool Job::IsCausedBySandbox(int error_number) {
   if (error_number == EAGAIN) return limits_.Finish().pids;
   // The sandbox has filled or removed its /dev, which holds a session's input FIFO.
   if (session_) {
@@ -165,7 +166,7 @@ std::optional<Moment> Job::Watch(std::vector<pollfd>& watched, Moment now) const
   }
   if (input_end_ && !input_.empty()) watched.push_back({input_end_.get(), POLLOUT});
   if (timed_out_ || awaits_input_pipe_) return now + kRetryPause;
-  Moment due = std::min(next_look_, deadline_.value_or(Moment::max()));
+  Moment due = std::min(next_sample_, deadline_.value_or(Moment::max()));
   if (exited_)
     due = std::min(due, session_ ? now + kLookAtSession : *exited_ + kLateOutputPatience);
   return due;
@@ -175,7 +176,7 @@ bool Job::Wants(const Stream& stream) const {
   return stream.source && (!stream.log.IsFull() || (exited_ && late_bytes_ < kMostLateBytes));
 }
 
-Moment Job::PatienceWithOutput() const {
+Moment Job::LateOutputWait() const {
   if (!is_command() || (!streams_[0].source && !streams_[1].source)) return {};
   if (!session_) return kLateOutputPatience;
   if (child_->HasStartedOthers()) return kSessionsPatience;
@@ -203,7 +204,7 @@ void Job::PassInput() {
 void Job::ReadOutput() {
   for (Stream& stream : streams_) {
     if (!Wants(stream)) continue;
-    if (const auto data = ReadWaiting(stream.source.get())) {
+    if (const auto data = ReadAvailable(stream.source.get())) {
       stream.log.Append(*data);
       if (exited_) late_bytes_ += data->size();
     } else if (has_terminal_) {
@@ -220,8 +221,8 @@ void Job::Advance(Moment now) {
   if (ended()) return;
   PassInput();
   ReadOutput();
-  if (now >= next_look_)
-    next_look_ = now + limits_.Look(std::chrono::floor<Duration>(now - began_));
+  if (now >= next_sample_)
+    next_sample_ = now + limits_.Look(std::chrono::floor<Duration>(now - began_));
   std::optional<int> status = child_->status();
   if (session_ && session_->reported_status()) status = session_->reported_status();
   const bool overdue = deadline_ && now >= *deadline_;
@@ -233,7 +234,7 @@ void Job::Advance(Moment now) {
     if (!exited_) exited_ = now;
     input_end_.Reset();
     awaits_input_pipe_ = false;
-    if (!overdue && now < *exited_ + PatienceWithOutput()) return;
+    if (!overdue && now < *exited_ + LateOutputWait()) return;
     Finish({.status = *status, .problem = child_->status() ? child_->TakeProblem() : std::nullopt},
            *exited_);
   } else if (overdue) {
@@ -246,7 +247,7 @@ void Job::Finish(Ending ending, Moment now) {
   for (Stream& stream : streams_) {
     std::optional<std::string_view> data;
     for (size_t taken = 0; stream.source && taken < kMostInPipe; taken += data->size()) {
-      data = ReadWaiting(stream.source.get());
+      data = ReadAvailable(stream.source.get());
       if (!data || data->empty()) break;
       stream.log.Append(*data);
     }

@@ -49,14 +49,14 @@ class Job {
     Fd source;
   };
 
-  bool IsSandboxsDoing(int error_number);
+  bool IsCausedBySandbox(int error_number);
   void StartProcess(const Start& start);
   void StartInSession(const Start& start);
   void PassInput();
   bool Wants(const Stream& stream) const;
   void ReadOutput();
   // How long to keep waiting for output after the process has exited.
-  Moment PatienceWithOutput() const;
+  Moment LateOutputWait() const;
   void Finish(Ending ending, Moment now);
 
   ProcessTable& processes_;
@@ -65,7 +65,7 @@ class Job {
   const Moment began_;
   std::optional<Moment> deadline_;
   LimitWatch limits_;
-  Moment next_look_{};
+  Moment next_sample_{};
 
   std::shared_ptr<Session> session_;
   std::shared_ptr<Child> child_;  // Null once the job has ended.

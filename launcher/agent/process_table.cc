@@ -97,8 +97,8 @@ void ProcessTable::Watch(std::vector<pollfd>& watched) const {
 }
 
 void ProcessTable::Advance() {
-  std::erase_if(drained_, [](const Fd& pipe) { return !ReadWaiting(pipe.get()); });
-  if (ReadWaiting(endings_.get()) != "") Reap();
+  std::erase_if(drained_, [](const Fd& pipe) { return !ReadAvailable(pipe.get()); });
+  if (ReadAvailable(endings_.get()) != "") Reap();
   for (auto spent = spent_.begin(); spent != spent_.end();) {
     const std::string& name = spent->child->cgroup_;
     const bool gone =
@@ -120,7 +120,7 @@ void ProcessTable::Reap() {
     }
   }
   // A cgroup's last process is an orphan that we reap, so any of these cgroups may now be empty.
-  for (Spent& spent : spent_) spent.may_be_empty = true;
+  for (EndedChild& spent : spent_) spent.may_be_empty = true;
 }
 
 }  // namespace dsec::agent

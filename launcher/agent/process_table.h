@@ -36,7 +36,7 @@ class ProcessTable {
 
  private:
   // A child that has ended. Its cgroup is removed once it is empty and nothing refers to the Child.
-  struct Spent {
+  struct EndedChild {
     std::shared_ptr<Child> child;
     bool may_be_empty = true;
   };
@@ -50,7 +50,7 @@ class ProcessTable {
   Fd endings_;
   uint64_t spawned_ = 0;
   std::map<pid_t, std::shared_ptr<Child>> running_;
-  std::vector<Spent> spent_;
+  std::vector<EndedChild> spent_;
   std::vector<Fd> drained_;
 };
 

@@ -27,7 +27,7 @@ std::string InputName(const std::string& turn) { return fmt::format(".{}.in", tu
 
 Session::Session(ProcessTable& processes, const Start& first)
     : processes_(processes), shell_start_{.process = first.process} {
-  shell_start_.process.arguments.back() = LoopOfOrders(ProcessTable::kExtraDescriptor);
+  shell_start_.process.arguments.back() = ShellMainLoop(ProcessTable::kExtraDescriptor);
   shell_start_.process.streams = StreamLayout::kSeparate;
 }
 
@@ -64,7 +64,7 @@ Session::Turn Session::Begin(const Start& start) {
   heard_.clear();
   const std::string input = start.process.has_input ? MakeInput() : "/dev/null";
   Turn turn{.started_shell = !control_ || shells_.back()->status()};
-  turn.started_shell ? StartShell() : shells_.back()->SpareWhatRuns();
+  turn.started_shell ? StartShell() : shells_.back()->ProtectCurrentDescendants();
   turn.shell = shells_.back();
   for (int i = 0; i < 2; ++i) {
     turn.streams[i] = Duplicate(streams_[i].pipe.read_end.get());
@@ -104,7 +104,7 @@ void Session::Watch(std::vector<pollfd>& watched) const {
 void Session::Advance() {
   for (Stream& stream : streams_) {
     const std::string_view data =
-        busy() ? "" : ReadWaiting(stream.pipe.read_end.get()).value_or("");
+        busy() ? "" : ReadAvailable(stream.pipe.read_end.get()).value_or("");
     if (data.empty()) continue;
     if (!stream.unread) stream.unread.emplace(kMostUnreadBytes, /*paced=*/false);
     stream.unread->Append(data);
@@ -114,7 +114,7 @@ void Session::Advance() {
     const ssize_t count = write(control_.get(), unsent_.data(), unsent_.size());
     if (count >= 0 || errno != EAGAIN) unsent_.erase(0, count >= 0 ? count : unsent_.size());
   }
-  const auto data = ReadWaiting(control_.get());
+  const auto data = ReadAvailable(control_.get());
   if (!data) return control_.Reset();
   if (data->empty() || !busy() || reported_status_) return;
   heard_ += *data;

@@ -48,7 +48,7 @@ std::string Quote(std::string_view text) {
 
 }  // namespace
 
-std::string LoopOfOrders(int descriptor) {
+std::string ShellMainLoop(int descriptor) {
   // The socket becomes standard input only now. Earlier, a startup file might have read from it,
   // and bash would have taken it as a sign that rsh started the shell.
   return fmt::format("exec <&{0} {0}<&-; {1}", descriptor, kLoop);

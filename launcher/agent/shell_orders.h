@@ -9,7 +9,7 @@
 namespace dsec::agent {
 
 // Returns the shell's main loop, which reads orders from the socket `descriptor` and reports to it.
-std::string LoopOfOrders(int descriptor);
+std::string ShellMainLoop(int descriptor);
 
 // Returns the order that runs the script in `start`, with `last_status` as $? and the file `input`
 // as standard input. The shell then reports four fields, each followed by a NUL: `turn`, the exit

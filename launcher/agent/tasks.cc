@@ -40,7 +40,7 @@ void UseFilesAs(const Account& account) {
 
 // The request named the user and the directory, so a failure here is a usage error.
 template <typename Step>
-auto AsRequested(const Step& step) {
+auto FailAsUsageError(const Step& step) {
   try {
     return step();
   } catch (const Error& error) {
@@ -50,8 +50,8 @@ auto AsRequested(const Step& step) {
 
 void RunCommand(const Start& start, const Ulimits& ulimits) {
   ProcessSpec process = start.process;
-  const Account account = AsRequested([&] { return LookUpAccount(process.user); });
-  AsRequested([&] { EnterDirectory(process.directory); });
+  const Account account = FailAsUsageError([&] { return LookUpAccount(process.user); });
+  FailAsUsageError([&] { EnterDirectory(process.directory); });
   if (process.streams == StreamLayout::kTerminal) {
     Check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "cannot take the terminal");
     Check(fchown(STDIN_FILENO, account.uid, -1), "cannot hand the terminal over");
@@ -63,7 +63,7 @@ void RunCommand(const Start& start, const Ulimits& ulimits) {
   if (!start.files.empty()) UseFilesAs(account);
   for (const File& file : start.files) PlaceFile(file);
   ApplyUlimits(ulimits);
-  AsRequested([&] { BecomeUser(account); });
+  FailAsUsageError([&] { BecomeUser(account); });
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);

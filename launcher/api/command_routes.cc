@@ -23,7 +23,7 @@ std::shared_ptr<Execution> FindCommand(Request& request) {
 // Like FindCommand(), but also resumes the sandbox if it is paused.
 std::shared_ptr<Execution> UseCommand(Request& request) {
   std::shared_ptr<Execution> command = FindCommand(request);
-  request.sandbox().Wake();
+  request.sandbox().ResumeIfPaused();
   return command;
 }
 
@@ -81,7 +81,7 @@ void Call(Request& request) {
   std::optional<Fields> run = body.Object("run");
   body.ExpectNoMore();
   if (!sandbox || !run) Fail(ErrorKind::kUsage, R"(a call needs both "sandbox" and "run")");
-  SandboxSpec spec = ReadSandboxOptions(*sandbox, request.context().usual_limits);
+  SandboxSpec spec = ReadSandboxOptions(*sandbox, request.context().default_limits);
   spec.backend = "fncall";
   spec.project = request.caller().project;
   CommandSpec command = ReadCommandOptions(*run);
@@ -109,7 +109,7 @@ void GetCommand(Request& request) {
   } catch (const Error& error) {
     throw error.Within("wait");
   }
-  if (QueryFlag(request, "resume", true) && wait > Duration(0)) request.sandbox().Wake();
+  if (QueryFlag(request, "resume", true) && wait > Duration(0)) request.sandbox().ResumeIfPaused();
   request.Reply(command->Await(wait, request.Watchdog()));
 }
 

@@ -19,7 +19,7 @@ class FailedDownloads {
     cut_.insert_or_assign(target, std::pair(Clock::now(), error));
   }
 
-  void ThrowIfCut(const std::string& target) {
+  void ThrowIfFailed(const std::string& target) {
     const std::scoped_lock lock(mutex_);
     DropOld();
     if (const auto cut = cut_.extract(target)) throw Error(cut.mapped().second);

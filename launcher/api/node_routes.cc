@@ -14,7 +14,7 @@ void GetDescription(Request& request) {
 void GetMetrics(Request& request) {
   request.RequireOperator();
   const ApiContext& context = request.context();
-  ServerMetrics::Census census;
+  ServerMetrics::SandboxCounts census;
   for (const auto& [backend, unused] : context.sandboxes.backends()) {
     for (const char* state : {"running", "paused", "failed"}) census[{backend, state}] = 0;
   }

@@ -23,7 +23,7 @@ struct ApiContext {
   SandboxTable& sandboxes;
   Networks& networks;
   NodeLayers& layers;
-  Limits usual_limits;
+  Limits default_limits;
   NodeIdentity identity;
   FailedDownloads failed_downloads;
 };

@@ -25,7 +25,7 @@ std::vector<std::shared_ptr<Sandbox>> ListVisible(const Request& request, const 
 
 void Create(Request& request) {
   Fields body = request.Body();
-  SandboxSpec spec = ReadCreateRequest(body, request.context().usual_limits);
+  SandboxSpec spec = ReadCreateRequest(body, request.context().default_limits);
   body.ExpectNoMore();
   spec.project = request.caller().project;
   const auto [sandbox, is_new] =
@@ -84,7 +84,7 @@ void ActOnJob(Request& request, const std::function<void(Sandbox&)>& act) {
 }
 
 void PauseJob(Request& request) { ActOnJob(request, &Sandbox::Pause); }
-void ResumeJob(Request& request) { ActOnJob(request, &Sandbox::Wake); }
+void ResumeJob(Request& request) { ActOnJob(request, &Sandbox::ResumeIfPaused); }
 void RemoveJob(Request& request) {
   ActOnJob(request, [&](Sandbox& sandbox) { request.context().sandboxes.Remove(sandbox, kAsked); });
 }
@@ -103,7 +103,7 @@ void Pause(Request& request) {
 }
 
 void Resume(Request& request) {
-  request.sandbox().Wake();
+  request.sandbox().ResumeIfPaused();
   Get(request);
 }
 
@@ -136,7 +136,7 @@ void Fork(Request& request) {
 }
 
 // Only a node outside a fleet gets here. In a fleet, Moves::Send() handles this route.
-void MoveAlone(Request& request) {
+void RefuseMoveWithoutFleet(Request& request) {
   request.RequireOperator();
   request.sandbox();
   FailConflict("this node is in no fleet, so there is nowhere to move to; see `dsec serve --etcd`");
@@ -191,7 +191,7 @@ std::vector<Route> SandboxRoutes() {
           {"PUT", "/v1/sandboxes/*/network", SetNetwork},
           {"POST", "/v1/sandboxes/*/commit", CommitLayer},
           {"POST", "/v1/sandboxes/*/fork", Fork},
-          {"POST", "/v1/sandboxes/*/move", MoveAlone},
+          {"POST", "/v1/sandboxes/*/move", RefuseMoveWithoutFleet},
           {"GET", "/v1/sandboxes/*/log", GetLog}};
 }
 

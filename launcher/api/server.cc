@@ -101,7 +101,7 @@ void Serve(const ServerOptions& options,
   agent::ClientPoller poller;
   const Path agent = OwnProgramPath().parent_path() / "dsec-agent";
   ContainerPool pool(
-      {directory, agent, options.cgroup_parent, options.usual_limits, options.pool_size}, poller);
+      {directory, agent, options.cgroup_parent, options.default_limits, options.pool_size}, poller);
   ContainerBackend containers(directory, options.pool_size, pool, layers, networks, poller);
   FnCallBackend calls(containers, options.pool_size, options.node.linger);
   DiskGuard vm_guard(directory / "vms");
@@ -118,13 +118,13 @@ void Serve(const ServerOptions& options,
                      table,
                      networks,
                      layers,
-                     options.usual_limits,
+                     options.default_limits,
                      {options.name, options.advertised_url.value_or(server.url()), options.tier}};
 
   // _exit() runs no destructors, so without this the pools' cgroups would outlive us.
   const auto retire_pools = [&] {
-    calls.Retire();
-    containers.Retire();
+    calls.Shutdown();
+    containers.Shutdown();
   };
   std::unique_ptr<Fleet> fleet;
   int status = 0;
@@ -141,7 +141,7 @@ void Serve(const ServerOptions& options,
     if (options.is_private) RemoveAll(table);
     retire_pools();
     layers.SaveHolds();
-    logs.Tidy();
+    logs.SyncAndPrune();
     uses.Save();
   } catch (const std::exception& error) {
     Warn(error.what());

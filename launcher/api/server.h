@@ -37,7 +37,7 @@ struct ServerOptions {
   bool is_private = false;
 
   AdmissionOptions admission;
-  Limits usual_limits;
+  Limits default_limits;
   size_t pool_size = 0;
   uint64_t log_bytes = 0;
   Duration log_age{};

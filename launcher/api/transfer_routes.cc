@@ -51,7 +51,7 @@ template <agent::Task kTask>
 void Download(Request& request) {
   const agent::Start start = PlanTransfer(request, kTask);
   FailedDownloads& cut = request.context().failed_downloads;
-  cut.ThrowIfCut(request.exchange().target());
+  cut.ThrowIfFailed(request.exchange().target());
   request.sandbox().RequireNoFault(*request.sandbox().UseMachine());
   Transfer transfer(request, start, request.Watchdog());
   std::string part = transfer.task().Read();

@@ -162,7 +162,7 @@ class Backend {
   // first Create().
   virtual void RemoveAbandoned() {}
   // Removes everything that no sandbox needs, such as pooled containers, before the process exits.
-  virtual void Retire() = 0;
+  virtual void Shutdown() = 0;
 };
 
 }  // namespace dsec

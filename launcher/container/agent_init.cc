@@ -62,7 +62,7 @@ void RunAgentInit(int control) noexcept {
     SetUpOrReport(control, [&] {
       LeaveHostAndBecomeRoot(control);
       Tell(control, InitMessage::kReady);
-      Message order = Hear(control);  // kPrepare
+      Message order = ReceiveOrExit(control);  // kPrepare
       SystemSettings settings;
       int cpu_class = 0;
       Decoder(std::string_view(order.bytes).substr(1), "order")(settings, cpu_class);

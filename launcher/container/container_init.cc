@@ -26,7 +26,7 @@ Fd OpenOwnMountNamespace() { return Open("/proc/thread-self/ns/mnt", O_RDONLY); 
 
 // Runs `visit`, which may move this thread to another mount namespace, and then restores the
 // thread's namespace, root and working directory.
-void ThenComeBack(const std::function<void()>& visit) {
+void RunAndRestoreMountNamespace(const std::function<void()>& visit) {
   const Fd home = OpenOwnMountNamespace();
   const Fd root = Open("/", O_PATH);
   const Fd directory = Open(".", O_PATH);
@@ -152,7 +152,7 @@ std::pair<ContainerInit, Process> StartContainerInit(int cgroup, int exit_signal
   ContainerInit bare{.control = std::move(sockets.first), .root_uid = RandomRootUid()};
   WidenOwnUlimits();
   Process init;
-  ThenComeBack([&] {
+  RunAndRestoreMountNamespace([&] {
     EnterPrivateMountNamespace();
     bare.staging_namespace = OpenOwnMountNamespace();
     const pid_t pid = ForkInit(bare.root_uid, cgroup, exit_signal);

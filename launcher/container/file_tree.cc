@@ -79,7 +79,7 @@ mode_t TypeAt(const Path& path) {
 }
 
 // Runs `make` to create `path`, and then restores the timestamps of the parent directory.
-void AddQuietly(const Path& path, const std::function<void()>& make) {
+void CreateKeepingParentTimes(const Path& path, const std::function<void()>& make) {
   struct stat before{};
   Check(stat(path.parent_path().c_str(), &before), "cannot look at the sandbox's {}",
         path.native());
@@ -90,7 +90,7 @@ void AddQuietly(const Path& path, const std::function<void()>& make) {
 
 // The directory gets the timestamp 0, by which MountPointsIn() knows that we made it.
 void AddDirectory(const Path& path) {
-  AddQuietly(path, [&] {
+  CreateKeepingParentTimes(path, [&] {
     Check(mkdir(path.c_str(), 0755), "cannot make the sandbox's {}", path.native());
   });
   const timespec times[2] = {};
@@ -106,7 +106,7 @@ void PlaceNetworkFiles(const std::map<std::string, Fd>& files) {
   for (const auto& [name, file] : files) {
     const Path target = Path("/etc") / name;
     const mode_t type = TypeAt(target);
-    if (type == 0) AddQuietly(target, [&] { WriteFile(target, ""); });
+    if (type == 0) CreateKeepingParentTimes(target, [&] { WriteFile(target, ""); });
     if (type != S_IFDIR) Cover(target, file);
   }
 }
@@ -130,7 +130,7 @@ void PivotTo(const Path& tree) {
   }
 }
 
-void FurnishDev(uint64_t shm_bytes) {
+void PopulateDev(uint64_t shm_bytes) {
   for (const auto& [link, target] : kDeviceLinks) {
     if (symlink(target, link) != 0 && errno != EEXIST) FailErrno("cannot make {}", link);
   }
@@ -223,7 +223,7 @@ void EnterTree(const Path& tree, const Path& stage, const SystemSettings& settin
   // Do this before mounting /proc, whose links could lead to open files outside the new root.
   PlaceNetworkFiles(files);
   for (const auto& [name, detached] : directories) PlaceDirectory(Path("/") / name, detached);
-  FurnishDev(settings.shm_bytes);
+  PopulateDev(settings.shm_bytes);
 }
 
 void EnterFileTree(const SystemSettings& settings) {

@@ -82,7 +82,7 @@ void BecomeContainersRoot() {
 void LeaveHostAndBecomeRoot(int control) {
   LeaveHost(control);
   MakeNamespaces();
-  Hear(control);  // kMapped
+  ReceiveOrExit(control);  // kMapped
   BecomeContainersRoot();
 }
 
@@ -97,7 +97,7 @@ void HideHostsCgroups() {
   Check(unshare(CLONE_NEWCGROUP), "cannot make the sandbox's cgroup namespace");
 }
 
-Message Hear(int control) {
+Message ReceiveOrExit(int control) {
   std::optional<Message> message = ReceiveMessage(control);
   if (!message) _exit(kStatusOurFailure);
   return std::move(*message);
@@ -110,7 +110,7 @@ void SetUpOrReport(int control, const std::function<void()>& steps) {
     Tell(control, InitMessage::kFailure, error.what());
     // Stay alive until our parent closes the socket. It may still be mapping ids or mounting, and
     // would fail with an obscure error if we had gone.
-    while (true) Hear(control);
+    while (true) ReceiveOrExit(control);
   }
 }
 

@@ -20,7 +20,7 @@ void RaiseLoopback();
 void HideHostsCgroups();
 
 // Waits for the next message. Exits the process if `control` has closed.
-Message Hear(int control);
+Message ReceiveOrExit(int control);
 
 // Runs `steps`. If that throws, reports the error on `control` and never returns.
 void SetUpOrReport(int control, const std::function<void()>& steps);

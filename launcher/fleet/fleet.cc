@@ -91,7 +91,8 @@ class FleetMember : public Fleet {
       throw http::StatusError(403, "a call between nodes needs the fleet's token");
     }
     if (*protocol == std::to_string(kFleetProtocol)) return true;
-    Fail(ErrorKind::kUsage, "node {} speaks protocol {}, and not {}; run releases that share one",
+    Fail(ErrorKind::kUsage,
+         "node {} speaks protocol {}, and not {}; run DSec releases with the same protocol",
          request.context().identity.name, kFleetProtocol, Excerpt(*protocol));
   }
 

@@ -27,7 +27,7 @@ Peers WorthAsking(const FleetView& view) {
 // Sends the request to all `peers`, and passes their answers to `take` in the order of `peers`.
 // Returns the reply's "unanswered" list.
 Json AskAll(Request& request, const Peers& peers, const std::function<void(Json&)>& take) {
-  http::Request asked = Reissue(request);
+  http::Request asked = CopyForForwarding(request);
   asked.body = request.BodyText();
   std::vector<Json> answers(peers.size());
   std::vector<std::string> problems(peers.size());

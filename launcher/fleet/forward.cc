@@ -27,7 +27,7 @@ uint64_t HopsOf(const Request& request) {
   return request.caller().has_servers_token ? CountIn(request.exchange(), kHopsHeader) : 0;
 }
 
-http::Request Reissue(const Request& request) {
+http::Request CopyForForwarding(const Request& request) {
   http::Request again{request.exchange().method(), request.exchange().target()};
   again.headers = {{kHopsHeader, std::to_string(HopsOf(request) + 1)}};
   if (request.caller().project != kOperator)
@@ -61,14 +61,14 @@ void RelayAnswer(http::Response& response, http::Exchange& client) {
   Pump(response, [&](std::string_view part) { client.Write(part); });
 }
 
-void FailInDoubt(const Peer& peer, const Error& cause) {
+void FailWithUnknownOutcome(const Peer& peer, const Error& cause) {
   throw http::StatusError(
       502, fmt::format("node {} may have got the request: {}", peer.name(), cause.what()));
 }
 
 void Forward(Request& request, Peer& peer, Placer& placer) {
   http::Exchange& client = request.exchange();
-  http::Request again = Reissue(request);
+  http::Request again = CopyForForwarding(request);
   again.upgrade = client.Header("Upgrade").value_or("");
   // Do not watch an upgraded client, because one that has stopped sending may still be reading.
   if (again.upgrade != "tcp") again.while_waiting = request.Watchdog();
@@ -86,7 +86,7 @@ void Forward(Request& request, Peer& peer, Placer& placer) {
     throw;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnavailable) throw;
-    FailInDoubt(peer, error);
+    FailWithUnknownOutcome(peer, error);
   }
 }
 

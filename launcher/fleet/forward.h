@@ -10,7 +10,7 @@ namespace dsec {
 uint64_t HopsOf(const Request& request);
 
 // Builds a request with the same method, target and project, but no body.
-http::Request Reissue(const Request& request);
+http::Request CopyForForwarding(const Request& request);
 
 // Adds this node's load to its answer to another node. That figure is fresher than etcd's.
 void AttachLoad(const Request& request);
@@ -21,6 +21,6 @@ void RelayAnswer(http::Response& response, http::Exchange& client);
 // Forwards the whole exchange, including bodies, streams and upgraded connections. Throws 502 if no
 // answer comes and the request may have arrived.
 void Forward(Request& request, Peer& peer, Placer& placer);
-[[noreturn]] void FailInDoubt(const Peer& peer, const Error& cause);
+[[noreturn]] void FailWithUnknownOutcome(const Peer& peer, const Error& cause);
 
 }  // namespace dsec

@@ -20,15 +20,17 @@ constexpr Duration kAskAgain{20};
                           fmt::format("cannot tell yet whether the key is in use: {}", reason));
 }
 
-// Whether the key ends in "sdk-" or "cli-" and random hex digits. A fork's key also has "/N".
+// Whether the key, after any "PROJECT/", is "sdk-" or "cli-" and random hex digits. A fork's key
+// also has "/N".
 bool IsGenerated(std::string_view key) {
   const size_t last = key.find_last_not_of("0123456789");
   if (last != std::string_view::npos && key[last] == '/') key = key.substr(0, last);
-  const auto ends_in = [&](std::string_view client, size_t digits) {
-    return key.size() > digits && key.substr(0, key.size() - digits).ends_with(client) &&
-           FromHex(key.substr(key.size() - digits));
+  key.remove_prefix(key.rfind('/') + 1);
+  const auto is_from = [&](std::string_view client, size_t digits) {
+    return key.size() == client.size() + digits && key.starts_with(client) &&
+           FromHex(key.substr(client.size()));
   };
-  return ends_in("sdk-", 32) || ends_in("cli-", 24);
+  return is_from("sdk-", 32) || is_from("cli-", 24);
 }
 
 // Returns the sandbox's key if a user chose it. Only those keys are stored in etcd.
@@ -117,7 +119,7 @@ std::optional<Json> KeyIndex::Enter(const std::string& key, const std::string& o
     }
     const std::string holder = current.value.value_or(view_.self());
     if (current.revision == expected.at(entry))
-      FailUndecided(fmt::format("node {} is coming back", holder));
+      FailUndecided(fmt::format("node {}, which held it, is rejoining the fleet", holder));
     expected = {{entry, current.revision}};
     if (holder == view_.self()) continue;
 

@@ -33,7 +33,7 @@ void Membership::Join() {
   const bool was_member = view_.Restore();
   try {
     const Etcd::Listing listing = etcd_.List(prefix_);
-    RequireKin(listing);
+    RequireCompatibleFleet(listing);
     Register(listing);
     TakeListing(etcd_.List(prefix_));
   } catch (const Error& error) {
@@ -45,7 +45,7 @@ void Membership::Join() {
 
 // Refuses to join if no other node shares our token and protocol. One valid report is enough, so
 // that a stray invalid one cannot keep us out.
-void Membership::RequireKin(const Etcd::Listing& listing) const {
+void Membership::RequireCompatibleFleet(const Etcd::Listing& listing) const {
   std::optional<std::string> objection;
   for (const Etcd::Entry& entry : listing.entries) {
     if (!entry.key.starts_with(prefix_ + kReports) || NameIn(entry) == view_.self()) continue;
@@ -149,7 +149,7 @@ void Membership::Keep(const std::stop_token& stop) {
       ++failures_;
       next_renewal_ = {};
       if (!std::exchange(failing, true))
-        Warn(fmt::format("{}; going on from the last view of the fleet", error.what()));
+        Warn(fmt::format("{}; continuing with the last known list of nodes", error.what()));
     }
   }
 }

@@ -34,7 +34,7 @@ class Membership {
   std::optional<NodeReport> ReadReport(const Etcd::Entry& entry);
   void TakeLayers(const Etcd::Entry& entry);
   void TakeListing(const Etcd::Listing& listing);
-  void RequireKin(const Etcd::Listing& listing) const;
+  void RequireCompatibleFleet(const Etcd::Listing& listing) const;
   void Register(const Etcd::Listing& listing);
   void Publish();
   void Keep(const std::stop_token& stop);

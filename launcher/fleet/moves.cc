@@ -12,7 +12,9 @@ constexpr size_t kMaxTargets = 3;
 // that no real project can have, so no project can start a sandbox from it.
 constexpr const char* kNoProjects = "--project=(moving)";
 
-LayerRef ParcelOf(const Move& move) { return LayerRef::ParseTag("snapshot/moving:" + move.id); }
+LayerRef TransferLayerOf(const Move& move) {
+  return LayerRef::ParseTag("snapshot/moving:" + move.id);
+}
 
 bool IsOpen(const Sandbox& sandbox, const Move& move) {
   return sandbox.state() != "removed" && sandbox.move().value_or(Move()).id == move.id;
@@ -35,7 +37,7 @@ Moves::Moves(ApiContext& context, FleetView& view, Placer& placer, KeyIndex& key
 Cleanup Moves::MarkBusy(const std::string& move) {
   const std::scoped_lock lock(mutex_);
   if (refused_.contains(move) || !busy_.insert(move).second)
-    Fail(ErrorKind::kUnavailable, "that move is being settled");
+    Fail(ErrorKind::kUnavailable, "the nodes are still deciding whether that move completed");
   return Cleanup([this, move] {
     const std::scoped_lock leaving(mutex_);
     busy_.erase(move);
@@ -102,7 +104,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
   try {
     sandbox.BeginMove(move, parcel.path());
     const LayerRef layer =
-        BuildLayer(context_.layers.usual(), ParcelOf(move), {parcel.path(), kNoProjects});
+        BuildLayer(context_.layers.usual(), TransferLayerOf(move), {parcel.path(), kNoProjects});
     was_sent = true;
     target.Call("receive",
                 {{"id", sandbox.spec().id},
@@ -121,7 +123,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
           502, fmt::format("sandbox {} waits until node {} says whether it has arrived: {}",
                            sandbox.spec().id, move.node, error.what()));
     }
-    Conclude(sandbox, *arrived, error.what());
+    BuildResult(sandbox, *arrived, error.what());
     if (*arrived) return;
     const auto* refusal = dynamic_cast<const http::StatusError*>(&error);
     const bool is_final = !was_sent || (refusal != nullptr && refusal->status() != 503);
@@ -130,7 +132,7 @@ void Moves::SendTo(Sandbox& sandbox, Peer& target) {
          error.what());
   }
   // If this fails, SettleOpenMoves() tries again in the background.
-  BestEffort([&] { Conclude(sandbox, /*arrived=*/true, ""); });
+  BestEffort([&] { BuildResult(sandbox, /*arrived=*/true, ""); });
 }
 
 // Cancels a move to a lost node. This is never automatic, because only a person can know that the
@@ -144,7 +146,7 @@ void Moves::TakeBack(Sandbox& sandbox) {
                  move->node);
   }
   const Cleanup busy = MarkBusy(move->id);
-  if (IsOpen(sandbox, *move)) Conclude(sandbox, /*arrived=*/false, "a client took it back");
+  if (IsOpen(sandbox, *move)) BuildResult(sandbox, /*arrived=*/false, "a client took it back");
 }
 
 std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
@@ -159,7 +161,7 @@ std::optional<bool> Moves::AskTarget(const Sandbox& sandbox) {
   return arrived;
 }
 
-void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) {
+void Moves::BuildResult(Sandbox& sandbox, bool arrived, const std::string& reason) {
   const Move move = *sandbox.move();
   if (arrived) {
     keys_.HandOver(sandbox, move.node);
@@ -167,7 +169,8 @@ void Moves::Conclude(Sandbox& sandbox, bool arrived, const std::string& reason) 
   } else {
     sandbox.CancelMove(reason);
   }
-  BestEffort([&] { RunLayerTool(context_.layers.usual(), {"rm", ParcelOf(move).ToString()}); });
+  BestEffort(
+      [&] { RunLayerTool(context_.layers.usual(), {"rm", TransferLayerOf(move).ToString()}); });
 }
 
 Json Moves::Receive(const Json& call) {
@@ -213,7 +216,7 @@ void Moves::SettleOpenMoves() {
       const Cleanup busy = MarkBusy(move->id);
       if (!IsOpen(*sandbox, *move)) return;
       if (const auto arrived = AskTarget(*sandbox))
-        Conclude(*sandbox, *arrived, "its move was cut");
+        BuildResult(*sandbox, *arrived, "its move was interrupted");
     });
   }
 }

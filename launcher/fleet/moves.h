@@ -31,7 +31,7 @@ class Moves {
   Cleanup MarkBusy(const std::string& move);
   void SendTo(Sandbox& sandbox, Peer& target);
   void TakeBack(Sandbox& sandbox);
-  void Conclude(Sandbox& sandbox, bool arrived, const std::string& reason);
+  void BuildResult(Sandbox& sandbox, bool arrived, const std::string& reason);
   // Returns whether the sandbox arrived, or nothing if the target cannot say.
   std::optional<bool> AskTarget(const Sandbox& sandbox);
   void SettleOpenMoves();

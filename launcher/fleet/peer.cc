@@ -59,7 +59,8 @@ std::unique_ptr<http::Response> Peer::Send(http::Request request, Health give_up
 Json Peer::ReadAnswer(http::Response& response) {
   Json answer = Json::parse(response.ReadBody(kMaxAnswerBytes), nullptr, false);
   if (response.status() < 300 && answer.is_object()) return answer;
-  std::string message = fmt::format("status {} came from no DSec node", response.status());
+  std::string message =
+      fmt::format("status {} came from something other than a DSec node", response.status());
   const bool is_ours = BestEffort([&] { message = answer.at("error").at("message"); });
   throw http::StatusError(is_ours ? response.status() : 502, message);
 }

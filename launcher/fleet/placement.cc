@@ -19,7 +19,7 @@ bool IsCall(const Request& request) { return request.exchange().path().at(1) == 
 
 SandboxSpec ReadSpec(Request& request) {
   Fields body = request.Body();
-  const Limits& usual = request.context().usual_limits;
+  const Limits& usual = request.context().default_limits;
   if (!IsCall(request)) {
     SandboxSpec spec = ReadCreateRequest(body, usual);
     body.ExpectNoMore();
@@ -63,7 +63,7 @@ void Placement::Place(Request& request) {
   // Ignore a failure. The chosen node may have other stores, and it will report a bad name itself.
   BestEffort([&] {
     const std::vector<LayerRef> layers = context_.layers.Pin(spec.environment).layers;
-    std::ranges::transform(layers, std::back_inserter(demand.layers), LayerMark);
+    std::ranges::transform(layers, std::back_inserter(demand.layers), LayerHash);
     layers_digest = DigestOfLayers(layers);
   });
   const uint64_t sequence = NextSequence();
@@ -89,7 +89,7 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
                                             Placer::Demand& demand) {
   const std::shared_ptr<Peer> peer = view_.Find(pick.node);
   if (!peer) return "it has left";
-  http::Request offer = Reissue(request);
+  http::Request offer = CopyForForwarding(request);
   offer.body = request.BodyText();
   offer.while_waiting = request.Watchdog();
   if (!layers_digest.empty()) offer.headers.emplace_back(kLayersHeader, layers_digest);
@@ -107,7 +107,7 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
     // will find that sandbox. But no node looks for a key that the client marked as new, so in that
     // case the client must be told that the outcome is unknown.
     if (!spec.key || request.key_use().is_first || request.exchange().ClientGone())
-      FailInDoubt(*peer, error);
+      FailWithUnknownOutcome(*peer, error);
     return error.what();
   }
   NoteAttachedLoad(*response, *peer, placer_);
@@ -118,7 +118,7 @@ std::optional<std::string> Placement::Offer(Request& request, const SandboxSpec&
   try {
     RelayAnswer(*response, request.exchange());
   } catch (const Error& error) {
-    FailInDoubt(*peer, error);
+    FailWithUnknownOutcome(*peer, error);
   }
   return {};
 }

@@ -31,7 +31,7 @@ NodeLoad LoadFromJson(const Json& pair) { return {pair.at(0), pair.at(1)}; }
 NodeReport NodeReport::Parse(const Json& fields, const std::string& token) {
   try {
     if (const Json& protocol = fields.at("protocol"); protocol != kFleetProtocol) {
-      Fail("it speaks protocol {}, and this DSec only {}; run releases that share one",
+      Fail("it speaks protocol {}, and this DSec only {}; run DSec releases with the same protocol",
            Excerpt(ToText(protocol)), kFleetProtocol);
     }
     NodeReport report{fields.at("node"), fields.at("identity"), fields.at("incarnation"),

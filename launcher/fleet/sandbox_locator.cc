@@ -29,7 +29,7 @@ Json LastRecord(const Fd& file) {
 }  // namespace
 
 MovedInOrigins::MovedInOrigins(const NodeServices& services) : self_(services.node_in_fleet) {
-  for (const auto& ids : {services.logs.ListLiving(), services.logs.ListRemoved()}) {
+  for (const auto& ids : {services.logs.ListLive(), services.logs.ListRemoved()}) {
     for (const std::string& id : ids) Add(id);
   }
 }
@@ -47,7 +47,7 @@ std::set<std::string> MovedInOrigins::origins() const {
 
 std::optional<std::string> SandboxLocator::KnownHere(const std::string& id) const {
   if (context_.sandboxes.Find(id)) return view_.self();
-  if (exists(context_.services.logs.LivingPath(id)) && !context_.sandboxes.Find(id)) {
+  if (exists(context_.services.logs.LiveLogPath(id)) && !context_.sandboxes.Find(id)) {
     return {};  // The sandbox is still arriving. Until it has, the source node answers for it.
   }
   Fd log;

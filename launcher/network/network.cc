@@ -33,7 +33,7 @@ bool IsRoutableIpv6(const Address& address) {
 
 // Returns why `entry` may not open `range`, or null if it may. Services may open more than a policy
 // can, because the operator defines them.
-const char* Objection(const Range& range, const Entry& entry) {
+const char* ReasonToRefuse(const Range& range, const Entry& entry) {
   for (const char* nobody : {"0.0.0.0/8", "224.0.0.0/3", "::", "fe80::/10", "ff00::/8"}) {
     if (Range::Parse(nobody).Contains(range)) {
       return "unspecified, multicast, broadcast and IPv6 link-local addresses are out of reach";
@@ -54,7 +54,8 @@ const char* Objection(const Range& range, const Entry& entry) {
 
 Entry ParseEntry(const std::string& text, const std::string& service) {
   Entry entry{Rule::Parse(text), service};
-  const char* objection = entry.rule.host.empty() ? Objection(entry.rule.range, entry) : nullptr;
+  const char* objection =
+      entry.rule.host.empty() ? ReasonToRefuse(entry.rule.range, entry) : nullptr;
   if (objection != nullptr) Fail(ErrorKind::kUsage, "cannot allow \"{}\": {}", text, objection);
   return entry;
 }
@@ -73,7 +74,7 @@ class Plan {
     std::string complaint;
     bool has_address = false;
     for (const Address& address : resolved_[host]) {
-      if (const char* objection = Objection({address}, entry)) {
+      if (const char* objection = ReasonToRefuse({address}, entry)) {
         complaint = fmt::format("{} is {}: {}", host, address.Text(), objection);
       } else {
         Open(entry, {address});

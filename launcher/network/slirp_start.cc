@@ -31,7 +31,8 @@ using Descriptors = std::array<int, kDescriptorCount>;
 
 // Executes slirp4netns. It runs between clone() and exec(), so it may only make system calls: other
 // threads may have held locks at the time of the clone.
-[[noreturn]] void Become(char* const* arguments, const Descriptors& descriptors, const char* etc) {
+[[noreturn]] void ExecSlirp(char* const* arguments, const Descriptors& descriptors,
+                            const char* etc) {
   Descriptors copies{};
   for (int fd = 0; fd < kDescriptorCount; ++fd)
     copies[fd] = fcntl(descriptors[fd], F_DUPFD, kDescriptorCount);
@@ -67,7 +68,7 @@ void SpawnIn(const NetworkPlace& place, std::vector<std::string> arguments,
     clone_args grandchild{.flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC,
                           .exit_signal = SIGCHLD};
     const auto result = syscall(SYS_clone3, &grandchild, sizeof grandchild);
-    if (result == 0) Become(pointers.data(), descriptors, place.directory.c_str());
+    if (result == 0) ExecSlirp(pointers.data(), descriptors, place.directory.c_str());
     _exit(result < 0 ? errno : 0);
   }
   if (const int error = Process(pid).Wait(); error != 0)

@@ -96,7 +96,7 @@ Cleanup Admission::Promise(NodeLoad more) {
   return Add(more);
 }
 
-Cleanup Admission::PromiseAnyway(NodeLoad more) {
+Cleanup Admission::ReserveUnchecked(NodeLoad more) {
   const std::scoped_lock lock(mutex_);
   return Add(more);
 }

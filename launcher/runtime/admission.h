@@ -31,7 +31,7 @@ class Admission {
   // Reserves `more` while the result lives. Throws kUnavailable if the node has no room now.
   Cleanup Promise(NodeLoad more);
   // Reserves `more` without checking, for a machine that is already running.
-  Cleanup PromiseAnyway(NodeLoad more);
+  Cleanup ReserveUnchecked(NodeLoad more);
 
   // A drained node accepts no new sandbox. The setting survives a restart.
   void SetDrained(bool drained);

@@ -53,9 +53,10 @@ void CommandTable::Reattach(const std::function<Assignment(const std::string&)>&
 
 void CommandTable::Abandon(const StartedCommand& command, const Machine& machine) {
   Json record;
-  record["result"] = Conclude(command, machine, faults_, services_.redactor, []() -> agent::Ending {
-    Fail("the sandbox moved to another node, and only a VM keeps its processes when it moves");
-  });
+  record["result"] =
+      BuildResult(command, machine, faults_, services_.redactor, []() -> agent::Ending {
+        Fail("the sandbox moved to another node, and only a VM keeps its processes when it moves");
+      });
   entries_[command.description.at("number").get<size_t>() - 1].result =
       log_.Append("result", record);
 }
@@ -197,9 +198,9 @@ void CommandTable::Finish(const std::shared_ptr<Execution>& execution, agent::Re
   PlatformFaults own;
   Json record;
   Json& result = record["result"] =
-      Conclude(execution->started(), execution->machine(),
-               execution->started().has_own_machine ? own : faults_, services_.redactor,
-               [&] { return agent::Client::Decode<agent::Await>(std::exchange(response, {})); });
+      BuildResult(execution->started(), execution->machine(),
+                  execution->started().has_own_machine ? own : faults_, services_.redactor,
+                  [&] { return agent::Client::Decode<agent::Await>(std::exchange(response, {})); });
   std::optional<TrajectoryLog::Place> place;
   try {
     if (const std::scoped_lock lock(mutex_); left_) {

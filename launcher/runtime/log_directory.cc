@@ -29,12 +29,12 @@ LogDirectory::LogDirectory(const Path& directory, uint64_t max_bytes, Duration m
   thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       SleepUnlessStopped(std::chrono::seconds(1), stop);
-      BestEffort([this] { Tidy(); });
+      BestEffort([this] { SyncAndPrune(); });
     }
   });
 }
 
-Path LogDirectory::LivingPath(const std::string& id) const { return living_ / (id + kExtension); }
+Path LogDirectory::LiveLogPath(const std::string& id) const { return living_ / (id + kExtension); }
 
 std::vector<std::string> LogDirectory::IdsIn(const Path& directory) {
   std::vector<std::string> ids;
@@ -73,12 +73,12 @@ void LogDirectory::Remember(const std::string& name, bool now) {
   retired_bytes_ += retired_.back().bytes;
 }
 
-void LogDirectory::Retire(const std::string& id) {
-  rename(LivingPath(id), removed_ / (id + kExtension));
+void LogDirectory::Shutdown(const std::string& id) {
+  rename(LiveLogPath(id), removed_ / (id + kExtension));
   Remember(id + kExtension, /*now=*/true);
 }
 
-void LogDirectory::Tidy() {
+void LogDirectory::SyncAndPrune() {
   std::unique_lock lock(mutex_);
   const std::set<std::string> unsynced = std::exchange(unsynced_, {});
   std::vector<std::string> dropped;

@@ -20,16 +20,16 @@ class LogDirectory {
   LogDirectory(const Path& directory, uint64_t max_bytes, Duration max_age);
 
   uint64_t max_bytes() const { return max_bytes_; }
-  Path LivingPath(const std::string& id) const;
-  std::vector<std::string> ListLiving() const { return IdsIn(living_); }
+  Path LiveLogPath(const std::string& id) const;
+  std::vector<std::string> ListLive() const { return IdsIn(living_); }
   std::vector<std::string> ListRemoved() const { return IdsIn(removed_); }
   // Opens the log of a live or removed sandbox, or throws kNotFound. `id` may be untrusted text.
   Fd OpenLog(const std::string& id) const;
 
   void SyncSoon(const std::string& id);
-  void Retire(const std::string& id);
+  void Shutdown(const std::string& id);
   // Syncs and deletes logs now, without waiting for the background thread.
-  void Tidy();
+  void SyncAndPrune();
 
  private:
   struct Retired {

@@ -49,7 +49,7 @@ void ServerMetrics::CountCommand(const std::string& backend, const std::string& 
   families_->durations.Add({{"backend", backend}}, Buckets()).Observe(seconds);
 }
 
-std::string ServerMetrics::Render(const Census& census, const Admission& admission) const {
+std::string ServerMetrics::Render(const SandboxCounts& census, const Admission& admission) const {
   std::vector<prometheus::MetricFamily> all;
   const auto add = [&](const prometheus::Collectable& family) {
     std::ranges::move(family.Collect(), std::back_inserter(all));

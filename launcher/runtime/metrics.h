@@ -21,8 +21,8 @@ class ServerMetrics {
   void CountCommand(const std::string& backend, const std::string& outcome, double seconds);
 
   // The number of sandboxes for each backend and state.
-  using Census = std::map<std::pair<std::string, std::string>, size_t>;
-  std::string Render(const Census& census, const Admission& admission) const;
+  using SandboxCounts = std::map<std::pair<std::string, std::string>, size_t>;
+  std::string Render(const SandboxCounts& census, const Admission& admission) const;
 
  private:
   struct Families;

@@ -89,8 +89,8 @@ StartedCommand StartedCommand::Of(const Json& request, const agent::Start& start
           request.value("collect", std::vector<std::string>())};
 }
 
-Json Conclude(const StartedCommand& command, const Machine& machine, PlatformFaults& faults,
-              const Redactor& redact, const std::function<agent::Ending()>& await) {
+Json BuildResult(const StartedCommand& command, const Machine& machine, PlatformFaults& faults,
+                 const Redactor& redact, const std::function<agent::Ending()>& await) {
   Json result = command.description;
   agent::Ending ending;
   std::chrono::microseconds store_wait{};

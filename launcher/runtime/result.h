@@ -25,8 +25,8 @@ struct StartedCommand {
 
 // Builds a command's result: collects the files that it asked for, and decides its outcome. If
 // `await` throws, the outcome is "failure", which blames the platform and not the command.
-Json Conclude(const StartedCommand& command, const Machine& machine, PlatformFaults& faults,
-              const Redactor& redact, const std::function<agent::Ending()>& await);
+Json BuildResult(const StartedCommand& command, const Machine& machine, PlatformFaults& faults,
+                 const Redactor& redact, const std::function<agent::Ending()>& await);
 
 // Returns the output that a result holds for `stream`, which is "stdout" or "stderr".
 agent::KeptOutput OutputIn(const Json& result, const std::string& stream);

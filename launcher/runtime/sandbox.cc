@@ -91,12 +91,12 @@ std::shared_ptr<Sandbox> Sandbox::Recover(NodeServices& services, const Backends
   auto sandbox = std::make_shared<Sandbox>(services, id);
   const std::string machine_record = sandbox->ReadLog(backends);
   if (sandbox->backend_ == nullptr) {
-    sandbox->log_.Retire();
+    sandbox->log_.Shutdown();
     return nullptr;
   }
   const SandboxSpec spec = sandbox->CurrentSpec();
   Backend& backend = *sandbox->backend_;
-  sandbox->promise_ = services.PromiseAnyway(spec.project, LoadOf(spec, backend));
+  sandbox->promise_ = services.ReserveUnchecked(spec.project, LoadOf(spec, backend));
   if (backend.keeps_state()) {
     sandbox->machine_ = backend.Adopt(machine_record, spec.machine);
     sandbox->RecoverPauseState();
@@ -111,7 +111,7 @@ void Sandbox::FollowCommands() {
   commands_.Reattach([&](const std::string& own) -> CommandTable::Assignment {
     if (own.empty()) return {machine_};
     return {backend_->Adopt(own, CurrentSpec().machine),
-            services_.PromiseAnyway(spec_.project, {0, spec_.machine.limits.memory_bytes})};
+            services_.ReserveUnchecked(spec_.project, {0, spec_.machine.limits.memory_bytes})};
   });
   Watch();
 }
@@ -209,7 +209,7 @@ void Sandbox::RequireMachine(bool working) const {
   if (working && failure_) FailConflict("sandbox {} has failed: {}", spec_.id, *failure_);
 }
 
-void Sandbox::Wake() {
+void Sandbox::ResumeIfPaused() {
   if (state() != "paused") return;
   const std::scoped_lock changing(change_mutex_);
   if (state() != "paused") return;
@@ -240,7 +240,7 @@ Console Sandbox::UseConsole() {
 }
 
 std::shared_ptr<Machine> Sandbox::AwakeMachine() {
-  Wake();
+  ResumeIfPaused();
   std::unique_lock lock(mutex_);
   std::shared_ptr<Machine> machine = machine_;
   lock.unlock();
@@ -260,7 +260,7 @@ CommandTable::Started Sandbox::Run(CommandSpec command, bool paced) {
   if (command.session && !backend_->keeps_state()) RequireMachine(/*working=*/true);
   CommandTable::Started started =
       commands_.Start(std::move(command), paced, [this] { return AssignMachine(); });
-  Wake();
+  ResumeIfPaused();
   return started;
 }
 
@@ -349,7 +349,7 @@ void Sandbox::End(const char* type, const Json& record) {
   promise_.reset();
   // Removing a sandbox must work even if the disk is full.
   BestEffort([&] { log_.Append(type, record); });
-  log_.Retire();
+  log_.Shutdown();
 }
 
 }  // namespace dsec

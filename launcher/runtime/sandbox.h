@@ -51,7 +51,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // removed.
   Cleanup Visit();
   // Resumes the sandbox if it is paused.
-  void Wake();
+  void ResumeIfPaused();
   // Resumes the sandbox if necessary, and returns its machine. Throws kConflict if the sandbox has
   // failed, or has no machine with an agent.
   std::shared_ptr<Machine> UseMachine();

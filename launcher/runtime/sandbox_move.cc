@@ -89,7 +89,7 @@ std::shared_ptr<Sandbox> Sandbox::Receive(NodeServices& services, const Backends
   sandbox->commands_.Replay(record, place);
   // On failure, remove the log again, because its presence tells the source node to drop its copy.
   Cleanup take_back([&] {
-    RemoveTree(services.logs.LivingPath(id));
+    RemoveTree(services.logs.LiveLogPath(id));
     sandbox->commands_.Leave();
     if (sandbox->machine_) sandbox->machine_->Kill();
     sandbox->commands_.Close();

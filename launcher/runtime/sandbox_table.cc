@@ -21,14 +21,14 @@ SandboxTable::SandboxTable(NodeServices& services, Backends backends, NodeLayers
     : services_(services), backends_(std::move(backends)), layers_(layers), networks_(networks) {
   std::vector<std::shared_ptr<Sandbox>> found;
   bool all_known = true;
-  for (const std::string& id : services_.logs.ListLiving()) {
+  for (const std::string& id : services_.logs.ListLive()) {
     try {
       if (auto sandbox = Sandbox::Recover(services_, backends_, id))
         found.push_back(std::move(sandbox));
     } catch (const std::exception& error) {
       all_known = false;
       Warn(fmt::format("sandbox {} is left alone: {}; to discard it, remove {} and restart", id,
-                       error.what(), services_.logs.LivingPath(id).native()));
+                       error.what(), services_.logs.LiveLogPath(id).native()));
     }
   }
   std::ranges::sort(found, {}, [](const auto& sandbox) { return sandbox->spec().created_at; });
@@ -38,7 +38,7 @@ SandboxTable::SandboxTable(NodeServices& services, Backends backends, NodeLayers
   }
   reaper_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); SleepUnlessStopped(kReapInterval, stop)) {
-      Tend();
+      ExpireAndCheck();
       layers_.SaveHolds();
       layers_.Trim();
     }
@@ -130,7 +130,7 @@ std::vector<std::shared_ptr<Sandbox>> SandboxTable::Fork(Sandbox& parent, size_t
       promises.push_back(
           services_.Promise(spec.project, LoadOf(spec, *backends_.at(spec.backend))));
     } else if (copies[i]->spec().forked_from != spec.forked_from) {
-      FailConflict("the key '{}' belongs to sandbox {}, which is no fork of this one",
+      FailConflict("the key '{}' belongs to sandbox {}, which is not a fork of this one",
                    Excerpt(key_of(i)), copies[i]->spec().id);
     } else if (copies[i]->spec().labels != spec.labels) {
       FailConflict("the key '{}' belongs to sandbox {}, which differs in labels; choose a new key",
@@ -169,8 +169,8 @@ Json SandboxTable::Call(SandboxSpec spec, CommandSpec command,
   machine->agent()->Tell(start);
   PlatformFaults faults;
   Json result =
-      Conclude(StartedCommand::Of(request, start, now), *machine, faults, services_.redactor,
-               [&] { return machine->agent()->Call(agent::Await{start.job}, while_waiting); });
+      BuildResult(StartedCommand::Of(request, start, now), *machine, faults, services_.redactor,
+                  [&] { return machine->agent()->Call(agent::Await{start.job}, while_waiting); });
   services_.metrics.CountCommand(spec.backend, result["outcome"], SecondsSince(began));
   return result;
 }
@@ -190,7 +190,7 @@ std::shared_ptr<Sandbox> SandboxTable::Add(SandboxSpec spec, std::unique_ptr<Mac
 }
 
 std::shared_ptr<Sandbox> SandboxTable::Receive(const std::string& id, const Path& directory) {
-  if (exists(services_.logs.LivingPath(id))) FailConflict("sandbox {} is here already", id);
+  if (exists(services_.logs.LiveLogPath(id))) FailConflict("sandbox {} is here already", id);
   auto sandbox = Sandbox::Receive(services_, backends_, id, directory);
   Insert(sandbox);
   return sandbox;
@@ -261,7 +261,7 @@ void SandboxTable::Forget(const Sandbox& sandbox) {
   holds_.erase(spec.id);
 }
 
-void SandboxTable::Tend() {
+void SandboxTable::ExpireAndCheck() {
   std::vector<std::pair<Clock::time_point, std::shared_ptr<Sandbox>>> due;
   for (const auto& sandbox : List()) {
     if (sandbox->Expire()) {

@@ -80,7 +80,7 @@ class SandboxTable {
   void Forget(const Sandbox& sandbox);
   PinnedEnvironment Pin(const SandboxSpec& spec);
   // Removes expired sandboxes, and schedules health checks for some of the others.
-  void Tend();
+  void ExpireAndCheck();
 
   NodeServices& services_;
   const Backends backends_;

@@ -31,8 +31,8 @@ struct NodeServices {
     return Both(std::move(room), quotas.Charge(project, more));
   }
   // Reserves `more` without checking, for a machine that is already running.
-  Cleanup PromiseAnyway(const std::string& project, NodeLoad more) const {
-    return Both(admission.PromiseAnyway(more), quotas.ChargeAnyway(project, more));
+  Cleanup ReserveUnchecked(const std::string& project, NodeLoad more) const {
+    return Both(admission.ReserveUnchecked(more), quotas.ChargeAnyway(project, more));
   }
 
   static Cleanup Both(Cleanup one, Cleanup other) {

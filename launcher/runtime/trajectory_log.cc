@@ -17,7 +17,7 @@ void Sync(const Path& path) {
 }  // namespace
 
 void TrajectoryLog::Install() {
-  const Path living = directory_.LivingPath(id_);
+  const Path living = directory_.LiveLogPath(id_);
   Sync(path_);
   rename(path_, living);
   path_ = living;
@@ -86,9 +86,9 @@ uint64_t TrajectoryLog::records() const {
   return records_;
 }
 
-void TrajectoryLog::Retire() {
+void TrajectoryLog::Shutdown() {
   const std::scoped_lock lock(mutex_);
-  if (!std::exchange(retired_, true)) directory_.Retire(id_);
+  if (!std::exchange(retired_, true)) directory_.Shutdown(id_);
 }
 
 }  // namespace dsec

@@ -20,7 +20,7 @@ class TrajectoryLog {
   };
 
   TrajectoryLog(LogDirectory& directory, std::string id)
-      : directory_(directory), id_(std::move(id)), path_(directory.LivingPath(id_)) {}
+      : directory_(directory), id_(std::move(id)), path_(directory.LiveLogPath(id_)) {}
 
   // A log that arrives from another node is staged at `path`. Install() then moves it durably into
   // the log directory.
@@ -40,7 +40,7 @@ class TrajectoryLog {
   uint64_t records() const;
 
   // Closes the log of a sandbox that is gone. The LogDirectory deletes it eventually.
-  void Retire();
+  void Shutdown();
 
  private:
   LogDirectory& directory_;

@@ -26,7 +26,7 @@ void DropLowestQuarter(auto& table) {
 
 }  // namespace
 
-uint32_t LayerMark(const LayerRef& layer) {
+uint32_t LayerHash(const LayerRef& layer) {
   const std::string text = layer.digest().value_or(Digest()).ToString();
   return static_cast<uint32_t>(std::stoul(text.substr(text.size() - 8), nullptr, 16));
 }
@@ -62,7 +62,7 @@ void UseCounts::Count(const std::string& environment, const std::vector<LayerRef
 
 void UseCounts::Touch(const std::vector<LayerRef>& layers) {
   const std::scoped_lock lock(mutex_);
-  for (const LayerRef& layer : layers) last_touches_[LayerMark(layer)] = ++touches_;
+  for (const LayerRef& layer : layers) last_touches_[LayerHash(layer)] = ++touches_;
   if (last_touches_.size() > kMaxRecentLayers) DropLowestQuarter(last_touches_);
 }
 

@@ -14,7 +14,7 @@
 namespace dsec {
 
 // Returns a 32-bit hash of a layer, for uses where a rare collision does no harm.
-uint32_t LayerMark(const LayerRef& layer);
+uint32_t LayerHash(const LayerRef& layer);
 
 // The counts are saved in a file that `dsec-sync --from-file` can read. Safe for concurrent use.
 class UseCounts {
@@ -26,7 +26,7 @@ class UseCounts {
   void Touch(const std::vector<LayerRef>& layers);
 
   std::map<std::string, uint64_t> counts() const;
-  // Returns the LayerMark() of each recently used layer, sorted.
+  // Returns the LayerHash() of each recently used layer, sorted.
   std::vector<uint32_t> RecentLayers() const;
   // Writes the file now, without waiting for the background thread.
   void Save();

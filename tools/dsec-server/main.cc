@@ -48,8 +48,8 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
       .http = {server.listen, server.tls_certificate, server.tls_key},
       .is_private = is_private,
       .admission = {server.overcommit, server.max_sandboxes, server.memory_reserve},
-      .usual_limits = {server.default_memory, server.default_cpus, server.default_pids,
-                       server.default_disk, server.default_output},
+      .default_limits = {server.default_memory, server.default_cpus, server.default_pids,
+                         server.default_disk, server.default_output},
       .pool_size = server.pool_size,
       .log_bytes = server.log_size,
       .log_age = server.log_ttl,
@@ -63,7 +63,7 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
               .boot_timeout = server.vm_boot_timeout},
       .name = server.node_name,
       .tier = server.tier};
-  CheckLimits(options.usual_limits);
+  CheckLimits(options.default_limits);
   if (!server.cgroup.empty()) options.cgroup_parent = server.cgroup;
   if (!settings.token.empty()) options.token = settings.token;
   if (is_private) {

@@ -284,8 +284,8 @@ void ContainerBackend::RemoveAbandoned() {
   containers_.RemoveAllBut(disk_directory_, std::exchange(adopted_images_, {}));
 }
 
-void ContainerBackend::Retire() {
-  containers_.Retire();
+void ContainerBackend::Shutdown() {
+  containers_.Shutdown();
   disks_.Close();
 }
 

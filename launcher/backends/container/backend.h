@@ -24,7 +24,7 @@ class ContainerBackend : public Backend {
   std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
                                   const MachineSpec& spec) override;
   void RemoveAbandoned() override;
-  void Retire() override;
+  void Shutdown() override;
 
  private:
   class ContainerMachine;

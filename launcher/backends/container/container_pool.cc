@@ -30,7 +30,7 @@ std::unique_ptr<Container> ContainerPool::Take() {
   const auto make = [this] {
     const std::string name = RandomHex(8);
     return std::make_unique<Container>(directory_ / name, cgroups_.paths().Child(name), spawner_,
-                                       options_.usual_limits);
+                                       options_.default_limits);
   };
   std::unique_ptr<Container> container = ready_.Take("", make);
   return container->ended() ? make() : std::move(container);
@@ -55,7 +55,7 @@ void ContainerPool::RemoveAllBut(const Path& directory, const std::set<std::stri
   }
 }
 
-void ContainerPool::Retire() {
+void ContainerPool::Shutdown() {
   ready_.Close();
   cleaners_.AwaitIdle();
   cgroups_.RemoveIfEmpty();

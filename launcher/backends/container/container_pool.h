@@ -16,7 +16,7 @@ class ContainerPool {
     Path directory;  // The server's state directory.
     Path agent_program;
     std::optional<std::string> cgroup_parent;
-    Limits usual_limits;
+    Limits default_limits;
     size_t size = 0;
   };
   ContainerPool(Options options, agent::ClientPoller& poller);
@@ -29,7 +29,7 @@ class ContainerPool {
   // These three behave like the functions of Backend with the same names.
   std::unique_ptr<Container> Adopt(const std::string& name);
   void RemoveAbandoned();
-  void Retire();
+  void Shutdown();
 
   // Removes, in the background, every entry of `directory` that is not in `names`.
   void RemoveAllBut(const Path& directory, const std::set<std::string>& names);

@@ -22,7 +22,7 @@ class FnCallBackend : public Backend {
                                   const MachineSpec& spec) override {
     return containers_.Import(record, directory, spec);
   }
-  void Retire() override { ready_.Close(); }
+  void Shutdown() override { ready_.Close(); }
 
  private:
   Backend& containers_;

@@ -22,8 +22,8 @@ std::optional<BootFiles> FindOwnKernel(const VmHost& host, const PinnedEnvironme
                       EnterPrivateMountNamespace();
                       mount.AttachAt(mount_point);
                       const Mount attached(mount_point);
-                      return OwnBootFiles(host.boot_files, Open(mount_point, O_PATH).get(),
-                                          environment.names);
+                      return EnvironmentBootFiles(host.boot_files, Open(mount_point, O_PATH).get(),
+                                                  environment.names);
                     })
       .get();
 }
@@ -54,7 +54,7 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) 
   std::optional<BootFiles> boot;
   if (hardware.has_agent) {
     if (whole_system_) boot = FindOwnKernel(host, spec.environment, shared_.directory_);
-    if (!boot) boot = NodesBootFiles(host.boot_files);
+    if (!boot) boot = NodeBootFiles(host.boot_files);
     hardware.dax = host.options.dax && boot->has_pmem;
     hardware.reclaims = host.options.reclaims;
   }

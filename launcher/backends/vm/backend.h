@@ -33,7 +33,7 @@ class VmBackends {
     std::unique_ptr<Machine> Import(const std::string& record, const Path& directory,
                                     const MachineSpec& spec) override;
     void RemoveAbandoned() override;
-    void Retire() override {}
+    void Shutdown() override {}
 
    private:
     VmBackends& shared_;

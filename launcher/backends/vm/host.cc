@@ -25,7 +25,7 @@ std::string WhyNotKvm(const VmHost& host) {
   VmParts parts{.hardware = {.kvm = true},
                 .limits = {.memory_bytes = kMiB, .cpus = 1},
                 .cpu_class = CpuClass::kLatency,
-                .boot = NodesBootFiles(host.boot_files)};
+                .boot = NodeBootFiles(host.boot_files)};
   parts.hardware.Fit(parts.limits, {});
   const Path remembered = host.boot_files.directory / "kvm-trial";
   const std::string circumstances = NodesBootId() + Qemu::Identity();

@@ -265,7 +265,8 @@ std::optional<Console> VmMachine::console() const {
 
 void VmMachine::SetClockAndSeed() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  serial_port_.Tell(guest::Wake{now.count(), FromHex(RandomHex(kSeedBytes)).value_or("")});
+  serial_port_.Tell(
+      guest::ResumeIfPaused{now.count(), FromHex(RandomHex(kSeedBytes)).value_or("")});
 }
 
 void VmMachine::Continue() {

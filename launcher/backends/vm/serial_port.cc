@@ -31,7 +31,7 @@ GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration max_silen
   agent_ = poller.Connect(std::move(client_end));
 }
 
-void GuestSerialPort::Wake() const { eventfd_write(wake_.get(), 1); }
+void GuestSerialPort::ResumeIfPaused() const { eventfd_write(wake_.get(), 1); }
 
 void GuestSerialPort::Attach(Fd port) {
   packets_.emplace(std::move(port), kMaxReplyBytes);
@@ -45,7 +45,7 @@ void GuestSerialPort::Detach() noexcept {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   lock.unlock();
-  Wake();
+  ResumeIfPaused();
   thread_.join();
   packets_.reset();
 }
@@ -53,7 +53,7 @@ void GuestSerialPort::Detach() noexcept {
 void GuestSerialPort::ForwardStream(bool on) {
   const std::scoped_lock lock(mutex_);
   forwarding_ = on;
-  Wake();
+  ResumeIfPaused();
 }
 
 uint64_t GuestSerialPort::Post(std::string message) {
@@ -61,7 +61,7 @@ uint64_t GuestSerialPort::Post(std::string message) {
   if (!packets_) Fail("the VM is not running");
   packets_->Send(PacketKind::kRequest,
                  EncodeFields(agent::Request{++last_id_, std::move(message)}));
-  Wake();
+  ResumeIfPaused();
   return last_id_;
 }
 

@@ -42,7 +42,7 @@ class GuestSerialPort {
  private:
   uint64_t Post(std::string message);
   agent::Response Await(uint64_t id, Duration timeout);
-  void Wake() const;
+  void ResumeIfPaused() const;
   void ForwardLoop() noexcept;
   void ForwardOnce();
   void CheckHeartbeat();

@@ -105,7 +105,7 @@ std::unique_ptr<http::Response> Api::SendOnce(http::Request request, const Retry
       Error(ErrorKind::kUnavailable, Join(reasons, "; ") + "; is `dsec serve` running?"));
 }
 
-void Api::Persist(const Retry& retry, const std::function<void()>& attempt) {
+void Api::RetryWhileUnavailable(const Retry& retry, const std::function<void()>& attempt) {
   std::optional<Clock::time_point> first_failure;
   bool told = false;
   for (Backoff backoff(kFirstPause, kLongestPause);;) {
@@ -139,7 +139,7 @@ void Api::Persist(const Retry& retry, const std::function<void()>& attempt) {
 
 std::unique_ptr<http::Response> Api::Send(const http::Request& request, const Retry& retry) {
   std::unique_ptr<http::Response> response;
-  Persist(retry, [&] { response = SendOnce(request, retry); });
+  RetryWhileUnavailable(retry, [&] { response = SendOnce(request, retry); });
   return response;
 }
 
@@ -152,7 +152,7 @@ Json Api::Call(const std::string& method, const std::string& target, const Json&
   bool in_doubt = false;
   Retry watched = retry;
   if (watched.in_doubt == nullptr) watched.in_doubt = &in_doubt;
-  Persist(watched, [&] {
+  RetryWhileUnavailable(watched, [&] {
     http::Request attempt = request;
     if (retry.has_new_key && !*watched.in_doubt)
       attempt.headers.emplace_back("DSec-New-Key", "true");

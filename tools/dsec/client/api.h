@@ -59,7 +59,7 @@ class Api {
   };
   void Use(const Endpoint& endpoint);
   std::unique_ptr<http::Response> SendOnce(http::Request request, const Retry& retry);
-  void Persist(const Retry& retry, const std::function<void()>& attempt);
+  void RetryWhileUnavailable(const Retry& retry, const std::function<void()>& attempt);
 
   // Called again after each failure, because a server that restarts may move to another port.
   std::function<Endpoint()> find_;

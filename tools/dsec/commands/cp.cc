@@ -38,7 +38,8 @@ struct Remote {
 std::unique_ptr<http::Response> OpenDirectory(Api& api, const Remote& remote) {
   try {
     return api.Send({.target = remote.Route("directory")});
-  } catch (const http::StatusError&) {
+  } catch (const http::StatusError& error) {
+    if (error.status() >= 500) throw;
     return nullptr;
   }
 }
@@ -52,7 +53,8 @@ void SendRest(int fd, const Path& name, const http::PartWriter& write) {
 void UploadStream(Api& api, int fd, const Path& name, const Remote& to) {
   bool begun = false;
   const auto send = [&](const http::PartWriter& write) {
-    if (std::exchange(begun, true)) Fail("the server was busy, and {} is used up", name.native());
+    if (std::exchange(begun, true))
+      Fail("the server was busy, and {} cannot be read again for a retry", name.native());
     SendRest(fd, name, write);
   };
   api.Send({.method = "PUT", .target = to.Route("file"), .write_body = send},

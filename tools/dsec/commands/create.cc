@@ -40,12 +40,13 @@ void AddCreate(Command& program) {
   auto& arguments = command.State<CreateArguments>();
   arguments.sandbox.AddTo(command);
   command.Option("--key", "KEY", arguments.key, "If a sandbox has this key, print its id instead");
-  command.Option("--label", "NAME=VALUE", arguments.labels, "Mark it, as part of a job");
+  command.Option("--label", "NAME=VALUE", arguments.labels,
+                 "Add a label, to select it later with others");
   command.Option("--ttl", "DURATION", arguments.ttl, "Remove it once it has been idle this long");
   command.Flag("--record-profile", arguments.record_profile,
                "When it is removed, publish what it read as a profile");
   command.Option("--profile-from", "ENV", arguments.profile_from,
-                 "Borrow this environment's profiles");
+                 "Prefetch with this environment's profiles");
   command.Option("--disk-image", "PATH", arguments.disk_image,
                  "With --backend vm: boot this raw or qcow2 file of the environment");
   const SettingFlags& flags = AddClientFlags(command);

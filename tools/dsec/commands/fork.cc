@@ -34,7 +34,8 @@ void AddFork(Command& program) {
   auto& arguments = command.State<ForkArguments>();
   command.Option("-n,--count", "N", arguments.count, "How many; by default one");
   command.Option("--key", "KEY", arguments.key, "Copy N gets the key KEY/N, and is made only once");
-  command.Option("--label", "NAME=VALUE", arguments.labels, "Laid over the sandbox's own labels");
+  command.Option("--label", "NAME=VALUE", arguments.labels,
+                 "Add a label to the copies, or override one");
   const SettingFlags& flags = AddClientFlags(command);
   command.Argument("ID", arguments.id, "The sandbox");
   command.OnRun([&arguments, &flags] {

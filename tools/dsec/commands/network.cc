@@ -16,7 +16,8 @@ void AddNetwork(Command& program) {
   command.OnRun([&reach, &flags, &id] {
     const Json policy = reach.ToJson();
     if (policy.empty()) {
-      Fail(ErrorKind::kUsage, "give --network or --allow; `dsec ps --json` shows what holds now");
+      Fail(ErrorKind::kUsage,
+           "give --network or --allow; `dsec ps --json` shows the current policy");
     }
     Api(LoadSettings(flags)).Call("PUT", SandboxRoute(id) + "/network", policy);
     return 0;

@@ -39,9 +39,9 @@ void AddToken(Command& program) {
   command.Option("--max-sandboxes", "N", arguments.max_sandboxes, "Set the project's quota");
   command.Option("--max-memory", "SIZE", arguments.max_memory,
                  "Set what its sandboxes' memory limits may add up to");
-  command.Flag("--revoke-others", arguments.revokes, "End its earlier tokens");
+  command.Flag("--revoke-others", arguments.revokes, "Revoke the project's earlier tokens");
   const SettingFlags& flags = AddRootFlag(command, {"projects_file"});
-  command.Argument("PROJECT", arguments.project, "It is added if it is new");
+  command.Argument("PROJECT", arguments.project, "The project, which is created if it is new");
   command.OnRun([&] { return ManageToken(arguments, flags); });
 }
 

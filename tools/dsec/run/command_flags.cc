@@ -31,7 +31,7 @@ Duration ParseTimeLimit(const char* flag, const std::string& text) {
   try {
     const Duration timeout = ParseDuration(text);
     if (timeout > Duration::zero()) return timeout;
-    Fail(ErrorKind::kUsage, "'{}' leaves no time; for no limit, leave the flag out", text);
+    Fail(ErrorKind::kUsage, "'{}' must be above zero; for no limit, leave the flag out", text);
   } catch (const Error& error) {
     throw error.Within(flag);
   }
@@ -39,7 +39,8 @@ Duration ParseTimeLimit(const char* flag, const std::string& text) {
 
 void CommandFlags::AddTo(Command& command) {
   command.FailureStatus(kStatusOurFailure, kStatusOurFailure);
-  command.Option("-e,--env", "NAME=VALUE", variables_, "Set a variable; NAME alone passes ours on");
+  command.Option("-e,--env", "NAME=VALUE", variables_,
+                 "Set a variable; NAME alone copies it from your environment");
   command.Option("-w,--workdir", "DIR", directory_, "The working directory, made if it is missing");
   command.Option("-u,--user", "USER", user_, "NAME, UID, NAME:GROUP or UID:GID");
   command.Flag("-i,--interactive", interactive_, "Pass standard input on");

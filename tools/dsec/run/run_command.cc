@@ -12,7 +12,7 @@ void AddRun(Command& program, const RunWithServer& run_with_server) {
   command.Option("--commit", "NAME", arguments.commit,
                  "If the command succeeds, store its disk as snapshot/NAME:V or env/NAME:V");
   command.Option("--profile-from", "ENV", arguments.profile_from,
-                 "Borrow this environment's profiles");
+                 "Prefetch with this environment's profiles");
   const SettingFlags& flags =
       AddSettingFlags(command, {"driver", "idle_timeout", "url", "ca_file"});
   const std::string& environment = AddEnvironment(command);

@@ -41,7 +41,7 @@ void SandboxFlags::AddTo(Command& command) {
   command.Option("--cpus", "N", cpus, "Its limit on CPU time, in cores");
   command.Option("--disk", "SIZE", disk, "Its limit on what it writes");
   command.Option("--pids", "N", pids, "Its limit on processes and threads");
-  command.Option("--class", "NAME", cpu_class, "Its claim on the CPU: best-effort or latency");
+  command.Option("--class", "NAME", cpu_class, "Its CPU priority: best-effort or latency");
   command.Option("--hostname", "NAME", hostname, "Its hostname; random by default");
   command.Option("--shm-size", "SIZE", shm_size, "The size of its /dev/shm");
   command.Option("--ulimit", "NAME=SOFT[:HARD]", ulimits,

@@ -49,7 +49,7 @@ std::string PrepareGuestKernel(const Path& directory, const std::optional<std::s
   return PrepareNodesKernel(cache, source.value_or(kCloudKernel));
 }
 
-BootFiles NodesBootFiles(const BootFileOptions& options) {
+BootFiles NodeBootFiles(const BootFileOptions& options) {
   const BootCache cache(options.directory);
   const MappedFile agent(options.agent_program);
   const auto find = [&] {
@@ -64,8 +64,8 @@ BootFiles NodesBootFiles(const BootFileOptions& options) {
   return FindOrMake(cache, kNodesKernel, find, [&] { PrepareNodesKernel(cache, kCloudKernel); });
 }
 
-std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
-                                      const std::string& tree_id) {
+std::optional<BootFiles> EnvironmentBootFiles(const BootFileOptions& options, int tree,
+                                              const std::string& tree_id) {
   const BootCache cache(options.directory);
   const MappedFile agent(options.agent_program);
   const std::string name = fmt::format("tree-{}.json", Sha256(tree_id).Hex());

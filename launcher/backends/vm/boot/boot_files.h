@@ -36,12 +36,12 @@ std::string PrepareGuestKernel(const Path& directory, const std::optional<std::s
 // Returns the files for the node's guest kernel, and prepares the default kernel if there is none.
 // The kernel is an ELF file if QEMU can boot it that way, which saves the guest from decompressing
 // it.
-BootFiles NodesBootFiles(const BootFileOptions& options);
+BootFiles NodeBootFiles(const BootFileOptions& options);
 
 // Returns the files for the newest kernel in the untrusted directory `tree`, or nothing if it has
 // no kernel. `tree_id` identifies the tree's content, so that a second call need not read the tree.
 // The kernel stays a bzImage, and so keeps its address randomisation.
-std::optional<BootFiles> OwnBootFiles(const BootFileOptions& options, int tree,
-                                      const std::string& tree_id);
+std::optional<BootFiles> EnvironmentBootFiles(const BootFileOptions& options, int tree,
+                                              const std::string& tree_id);
 
 }  // namespace dsec

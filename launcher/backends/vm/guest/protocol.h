@@ -32,7 +32,7 @@ struct FindDisks {
 };
 
 // Sets the clock and reseeds the random generator, in a guest that was stopped or is a copy.
-struct Wake {
+struct ResumeIfPaused {
   static constexpr ObjectType kType{"gw", "request to set the clock and the seed"};
   using Reply = Nothing;
   int64_t unix_nanoseconds = 0;

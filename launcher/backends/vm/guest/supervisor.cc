@@ -83,8 +83,8 @@ class Supervisor {
     const auto request = DecodeFields<agent::Request>(message, "request");
     agent::Response response{request.id};
     try {
-      if (!TryEach<FindDisks, Wake, Start, ConnectNetwork, Freeze, Thaw, BeginPacking, ReadPacked>(
-              request.message, response.reply)) {
+      if (!TryEach<FindDisks, ResumeIfPaused, Start, ConnectNetwork, Freeze, Thaw, BeginPacking,
+                   ReadPacked>(request.message, response.reply)) {
         Fail("the guest does not support this request");
       }
     } catch (const Error& error) {
@@ -109,7 +109,7 @@ class Supervisor {
     return {};
   }
 
-  static Nothing Handle(const Wake& message) {
+  static Nothing Handle(const ResumeIfPaused& message) {
     SetClock(message.unix_nanoseconds);
     Reseed(message.seed);
     return {};

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ._endpoint import Locator
+from ._endpoint import EndpointFinder
 from ._errors import NotFoundError
 from ._link import Link, Request, segment
 from ._models import (
@@ -55,7 +55,7 @@ class AsyncClient:
         ca_file: AnyPath | None = None,
         retry_for: Duration = "60s",
     ) -> None:
-        self._link = Link(self._runtime, Locator(url, token, ca_file), to_seconds(retry_for))
+        self._link = Link(self._runtime, EndpointFinder(url, token, ca_file), to_seconds(retry_for))
 
     def __repr__(self) -> str:
         return f"<dsec client of {self.url}>"

@@ -30,7 +30,7 @@ def _checked_url(text: str) -> str:
     raise ConfigurationError(f"{text!r} is not a server's URL; write one like http://HOST:7477")
 
 
-class Locator:
+class EndpointFinder:
     """Takes each setting from an argument, or else a variable, or else the local server's files."""
 
     def __init__(self, url: Words | None, token: str | None, ca_file: AnyPath | None) -> None:
@@ -43,7 +43,7 @@ class Locator:
         self._tls: ssl.SSLContext | None = None
         self.endpoint = self._locate(0)
 
-    def look_again(self, failed: Endpoint) -> None:
+    def switch_endpoint(self, failed: Endpoint) -> None:
         """Switches to the next node after a failure.
 
         A local server's URL is read again, because it may restart on another port.

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from ._endpoint import Endpoint, Locator
+from ._endpoint import Endpoint, EndpointFinder
 from ._errors import (
     ConfigurationError,
     ConnectionLostError,
@@ -25,7 +25,7 @@ from ._errors import (
     from_response,
 )
 from ._options import Json
-from ._runtime import CONNECT_SECONDS, IMPATIENT, KEEPALIVE, Runtime, Wire
+from ._runtime import CONNECT_SECONDS, IMPATIENT, KEEPALIVE, Runtime, HttpConnection
 
 T = TypeVar("T")
 
@@ -82,9 +82,9 @@ class Request:
 class Response:
     """A response whose body is still arriving. Read it to its end, or close it."""
 
-    def __init__(self, endpoint: Endpoint, wire: Wire, reuse: Callable[[], bool]) -> None:
+    def __init__(self, endpoint: Endpoint, wire: HttpConnection, reuse: Callable[[], bool]) -> None:
         self._endpoint = endpoint
-        self._wire: Wire | None = wire
+        self._wire: HttpConnection | None = wire
         self._reuse = reuse
 
     async def read(self) -> bytes:
@@ -148,7 +148,7 @@ class Backoff:
             pause = random.uniform(self._pause / 2, self._pause)
             await self._link.runtime.sleep(min(pause, self._deadline - now))
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        self._link.locator.look_again(self._endpoint)
+        self._link.locator.switch_endpoint(self._endpoint)
         self._endpoint = self._link.locator.endpoint
         self._attempt_began = time.monotonic()
 
@@ -160,12 +160,12 @@ class Link:
     because it scans every connection for every request.
     """
 
-    def __init__(self, runtime: Runtime, locator: Locator, retry_for: float) -> None:
+    def __init__(self, runtime: Runtime, locator: EndpointFinder, retry_for: float) -> None:
         self.runtime = runtime
         self.locator = locator
         self.retry_for = retry_for
         self._has_spare_nodes = len(locator.urls) > 1
-        self._idle: deque[tuple[object, Endpoint, Wire]] = deque()
+        self._idle: deque[tuple[object, Endpoint, HttpConnection]] = deque()
 
     async def json(self, request: Request) -> Json:
         body = await self.fetch(request)
@@ -233,7 +233,7 @@ class Link:
     async def close(self) -> None:
         await self._take_idle(None)
 
-    async def _take_idle(self, wanted: Endpoint | None) -> Wire | None:
+    async def _take_idle(self, wanted: Endpoint | None) -> HttpConnection | None:
         """Returns an idle connection to `wanted`, and discards any others found on the way."""
         while True:
             try:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from ._endpoint import Locator
+from ._endpoint import EndpointFinder
 from ._errors import Error, from_response
 from ._link import Link, connect_error, lost_error
 from ._runtime import CONNECT_SECONDS, KEEPALIVE, Blocking, finish
@@ -35,7 +35,7 @@ class _ExactResponse(http.client.HTTPResponse):
         self.fp = io.BufferedReader(self.fp.detach(), buffer_size=1)
 
 
-def _upgrade(locator: Locator, path: str) -> socket.socket:
+def _upgrade(locator: EndpointFinder, path: str) -> socket.socket:
     endpoint = locator.endpoint
     url, tls = httpx.URL(endpoint.url + path), locator.tls(endpoint)
     address = (url.host, url.port or (443 if tls else 80))

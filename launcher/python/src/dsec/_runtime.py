@@ -48,7 +48,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise AssertionError("a blocking call suspended")
 
 
-class Wire(Protocol):
+class HttpConnection(Protocol):
     """One connection, which reopens as needed. It ignores the environment's proxy variables."""
 
     async def send(self, request: httpx.Request) -> int:
@@ -64,7 +64,7 @@ class Runtime(Protocol):
     def owner(self) -> object:
         """Identifies the process or event loop. Only the owner of a connection may reuse it."""
 
-    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire: ...
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> HttpConnection: ...
 
     def content(self, file: IO[bytes]) -> Iterator[bytes] | AsyncIterator[bytes]: ...
 
@@ -118,7 +118,7 @@ class Blocking:
     def owner(self) -> object:
         return os.getpid()
 
-    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire:
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> HttpConnection:
         return _BlockingWire(tls, options)
 
     def content(self, file: IO[bytes]) -> Iterator[bytes]:
@@ -136,7 +136,7 @@ class Asyncio:
     def owner(self) -> object:
         return asyncio.get_running_loop()
 
-    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> Wire:
+    def wire(self, tls: ssl.SSLContext | None, options: SocketOptions) -> HttpConnection:
         return _AsyncioWire(tls, options)
 
     async def content(self, file: IO[bytes]) -> AsyncIterator[bytes]:

@@ -29,7 +29,7 @@ class OwnKernel : public testing::Test {
 
   // Under an id that has not been seen, unless one is given.
   std::optional<BootFiles> Read(const std::string& id = RandomHex(8)) const {
-    return OwnBootFiles(options_, Open(tree_, O_PATH).get(), id);
+    return EnvironmentBootFiles(options_, Open(tree_, O_PATH).get(), id);
   }
   BootFiles WriteAndRead(const std::string& id = RandomHex(8)) const {
     EmptyDirectory(tree_);
@@ -87,7 +87,7 @@ TEST_F(OwnKernel, IsNothingInATreeWithoutOne) {
   EXPECT_FALSE(Read());
   MakeDirectories(tree_ / "boot/grub");
   EXPECT_FALSE(Read("bare"));
-  EXPECT_FALSE(OwnBootFiles(options_, -1, "bare"));
+  EXPECT_FALSE(EnvironmentBootFiles(options_, -1, "bare"));
 }
 
 TEST_F(OwnKernel, NamesWhatItLacks) {
@@ -181,9 +181,9 @@ TEST_F(OwnKernel, RefusesAModuleThatIsCutShort) {
 
 TEST_F(OwnKernel, IsNotReadASecondTime) {
   const BootFiles first = WriteAndRead("id");
-  EXPECT_EQ(OwnBootFiles(options_, -1, "id").value_or(BootFiles()).id, first.id);
+  EXPECT_EQ(EnvironmentBootFiles(options_, -1, "id").value_or(BootFiles()).id, first.id);
   WriteFile(options_.agent_program, "another agent");
-  const BootFiles second = OwnBootFiles(options_, -1, "id").value_or(BootFiles());
+  const BootFiles second = EnvironmentBootFiles(options_, -1, "id").value_or(BootFiles());
   EXPECT_NE(second.id, first.id);
   EXPECT_EQ(ReadCpio(second.initramfs).at("init").content, "another agent");
   EXPECT_EQ(ReadCpio(first.initramfs).at("init").content, "the agent");

@@ -25,7 +25,7 @@ class PackagedKernel : public testing::Test {
   }
   BootFiles Prepare() const {
     EXPECT_EQ(PrepareGuestKernel(options_.directory, Pack()), kernel_.release);
-    return NodesBootFiles(options_);
+    return NodeBootFiles(options_);
   }
 
   TemporaryDirectory scratch_;
@@ -74,19 +74,19 @@ TEST_F(PackagedKernel, StaysWhenABadPackageIsGiven) {
   kernel_.modules.erase("erofs.ko");
   EXPECT_FAILS(kNotFound, "lacks the driver erofs", Prepare());
 
-  EXPECT_EQ(NodesBootFiles(options_).id, good.id);
+  EXPECT_EQ(NodeBootFiles(options_).id, good.id);
   EXPECT_TRUE(fs::is_empty(good.kernel.parent_path() / "unpacking"));
 }
 
 TEST_F(PackagedKernel, SaysHowToMendDamage) {
   const BootFiles files = Prepare();
   fs::remove(files.kernel);
-  EXPECT_FAILS(kDamaged, "run: dsec prepare-vm", NodesBootFiles(options_));
+  EXPECT_FAILS(kDamaged, "run: dsec prepare-vm", NodeBootFiles(options_));
   const Path record = files.kernel.parent_path() / "node.json";
   WriteFile(record, R"({"version": 2})");
-  EXPECT_FAILS(kDamaged, "another version of DSec; run: dsec prepare-vm", NodesBootFiles(options_));
+  EXPECT_FAILS(kDamaged, "another version of DSec; run: dsec prepare-vm", NodeBootFiles(options_));
   WriteFile(record, "{");
-  EXPECT_FAILS(kDamaged, "is damaged; run: dsec prepare-vm", NodesBootFiles(options_));
+  EXPECT_FAILS(kDamaged, "is damaged; run: dsec prepare-vm", NodeBootFiles(options_));
   EXPECT_EQ(Prepare().id, files.id);
 }
 
@@ -96,20 +96,21 @@ TEST_F(PackagedKernel, OutlastsWhatIsNotUsed) {
   const BootFiles nodes = Prepare();
   const Path tree = scratch_.path() / "tree";
   FakeKernel{.release = "5.15.0"}.WriteTo(tree);
-  const auto own = OwnBootFiles(options_, Open(tree, O_PATH).get(), "id").value_or(BootFiles());
+  const auto own =
+      EnvironmentBootFiles(options_, Open(tree, O_PATH).get(), "id").value_or(BootFiles());
   WriteFile(options_.directory / "the user's", "");
   for (const Path& path : fs::recursive_directory_iterator(options_.directory)) {
     fs::last_write_time(path, fs::last_write_time(path) - std::chrono::days(8));
   }
 
-  ASSERT_TRUE(OwnBootFiles(options_, -1, "id"));
+  ASSERT_TRUE(EnvironmentBootFiles(options_, -1, "id"));
   for (const Path& path : {replaced.kernel, replaced.initramfs, nodes.initramfs}) {
     EXPECT_FALSE(fs::exists(path)) << path;
   }
   for (const Path& path : {own.kernel, own.initramfs, options_.directory / "the user's"}) {
     EXPECT_TRUE(fs::exists(path)) << path;
   }
-  EXPECT_EQ(NodesBootFiles(options_).id, nodes.id);
+  EXPECT_EQ(NodeBootFiles(options_).id, nodes.id);
 }
 
 }  // namespace

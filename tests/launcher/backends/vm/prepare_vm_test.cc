@@ -67,8 +67,8 @@ TEST_F(PrepareVm, TakesTheNewestCloudKernelOrTheOneNamed) {
   const Path elsewhere = node_.scratch() / "elsewhere";
   node_.SetVariable("DSEC_GUEST_DIR", elsewhere);
   node_.MustRun({"dsec", "prepare-vm", "--kernel", archive_ / "linux-image-6.1.0_6.1.0.deb"});
-  EXPECT_EQ(NodesBootFiles({elsewhere, options_.agent_program}).release, "6.1.0");
-  EXPECT_EQ(NodesBootFiles(options_).release, "6.9.0");
+  EXPECT_EQ(NodeBootFiles({elsewhere, options_.agent_program}).release, "6.1.0");
+  EXPECT_EQ(NodeBootFiles(options_).release, "6.9.0");
 }
 
 TEST_F(PrepareVm, JoinsAnImageAndItsModules) {
@@ -109,18 +109,18 @@ TEST_F(PrepareVm, HappensAtFirstUseBesideOtherProcesses) {
   for (Process& other : others) other = node_.Spawn({"dsec", "prepare-vm"});
   std::vector<std::string> kernels(8);
   ParallelFor(kernels.size(), kernels.size(),
-              [&](size_t index) { kernels[index] = ReadFile(NodesBootFiles(options_).kernel); });
+              [&](size_t index) { kernels[index] = ReadFile(NodeBootFiles(options_).kernel); });
   EXPECT_THAT(kernels, testing::Each(FakeBzImage("6.1.0")));
   for (Process& other : others) EXPECT_EQ(other.Wait(), 0);
 
   EmptyDirectory(options_.directory);
-  EXPECT_EQ(NodesBootFiles(options_).release, "6.1.0");
+  EXPECT_EQ(NodeBootFiles(options_).release, "6.1.0");
 }
 
 TEST(DebiansKernel, IsUnpackedAndHasEveryDriver) {
   const char* directory = std::getenv("DSEC_GUEST_DIR");
   SKIP_UNLESS(directory != nullptr, "needs DSEC_GUEST_DIR, which tools/dev test sets");
-  const BootFiles files = NodesBootFiles({directory, ProgramPath("dsec-agent")});
+  const BootFiles files = NodeBootFiles({directory, ProgramPath("dsec-agent")});
   EXPECT_EQ(MappedFile(files.kernel).bytes().substr(1, 3), "ELF");
   EXPECT_TRUE(files.has_pmem);
   for (const char* module : {"-erofs.ko", "-nd_virtio.ko", "-virtio_balloon.ko"}) {
