@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/base64.h"
+#include "base/encoding/base64.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"

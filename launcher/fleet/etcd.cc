@@ -1,6 +1,6 @@
 #include "launcher/fleet/etcd.h"
 
-#include "base/base64.h"
+#include "base/encoding/base64.h"
 #include "base/text.h"
 
 namespace dsec {

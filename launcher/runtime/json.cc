@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/base64.h"
+#include "base/encoding/base64.h"
 #include "base/error.h"
 #include "base/text.h"
 

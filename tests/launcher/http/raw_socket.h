@@ -56,8 +56,9 @@ class RawSocket final : public Connection {
   // Reads once, into buffered(). Returns false at the end.
   bool Fill() {
     char block[4096];
-    buffered_.assign(block, Read(block));
-    return !buffered_.empty();
+    const size_t count = Read(block);
+    buffered_.append(block, count);
+    return count > 0;
   }
   const std::string& buffered() const { return buffered_; }
 

@@ -1,4 +1,4 @@
 set(DSEC_PRECOMPILED dsec_json_headers)
 dsec_module(
   INTERFACE api.h destination.h private_server.h remote_command.h sandboxes.h tar.h
-  USES launcher/http launcher/run tools/common)
+  USES base/encoding launcher/http launcher/run tools/common)

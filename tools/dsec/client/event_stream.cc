@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/backoff.h"
-#include "base/base64.h"
+#include "base/encoding/base64.h"
 #include "base/text.h"
 
 namespace dsec {
