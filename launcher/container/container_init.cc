@@ -6,7 +6,6 @@
 #include <future>
 
 #include <linux/capability.h>
-#include <linux/ioprio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -112,7 +111,9 @@ void ResetPriorities(pid_t pid) {
   const sched_param no_priority{};
   sched_setscheduler(pid, SCHED_OTHER, &no_priority);
   setpriority(PRIO_PROCESS, pid, 0);
-  syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, pid, 0);
+  // Some versions of <linux/ioprio.h> do not compile as C++.
+  constexpr int kIoprioWhoProcess = 1;
+  syscall(SYS_ioprio_set, kIoprioWhoProcess, pid, 0);
   BestEffort([&] { WriteFile(fmt::format("/proc/{}/oom_score_adj", pid), "0"); });
 }
 

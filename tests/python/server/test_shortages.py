@@ -73,7 +73,8 @@ def test_the_sandbox_that_fills_the_nodes_disk_meets_the_shortage(cramped, image
 def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, images, backend):
     sandbox = cramped.client().create(images.busybox, backend=backend)
     mark = unique("writes-")
-    script = f"while head -c 4096 /dev/urandom >>/{mark} && fsync /{mark}; do sleep 0.1; done"
+    append = f"dd if=/dev/urandom bs=4k count=1 conv=fsync status=none >>/{mark}"
+    script = f"while {append}; do sleep 0.1; done"
     command = start_when_ready(sandbox, f"echo ready; {script}")
     # Someone else takes all the room, while no server is there to stop the sandbox first.
     cramped.stop()
