@@ -15,11 +15,6 @@ namespace dsec::agent {
 
 void RequireRegular(mode_t mode, const Path& path) {
   if (S_ISREG(mode)) return;
-  // A client tries a path both as a directory and as a file. If the directory is closed to the
-  // user, both attempts must say so.
-  if (S_ISDIR(mode))
-    Check(Fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get(), "cannot open {}",
-          path.native());
   Fail("{} is {}", path.native(), S_ISDIR(mode) ? "a directory" : "not a regular file");
 }
 

@@ -72,6 +72,11 @@ async def download(
         with partial.open("xb") as file:
             await receive(link, Request("GET", f"{sandbox_path}/file", query), file, max_bytes)
         os.replace(partial, destination)
+    except ContentError:
+        raise
+    except ConflictError as error:
+        error.args = (f"{error}; as a directory: {as_directory}",)
+        raise
     finally:
         partial.unlink(missing_ok=True)
     return []
