@@ -19,8 +19,11 @@
 // To add a backend:
 // 1. Implement Backend and Machine in a new folder beside container/, fncall/ and vm/. The machine
 //    must start the agent on the environment's layers, and give agent::ClientPoller a socket to it.
+//    Give the folder a CMakeLists.txt, list it before api in launcher/CMakeLists.txt, and add it to
+//    USES in launcher/api/CMakeLists.txt.
 // 2. Add the backend, under the name that users will ask for, to the table in
-//    launcher/api/server.cc, and add that name to docs/openapi.yaml.
+//    launcher/api/server.cc, and add that name to docs/openapi.yaml and to the help for --backend
+//    in tools/dsec/run/sandbox_flags.cc.
 // 3. Run tests/python/contract/ on it, by listing it in conftest.py there. Every backend must pass.
 #pragma once
 

@@ -59,8 +59,8 @@ async def download(
             await receive(link, request, archive, max_bytes)
         except ContentError:
             raise
-        except ConflictError:
-            pass  # The path is not a directory, so download it as a file.
+        except ConflictError as error:
+            as_directory = str(error)  # Most likely, the path is a file.
         else:
             return await link.runtime.offload(
                 lambda: _archive.unpack(archive, destination, max_bytes)
