@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <chrono>
 #include <stdexcept>
 #include <string>
 
@@ -33,12 +34,21 @@ class Error : public std::runtime_error {
   // The errno behind this error, or 0.
   int error_number() const { return error_number_; }
 
+  // How long a server asked us to wait before the next request. It is zero if it did not say.
+  std::chrono::milliseconds retry_after() const { return retry_after_; }
+  Error WithRetryAfter(std::chrono::milliseconds pause) const {
+    Error error = *this;
+    error.retry_after_ = pause;
+    return error;
+  }
+
   // The same error, with "`context`: " in front.
   Error Within(const std::string& context) const;
 
  private:
   ErrorKind kind_;
   int error_number_;
+  std::chrono::milliseconds retry_after_{};
 };
 
 // "`operation`: what `error_number` means", and the remedy where the number implies one.

@@ -26,11 +26,15 @@ namespace {
 // directory.
 // Followed by a digest. The value is a checksum, the plain size and the stored bytes.
 constexpr char kRecord = 'r';
-// Followed by a digest, with an empty value. It lets Contains() avoid reading a blob.
+// Followed by a digest. It lets Contains() avoid reading a blob. The value is empty if the chunk
+// was verified.
 constexpr char kPresent = 'p';
 // Followed by a log position. The value is a digest and the entry's size on disk.
 constexpr char kPosition = 'l';
 
+// Set in the plain size of a chunk that has not been verified. A release that does not know this
+// flag sees the wrong size, and so never serves such a chunk.
+constexpr uint32_t kUnverified = 1U << 31;
 constexpr size_t kRecordHeader = sizeof(uint64_t) + sizeof(uint32_t);
 // The bytes that an entry's three keys and RocksDB's framing add to its record.
 constexpr uint64_t kOverhead = 256;
@@ -69,6 +73,8 @@ uint64_t CostOf(const rocksdb::Iterator& entry) {
 uint64_t RecordChecksum(const Digest& digest, std::string_view record) {
   return Checksum(record.substr(sizeof(uint64_t)), Checksum(digest.bytes()));
 }
+
+uint32_t SizeFieldOf(std::string_view record) { return Load<uint32_t>(&record[sizeof(uint64_t)]); }
 
 rocksdb::WriteOptions Unlogged() {
   rocksdb::WriteOptions options;
@@ -144,44 +150,47 @@ void ChunkCache::Open() {
   if (size() > usable()) EvictOldest();  // The capacity has been lowered since the last run.
 }
 
-std::optional<std::string> ChunkCache::Find(const Digest& digest, uint32_t size) {
+bool ChunkCache::Read(const Digest& digest, uint32_t size, const Reader& reader) {
   const std::shared_lock database_lock(database_mutex_);
-  if (!database_) return std::nullopt;
+  if (!database_) return false;
   rocksdb::PinnableSlice value;
   // RocksDB's checksums stay enabled in addition to ours. Without them, it aborts on a damaged
   // block of keys.
   const rocksdb::Status status =
       database_->Get({}, database_->DefaultColumnFamily(), Key(kRecord, digest), &value);
-  if (status.IsNotFound()) return std::nullopt;
+  if (status.IsNotFound()) return false;
   const std::string_view record = value.ToStringView();
-  if (!status.ok() || record.size() <= kRecordHeader ||
-      Load<uint64_t>(value.data()) != RecordChecksum(digest, record)) {
-    Log(Severity::kWarning, "cached_chunk_damaged", {{"chunk", digest.ToString()}});
-    rocksdb::WriteBatch batch;
-    batch.Delete(Key(kRecord, digest));
-    batch.Delete(Key(kPresent, digest));
-    Succeeded(database_->Write(Unlogged(), &batch));
-    return std::nullopt;
+  if (status.ok() && record.size() > kRecordHeader &&
+      Load<uint64_t>(value.data()) == RecordChecksum(digest, record)) {
+    const uint32_t size_field = SizeFieldOf(record);
+    if ((size_field & ~kUnverified) != size) return false;
+    if (reader(record.substr(kRecordHeader), size_field == size)) {
+      const std::scoped_lock lock(state_mutex_);
+      hits_.insert(std::hash<Digest>()(digest));
+      return true;
+    }
   }
-  if (Load<uint32_t>(&record[sizeof(uint64_t)]) != size) return std::nullopt;
-  std::string stored(record.substr(kRecordHeader));
-  const std::scoped_lock lock(state_mutex_);
-  hits_.insert(std::hash<Digest>()(digest));
-  return stored;
+  Log(Severity::kWarning, "cached_chunk_damaged", {{"chunk", digest.ToString()}});
+  rocksdb::WriteBatch batch;
+  batch.Delete(Key(kRecord, digest));
+  batch.Delete(Key(kPresent, digest));
+  Succeeded(database_->Write(Unlogged(), &batch));
+  return false;
 }
 
-bool ChunkCache::Contains(const Digest& digest) {
+std::optional<std::string> ChunkCache::MarkOf(const Digest& digest) {
   const std::shared_lock database_lock(database_mutex_);
-  std::string nothing;
-  if (!database_) return false;
-  const rocksdb::Status status = database_->Get({}, Key(kPresent, digest), &nothing);
-  return !status.IsNotFound() && Succeeded(status);
+  if (!database_) return std::nullopt;
+  std::string mark;
+  const rocksdb::Status status = database_->Get({}, Key(kPresent, digest), &mark);
+  return !status.IsNotFound() && Succeeded(status) ? std::optional(mark) : std::nullopt;
 }
 
-void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view stored) {
+void ChunkCache::Insert(const Digest& digest, uint32_t size, std::string_view stored,
+                        bool verified) {
   std::string record(sizeof(uint64_t), '\0');
   record.reserve(kRecordHeader + stored.size());
-  dsec::Append(record, size);
+  dsec::Append(record, verified ? size : size | kUnverified);
   record += stored;
   const uint64_t checksum = RecordChecksum(digest, record);
   std::memcpy(record.data(), &checksum, sizeof checksum);
@@ -208,7 +217,7 @@ void ChunkCache::Append(const Digest& digest, std::string_view record) {
   dsec::Append(entry, cost);
   rocksdb::WriteBatch batch(cost);
   batch.Put(Key(kRecord, digest), record);
-  batch.Put(Key(kPresent, digest), "");
+  batch.Put(Key(kPresent, digest), (SizeFieldOf(record) & kUnverified) != 0 ? "?" : "");
   batch.Put(PositionKey(head_), entry);
   if (Succeeded(database_->Write(Unlogged(), &batch))) head_ += cost;
 }
@@ -229,7 +238,7 @@ void ChunkCache::EvictOldest() {
     batch.Delete(entry->key());
     std::string record;
     if (was_hit && rewrite_allowance_ >= cost &&
-        database_->Get({}, Key(kRecord, digest), &record).ok()) {
+        database_->Get({}, Key(kRecord, digest), &record).ok() && record.size() > kRecordHeader) {
       rewrite_allowance_ -= cost;
       Append(digest, record);
     } else {

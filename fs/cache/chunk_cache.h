@@ -11,6 +11,7 @@
 #include <thread>
 #include <unordered_set>
 
+#include <functional>
 #include "base/fd.h"
 #include "layerstore/core/digest.h"
 
@@ -30,12 +31,16 @@ class ChunkCache {
   ChunkCache(Path directory, uint64_t capacity);
   ~ChunkCache();
 
-  // Returns nothing if the chunk is absent, has another plain size, or fails its checksum.
-  std::optional<std::string> Find(const Digest& digest, uint32_t size);
-  // Does not read the chunk, and does not count as a use for eviction.
-  bool Contains(const Digest& digest);
-  // The chunk must already have been verified against `digest`.
-  void Insert(const Digest& digest, uint32_t size, std::string_view stored);
+  // Receives a chunk's stored bytes, and whether they were verified before they were inserted. It
+  // returns false if they turn out to be damaged, and the entry is then removed.
+  using Reader = std::function<bool(std::string_view stored, bool verified)>;
+  // Returns false if the chunk is absent, has another plain size, or is damaged.
+  bool Read(const Digest& digest, uint32_t size, const Reader& reader);
+  // These two do not read the chunk, and do not count as a use for eviction.
+  bool Contains(const Digest& digest) { return MarkOf(digest).has_value(); }
+  bool ContainsVerified(const Digest& digest) { return MarkOf(digest) == ""; }
+  // `verified` says whether the chunk is known to match `digest`.
+  void Insert(const Digest& digest, uint32_t size, std::string_view stored, bool verified);
 
   // Writes buffered entries to disk, so that they outlive the process. The cache also flushes when
   // inserts pause.
@@ -51,6 +56,7 @@ class ChunkCache {
 
  private:
   void Open();
+  std::optional<std::string> MarkOf(const Digest& digest);
   void Append(const Digest& digest, std::string_view record);
   void EvictOldest();
   bool Succeeded(const rocksdb::Status& status);

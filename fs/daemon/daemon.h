@@ -56,6 +56,7 @@ struct WorkerOptions {
   Duration name_ttl{};
   Duration read_deadline{};
   bool use_profiles = true;
+  bool record_profiles = true;
   Duration metadata_ttl{};
   std::string metrics_address;  // If empty, no metrics are served.
 };

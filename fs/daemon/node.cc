@@ -14,6 +14,7 @@
 #include "fs/daemon/metrics.h"
 #include "fs/log/log.h"
 #include "fs/prefetch/prefetch.h"
+#include "fs/prefetch/profile_player.h"
 #include "fs/prefetch/profile_recorder.h"
 #include "layerstore/read/resolve.h"
 
@@ -25,6 +26,7 @@ constexpr size_t kMaxMakers = 16384;
 constexpr size_t kLayersPrefetchedAtOnce = 4;
 constexpr int kMaxPrefetchPasses = 8;
 constexpr Duration kTrimInterval = std::chrono::minutes(1);
+constexpr Duration kLongestLastPublish = std::chrono::seconds(3);
 constexpr uint64_t kLeastMetadataRoom = 64 * kMiB;
 // This must stay below the eleven minutes that garbage collection waits between marking and
 // deleting.
@@ -49,7 +51,12 @@ Node::Node(const NodeRoot& root, const WorkerOptions& options)
                .layer_directory = root.layers(),
                .cache_size = options.cache_size,
                .read_deadline = options.read_deadline,
-               .use_profiles = options.use_profiles,
+               .make_prefetcher =
+                   [options](Layer& layer) {
+                     return options.use_profiles
+                                ? std::make_unique<ProfilePlayer>(layer, options.record_profiles)
+                                : nullptr;
+                   },
                .failed_reads = root.failed_reads(),
                .local_copies = root.local_copies()}),
       names_(root, options.name_ttl, layers_),
@@ -80,6 +87,10 @@ void Node::ExposeMetricsIfAsked() {
 
 void Node::DoHousekeeping() {
   mounts_.ReleaseIdle();
+  for (const std::shared_ptr<Layer>& layer : layers_.InUse()) {
+    layer->predictor().ForgetIfIdle();
+    if (layer->prefetcher() != nullptr) layer->prefetcher()->Publish(/*now=*/false);
+  }
   // A read may have failed because a cached name points at content that has been collected.
   const uint64_t read_errors = layers_.read_errors();
   if (read_errors_seen_.exchange(read_errors) != read_errors) root_.DoubtNames();
@@ -132,12 +143,13 @@ Node::Loaded Node::Resolve(const std::string& environment, const std::optional<s
 }
 
 void Node::LoadLayers(Loaded& loaded, const std::vector<ChunkFetcher*>& stores,
-                      std::optional<ProfilePlayer::Job> job) {
+                      std::optional<Prefetcher::Job> job) {
   if (job) job->lender = loaded.lender;
   Layers unloaded;
   for (const LayerRef& name : loaded.environment.layers) {
     const std::shared_ptr<Layer>& layer = loaded.layers.emplace_back(layers_.Open(name, stores));
-    if (job && layer->player() != nullptr) layer->player()->Expect(*job);
+    loaded.job_ends.push_back(
+        job && layer->prefetcher() != nullptr ? layer->prefetcher()->BeginJob(*job) : Cleanup());
     if (!layer->loaded()) unloaded.push_back(layer);
   }
   ParallelFor(unloaded.size(), kMaxLayers, [&](size_t i) { unloaded[i]->Load(); });
@@ -145,7 +157,7 @@ void Node::LoadLayers(Loaded& loaded, const std::vector<ChunkFetcher*>& stores,
 
 Node::Loaded Node::Load(const std::string& environment, const std::optional<std::string>& lender,
                         const std::vector<std::string>& addresses,
-                        const std::optional<ProfilePlayer::Job>& job) {
+                        const std::optional<Prefetcher::Job>& job) {
   const std::vector<ChunkFetcher*> stores = layers_.stores().Open(addresses);
   for (bool again = false;; again = true) {
     Loaded loaded = Resolve(environment, lender, stores);
@@ -189,9 +201,9 @@ std::shared_ptr<const Composition> Node::Compose(const Environment& environment,
 
 protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::vector<Fd>& mounts) {
   Recording recording{CommandId(request.command)};
-  ProfilePlayer::Job job;
+  Prefetcher::Job job{.words = request.command};
   if (!request.command.empty()) job.command = recording.command;
-  const auto [environment, lender, layers] =
+  auto [environment, lender, layers, job_ends] =
       Load(request.user.environment, request.profile_from, request.stores, job);
   // Fail now if the profile could not be written, instead of after the job has run.
   if (request.record) recording.store = StoreForProfiles(request.stores);
@@ -204,8 +216,9 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
                         layers[i], Duration(request.linger_milliseconds)));
     mounts.push_back(CloneMount(uses.back().path));
     if (!request.record) {
-      if (ProfilePlayer* player = layers[i]->player())
-        player->SetMount({uses.back().path, request.driver == protocol::kFlatDriver});
+      uses.back().end_job = std::move(job_ends[i]);
+      if (Prefetcher* prefetcher = layers[i]->prefetcher())
+        prefetcher->SetMount({uses.back().path, request.driver == protocol::kFlatDriver});
       continue;
     }
     uses.back().device->StartRecording();
@@ -273,8 +286,8 @@ protocol::CheckReads::Reply Node::CheckReads(const protocol::CheckReads& request
 }
 
 Node::OpenedTree Node::OpenTree(const protocol::OpenTree& request) {
-  const auto [environment, lender, layers] =
-      Load(request.user.environment, request.profile_from, request.stores, ProfilePlayer::Job{});
+  const auto [environment, lender, layers, job_ends] =
+      Load(request.user.environment, request.profile_from, request.stores, Prefetcher::Job{});
   Compose(environment, layers);  // Throws if the layers cannot be stacked.
   return {request.id, {request.user, environment.layers, request.stores}, layers};
 }
@@ -379,6 +392,17 @@ protocol::ProbeStore::Reply Node::ProbeStore(const std::string& address) {
     return {store.Name(), exists, store.IsWritable()};
   } catch (const Error& error) {
     throw error.Within(store.Name());
+  }
+}
+
+void Node::FinishPublishing() {
+  const Clock::time_point deadline = Clock::now() + kLongestLastPublish;
+  Layers layers = layers_.InUse();
+  std::erase_if(layers, [](const auto& layer) { return layer->prefetcher() == nullptr; });
+  for (const std::shared_ptr<Layer>& layer : layers) layer->prefetcher()->Publish(/*now=*/true);
+  for (const std::shared_ptr<Layer>& layer : layers) {
+    while (layer->prefetcher()->IsPublishing() && Clock::now() < deadline)
+      std::this_thread::sleep_for(Duration(2));
   }
 }
 

@@ -8,7 +8,6 @@
 #include "fs/daemon/daemon.h"
 #include "fs/daemon/name_cache.h"
 #include "fs/daemon/store_leases.h"
-#include "fs/layer/profile_player.h"
 #include "fs/mount/lease_table.h"
 #include "fs/mount/tree_table.h"
 #include "layerstore/core/environment.h"
@@ -47,6 +46,8 @@ class Node {
   // Throws if any layer is in use. Otherwise it unmounts all layers, and later mount requests are
   // refused.
   void PrepareToStop();
+  // Gives the profiles that have been recorded a few seconds to reach their stores.
+  void FinishPublishing();
 
   const NodeRoot& root() const { return root_; }
   LayerTable& layers() { return layers_; }
@@ -65,17 +66,18 @@ class Node {
     Environment environment;
     std::optional<Environment> lender;
     Layers layers;
+    std::vector<Cleanup>
+        job_ends;  // For each layer, what tells its profile that the job has ended.
   };
 
   // If `job` is given, the layers' profiles are loaded in the same round trip.
   Loaded Load(const std::string& environment, const std::optional<std::string>& lender,
-              const std::vector<std::string>& addresses,
-              const std::optional<ProfilePlayer::Job>& job);
+              const std::vector<std::string>& addresses, const std::optional<Prefetcher::Job>& job);
   // Resolves `environment` and `lender` in parallel.
   Loaded Resolve(const std::string& environment, const std::optional<std::string>& lender,
                  const std::vector<ChunkFetcher*>& stores);
   void LoadLayers(Loaded& loaded, const std::vector<ChunkFetcher*>& stores,
-                  std::optional<ProfilePlayer::Job> job);
+                  std::optional<Prefetcher::Job> job);
   // Returns the project that made the target of `name`, or an empty string if the operator made it.
   std::string MakerOf(const LayerRef& name, const Ref& ref,
                       const std::vector<ChunkFetcher*>& stores);

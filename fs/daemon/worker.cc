@@ -36,6 +36,7 @@ Fd TakeSignals() {
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 1 << 20);
   mallopt(M_ARENA_MAX, 4);
 }
 
@@ -84,6 +85,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
 
     int status = 1;
     BestEffort([&] { status = Serve(node, clients, signals); });
+    node.FinishPublishing();
     node.layers().cache().Drain();
     node.layers().cache().disk().Flush();
     if (status == kWorkerStopped) {

@@ -9,21 +9,14 @@
 #include <unordered_map>
 #include <vector>
 
+#include <deque>
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "fs/cache/node_cache.h"
 #include "fs/fetch/metered_store.h"
+#include "fs/fetch/range_request.h"
 
 namespace dsec {
-
-// Receives a chunk, or null and an error. It must not throw, and should not block.
-using ChunkCallback = std::function<void(const ChunkPtr& chunk, const Error* error)>;
-
-enum class Urgency {
-  kDemand,     // A reader is waiting. These requests start before all others.
-  kReadAhead,  // Near a recent read. The newest requests start first, and old ones are dropped.
-  kPrefetch,   // From a profile or `dsecfsd prefetch`. These requests start in the order given.
-};
 
 // Fetches chunks from one store into the node's cache. Requests run in parallel, neighbouring
 // chunks share a request, and a chunk is fetched once however many callers want it. A callback
@@ -33,28 +26,8 @@ enum class Urgency {
 // "Speculative" below means kReadAhead or kPrefetch.
 class ChunkFetcher {
  public:
-  struct Want {
-    Digest digest;
-    uint32_t size = 0;
-    std::shared_ptr<const std::string> key;
-    uint64_t offset = 0;
-    uint32_t stored_size = 0;
-    Urgency urgency = Urgency::kReadAhead;
-    // Optional. It is called once, on any thread, possibly before Fetch() returns.
-    ChunkCallback done;
-    // The number of bytes directly before this chunk that its layer does not use. A request may
-    // read across them.
-    uint32_t unused_before = 0;
-  };
-
-  struct Options {
-    // Identifies the layer. No owner gets all the connections, so a stalled layer cannot block the
-    // others.
-    const void* owner = nullptr;
-    bool revalidate = false;
-    // A request fails after this long. For a speculative request, time in the queue does not count.
-    Duration time_limit = std::chrono::seconds(60);
-  };
+  using Want = RangeRequest::Want;
+  using Options = RangeRequest::Options;
 
   ChunkFetcher(std::shared_ptr<ObjectStore> store, NodeCache& cache);
   ~ChunkFetcher() { Stop(); }
@@ -62,8 +35,8 @@ class ChunkFetcher {
   // Fails all pending and future fetches, and returns when no request is running.
   void Stop();
 
-  // Chunks that the node already has are not fetched. Chunks can share a request only if they are
-  // given in the order in which they are stored.
+  // Chunks that the node already has are not fetched. Chunks that are stored near each other share
+  // a request, which takes the place in the queue of the first of them.
   void Fetch(std::vector<Want> wants, const Options& options);
   bool IsPending(const Digest& digest);
   // Drops the owner's speculative requests that have not started.
@@ -72,28 +45,41 @@ class ChunkFetcher {
   const std::shared_ptr<MeteredStore>& store() const { return store_; }
 
  private:
-  struct Request;
-  using RequestPtr = std::shared_ptr<Request>;
-  using Queue = std::list<RequestPtr>;
+  using Callbacks = std::vector<std::function<void()>>;
 
   struct Pending {
     std::shared_ptr<const std::string> key;
     uint64_t offset = 0;
     std::vector<ChunkCallback> waiters;
-    Request* queued_in = nullptr;  // Null once the request has started.
+    RangeRequest* queued_in = nullptr;  // Null once the request has started.
   };
+
+  // One layer's requests. Each layer has its own queues, so that no step looks at the requests of
+  // all the others.
+  struct Owner {
+    std::list<RangeRequest> queues[3];  // Indexed by Urgency.
+    size_t running = 0;
+    // The bytes that its running speculative requests have yet to receive.
+    uint64_t speculating = 0;
+    bool is_waiting = false;  // Whether it is in waiting_owners_.
+
+    std::list<RangeRequest>& queue(Urgency urgency) { return queues[static_cast<int>(urgency)]; }
+  };
+
+  // Passes cached chunks to their callbacks, and removes them from `wants`.
+  void TakeCached(std::vector<Want>& wants);
 
   // The functions from Enqueue() to MayStart() require mutex_. `after` collects callbacks, which
   // must run after the mutex is released.
-  using Callbacks = std::vector<std::function<void()>>;
   void Enqueue(std::vector<Want> wants, const Options& options);
-  void Promote(Request& request, const Digest& digest, const Options& options);
-  void Abandon(const Request& request, size_t from, const Error& error, Callbacks& after);
-  void StartRequests();
-  bool MayStart(const Request& request) const;
+  void Promote(RangeRequest& request, const Digest& digest, const Options& options);
+  void Abandon(const RangeRequest& request, size_t from, const Error& error, Callbacks& after);
+  void StartRequests(const void* owner_id);
+  void StartWaitingOwners();
+  bool MayStart(const Owner& owner, Urgency urgency) const;
 
-  void Run(const Request& request);
-  void Arrived(const Request& request, const Want& want, std::string stored);
+  void Run(const RangeRequest& request);
+  void Arrived(const RangeRequest& request, const Want& want, std::string stored);
   static void UnlockAndRun(std::unique_lock<std::mutex>& lock, const Callbacks& after);
 
   const std::shared_ptr<MeteredStore> store_;
@@ -102,11 +88,10 @@ class ChunkFetcher {
 
   std::mutex mutex_;  // Guards all below but the pool.
   std::unordered_map<Digest, Pending> pending_;
-  Queue queues_[3];  // Indexed by Urgency.
-  std::unordered_map<const void*, size_t> running_by_owner_;
+  std::unordered_map<const void*, Owner> owners_;
+  // The owners whose next request waits for the store's other requests to end.
+  std::deque<const void*> waiting_owners_;
   size_t running_ = 0;
-  // For each owner, the bytes that its running speculative requests have yet to receive.
-  std::unordered_map<const void*, uint64_t> speculating_;
 
   ThreadPool pool_;
 };

@@ -46,8 +46,8 @@ ChunkIndex::Page ChunkIndex::PageIfHere(size_t number) {
 }
 
 ChunkIndex::Page ChunkIndex::Install(size_t number, const PlainChunk& bytes) {
-  Page page = std::make_shared<std::vector<Chunk>>(manifest_->DecodePage(number, bytes.view()));
-  cache_.NoteServed(manifest_->pages[number].digest, bytes.size);
+  Page page = std::make_shared<std::vector<Chunk>>(manifest_->DecodePage(number, bytes.bytes));
+  cache_.NoteServed(manifest_->pages[number].digest, manifest_->PageSize(number));
   const std::scoped_lock lock(mutex_);
   return pages_[number] = std::move(page);
 }
@@ -58,10 +58,7 @@ void ChunkIndex::Load(const std::vector<ByteRange>& ranges, uint64_t extra, Comp
     const auto [first, last] = manifest_->PagesCovering(range.offset, range.offset + range.size);
     for (size_t number = first; number < last; ++number) wanted[number] = Urgency::kDemand;
   }
-  {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(wanted, [this](const auto& page) { return pages_[page.first] != nullptr; });
-  }
+  std::erase_if(wanted, [this](const auto& page) { return PageIfHere(page.first) != nullptr; });
   const auto countdown = std::make_shared<CompletionCounter>(wanted.size() + 1, std::move(done));
   if (!wanted.empty()) {
     const size_t reach = std::min<size_t>(extra / manifest_->PageSize(0), pages_.size());

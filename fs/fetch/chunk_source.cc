@@ -21,12 +21,6 @@ constexpr int kHardFailuresOfStore = 2;
 // How often a layer that has fallen back checks whether a preferred store answers again.
 constexpr Duration kProbeInterval = std::chrono::seconds(5);
 
-void SortByPlace(std::vector<ChunkFetcher::Want>& wants) {
-  std::ranges::stable_sort(wants, {}, [](const ChunkFetcher::Want& want) {
-    return std::pair(want.key.get(), want.offset);
-  });
-}
-
 }  // namespace
 
 ChunkSource::ChunkSource(const ReadContext& context, LayerRef layer)
@@ -152,7 +146,6 @@ void ChunkSource::Get(std::vector<Need> needs) {
     }
   }
   if (wants.empty()) return;
-  if (wants.front().urgency != Urgency::kPrefetch) SortByPlace(wants);
   GetFrom(*placed->fetcher, std::move(wants));
 }
 
@@ -168,7 +161,7 @@ ChunkCallback ChunkSource::RetryingCallback(const AttemptPtr& attempt) {
   return [self = shared_from_this(), attempt](const ChunkPtr& chunk, const Error* error) {
     if (!chunk) {
       self->Retry(attempt, attempt->tried->fetcher, error);
-    } else if (chunk->size == attempt->need.size) {
+    } else if (chunk->bytes.size() == attempt->need.size) {
       attempt->need.done(chunk, nullptr);
     } else {
       const Error wrong(ErrorKind::kDamaged, "the chunk list gives a chunk the wrong size");
@@ -309,7 +302,6 @@ void ChunkSource::Resend(ChunkFetcher* fetcher, const std::vector<AttemptPtr>& a
     wants.push_back(WantFor(*placed, attempt->need));
     wants.back().done = RetryingCallback(attempt);
   }
-  SortByPlace(wants);
   placed->fetcher->Fetch(
       std::move(wants),
       {.owner = this, .revalidate = fetcher != nullptr, .time_limit = context_.deadline});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/backoff.h"
 #include "base/cleanup.h"
 
 namespace dsec {
@@ -11,6 +12,7 @@ constexpr double kSampleBytes = 32e6;
 // A longer gap between pieces counts as this many seconds, so that one stall does not look like a
 // slow link.
 constexpr double kLongestGap = 0.1;
+constexpr Duration kLongestHoldOff = std::chrono::seconds(20);
 
 }  // namespace
 
@@ -30,6 +32,11 @@ std::shared_ptr<ObjectStore> MeteredStore::inner() const {
 }
 
 void MeteredStore::Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) {
+  // Callers that read ranges retry by themselves, so they can be turned away here.
+  if (options.range && options.once) {
+    const std::scoped_lock lock(mutex_);
+    if (Clock::now() < held_off_until_) throw Error(*refusal_);
+  }
   ++requests_;
   const Clock::time_point start = Clock::now();
   bool started = false;
@@ -45,8 +52,19 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
     });
   } catch (const Error& error) {
     if (!error.IsLoss()) ++failures_;
+    if (error.retry_after() > Duration(0)) HoldOff(error);
     throw;
   }
+}
+
+// Waits between one and two times as long as the server asked, so that the nodes which it turned
+// away together do not return together.
+void MeteredStore::HoldOff(const Error& refusal) {
+  const Duration twice = 2 * std::min(refusal.retry_after(), kLongestHoldOff);
+  const std::scoped_lock lock(mutex_);
+  if (Clock::now() < held_off_until_) return;
+  held_off_until_ = Clock::now() + Backoff(twice, twice).Next();
+  refusal_ = refusal;
 }
 
 void MeteredStore::NotePiece(size_t size, std::optional<double> latency) {

@@ -8,7 +8,8 @@
 
 namespace dsec {
 
-// Wraps a store, and counts and times the reads that go through it.
+// Wraps a store, and counts and times the reads that go through it. While the store has asked for a
+// pause with Retry-After, reads of data fail at once and send no request.
 class MeteredStore final : public ObjectStore {
  public:
   explicit MeteredStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
@@ -51,6 +52,7 @@ class MeteredStore final : public ObjectStore {
 
  private:
   std::shared_ptr<ObjectStore> inner() const;
+  void HoldOff(const Error& refusal);
   void NotePiece(size_t size, std::optional<double> latency);
 
   std::atomic<uint64_t> bytes_ = 0;
@@ -59,6 +61,8 @@ class MeteredStore final : public ObjectStore {
 
   mutable std::mutex mutex_;  // Guards all below.
   std::shared_ptr<ObjectStore> store_;
+  Clock::time_point held_off_until_;
+  std::optional<Error> refusal_;  // The answer that asked us to hold off.
   std::optional<double> latency_;
   int flowing_ = 0;  // The number of reads that have received their first byte but not their last.
   Clock::time_point last_piece_;

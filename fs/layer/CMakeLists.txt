@@ -1,4 +1,4 @@
 dsec_module(
-  INTERFACE child_process.h layer.h layer_device.h layer_files.h layer_table.h page_warmer.h
-            profile_player.h
-  USES fs/client fs/readahead)
+  INTERFACE child_process.h layer.h layer_device.h layer_files.h layer_table.h prefetcher.h
+            read_predictor.h
+  USES fs/client fs/fetch fs/readahead)

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fs/layer/profile_player.h"
-
 namespace dsec {
 
 Layer::Layer(const ReadContext& context, LayerRef name, Path directory)
@@ -28,7 +26,7 @@ void Layer::Load() {
     throw Error(*load_error_);
   try {
     files_ = std::make_shared<LayerFiles>(directory_, name_, source_->stores(), [&] {
-      if (player_) player_->StartLoading();
+      if (prefetcher_) prefetcher_->OnDownload();
       source_->LoadPlacement();
     });
   } catch (const Error& error) {
@@ -57,7 +55,7 @@ std::vector<IndexedChunk> Layer::AwaitChunksIn(const std::vector<ByteRange>& ran
   return chunks;
 }
 
-void Layer::AwaitContent(std::span<const IndexedChunk> chunks,
+void Layer::AwaitContent(std::span<const IndexedChunk> chunks, Urgency urgency,
                          const std::function<void(size_t, const ChunkPtr&)>& visit) const {
   Await([&](Completion done) {
     const auto countdown = std::make_shared<CompletionCounter>(chunks.size() + 1, std::move(done));
@@ -70,12 +68,52 @@ void Layer::AwaitContent(std::span<const IndexedChunk> chunks,
       if (const ChunkPtr chunk = context_.cache.Find(chunks[i].digest, chunks[i].size)) {
         arrived(chunk, nullptr);
       } else {
-        needs.push_back(chunks[i].Need(Urgency::kPrefetch, std::move(arrived)));
+        needs.push_back(chunks[i].Need(urgency, std::move(arrived)));
       }
     }
     source_->Get(std::move(needs));
     countdown->Report(nullptr);
   });
+}
+
+uint64_t Layer::RoundTripBytes() const {
+  constexpr double kLargestExpansion = 4;
+  // What a miss costs beyond the store's latency, in switches between threads on a busy node.
+  constexpr double kSecondsOfMiss = 0.0015;
+  const auto placement = source_->placement();
+  if (!placement || placement->stored_bytes == 0) return 0;
+  const double expansion =
+      static_cast<double>(manifest().unpacked_bytes) / static_cast<double>(placement->stored_bytes);
+  const MeteredStore::Link link = placement->fetcher->store()->link();
+  return static_cast<uint64_t>((link.latency + kSecondsOfMiss) * link.bandwidth *
+                               std::min(expansion, kLargestExpansion));
+}
+
+std::string Layer::AwaitBytes(const ByteRange& range) const {
+  const std::vector<IndexedChunk> chunks = AwaitChunksIn({range});
+  std::string bytes(range.size, '\0');
+  AwaitContent(chunks, Urgency::kDemand, [&](size_t i, const ChunkPtr& chunk) {
+    const uint64_t from = std::max(range.offset, chunks[i].offset);
+    chunk->bytes.copy(&bytes[from - range.offset], range.offset + range.size - from,
+                      from - chunks[i].offset);
+  });
+  return bytes;
+}
+
+void Layer::FetchAhead(const std::vector<ByteRange>& ranges, Urgency urgency) const {
+  if (ranges.empty()) return;
+  index_->Load(ranges, 0,
+               [self = shared_from_this(), ranges, urgency](const Error* /*only_a_guess*/) {
+                 BestEffort([&] {
+                   std::vector<ChunkSource::Need> needs;
+                   for (const ByteRange& range : ranges) {
+                     for (const IndexedChunk& chunk :
+                          self->index_->FindKnown(range.offset, range.offset + range.size))
+                       needs.push_back(chunk.Need(urgency));
+                   }
+                   self->source_->Get(std::move(needs));
+                 });
+               });
 }
 
 }  // namespace dsec

@@ -9,23 +9,26 @@
 #include "fs/fetch/chunk_source.h"
 #include "fs/fetch/wait_history.h"
 #include "fs/layer/layer_files.h"
+#include "fs/layer/prefetcher.h"
+#include "fs/layer/read_predictor.h"
 #include "layerstore/format/merge.h"
 
 namespace dsec {
 
-class ProfilePlayer;
-
 // All mounts of a layer share one Layer. Safe for concurrent use.
-class Layer {
+class Layer : public std::enable_shared_from_this<Layer> {
  public:
   // Does no I/O. `name` must have a digest. `directory` is where the LayerFiles are kept.
   Layer(const ReadContext& context, LayerRef name, Path directory);
   ~Layer();
 
-  // Makes the layer use its profiles. Call it before the layer is shared.
-  void set_player(std::shared_ptr<ProfilePlayer> player) { player_ = std::move(player); }
+  // Makes the layer use profiles. Call it before the layer is shared.
+  void set_prefetcher(std::unique_ptr<Prefetcher> prefetcher) {
+    prefetcher_ = std::move(prefetcher);
+  }
   // Null if the layer does not use profiles.
-  ProfilePlayer* player() const { return player_.get(); }
+  Prefetcher* prefetcher() const { return prefetcher_.get(); }
+  ReadPredictor& predictor() { return predictor_; }
 
   const LayerRef& name() const { return name_; }
   const ReadContext& context() const { return context_; }
@@ -48,15 +51,22 @@ class Layer {
   std::vector<IndexedChunk> AwaitChunksIn(const std::vector<ByteRange>& ranges,
                                           const std::function<void()>& meanwhile = nullptr) const;
   // Blocks until the node has all of `chunks`, and passes each to `visit`, on any thread.
-  void AwaitContent(std::span<const IndexedChunk> chunks,
+  void AwaitContent(std::span<const IndexedChunk> chunks, Urgency urgency,
                     const std::function<void(size_t position, const ChunkPtr&)>& visit) const;
+  // How many decompressed bytes the store can deliver in the time that one miss costs.
+  uint64_t RoundTripBytes() const;
+  // Blocks until the node has that range of the device, and returns its bytes.
+  std::string AwaitBytes(const ByteRange& range) const;
+  // Starts to fetch those ranges of the device, and returns at once.
+  void FetchAhead(const std::vector<ByteRange>& ranges, Urgency urgency) const;
 
  private:
   const ReadContext context_;
   const LayerRef name_;
   const Path directory_;
   const std::shared_ptr<ChunkSource> source_;
-  std::shared_ptr<ProfilePlayer> player_;
+  std::unique_ptr<Prefetcher> prefetcher_;
+  ReadPredictor predictor_{*this};
   WaitHistory waits_;
 
   std::mutex load_mutex_;  // Guards all below until loaded_ is set.

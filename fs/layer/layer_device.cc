@@ -8,19 +8,14 @@
 
 #include "base/process.h"
 #include "fs/client/layer_devices.h"
-#include "fs/layer/profile_player.h"
 #include "fs/log/log.h"
 
 namespace dsec {
 namespace {
 
 // These sizes are in decompressed bytes.
-constexpr uint64_t kLargestReadAround = 32 * kMiB;
 constexpr uint64_t kSmallestReadAhead = 4 * kMiB;
 constexpr uint64_t kLargestReadAhead = 32 * kMiB;
-// The bytes that one core verifies per second, with SHA extensions.
-constexpr double kCheckedPerCore = 450e6;
-constexpr double kLargestExpansion = 4;
 // With more read-ahead tasks than this in the queue, a new one would finish after its reader.
 constexpr int kMaxHelperTasks = 8;
 
@@ -94,8 +89,7 @@ void LayerDevice::Continue(const ReadPtr& read) {
     auto chunks = layer_->index().Find(read->begin, read->end);
     if (!chunks) {
       read->NoteWaiting(counters_, *layer_);
-      layer_->index().Load({{read->begin, read->end - read->begin}},
-                           MayReadAhead() ? RoundTripBytes() : 0,
+      layer_->index().Load({{read->begin, read->end - read->begin}}, layer_->RoundTripBytes() / 2,
                            [self = shared_from_this(), read](const Error* error) {
                              error != nullptr ? self->Finish(*read, error) : self->Continue(read);
                            });
@@ -112,6 +106,10 @@ void LayerDevice::Continue(const ReadPtr& read) {
     read->contents.push_back(layer_->context().cache.Find(chunk.digest, chunk.size));
     if (!read->contents.back()) missing.push_back(read->contents.size() - 1);
   }
+  Prefetcher* const prefetcher = layer_->prefetcher();
+  const bool is_surprise =
+      prefetcher == nullptr ||
+      prefetcher->OnRead(read->chunks, !missing.empty()) == Prefetcher::Read::kSurprise;
   if (missing.empty()) {
     Finish(*read, nullptr);
   } else {
@@ -134,9 +132,12 @@ void LayerDevice::Continue(const ReadPtr& read) {
     const auto placement = layer_->source().placement();
     const bool already_pending = placement && placement->fetcher->IsPending(last.digest);
     layer_->source().Get(std::move(needs));
-    if (!already_pending) BestEffort([&] { FetchAround(last); });
+    // A page fault in a guest already reads the surrounding pages, so a VM's misses are weaker
+    // evidence of what it needs.
+    if (is_surprise && !already_pending)
+      layer_->predictor().OnMiss(last, layer_->RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1));
   }
-  BestEffort([&] { ReadAhead(read->begin, read->end); });
+  if (is_surprise) BestEffort([&] { ReadAhead(read->begin, read->end); });
 }
 
 void LayerDevice::Finish(PendingRead& read, const Error* error) {
@@ -169,7 +170,7 @@ void LayerDevice::Finish(PendingRead& read, const Error* error) {
     const IndexedChunk& chunk = read.chunks[i];
     if (position < chunk.offset) pieces.emplace_back(Zeros(), chunk.offset - position);
     position = std::max(position, chunk.offset);
-    pieces.push_back(read.contents[i]->view().substr(position - chunk.offset, read.end - position));
+    pieces.push_back(read.contents[i]->bytes.substr(position - chunk.offset, read.end - position));
     position += pieces.back().size();
     layer_->context().cache.NoteServed(chunk.digest, static_cast<uint32_t>(pieces.back().size()));
     if (touched_[chunk.index]) continue;
@@ -192,41 +193,9 @@ std::vector<IndexedChunk> LayerDevice::Recording() {
   return recording_.value_or(std::vector<IndexedChunk>());
 }
 
-bool LayerDevice::MayReadAhead() const {
-  return layer_->player() == nullptr || !layer_->player()->IsAheadOfReaders();
-}
-
-uint64_t LayerDevice::RoundTripBytes() const {
-  const auto placement = layer_->source().placement();
-  if (!placement || placement->stored_bytes == 0) return 0;
-  const double expansion = static_cast<double>(layer_->manifest().unpacked_bytes) /
-                           static_cast<double>(placement->stored_bytes);
-  const MeteredStore::Link link = placement->fetcher->store()->link();
-  // Fetched chunks must also be verified. With a nearby store, verifying is slower than fetching.
-  static const double checked_per_second = kCheckedPerCore * std::max(1U, CoreCount() / 2);
-  const double plain_per_second = link.bandwidth * std::min(expansion, kLargestExpansion);
-  return static_cast<uint64_t>(link.latency * std::min(plain_per_second, checked_per_second));
-}
-
-void LayerDevice::FetchAround(const IndexedChunk& missed) {
-  if (ProfilePlayer* player = layer_->player()) player->OnMiss(missed.digest);
-  if (!MayReadAhead()) return;
-  std::vector<ChunkSource::Need> needs;
-  // In a small cache, too much read-ahead would be evicted before its use, and would also evict
-  // chunks that are in use.
-  const uint64_t limit = std::min(kLargestReadAround, layer_->context().cache.disk().usable() / 4);
-  // A page fault in a guest already reads the surrounding pages, so a VM's misses are weaker
-  // evidence of what it needs.
-  const uint64_t unit = RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1);
-  for (const IndexedChunk& chunk : around_.OnMiss(layer_->index(), missed, unit, limit)) {
-    needs.push_back(chunk.Need(Urgency::kReadAhead));
-  }
-  layer_->source().Get(std::move(needs));
-}
-
 void LayerDevice::ReadAhead(uint64_t begin, uint64_t end) {
   const auto range = streams_.OnRead(
-      begin, end, std::clamp(4 * RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
+      begin, end, std::clamp(4 * layer_->RoundTripBytes(), kSmallestReadAhead, kLargestReadAhead));
   if (!range || helper_tasks_ >= kMaxHelperTasks) return;
   // Use two helpers. The reader and the thread that answers it run in turn, so each leaves a core
   // idle part of the time.
@@ -249,11 +218,11 @@ void LayerDevice::DecompressOrFetch(const ByteRange& range) {
   // Work backwards, towards the reader. Going forwards, this thread and the reader would decompress
   // the same chunks at the same time.
   for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
-    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size, NodeCache::Priority::kIdle)) {
+    if (!WasRead(*chunk) && !cache.Find(chunk->digest, chunk->size)) {
       needs.push_back(chunk->Need(Urgency::kReadAhead));
     }
   }
-  if (MayReadAhead()) layer_->source().Get(std::move(needs));
+  layer_->source().Get(std::move(needs));
 }
 
 bool LayerDevice::WasRead(const IndexedChunk& chunk) {

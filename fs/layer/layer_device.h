@@ -8,7 +8,6 @@
 
 #include "fs/layer/layer.h"
 #include "fs/readahead/read_ahead.h"
-#include "fs/readahead/read_around.h"
 
 namespace dsec {
 
@@ -61,20 +60,15 @@ class LayerDevice : public std::enable_shared_from_this<LayerDevice> {
 
   void Continue(const ReadPtr& read);
   void Finish(PendingRead& read, const Error* error);
-  void FetchAround(const IndexedChunk& missed);
-  bool MayReadAhead() const;
   void ReadAhead(uint64_t begin, uint64_t end);
   void DecompressOrFetch(const ByteRange& range);
   bool WasRead(const IndexedChunk& chunk);
-  // How many decompressed bytes the store can deliver in one round trip.
-  uint64_t RoundTripBytes() const;
 
   const std::shared_ptr<Layer> layer_;
   const Form form_;
   ThreadPool& helpers_;
   ReadCounters& counters_;
   StreamDetector streams_;
-  ReadAround around_;
   std::atomic<int> helper_tasks_ = 0;
 
   std::mutex mutex_;           // Guards touched_ and recording_.

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "base/process.h"
-#include "fs/layer/profile_player.h"
 #include "layerstore/format/keys.h"
 
 namespace dsec {
@@ -13,7 +12,7 @@ namespace {
 
 // Enough for the chunks that a few cold starts have fetched but not yet read. Chunks that do not
 // fit are decompressed a second time.
-constexpr uint64_t kMemoryCacheSize = 128 * kMiB;
+constexpr uint64_t kMemoryCacheSize = 48 * kMiB;
 // Each layer whose store is failing occupies one background thread.
 constexpr size_t kMaxBackgroundThreads = 1024;
 
@@ -43,6 +42,15 @@ std::vector<ChunkFetcher*> LayerTable::LocalCopyOf(const Digest& digest) {
   return stores_.Open({options_.local_copies});
 }
 
+std::vector<std::shared_ptr<Layer>> LayerTable::InUse() {
+  std::vector<std::shared_ptr<Layer>> used;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [digest, entry] : layers_) {
+    if (std::shared_ptr<Layer> layer = entry.lock()) used.push_back(std::move(layer));
+  }
+  return used;
+}
+
 std::shared_ptr<Layer> LayerTable::Find(const Digest& layer) {
   const std::scoped_lock lock(mutex_);
   const auto found = layers_.find(layer);
@@ -59,7 +67,7 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
                               failed_reads_, &stores_};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
-    if (options_.use_profiles) layer->set_player(std::make_shared<ProfilePlayer>(layer));
+    if (options_.make_prefetcher) layer->set_prefetcher(options_.make_prefetcher(*layer));
     // Remove expired entries only when the table's size doubles, which keeps the average cost for
     // each layer constant.
     if (std::has_single_bit(layers_.size())) {

@@ -22,7 +22,8 @@ class LayerTable {
     uint64_t cache_size = 0;
     Duration read_deadline = std::chrono::seconds(60);
     StoreTable::Opener open_store = OpenStore;
-    bool use_profiles = true;
+    // If this is not set, layers do not use profiles.
+    std::function<std::unique_ptr<Prefetcher>(Layer&)> make_prefetcher;
     Path failed_reads;
     // A directory store with the node's own copies of layers. It is tried last, for the layers that
     // it has.
@@ -40,6 +41,7 @@ class LayerTable {
   // Returns the store of local copies if it has that layer or environment, and otherwise an empty
   // list.
   std::vector<ChunkFetcher*> LocalCopyOf(const Digest& digest);
+  std::vector<std::shared_ptr<Layer>> InUse();
   // Returns null unless the layer is in use.
   std::shared_ptr<Layer> Find(const Digest& layer);
   std::shared_ptr<LayerDevice> NewDevice(std::shared_ptr<Layer> layer,

@@ -47,48 +47,73 @@ MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
     const auto request = DecodeSealed<Request>(*record);
     entries_[id] = {request, NewDevice(request, layers_.Open(request.name, request.stores)), 0,
                     Clock::now() + kLingerAfterRestart};
+    by_layer_.emplace(&entries_[id].device->layer(), id);
     fuse_.Add(id, entries_[id].device);
   }
 }
 
 MountTable::Use MountTable::Acquire(const Request& request, const std::shared_ptr<Layer>& layer,
                                     Duration linger) {
-  const std::scoped_lock lock(mutex_);
-  const auto record = [&](uint64_t id, const Request& recorded) {
-    ReplaceFile(root_.mount_records() / std::to_string(id), EncodeSealed(recorded), 0600);
-  };
-  for (auto& [id, entry] : entries_) {
-    if (&entry.device->layer() == layer.get() && request.shared && entry.request.shared &&
-        (request.flat() || request.driver == "loop" ? request.driver == entry.request.driver
-                                                    : !entry.request.flat())) {
-      if (PutFirst(request.stores, entry.request.stores)) record(id, entry.request);
-      return UseOf(id, linger);
-    }
+  std::unique_lock lock(mutex_);
+  mounted_.wait(lock, [&] { return !mounting_.contains(layer.get()); });
+  if (const std::optional<uint64_t> id = FindShared(request, *layer)) {
+    Request& recorded = entries_.at(*id).request;
+    if (PutFirst(request.stores, recorded.stores)) Record(*id, recorded);
+    return UseOf(*id, linger);
   }
 
+  mounting_.insert(layer.get());
+  const Cleanup wake_others([&] {
+    if (!lock) lock.lock();
+    mounting_.erase(layer.get());
+    mounted_.notify_all();
+  });
+  lock.unlock();
   const uint64_t id = NewInodeNumber();
-  const Path target = root_.mounts() / std::to_string(id);
   Entry entry{request, NewDevice(request, layer)};
   Cleanup undo([&] { Unmount(id); });
-  fuse_.Add(id, entry.device);
-  try {
-    const Path device = root_.devices() / std::to_string(id);
-    if (request.flat()) {
-      MountFlatFile(device, target);
-    } else {
-      MakeDirectories(target);
-      entry.request.driver =
-          MountErofs(layer->files().metadata_path(), device, target, request.driver);
-    }
-  } catch (const Error& error) {
-    throw error.Within(request.name.Label());
-  }
-  record(id, entry.request);
+  entry.request.driver = Mount(id, entry);
+  Record(id, entry.request);
   undo.Cancel();
   Log(Severity::kInfo, "layer_mounted",
       {{"layer", request.name.ToString()}, {"driver", entry.request.driver}});
+
+  lock.lock();
   entries_[id] = std::move(entry);
+  by_layer_.emplace(layer.get(), id);
   return UseOf(id, linger);
+}
+
+std::optional<uint64_t> MountTable::FindShared(const Request& request, const Layer& layer) const {
+  if (!request.shared) return std::nullopt;
+  for (auto [next, end] = by_layer_.equal_range(&layer); next != end; ++next) {
+    const Request& mounted = entries_.at(next->second).request;
+    const bool needs_same_driver = request.flat() || request.driver == "loop";
+    if (mounted.shared && (needs_same_driver ? request.driver == mounted.driver : !mounted.flat()))
+      return next->second;
+  }
+  return std::nullopt;
+}
+
+std::string MountTable::Mount(uint64_t id, const Entry& entry) {
+  const Path device = root_.devices() / std::to_string(id);
+  const Path target = root_.mounts() / std::to_string(id);
+  fuse_.Add(id, entry.device);
+  try {
+    if (entry.request.flat()) {
+      MountFlatFile(device, target);
+      return entry.request.driver;
+    }
+    MakeDirectories(target);
+    return MountErofs(entry.device->layer().files().metadata_path(), device, target,
+                      entry.request.driver);
+  } catch (const Error& error) {
+    throw error.Within(entry.request.name.Label());
+  }
+}
+
+void MountTable::Record(uint64_t id, const Request& request) const {
+  ReplaceFile(root_.mount_records() / std::to_string(id), EncodeSealed(request), 0600);
 }
 
 MountTable::Use MountTable::Reacquire(uint64_t id, Duration linger) {
@@ -122,6 +147,9 @@ void MountTable::ReleaseIdle(bool now) {
   const Clock::time_point time = Clock::now();
   std::erase_if(entries_, [&](const auto& item) {
     if (item.second.users > 0 || (!now && item.second.keep_until > time)) return false;
+    auto listed = by_layer_.lower_bound(&item.second.device->layer());
+    while (listed->second != item.first) ++listed;
+    by_layer_.erase(listed);
     idle.emplace_back(item);
     return true;
   });

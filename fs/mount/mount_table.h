@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include <condition_variable>
+#include <set>
 #include "base/cleanup.h"
 #include "fs/client/node_root.h"
 #include "fs/client/protocol.h"
@@ -23,6 +25,7 @@ class MountTable {
     Path path;
     std::shared_ptr<LayerDevice> device;
     Cleanup release;
+    Cleanup end_job;  // For the caller to set. It runs just before the release.
   };
 
   struct Request {
@@ -62,14 +65,23 @@ class MountTable {
 
   std::shared_ptr<LayerDevice> NewDevice(const Request& request, std::shared_ptr<Layer> layer);
   Use UseOf(uint64_t id, Duration linger);
+  // Requires mutex_. Returns the id of a mount that the request can share.
+  std::optional<uint64_t> FindShared(const Request& request, const Layer& layer) const;
+  // Returns the driver that was used. It runs without mutex_, so that layers mount in parallel.
+  std::string Mount(uint64_t id, const Entry& entry);
+  void Record(uint64_t id, const Request& request) const;
   void Unmount(uint64_t id);
 
   const NodeRoot root_;
   LayerTable& layers_;
   DeviceFiles& fuse_;
 
-  mutable std::mutex mutex_;           // Guards entries_.
+  mutable std::mutex mutex_;           // Guards all below.
   std::map<uint64_t, Entry> entries_;  // Keyed by the device's inode number.
+  std::multimap<const Layer*, uint64_t> by_layer_;
+  // The layers whose shared mount is being made. Other users of the layer wait for it.
+  std::set<const Layer*> mounting_;
+  std::condition_variable mounted_;
 };
 
 }  // namespace dsec

@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE prefetch.h profile_recorder.h
+  INTERFACE page_warmer.h playback.h prefetch.h profile_player.h profile_recorder.h
   USES fs/layer)

@@ -1,62 +1,132 @@
 #include "fs/prefetch/profile_recorder.h"
 
-#include <algorithm>
-#include <unordered_set>
-
-#include "base/process.h"
-#include "layerstore/format/chunk_codec.h"
+#include "fs/log/log.h"
+#include "fs/prefetch/profile_finder.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/read/profile_store.h"
+#include "layerstore/read/refs.h"
 #include "layerstore/read/trace_mapping.h"
 
 namespace dsec {
 namespace {
 
-// A profile is meant to speed up a job's start. Beyond these limits, ordinary read-ahead works as
-// well.
-constexpr uint64_t kMaxTraceBytes = kGiB;
-constexpr size_t kMaxTraceReads = 32768;
-// Limits how many decompressed chunks are in memory at once.
-constexpr size_t kChunksAtOnce = 512;
+constexpr size_t kFewestLearnedReads = 4;
+// A profile is stored twice, and the two copies must stay below 1% of the layer. Every cold start
+// loads both, so there is also a limit for large layers.
+constexpr uint64_t kLayerBytesPerProfileByte = 250;
+constexpr uint64_t kLargestLearnedProfile = kMiB;
+// Jobs whose commands all differ would otherwise rewrite a full profile without end.
+constexpr int64_t kSecondsBetweenReplacements = 60;
 
-std::vector<IndexedChunk> DistinctWithinLimits(std::vector<IndexedChunk> chunks) {
-  std::unordered_set<Digest> seen;
-  uint64_t bytes = 0;
+Trace MakeTrace(const Layer& layer, uint64_t command, std::vector<IndexedChunk> chunks) {
+  std::unordered_set<uint64_t> seen;
   std::erase_if(chunks, [&](const IndexedChunk& chunk) {
-    if (bytes >= kMaxTraceBytes || seen.size() == kMaxTraceReads ||
-        !seen.insert(chunk.digest).second) {
-      return true;
-    }
-    bytes += chunk.size;
-    return false;
+    return seen.size() == Trace::kMaxReads || !seen.insert(chunk.index).second;
   });
-  return chunks;
+  Trace trace = TraceOf({chunks.begin(), chunks.end()}, layer.files().image());
+  trace.command = command;
+  trace.layer = *layer.name().digest();
+  for (size_t i = 0; i < chunks.size(); ++i) trace.reads[i].index = chunks[i].index;
+  trace.DropPack();
+  return trace;
 }
 
-// Builds the trace's pack, and fills in the stored sizes of the trace's reads.
-std::string PackOf(const Layer& layer, const std::vector<IndexedChunk>& chunks, Trace& trace) {
-  PackBuilder pack;
-  for (size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
-    const auto some =
-        std::span(chunks).subspan(first, std::min(kChunksAtOnce, chunks.size() - first));
-    std::vector<ChunkPtr> plain(some.size());
-    layer.AwaitContent(some, [&](size_t i, const ChunkPtr& chunk) { plain[i] = chunk; });
-    std::vector<std::string> stored(some.size());
-    ParallelFor(some.size(), CoreCount(),
-                [&](size_t i) { CompressChunk(plain[i]->view(), stored[i], Effort::kHigh); });
-    for (size_t i = 0; i < some.size(); ++i) {
-      pack.Add(some[i].digest, some[i].size, stored[i]);
-      trace.reads[first + i].chunk.stored_size = static_cast<uint32_t>(stored[i].size());
-      layer.context().cache.NoteServed(some[i].digest, some[i].size);
+const Trace* TraceOfCommand(const Profile& profile, const Layer& layer, uint64_t command) {
+  const auto found = std::ranges::find_if(profile.traces, [&](const Trace& trace) {
+    return trace.command == command && trace.layer == *layer.name().digest();
+  });
+  return found == profile.traces.end() ? nullptr : &*found;
+}
+
+// Two runs of a job never read exactly the same chunks, and small differences are not worth a
+// write.
+bool AddsTo(const Profile& profile, const Layer& layer, const Observation& observed) {
+  const bool is_full = profile.traces.size() == Profile::kMaxTraces;
+  const Trace* same = TraceOfCommand(profile, layer, observed.command);
+  for (const Trace& trace : profile.traces) {
+    if (trace.layer != *layer.name().digest() || (same != nullptr && same != &trace)) continue;
+    std::unordered_set<uint64_t> predicted;
+    size_t unread = 0;
+    for (const Trace::Read& read : trace.reads) {
+      if (!read.index) continue;
+      predicted.insert(*read.index);
+      unread += observed.unread.count(*read.index);
+    }
+    const size_t unpredicted = std::ranges::count_if(
+        observed.chunks,
+        [&](const IndexedChunk& chunk) { return !predicted.contains(chunk.index); });
+    if (same != nullptr)
+      return !same->requested &&
+             (unpredicted > 2 + trace.reads.size() / 100 || unread > trace.reads.size() / 4);
+    // This is the same job in other words. It gets its own trace only if its command can find it.
+    if (unpredicted <= observed.chunks.size() / 20 && (is_full || !observed.knows_command))
+      return false;
+  }
+  if (is_full && (std::ranges::all_of(profile.traces, &Trace::requested) ||
+                  std::abs(UnixSeconds() - profile.learned) < kSecondsBetweenReplacements))
+    return false;
+  return observed.chunks.size() >= kFewestLearnedReads;
+}
+
+// Keeps what `profile` knows of the command, unless the observation has shown it to be wrong.
+Trace Combine(Layer& layer, const Profile& profile, const Observation& observed) {
+  std::vector<IndexedChunk> chunks = observed.chunks;
+  if (const Trace* earlier = TraceOfCommand(profile, layer, observed.command)) {
+    const Playback known = FitToLayer(layer, *earlier);
+    for (const Playback::Step& step : known.steps()) {
+      if (!observed.unread.contains(step.chunk.index)) chunks.push_back(step.chunk);
     }
   }
-  return std::move(pack).Finish();
+  return MakeTrace(layer, observed.command, std::move(chunks));
 }
 
-PublishedProfile Summary(const LayerRef& name, const Trace& trace) {
-  PublishedProfile summary{name.Label(), trace.files.size()};
-  for (const Trace::Read& read : trace.reads) summary.stored_bytes += read.chunk.stored_size;
-  return summary;
+// Returns false if the trace does not fit in `room` bytes, even without the older learned traces.
+bool AddWithin(Profile& profile, Trace trace, uint64_t room) {
+  const auto size_of = [](std::vector<Trace> traces) {
+    std::erase_if(traces, [](const Trace& one) { return one.requested || one.has_pack(); });
+    return Profile{std::move(traces)}.Encode().size();
+  };
+  if (size_of({trace}) > room / 2) trace.DropPack(/*digests=*/0);
+  if (size_of({trace}) > room) return false;
+  profile.Add(std::move(trace));
+  while (size_of(profile.traces) > room) {
+    const auto oldest = std::find_if_not(profile.traces.rbegin(), profile.traces.rend(),
+                                         std::mem_fn(&Trace::requested));
+    profile.traces.erase(oldest.base() - 1);
+  }
+  profile.learned = UnixSeconds();
+  return true;
+}
+
+// The paths in a project's layer are its own, so nothing that other layers read may lead to them.
+bool IsShared(const Layer& layer) { return layer.manifest().project.empty(); }
+
+void OfferAsLender(ObjectStore& store, const Trace& trace) {
+  for (const std::string& key : LenderKeys(trace)) AddLender(store, key, trace);
+}
+
+void PublishLearned(Layer& layer, ObjectStore& store, const Observation& observed) {
+  const uint64_t room =
+      std::min(kLargestLearnedProfile,
+               layer.source().LoadPlacement()->stored_bytes / kLayerBytesPerProfileByte);
+  std::optional<Trace> added;
+  UpdateProfile(store, keys::ProfileOfLayer(*layer.name().digest()), [&](Profile& profile) {
+    added.reset();
+    if (!AddsTo(profile, layer, observed) ||
+        !AddWithin(profile, Combine(layer, profile, observed), room))
+      return false;
+    added = profile.traces.front();
+    return true;
+  });
+  if (!added) return;
+  Log(Severity::kInfo, "profile_published",
+      {{"layer", layer.name().ToString()}, {"store", store.Name()}});
+  if (!IsShared(layer)) return;
+  if (!observed.was_lent) OfferAsLender(store, *added);
+  // A client can put any name in front of a digest, so check that this one is the layer's.
+  if (!layer.name().kind() || ReadRef(store, layer.name()).target() != added->layer) return;
+  UpdateProfile(store, keys::ProfileOfName(layer.name()),
+                [&](Profile& profile) { return AddWithin(profile, *added, room); });
 }
 
 }  // namespace
@@ -64,33 +134,39 @@ PublishedProfile Summary(const LayerRef& name, const Trace& trace) {
 PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& store,
                               uint64_t command, std::vector<IndexedChunk> chunks) {
   if (chunks.empty()) return {name.Label()};
-  const ErofsReader& image = layer.files().image();
-  const Profile before = ReadProfile(store, name);
-  const auto earlier = std::ranges::find_if(before.traces, [&](const Trace& trace) {
-    return trace.command == command && trace.layer == *name.digest();
-  });
-  if (earlier != before.traces.end()) {
-    const std::vector<bool> all(earlier->reads.size(), true);
-    const std::vector<IndexedChunk> more =
-        layer.AwaitChunksIn(MapTrace(*earlier, all, image).ranges);
-    chunks.insert(chunks.end(), more.begin(), more.end());
-  }
-  chunks = DistinctWithinLimits(std::move(chunks));
+  Profile before = ReadProfile(store, name);
+  std::erase_if(before.traces, std::not_fn(&Trace::requested));
+  Trace trace = Combine(layer, before, {.command = command, .chunks = std::move(chunks)});
+  trace.requested = true;
+  // If the job read nothing new, the earlier trace stays, with any pack that it has been given.
+  const Trace* earlier = TraceOfCommand(before, layer, command);
+  const bool is_same =
+      earlier != nullptr && earlier->reads.size() == trace.reads.size() &&
+      (!earlier->has_pack() ||
+       IsPackOf(*earlier, store.GetIfExists(keys::ProfilePack(earlier->pack)).value_or("")));
+  AddToProfile(store, IsShared(layer) ? name : LayerRef(*name.digest()),
+               {{is_same ? *earlier : trace}});
+  if (IsShared(layer)) OfferAsLender(store, trace);
 
-  Trace trace = TraceOf({chunks.begin(), chunks.end()}, image);
-  trace.command = command;
-  trace.layer = *name.digest();
-  trace.pack = PackId::Random();
-  // If the job read nothing new, reuse the earlier pack, so that repeated recordings do not fill
-  // the store with copies.
-  if (earlier != before.traces.end() && earlier->reads.size() == trace.reads.size() &&
-      IsPackOf(*earlier, store.GetIfExists(keys::ProfilePack(earlier->pack)).value_or(""))) {
-    trace = *earlier;
-  } else {
-    store.Put(keys::ProfilePack(trace.pack), PackOf(layer, chunks, trace));
+  PublishedProfile summary{name.Label(), trace.files.size()};
+  const auto placement = layer.source().LoadPlacement();
+  for (const Trace::Read& read : trace.reads) {
+    if (read.index < placement->chunks.size())
+      summary.stored_bytes += placement->chunks[read.index.value_or(0)].stored_size;
   }
-  AddToProfile(store, name, {{trace}});
-  return Summary(name, trace);
+  return summary;
+}
+
+void LearnTrace(Layer& layer, const Observation& observed) {
+  Profile kept = ReadKeptProfile(layer);
+  if (!AddsTo(kept, layer, observed)) return;
+  if (AddWithin(kept, Combine(layer, kept, observed), kLargestLearnedProfile))
+    KeepProfile(layer, kept);
+  for (const std::shared_ptr<ObjectStore>& store : layer.source().stores()) {
+    // A store that lacks the layer must not learn its paths.
+    if (store->IsWritable() && store->Size(keys::Manifest(*layer.name().digest())))
+      return PublishLearned(layer, *store, observed);
+  }
 }
 
 }  // namespace dsec

@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE read_ahead.h read_around.h
-  USES fs/fetch)
+  INTERFACE elf_loading.h file_map.h read_ahead.h read_around.h related_files.h
+  USES layerstore/backends layerstore/format)

@@ -1,37 +1,26 @@
-// Chooses which chunks to fetch around a miss when no profile predicts the job's reads.
+// Chooses what to fetch around a miss within one file, when no profile predicts the job's reads.
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
-#include <unordered_set>
-#include <vector>
+#include <cstdint>
+#include <map>
 
-#include "fs/fetch/chunk_index.h"
+#include "layerstore/backends/object_store.h"
 
 namespace dsec {
 
-// Large files are often programs, which are mapped and read at scattered offsets. A miss in a large
-// file therefore selects more of the same file, and the amount grows with each miss. Small files
-// tend to be read with their siblings, which are next to them on the device, so a miss in a small
-// file selects the neighbouring small files. Neighbouring large files are never selected. Safe for
-// concurrent use.
+// Programs are mapped, and are read at scattered offsets: densely in some parts, and not at all in
+// others. So a miss selects one unit around itself, and a larger block only where misses have
+// already been frequent. Use one object for each file.
 class ReadAround {
  public:
-  // Returns the chunks to fetch. `round_trip` is the number of decompressed bytes that could be
-  // fetched in the time that one miss costs, and `limit` bounds the total.
-  std::vector<IndexedChunk> OnMiss(ChunkIndex& index, const IndexedChunk& missed,
-                                   uint64_t round_trip, uint64_t limit);
+  // Returns a range of the file. `unit` is how many bytes are worth fetching to avoid one miss, and
+  // `limit` bounds the range's size.
+  ByteRange OnMiss(uint64_t offset, uint64_t file_size, uint64_t unit, uint64_t limit);
 
  private:
-  std::vector<IndexedChunk> SelectChunks(ChunkIndex& index, const Chunk& missed,
-                                         uint64_t round_trip, uint64_t limit);
+  uint64_t SelectedWithin(const ByteRange& range) const;
 
-  std::mutex mutex_;  // Guards all below.
-  // The recently selected chunks, by their position in the chunk list.
-  std::unordered_set<uint64_t> selected_;
-  Clock::time_point selected_since_;
-  // The last window size for each large file, keyed by the file's start.
-  std::unordered_map<uint64_t, uint64_t> windows_;
+  std::map<uint64_t, uint64_t> selected_;  // Maps the start of each selected range to its end.
 };
 
 }  // namespace dsec

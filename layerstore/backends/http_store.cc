@@ -16,7 +16,9 @@ void CheckStatus(const std::string& key, const HttpResponse& response) {
   if (status == 404 || status == 410) Fail(ErrorKind::kNotFound, "{} does not exist", key);
   if (status == 416) Fail(ErrorKind::kDamaged, "{} is cut short", key);
   if (response.IsPassingFailure()) {
-    Fail(ErrorKind::kUnavailable, "HTTP status {} for {}; try again later", status, key);
+    throw Error(ErrorKind::kUnavailable,
+                fmt::format("HTTP status {} for {}; try again later", status, key))
+        .WithRetryAfter(response.retry_after);
   }
   Fail("HTTP status {} for {}; check the store's address and who may read it", status, key);
 }

@@ -134,7 +134,10 @@ void S3Client::FailWith(const S3Response& response, const std::string& action) {
   if (status == 507 || response.code.find("Quota") != std::string::npos) {
     Fail("{}; free some space there and try again", cause);
   }
-  if (IsTransient(response)) Fail(ErrorKind::kUnavailable, "{}; try again later", cause);
+  if (IsTransient(response)) {
+    throw Error(ErrorKind::kUnavailable, cause + "; try again later")
+        .WithRetryAfter(response.http.retry_after);
+  }
   if (response.code == "NoSuchBucket") Fail("{}; make the bucket, or correct its name", cause);
   if (response.code == "RequestTimeTooSkewed") Fail("{}; set this machine's clock", cause);
   if (status == 401 || status == 403 || response.code.find("Token") != std::string::npos) {

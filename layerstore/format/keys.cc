@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "layerstore/format/sha256.h"
 
 namespace dsec::keys {
 namespace {
@@ -78,6 +79,10 @@ std::string ProfileOfLayer(const Digest& layer) { return Spread(kLayerProfiles, 
 std::string ProfileOfName(const LayerRef& name) {
   return kNameProfiles + name.family() + "/_profile";
 }
+std::string Lenders(std::string_view path, uint64_t size) {
+  return Spread(kLenders, Sha256(fmt::format("{}:{}", size, path)).Hex());
+}
+std::string ProfileLock(std::string_view key) { return kProfileLocks + Sha256(key).Hex(); }
 std::string ProfilePack(const PackId& id) { return Spread(kProfilePacks, id.Hex()); }
 
 }  // namespace dsec::keys

@@ -20,6 +20,8 @@ constexpr const char* kPacks = "packs/";
 constexpr const char* kProfilePacks = "profiles/packs/";
 constexpr const char* kLayerProfiles = "profiles/layers/";
 constexpr const char* kNameProfiles = "profiles/names/";
+constexpr const char* kLenders = "profiles/lenders/";
+constexpr const char* kProfileLocks = "profiles/locks/";
 constexpr const char* kHints = "hints/";
 constexpr const char* kIndexHead = "index/head";
 constexpr const char* kIndexEntries = "index/log/";
@@ -69,5 +71,9 @@ std::string Conversions(const Digest& diff_id);
 std::string ProfileOfLayer(const Digest& layer);
 std::string ProfileOfName(const LayerRef& name);
 std::string ProfilePack(const PackId& id);
+// The list of lenders for a file with this path and size.
+std::string Lenders(std::string_view path, uint64_t size);
+// The object that exists while someone rewrites the profile at `key`.
+std::string ProfileLock(std::string_view key);
 
 }  // namespace dsec::keys

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include <functional>
 #include "base/error.h"
 #include "layerstore/format/chunk_codec.h"
 #include "layerstore/format/chunk_list.h"
@@ -11,8 +12,9 @@
 namespace dsec {
 namespace {
 
-// This is more than eight traces need, at the largest size that a node records.
-constexpr uint64_t kMaxPlainSize = 64 * kMiB;
+// This is more than eight traces of the largest size need.
+constexpr uint64_t kMaxPlainSize = 256 * kMiB;
+constexpr ObjectType kFirstProfileType{"pr", "profile"};
 
 struct Compressed {
   uint64_t plain_size = 0;
@@ -20,7 +22,43 @@ struct Compressed {
   static void Fields(auto& self, auto& visit) { visit(self.plain_size, self.stored); }
 };
 
+// In format 1, users requested every trace, and each had a pack.
+std::vector<Trace> DecodeFirstFormat(Decoder& decoder) {
+  const auto count = [&decoder] {
+    uint64_t number = 0;
+    decoder(number);
+    return number;
+  };
+  std::vector<Trace> traces;
+  for (uint64_t left = count(); left > 0; --left) {
+    Trace& trace = traces.emplace_back(Trace{.requested = true});
+    decoder(trace.command, trace.layer, trace.pack, trace.files);
+    for (uint64_t reads = count(); reads > 0; --reads) {
+      Trace::Read& read = trace.reads.emplace_back();
+      decoder(read.file, read.offset, read.chunk);
+    }
+  }
+  return traces;
+}
+
 }  // namespace
+
+void Trace::DropPack(size_t digests) {
+  pack = {};
+  for (size_t i = 0; i < reads.size(); ++i) {
+    reads[i].chunk.stored_size = 0;
+    if (i >= digests) reads[i].chunk.digest = {};
+  }
+}
+
+void Profile::Add(Trace trace) {
+  std::erase_if(traces, [&](const Trace& old) { return old.command == trace.command; });
+  traces.insert(traces.begin(), std::move(trace));
+  if (traces.size() <= kMaxTraces) return;
+  const auto learned_one =
+      std::find_if_not(traces.rbegin(), traces.rend(), std::mem_fn(&Trace::requested));
+  traces.erase(learned_one == traces.rend() ? traces.end() - 1 : learned_one.base() - 1);
+}
 
 bool IsPackOf(const Trace& trace, std::string_view pack) {
   size_t offset = kHeaderSize;
@@ -49,7 +87,7 @@ void Profile::FillFrom(Profile older) {
 }
 
 std::string Profile::Encode() const {
-  const std::string plain = EncodeFields(traces);
+  const std::string plain = EncodeFields(traces) + EncodeFields(learned);
   Compressed compressed{plain.size()};
   CompressChunk(plain, compressed.stored);
   return Seal(kType, EncodeFields(compressed));
@@ -61,13 +99,20 @@ Profile Profile::Decode(std::string_view object) {
   checker.Require(compressed.plain_size <= kMaxPlainSize);
   std::string plain(compressed.plain_size, '\0');
   checker.Require(ExpandChunk(compressed.stored, plain));
-  Profile profile{DecodeFields<std::vector<Trace>>(plain, kType.name)};
+  Profile profile;
+  Decoder decoder(plain, kType.name);
+  if (object.starts_with(Header(kFirstProfileType))) {
+    profile.traces = DecodeFirstFormat(decoder);
+  } else {
+    decoder(profile.traces, profile.learned);
+  }
+  decoder.ExpectEnd();
   checker.Require(profile.traces.size() <= kMaxTraces);
   for (const Trace& trace : profile.traces) {
-    for (const auto& [file, offset, chunk] : trace.reads) {
+    for (const auto& [file, offset, chunk, index] : trace.reads) {
       checker.Require(file < trace.files.size() && offset < trace.files[file].size &&
-                      chunk.stored_size > 0 && chunk.stored_size <= chunk.size &&
-                      chunk.size <= kMaxChunkSize);
+                      chunk.size > 0 && (chunk.stored_size > 0 || !trace.has_pack()) &&
+                      chunk.stored_size <= chunk.size && chunk.size <= kMaxChunkSize);
     }
   }
   return profile;

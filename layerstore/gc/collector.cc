@@ -11,6 +11,7 @@
 #include "layerstore/gc/deferred.h"
 #include "layerstore/gc/leftovers.h"
 #include "layerstore/gc/merge_duplicates.h"
+#include "layerstore/gc/profile_upkeep.h"
 #include "layerstore/gc/repack.h"
 #include "layerstore/records/gc_protocol.h"
 
@@ -46,13 +47,19 @@ class Collector {
     for (const auto& [key, list] : due_) DeleteCondemnedPacks(key, list);
     if (is_only_writer_) CondemnPacks();
     if (!options_.dry_run) report_.deleted_other.bytes += store_.DeleteUnfinished(SettledBefore());
-    const bool refits = !live_->stale_profiles().empty();
+    bool changes_profiles = !live_->stale_profiles().empty();
     TryOptionalStep("not repacked", [this] { Compact(); });
+    TryOptionalStep("the profiles were not packed", [&] {
+      if (!options_.dry_run) changes_profiles |= PackProfiles(store_, reachable_);
+    });
     if (!options_.dry_run &&
-        (refits || report_.repacked_packs.count > 0 || !report_.warnings.empty()))
+        (changes_profiles || report_.repacked_packs.count > 0 || !report_.warnings.empty()))
       ReadLivePacks();
     CondemnPacks();
     DeleteAuxiliaryObjects(FindLeftovers(store_, reachable_, *live_, SettledBefore()));
+    TryOptionalStep("the lists of lenders were not tidied", [this] {
+      DeleteAuxiliaryObjects(PruneLenders(store_, reachable_, SettledBefore(), options_.dry_run));
+    });
     if (!options_.dry_run) {
       options_.on_step("tidying the index");
       TryOptionalStep("the index was not tidied", [this] {

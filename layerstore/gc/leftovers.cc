@@ -36,8 +36,8 @@ std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach
   for (const PackId& part : IndexLog(store).ReadHead().parts) wanted.insert(keys::IndexPart(part));
 
   std::vector<ObjectInfo> leftovers;
-  for (const char* folder :
-       {keys::kLayerProfiles, keys::kNameProfiles, keys::kHints, keys::kIndexParts}) {
+  for (const char* folder : {keys::kLayerProfiles, keys::kNameProfiles, keys::kProfileLocks,
+                             keys::kHints, keys::kIndexParts}) {
     for (ObjectInfo& object : ListOwnObjectsBefore(store, folder, time)) {
       if (!wanted.contains(object.key)) leftovers.push_back(std::move(object));
     }

@@ -37,7 +37,8 @@ class Marker {
     });
     for (const bool environments : {false, true}) {
       for (const auto& ref : refs) {
-        if (ref && ref->environment.has_value() == environments) Mark(*ref, {.required = true});
+        if (ref && ref->environment.has_value() == environments)
+          Mark(*ref, {.required = true, .users = 1});
       }
     }
   }
@@ -161,6 +162,7 @@ class Marker {
 }  // namespace
 
 void Reachable::Hold::Add(const Hold& more) {
+  users += more.users;
   required = required || more.required;
   leased = leased || more.leased;
   name_lost = std::max(name_lost, more.name_lost);

@@ -24,6 +24,8 @@ struct Reachable {
     bool leased = false;
     int64_t name_lost = 0;  // When the content's latest tombstone was written.
 
+    size_t users = 0;  // How many names lead to the content.
+
     void Add(const Hold& more);
   };
   struct Layer {

@@ -3,10 +3,8 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "layerstore/format/keys.h"
-#include "layerstore/publish/profile_transfer.h"
 #include "layerstore/publish/relocate.h"
 #include "layerstore/read/layer_objects.h"
-#include "layerstore/read/profile_store.h"
 
 namespace dsec {
 namespace {
@@ -44,15 +42,6 @@ uint64_t CopyOut(ObjectStore& store, const LivePacks& live, const std::set<PackI
   return relocator.written_bytes();
 }
 
-// A name's profile should serve its newest version.
-LayerRef LayerServedBy(ObjectStore& store, const Reachable& reachable, const std::string& key,
-                       const LayerRef& any) {
-  const auto newest = key.starts_with(keys::kNameProfiles) ? FindNewest(store, any) : std::nullopt;
-  const bool is_named =
-      newest && reachable.layers.contains(*newest) && reachable.layers.at(*newest).hold.required;
-  return is_named ? any.PinnedTo(*newest) : any;
-}
-
 }  // namespace
 
 std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackSurvey& survey, int64_t settled,
@@ -79,20 +68,6 @@ uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId
     written += CopyOut(store, live, some, damage, warnings);
   }
   return written;
-}
-
-void RefitProfiles(ObjectStore& store, const Reachable& reachable, const LivePacks& live) {
-  const auto is_stale = [&](const Trace& trace) { return !reachable.Has(trace.layer); };
-  for (const std::string& key : live.stale_profiles()) {
-    try {
-      const LayerRef layer = LayerServedBy(store, reachable, key, live.profile_keys().at(key));
-      const Profile fitted = FitProfile(store, layer, ReadProfileAt(store, key), is_stale);
-      fitted.traces.empty() ? store.Delete(key) : store.Put(key, fitted.Encode());
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kUnavailable) throw;
-      store.Delete(key);  // This works on a full store too.
-    }
-  }
 }
 
 size_t UpdateIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,

@@ -23,10 +23,6 @@ std::set<PackId> FindPacksToRepack(const LivePacks& live, const PackSurvey& surv
 uint64_t Repack(ObjectStore& store, const LivePacks& live, const std::set<PackId>& packs,
                 const PackDamage& damage, std::vector<std::string>& warnings);
 
-// Rewrites each trace of an unreachable layer for the layer that now uses the profile. A trace that
-// cannot be rewritten is dropped.
-void RefitProfiles(ObjectStore& store, const Reachable& reachable, const LivePacks& live);
-
 // Drops dead packs from the deduplication index, and adds live ones that it lacks. Returns how many
 // it added.
 size_t UpdateIndex(ObjectStore& store, const LivePacks& live, const std::set<PackId>& dead,

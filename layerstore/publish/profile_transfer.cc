@@ -9,6 +9,7 @@
 #include "layerstore/format/keys.h"
 #include "layerstore/format/sha256.h"
 #include "layerstore/read/content_reader.h"
+#include "layerstore/read/pack_requests.h"
 #include "layerstore/read/profile_store.h"
 #include "layerstore/read/trace_mapping.h"
 
@@ -18,7 +19,7 @@ namespace {
 // Returns the layer's chunks that correspond to each read, matched by path or by digest.
 std::vector<std::vector<size_t>> ChunksOfReads(const Trace& trace, const StoredLayer& layer) {
   const std::vector<Chunk>& chunks = layer.chunks();
-  const MappedTrace mapped = MapTrace(trace, std::vector(trace.reads.size(), true), layer.image());
+  const MappedTrace mapped = MapTrace(trace, layer.image());
   std::vector<std::vector<size_t>> found(trace.reads.size());
   for (size_t i = 0; i < mapped.ranges.size(); ++i) {
     const auto [offset, size] = mapped.ranges[i];
@@ -34,25 +35,23 @@ std::vector<std::vector<size_t>> ChunksOfReads(const Trace& trace, const StoredL
   return found;
 }
 
-uint64_t BytesInPack(const PackEntry& chunk) { return chunk.stored_size + sizeof chunk; }
+// A pack is made if it replaces at least this many requests, and at least this many times its own.
+constexpr size_t kFewestRequestsToPack = 32;
+constexpr size_t kLeastGainFromPack = 4;
+constexpr uint64_t kBytesInRequest = 2 * kMiB;
+// A pack is assembled in memory.
+constexpr uint64_t kLargestProfilePack = 512 * kMiB;
 
 }  // namespace
 
-uint64_t FittedTrace::MostBytes(const Trace& original) {
-  uint64_t bytes = 0;
-  for (const Trace::Read& read : original.reads) bytes += BytesInPack(read.chunk);
-  return bytes + bytes / 4;
-}
-
 FittedTrace::FittedTrace(const Trace& trace, const StoredLayer& layer) : layer_(layer) {
-  const uint64_t most_bytes = MostBytes(trace);
   std::unordered_set<Digest> seen;
   std::vector<Chunk> chosen;
   for (const std::vector<size_t>& indexes : ChunksOfReads(trace, layer)) {
     for (const size_t i : indexes) {
-      const uint64_t more = BytesInPack({.stored_size = layer.locations().chunks[i].stored_size});
-      if (bytes_ + more > most_bytes || !seen.insert(layer.chunks()[i].digest).second) continue;
-      bytes_ += more;
+      if (chosen.size() == Trace::kMaxReads || !seen.insert(layer.chunks()[i].digest).second)
+        continue;
+      bytes_ += layer.locations().chunks[i].stored_size;
       chunks_.push_back(i);
       chosen.push_back(layer.chunks()[i]);
     }
@@ -60,20 +59,36 @@ FittedTrace::FittedTrace(const Trace& trace, const StoredLayer& layer) : layer_(
   trace_ = TraceOf(chosen, layer.image());
   trace_.command = trace.command;
   trace_.layer = layer.digest();
+  trace_.requested = trace.requested;
+  for (size_t i = 0; i < chunks_.size(); ++i) trace_.reads[i].index = chunks_[i];
+  trace_.DropPack();
+}
+
+bool FittedTrace::GainsFromPack() const {
+  std::vector<ChunkLocation> places;
+  places.reserve(chunks_.size());
+  for (const size_t i : chunks_) places.push_back(layer_.locations().chunks[i]);
+  return bytes_ <= kLargestProfilePack &&
+         PlanPackRequests(places).size() >=
+             std::max(kFewestRequestsToPack,
+                      kLeastGainFromPack * DivideUp(bytes_, kBytesInRequest));
+}
+
+Trace FittedTrace::WritePack(ObjectStore& store, const Condemned& condemned) const {
+  Trace packed = trace_;
   Encoder content;
-  content(trace.command);
   for (size_t i = 0; i < chunks_.size(); ++i) {
-    trace_.reads[i].chunk.stored_size = layer.locations().chunks[chunks_[i]].stored_size;
-    content(trace_.reads[i].chunk);
+    const Chunk& chunk = layer_.chunks()[chunks_[i]];
+    packed.reads[i].chunk = {chunk.digest, chunk.size,
+                             layer_.locations().chunks[chunks_[i]].stored_size};
+    content(packed.reads[i].chunk);
   }
   // This id is derived from the content, so it can recur and a delayed delete may remove the pack.
   // That is acceptable, because losing a profile's pack costs only time.
-  trace_.pack = Load<PackId>(&Sha256(content.Take()).bytes().front());
-}
+  packed.pack = Load<PackId>(&Sha256(content.Take()).bytes().front());
+  if (condemned.Has(packed.pack)) packed.pack = PackId::Random();
+  if (store.Size(keys::ProfilePack(packed.pack))) return packed;
 
-uint64_t FittedTrace::WritePack(ObjectStore& store, const Condemned& condemned) {
-  if (condemned.Has(trace_.pack)) trace_.pack = PackId::Random();
-  if (chunks_.empty() || store.Size(keys::ProfilePack(trace_.pack))) return 0;
   PackBuilder builder(bytes_);
   ContentReader reader;
   for (const size_t i : chunks_) {
@@ -82,21 +97,16 @@ uint64_t FittedTrace::WritePack(ObjectStore& store, const Condemned& condemned) 
     });
   }
   reader.Finish();
-  const std::string pack = std::move(builder).Finish();
-  store.Put(keys::ProfilePack(trace_.pack), pack);
-  return pack.size();
+  store.Put(keys::ProfilePack(packed.pack), std::move(builder).Finish());
+  return packed;
 }
 
 Profile FitProfile(ObjectStore& store, const LayerRef& layer, Profile profile,
                    const std::function<bool(const Trace&)>& must_fit) {
   if (std::ranges::none_of(profile.traces, must_fit)) return profile;
-  const Condemned condemned(store);
   const StoredLayer stored(Alone(store), layer);
   for (Trace& trace : profile.traces) {
-    if (!must_fit(trace)) continue;
-    FittedTrace fitted(trace, stored);
-    fitted.WritePack(store, condemned);
-    trace = fitted.trace();
+    if (must_fit(trace)) trace = FittedTrace(trace, stored).trace();
   }
   std::erase_if(profile.traces, [](const Trace& trace) { return trace.reads.empty(); });
   return profile;

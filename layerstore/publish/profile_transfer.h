@@ -1,4 +1,4 @@
-// Moves profiles from one layer to another. A trace holds paths and bytes of the layer that it was
+// Moves profiles from one layer to another. A trace holds paths of the layer that it was
 // recorded on. Before it is stored anywhere without that layer, it is therefore rewritten for the
 // layer that will use it.
 #pragma once
@@ -19,17 +19,13 @@ class FittedTrace {
   // `layer` must outlive this object.
   FittedTrace(const Trace& trace, const StoredLayer& layer);
 
-  // An upper bound on the size of the fitted trace's pack. It allows for changed files having
-  // grown.
-  static uint64_t MostBytes(const Trace& original);
-
-  // The trace has no reads if the original trace and the layer have nothing in common.
+  // The trace has no pack. It has no reads if the original and the layer have nothing in common.
   const Trace& trace() const { return trace_; }
-  uint64_t bytes() const { return bytes_; }
-
-  // Writes the trace's pack to `store`, and returns the bytes written. That is 0 if a layer with
-  // the same chunks has already written the pack.
-  uint64_t WritePack(ObjectStore& store, const Condemned& condemned);
+  // Whether a pack would replace so many requests that it is worth a second copy of the chunks.
+  bool GainsFromPack() const;
+  // Writes a pack for the trace to `store`, unless a layer with the same chunks has already done
+  // so. Returns the trace with that pack.
+  Trace WritePack(ObjectStore& store, const Condemned& condemned) const;
 
  private:
   const StoredLayer& layer_;

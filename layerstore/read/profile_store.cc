@@ -2,14 +2,23 @@
 
 #include <algorithm>
 
+#include <thread>
+#include "base/backoff.h"
+#include "base/cleanup.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/thread_pool.h"
 #include "layerstore/format/keys.h"
 
 namespace dsec {
 namespace {
 
-constexpr int kWriteAttempts = 5;
+constexpr Duration kFirstLockPause(20);
+constexpr Duration kLongestLockPause(1000);
+// A lock that has not changed for this long was left by a writer that died.
+constexpr Duration kStaleLock = std::chrono::seconds(8);
+constexpr Duration kLongestLockWait = std::chrono::minutes(1);
+constexpr size_t kLenderFilesOfEachKind = 3;
 
 }  // namespace
 
@@ -40,20 +49,77 @@ Profile ReadProfile(ObjectStore& store, const LayerRef& layer) {
   return std::move(found[0]);
 }
 
+void UpdateProfile(ObjectStore& store, const std::string& key,
+                   const std::function<bool(Profile&)>& change) {
+  const std::string lock = keys::ProfileLock(key);
+  const Clock::time_point start = Clock::now();
+  std::optional<std::string> holder;
+  Clock::time_point held_since = start;
+  // Writers that wait usually find that the holder has written what they had to say.
+  for (Backoff backoff(kFirstLockPause, kLongestLockPause);;
+       std::this_thread::sleep_for(backoff.Next())) {
+    if (Profile present = ReadProfileAt(store, key); !change(present)) return;
+    if (store.Create(lock, RandomHex(16))) break;
+    const auto seen = store.GetIfExists(lock, {.revalidate = true});
+    if (std::exchange(holder, seen) != seen) held_since = Clock::now();
+    if (Clock::now() - held_since > kStaleLock) {
+      store.Put(lock, RandomHex(16));
+      break;
+    }
+    if (Clock::now() - start > kLongestLockWait)
+      Fail(ErrorKind::kUnavailable, "others keep rewriting {}; try again later", key);
+  }
+  const Cleanup unlock([&] { store.Delete(lock); });
+  if (Profile present = ReadProfileAt(store, key); change(present))
+    store.Put(key, present.Encode());
+}
+
 void AddToProfile(ObjectStore& store, const LayerRef& layer, const Profile& newer) {
   if (newer.traces.empty()) return;
   for (const std::string& key : ProfileKeys(layer)) {
-    // Stores have no locks, so another recorder may overwrite this write. Reading the profile back
-    // and trying again makes such a loss rare.
-    for (int attempt = 0; attempt < kWriteAttempts; ++attempt) {
-      Profile present = ReadProfileAt(store, key);
-      if (attempt > 0 && std::ranges::count(present.traces, newer.traces[0].pack, &Trace::pack) > 0)
-        break;
-      Profile merged = newer;
-      merged.FillFrom(std::move(present));
-      store.Put(key, merged.Encode());
-    }
+    UpdateProfile(store, key, [&](Profile& profile) {
+      const std::vector<Trace> before = profile.traces;
+      for (size_t i = newer.traces.size(); i-- > 0;) profile.Add(newer.traces[i]);
+      return profile.traces != before;
+    });
   }
+}
+
+std::vector<std::string> LenderKeys(const Trace& trace) {
+  std::vector<uint64_t> bytes(trace.files.size());
+  std::vector<uint32_t> large;  // In the order of their first reads.
+  for (const Trace::Read& read : trace.reads) {
+    if (bytes[read.file] == 0 && trace.files[read.file].size >= Lenders::kSmallestFile)
+      large.push_back(read.file);
+    bytes[read.file] += read.chunk.size;
+  }
+  if (large.size() > 2 * kLenderFilesOfEachKind) {
+    std::ranges::stable_sort(std::span(large).subspan(kLenderFilesOfEachKind), std::greater(),
+                             [&](uint32_t file) { return bytes[file]; });
+    large.resize(2 * kLenderFilesOfEachKind);
+  }
+  std::vector<std::string> found;
+  found.reserve(large.size());
+  for (const uint32_t file : large)
+    found.push_back(keys::Lenders(trace.files[file].path, trace.files[file].size));
+  return found;
+}
+
+Lenders ReadLenders(ObjectStore& store, const std::string& key) {
+  Lenders lenders;
+  BestEffort(
+      [&] { lenders = DecodeSealed<Lenders>(store.Get(key, {.revalidate = true, .once = true})); });
+  return lenders;
+}
+
+// There is no lock here. If two writers meet, the lender that remains serves as well as the other.
+void AddLender(ObjectStore& store, const std::string& key, const Trace& trace) {
+  Lenders lenders = ReadLenders(store, key);
+  const Lenders::Entry entry{trace.layer, trace.command};
+  if (std::ranges::count(lenders.entries, entry) > 0) return;
+  lenders.entries.insert(lenders.entries.begin(), entry);
+  lenders.entries.resize(std::min(lenders.entries.size(), Lenders::kMaxEntries));
+  store.Put(key, EncodeSealed(lenders));
 }
 
 Profile BorrowProfile(ObjectStore& store, const Environment& lender, const LayerRef& borrower) {

@@ -18,8 +18,20 @@ Profile ReadProfileAt(ObjectStore& store, const std::string& key);
 // digest.
 Profile ReadProfile(ObjectStore& store, const LayerRef& layer);
 
+// Changes the profile at `key` without losing what others write at the same time. `change` returns
+// whether it changed anything, and may be called several times.
+void UpdateProfile(ObjectStore& store, const std::string& key,
+                   const std::function<bool(Profile&)>& change);
+
 // Adds the traces of `newer` at the front of both of the layer's profiles.
 void AddToProfile(ObjectStore& store, const LayerRef& layer, const Profile& newer);
+
+// Returns the keys of the lists of lenders in which `trace` belongs. They are those of the first
+// large files that it reads, and of those that it reads most.
+std::vector<std::string> LenderKeys(const Trace& trace);
+// A list that cannot be read counts as empty.
+Lenders ReadLenders(ObjectStore& store, const std::string& key);
+void AddLender(ObjectStore& store, const std::string& key, const Trace& trace);
 
 // Returns traces from the layers of `lender` for `borrower` to use. They come from the layers of
 // the same kind as `borrower`, or from all layers if there is none of that kind.

@@ -19,7 +19,7 @@ constexpr size_t kMaxNamesakes = 4096;
 
 struct Match {
   std::optional<ErofsReader::InodeNumber> inode;
-  // Whether `inode` has the recorded size. Without an inode, whether any file has that size.
+  // Whether `inode` has the recorded size.
   bool same_size = false;
   std::string path;
 };
@@ -34,26 +34,19 @@ size_t CommonEnd(std::string_view a, std::string_view b) {
 // match has the longest common path suffix. An equal size breaks ties.
 void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>& matches) {
   std::unordered_map<std::string_view, std::vector<size_t>> by_name;
-  std::unordered_multimap<uint64_t, size_t> by_size;
   for (size_t i = 0; i < matches.size(); ++i) {
     if (matches[i].inode) continue;
     by_name[NameOf(trace.files[i].path)].push_back(i);
-    by_size.emplace(trace.files[i].size, i);
   }
   if (by_name.empty()) return;
 
   std::vector<std::pair<size_t, bool>> best(matches.size());
   std::unordered_map<std::string_view, size_t> compared;
   image.Walk([&](const std::string& path, const ErofsReader::Entry& entry) {
-    if (entry.is_directory || !S_ISREG(image.ModeOf(entry.inode))) return;
-    const uint64_t size = image.SizeOf(entry.inode);
-    // A renamed file cannot be located. If some file has its size, its chunks are still worth
-    // fetching, since the cache finds chunks by digest.
-    while (const auto sized = by_size.extract(size)) {
-      if (!matches[sized.mapped()].inode) matches[sized.mapped()].same_size = true;
-    }
     const auto namesakes = by_name.find(entry.name);
     if (namesakes == by_name.end() || ++compared[entry.name] > kMaxNamesakes) return;
+    if (!S_ISREG(image.ModeOf(entry.inode))) return;
+    const uint64_t size = image.SizeOf(entry.inode);
     for (const size_t i : namesakes->second) {
       const std::pair score(CommonEnd(path, trace.files[i].path), size == trace.files[i].size);
       if (score <= best[i]) continue;
@@ -65,8 +58,7 @@ void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>&
 
 }  // namespace
 
-MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
-                     const ErofsReader& image) {
+MappedTrace MapTrace(const Trace& trace, const ErofsReader& image) {
   std::vector<Match> matches(trace.files.size());
   for (size_t i = 0; i < matches.size(); ++i) {
     const auto inode = image.FindPath(trace.files[i].path);
@@ -76,13 +68,12 @@ MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen,
   }
   FindMoved(trace, image, matches);
 
-  MappedTrace mapped{std::vector<bool>(trace.reads.size())};
+  MappedTrace mapped;
   std::vector<std::optional<std::vector<ErofsReader::Extent>>> extents(matches.size());
   for (size_t i = 0; i < trace.reads.size(); ++i) {
     const Trace::Read& read = trace.reads[i];
     const Match& match = matches[read.file];
-    mapped.seems_unchanged[i] = chosen[i] && match.same_size;
-    if (!chosen[i] || !match.inode) continue;
+    if (!match.inode) continue;
     const uint64_t size = image.SizeOf(*match.inode);
     const bool whole = !match.same_size && size <= kSmallFile;
     if (!extents[read.file]) {

@@ -11,8 +11,6 @@ namespace dsec {
 
 // A trace applied to a layer, which may differ from the layer that it was recorded on.
 struct MappedTrace {
-  // For each read of the trace, whether the layer probably still contains the same chunk.
-  std::vector<bool> seems_unchanged;
   // The parts of the device that the job would read in this layer, in order.
   std::vector<ByteRange> ranges;
 
@@ -28,11 +26,11 @@ struct MappedTrace {
   std::vector<std::string> paths;
 };
 
-// Maps the `chosen` reads onto `image`. Each file is looked for at its recorded path, and otherwise
+// Maps the trace onto `image`. Each file is looked for at its recorded path, and otherwise
 // by its name anywhere in the tree.
-MappedTrace MapTrace(const Trace& trace, const std::vector<bool>& chosen, const ErofsReader& image);
+MappedTrace MapTrace(const Trace& trace, const ErofsReader& image);
 
-// Makes a trace with the files and reads for `chunks`. The caller fills in the stored sizes.
+// Makes a trace with the files and reads for `chunks`. The caller fills in the indexes.
 Trace TraceOf(const std::vector<Chunk>& chunks, const ErofsReader& image);
 
 }  // namespace dsec

@@ -35,11 +35,28 @@ struct ProfileCopier {
       return !(chosen.contains(trace.layer) ? CopyPack(trace) : Fit(trace, layer, present));
     });
     const auto is_present = [&](const Trace& trace) {
-      return std::ranges::count(present.traces, trace.pack, &Trace::pack) > 0;
+      // What TO's own nodes have learned about a command is at least as good.
+      return std::ranges::any_of(present.traces, [&](const Trace& theirs) {
+        return theirs == trace || (!trace.requested && !trace.has_pack() &&
+                                   theirs.command == trace.command && theirs.layer == trace.layer);
+      });
     };
-    if (dry_run || std::ranges::all_of(profile.traces, is_present)) return;
-    profile.FillFrom(std::move(present));
-    to.Put(key, profile.Encode());
+    std::erase_if(profile.traces, is_present);
+    if (profile.traces.empty()) return;
+    add({.profile_bytes = profile.Encode().size()});
+    if (dry_run) return;
+    UpdateProfile(to, key, [&](Profile& target) {
+      for (size_t i = profile.traces.size(); i-- > 0;) target.Add(profile.traces[i]);
+      return true;
+    });
+    if (!key.starts_with(keys::kLayerProfiles)) return;
+    for (const Trace& trace : profile.traces) {
+      for (const std::string& list : LenderKeys(trace)) {
+        const Lenders::Entry entry{trace.layer, trace.command};
+        if (std::ranges::count(ReadLenders(from, list).entries, entry) > 0)
+          AddLender(to, list, trace);
+      }
+    }
   }
 
   // Rewrites `trace` for `layer`. Returns whether the result is worth copying.
@@ -50,9 +67,7 @@ struct ProfileCopier {
     if (std::ranges::any_of(present.traces, is_its)) return false;
     try {
       const StoredLayer stored(Alone(from), layer);
-      FittedTrace fitted(trace, stored);
-      add({.profile_bytes = dry_run ? fitted.bytes() : fitted.WritePack(to, condemned)});
-      trace = fitted.trace();
+      trace = FittedTrace(trace, stored).trace();
       return !trace.reads.empty();
     } catch (const Error& error) {
       if (!error.IsLoss()) throw;  // Copying the layer will report the loss.
@@ -63,6 +78,7 @@ struct ProfileCopier {
   // The copy keeps the pack's id, so that the next sync recognises it. Returns whether TO has the
   // pack.
   bool CopyPack(const Trace& trace) {
+    if (!trace.has_pack()) return true;
     const auto copy = [this, trace] {
       const std::string key = keys::ProfilePack(trace.pack);
       if (to.Size(key)) return true;

@@ -9,7 +9,6 @@
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/name_patterns.h"
 #include "layerstore/gc/pack_usage.h"
-#include "layerstore/publish/profile_transfer.h"
 #include "layerstore/read/layer_objects.h"
 #include "layerstore/read/profile_store.h"
 #include "layerstore/read/resolve.h"
@@ -22,6 +21,7 @@ namespace {
 // entries in a pack's index, the locations and the store's index. Each layer and ref has a few
 // small objects.
 constexpr uint64_t kBytesPerChunk = 56;
+constexpr uint64_t kBytesPerLenderList = 128;
 constexpr uint64_t kBytesPerObject = kKiB;
 
 // An environment that was requested. It is chosen as a whole or not at all.
@@ -151,15 +151,15 @@ class SizeEstimator {
     for (const auto key : {keys::Manifest, keys::Metadata, keys::ChunkList, keys::Locations}) {
       bytes += from_.Size(key(*layer.digest())).value_or(0);
     }
-    // A trace of another layer gets a pack of its own, for each profile that has it.
     std::map<std::string, uint64_t> packs;
     for (const std::string& key : ProfileKeys(layer)) {
-      bytes += from_.Size(key).value_or(0);
+      // A trace of another layer is rewritten for this one, and may grow.
+      bytes += 2 * from_.Size(key).value_or(0);
       for (const Trace& trace : ReadProfileAt(from_, key).traces) {
+        bytes += LenderKeys(trace).size() * kBytesPerLenderList;
         const std::string pack = keys::ProfilePack(trace.pack);
-        const bool is_own = trace.layer == *layer.digest();
-        packs[is_own ? pack : pack + key] =
-            is_own ? from_.Size(pack).value_or(0) : FittedTrace::MostBytes(trace);
+        if (trace.has_pack() && trace.layer == *layer.digest())
+          packs[pack] = from_.Size(pack).value_or(0);
       }
     }
     const std::scoped_lock lock(mutex_);

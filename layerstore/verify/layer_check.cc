@@ -133,7 +133,8 @@ void LayerChecker::CheckHints(const LayerRef& layer, const Locations& locations,
   }
   for (const Trace& trace : ReadProfile(store_, layer).traces) {
     const std::string key = keys::ProfilePack(trace.pack);
-    if (!MarkFirstVisit(trace.pack) || IsPackOf(trace, store_.GetIfExists(key).value_or("")))
+    if (!trace.has_pack() || !MarkFirstVisit(trace.pack) ||
+        IsPackOf(trace, store_.GetIfExists(key).value_or("")))
       continue;
     health.notes.push_back(
         key + " is damaged or missing, which slows cold starts; record the profile again");

@@ -178,7 +178,7 @@ std::vector<FuzzTarget> ObjectTargets() {
       {"pack", {std::move(pack).Finish()}, RunPack},
       {"pack-index", {static_cast<char>(21) + EncodeFields(index)}, RunPackIndex},
       {"profile", {FieldsOf(profile)}, RunProfile},
-      {"traces", {EncodeFields(profile.traces)}, RunTraces},
+      {"traces", {EncodeFields(profile.traces) + EncodeFields(profile.learned)}, RunTraces},
   };
 }
 

@@ -66,7 +66,11 @@ bool IsOn(std::string_view text) {
 }
 
 void SetProfiles(Settings& settings, const Values& values) {
-  settings.profiles = IsOn(values.back());
+  const std::string& text = values.back();
+  if (text != "on" && text != "use" && text != "off")
+    Fail(ErrorKind::kUsage, "'{}' is not on, use or off", text);
+  settings.uses_profiles = text != "off";
+  settings.records_profiles = text == "on";
 }
 
 template <Duration Settings::* kField>
@@ -95,8 +99,8 @@ std::vector<SettingDefinition> NodeDefinitions() {
        "10m", SetDuration<&Settings::name_ttl>},
       {"read_deadline", "DURATION", "How long a read waits for a failing store", "60s",
        SetDuration<&Settings::read_deadline>},
-      {"profiles", "on|off", "Whether mounts prefetch what profiles have recorded", "on",
-       SetProfiles},
+      {"profiles", "on|use|off",
+       "Whether the node records profiles and uses them, or only uses them", "on", SetProfiles},
       {"metadata_ttl", "DURATION",
        "How long a node keeps the metadata of a layer that it does not use", "7d",
        SetDuration<&Settings::metadata_ttl>},

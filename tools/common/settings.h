@@ -62,7 +62,8 @@ struct Settings {
   Duration idle_timeout{};
   Duration name_ttl{};
   Duration read_deadline{};
-  bool profiles = true;
+  bool uses_profiles = true;
+  bool records_profiles = true;
   Duration metadata_ttl{};
   std::string metrics_listen;  // HOST:PORT, or empty.
   // How clients find a server. Each may be empty.

@@ -40,9 +40,10 @@ void AddWorker(Command program) {
     if (fcntl(kReadyPipe, F_GETFD) < 0) Fail(ErrorKind::kUsage, "run `dsecfsd start` instead");
     // A mistake in the settings file must not keep a running node from replacing its worker.
     const Settings settings = LoadSettings(flags, /*flags_only=*/true);
-    RunWorker(NodeRoot(settings.root),
-              {settings.cache_size, settings.name_ttl, settings.read_deadline, settings.profiles,
-               settings.metadata_ttl, settings.metrics_listen});
+    RunWorker(
+        NodeRoot(settings.root),
+        {settings.cache_size, settings.name_ttl, settings.read_deadline, settings.uses_profiles,
+         settings.records_profiles, settings.metadata_ttl, settings.metrics_listen});
   });
 }
 

@@ -25,11 +25,14 @@ class ChunkCacheTest : public testing::Test {
     cache_.reset();
     cache_.emplace(path(), capacity);
   }
-  void Insert(size_t number) { cache_->Insert(Key(number), kSize, Bytes(number)); }
+  void Insert(size_t number) {
+    cache_->Insert(Key(number), kSize, Bytes(number), /*verified=*/true);
+  }
   bool Has(size_t number) {
-    const std::optional<std::string> found = cache_->Find(Key(number), kSize);
-    EXPECT_TRUE(!found || *found == Bytes(number)) << "chunk " << number << " has wrong bytes";
-    return found.has_value();
+    return cache_->Read(Key(number), kSize, [&](std::string_view stored, bool verified) {
+      EXPECT_TRUE(verified && stored == Bytes(number)) << "chunk " << number << " has wrong bytes";
+      return true;
+    });
   }
   uint64_t BytesOnDisk() const {
     uint64_t total = 0;
@@ -51,7 +54,7 @@ TEST_F(ChunkCacheTest, KeepsChunksAcrossReopening) {
   EXPECT_EQ(cache_->size(), size);
   for (size_t i = 0; i < 50; ++i) EXPECT_TRUE(cache_->Contains(Key(i)) && Has(i)) << i;
   EXPECT_FALSE(cache_->Contains(Key(50)) || Has(50));
-  EXPECT_FALSE(cache_->Find(Key(0), kSize + 1));
+  EXPECT_FALSE(cache_->Read(Key(0), kSize + 1, [](auto, auto) { return true; }));
 }
 
 TEST_F(ChunkCacheTest, StaysWithinItsBoundUnderManyWriters) {

@@ -398,6 +398,20 @@ TEST_F(ReadPathTest, AnOutageIsRiddenOut) {
   EXPECT_TRUE(layer.Gives(reading, layer.chunks[0]));
 }
 
+TEST(MeteredStore, SendsNoDataRequestWhileTheStoreHasAskedForAPause) {
+  const TemporaryDirectory directory;
+  const auto busy = std::make_shared<HeldStore>(directory.path());
+  busy->SetRule([](const auto&) -> Fate {
+    throw Error(ErrorKind::kUnavailable, "slow down").WithRetryAfter(std::chrono::minutes(1));
+  });
+  MeteredStore store(busy);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_THAT([&] { store.Get("packs/x", {.range = ByteRange{0, 1}, .once = true}); },
+                ThrowsMessage<Error>(HasSubstr("slow down")));
+  }
+  EXPECT_EQ(store.requests(), 1);
+}
+
 TEST_F(ReadPathTest, AnOutageEndsAReadAtTheDeadlineAndDoesNotStick) {
   StartNode(std::chrono::seconds(2));
   const Model& layer = Ready(BuildRandom(kMiB));

@@ -233,6 +233,7 @@ TEST_F(LayerDevicesTest, AFaultFetchesLittleMoreThanItsPage) {
 }
 
 TEST_F(LayerDevicesTest, ARecordingWarmsTheNextFileOfTheLayerAndOfABorrower) {
+  node_.SetVariable("DSEC_PROFILES", "use");  // Or the other user's reads would be a trace too.
   Files other = files_;
   other["more"] = "bytes";
   Build("base/other:1", other);

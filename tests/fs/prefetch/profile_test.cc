@@ -23,6 +23,8 @@ class ProfileTest : public MountTest {
  protected:
   void SetUp() override {
     SKIP_UNLESS_ROOT();
+    // Here only requested recordings count. learning_test.cc has the others.
+    node_.SetVariable("DSEC_PROFILES", "use");
     digest_ = Build("base/b:1", image_);
     Serve();
   }
@@ -48,6 +50,14 @@ class ProfileTest : public MountTest {
     return recording.PublishProfile();
   }
 
+  // Makes the layer much used, and runs the upkeep.
+  void Pack() {
+    for (int i = 0; i < 16; ++i)
+      node_.MustRun({"mkdsec-layer", "compose", "--store", node_.store(),
+                     fmt::format("env/e{}:1", i), "base/b:1"});
+    node_.MustRun({"mkdsec-layer", "gc", "--store", node_.store()});
+  }
+
   // On a cold node, a mount must fetch `files` before they are read, and little else.
   void ExpectForeseen(const std::string& environment, const Files& files,
                       const std::string& options = "") {
@@ -57,7 +67,6 @@ class ProfileTest : public MountTest {
     EXPECT_TRUE(Eventually([&] { return data() >= SizeOf(files); })) << data();
     EXPECT_TRUE(Holds(mounted, files));
     EXPECT_LE(Status("fetched_bytes"), SizeOf(files) * 11 / 10 + 64 * kKiB);
-    EXPECT_LE(Status("requests"), 24U) << "for " << files.size() << " files";
     Unmount(mounted);
   }
 
@@ -90,15 +99,27 @@ TEST_F(ProfileTest, AWarmNodeRecordsAllAndAColdOneUsesItUnasked) {
 
   for (const std::string& name : {std::string("base/b:1"), digest_}) {
     ExpectForeseen(name, Job());
-    EXPECT_THAT(Requests(kOwnPacks), IsEmpty());
-    EXPECT_LE(Requests(kProfilePacks).size(), 4U);
+    EXPECT_THAT(Requests(kProfilePacks), IsEmpty());
   }
+  uint64_t added = 0;
+  for (const Path& file : FilesUnder(node_.store() / "profiles")) added += file_size(file);
+  EXPECT_LT(added, SizeOf(image_) / 100);
+}
+
+TEST_F(ProfileTest, UpkeepPacksTheProfileOfAMuchUsedLayer) {
+  Record("base/b:1", Job());
+  node_.MustRun({"mkdsec-layer", "gc", "--store", node_.store()});
+  EXPECT_FALSE(exists(node_.store() / "profiles/packs"));
+  Pack();
+  ExpectForeseen("base/b:1", Job());
+  EXPECT_THAT(Requests(kOwnPacks), IsEmpty());
+  EXPECT_LE(Requests(kProfilePacks).size(), 4U);
 }
 
 TEST_F(ProfileTest, JobsMerge) {
   Record("base/b:1", Job(0), "one");
-  Record("base/b:1", Job(1), "other");
-  Record("base/b:1", Job(2), "one");
+  Record("base/b:1", Job(2), "other");
+  Record("base/b:1", Job(1), "one");
   Files all = Job(0);
   all.merge(Job(1));
   all.merge(Job(2));
@@ -122,6 +143,7 @@ TEST_F(ProfileTest, ABadProfileOrPackOnlyCostsTime) {
     for (const auto& harm : harms) {
       Record("base/b:1", Job(), "one");
       Record("base/b:1", Job(), "other");
+      Pack();
       for (const Path& file : FilesUnder(node_.store() / folder)) harm(file);
       MakeCold();
       ExpectToRead("base/b:1", Job());
@@ -153,12 +175,9 @@ TEST_F(ProfileTest, ANextVersionStartsFromItsPredecessors) {
       (*files)["elsewhere/" + FileName(moved)] = files->extract(FileName(moved)).mapped();
     }
     (*files)["elsewhere/" + FileName(150)] += "moved and changed";
-    (*files)["renamed"] = files->extract(FileName(200)).mapped();
   }
   Build("base/b:2", next);
   ExpectForeseen("base/b:2", job);
-  EXPECT_LE(BytesServed(kOwnPacks), 10 * kFileSize);
-  job.erase("renamed");  // This file cannot be located, so nothing waits for it.
   ExpectPrefetched("base/b:2", job, {"--profile"});
 }
 

@@ -35,11 +35,9 @@ class Removal : public testing::Test {
   LayerRef Publish(const std::string& name, const std::vector<TarEntry>& entries) {
     return LayerRef::Parse(name).PinnedTo(store_->Build(name, entries));
   }
-  // Also checks that each trace has its pack.
   static std::vector<std::string> PathsIn(ObjectStore& store, const LayerRef& layer) {
     std::vector<std::string> paths;
     for (const Trace& trace : ReadProfile(store, layer).traces) {
-      EXPECT_TRUE(IsPackOf(trace, store.Get(keys::ProfilePack(trace.pack))));
       for (const Trace::File& file : trace.files) paths.push_back(file.path);
     }
     return paths;
@@ -92,7 +90,7 @@ TEST_F(Removal, ASyncCarriesOnlyWhatItsNamesLeadTo) {
 
   const auto full = SimulatedStore::New();
   SyncTo(*full, "workspace/app:*");
-  EXPECT_EQ(full->List(keys::kProfilePacks), store_->List(keys::kProfilePacks));
+  EXPECT_EQ(ReadProfile(*full, first_).traces, ReadProfile(*store_, first_).traces);
 }
 
 TEST_F(Removal, ALoanHasOnlyTheBorrowersPathsAndBytes) {
@@ -104,7 +102,7 @@ TEST_F(Removal, ALoanHasOnlyTheBorrowersPathsAndBytes) {
   EXPECT_THAT(PathsIn(*store_, renamed), ElementsAre("elsewhere"));
   EXPECT_THAT(PathsIn(*store_, moved), ElementsAre("lib/kept"));
   EXPECT_THAT(PathsIn(*store_, unrelated), IsEmpty());
-  EXPECT_THAT(store_->List(keys::kProfilePacks), testing::SizeIs(2));
+  EXPECT_THAT(store_->List(keys::kProfilePacks), IsEmpty());
 }
 
 }  // namespace

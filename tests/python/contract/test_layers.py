@@ -38,7 +38,7 @@ def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend, gues
 
 
 @pytest.mark.stateful
-def test_a_rollout_can_publish_a_profile(create, images):
+def test_a_rollout_publishes_a_profile_and_can_ask_for_one_that_stays(create, images):
     layer = images.of_files("workspace", {"read": os.urandom(1 << 20), "not": os.urandom(8 << 20)})
 
     def profile():
@@ -46,7 +46,7 @@ def test_a_rollout_can_publish_a_profile(create, images):
 
     with create([images.busybox, layer]) as sandbox:
         output(sandbox, "md5sum /read")
-    assert profile() == 0
+    eventually(lambda: profile() == 1)
     with create([images.busybox, layer], record_profile=True) as sandbox:
         output(sandbox, "md5sum /read")
-    assert profile() == 1
+    assert profile() == 2

@@ -20,7 +20,15 @@ def system(client, images, tmp_path_factory):
     tree = tmp_path_factory.mktemp("installed")
     for folder in ("bin", "lib/systemd/system"):
         (tree / folder).mkdir(parents=True)
-    for name in ("dsec", "dsec-agent", "dsec-client", "dsec-server", "dsecfsd", "mkdsec-layer", "mount.dsec"):
+    for name in (
+        "dsec",
+        "dsec-agent",
+        "dsec-client",
+        "dsec-server",
+        "dsecfsd",
+        "mkdsec-layer",
+        "mount.dsec",
+    ):
         shutil.copy(PROGRAMS / name, tree / "bin")
     for unit in (TOP / "packaging").glob("*.service"):
         shutil.copy(unit, tree / "lib/systemd/system")
