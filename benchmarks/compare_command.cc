@@ -19,6 +19,7 @@ struct CompareArguments {
   Words command;
   std::optional<std::string> shape;
   std::optional<std::string> burst;
+  Words only;
   RunOptions options;
 };
 
@@ -48,7 +49,9 @@ class UserImage : public Image {
 
   void RecordProfiles() override {
     if (remote() || std::exchange(profiled_, true)) return;
-    Node(session_, overlay_.target(), Profiles::kUsed).Profile(environment_, job_);
+    Node earlier(session_, overlay_.target(), Profiles::kUsed);
+    earlier.Run(environment_, job_);
+    earlier.Stop();
   }
 
   Path Tree() override { return session_.scratch() / "tree"; }
@@ -124,6 +127,12 @@ int Compare(const CompareArguments& arguments, const Settings& settings) {
   }
   AddComparison(report.plan, burst == 1 ? shape.name : fmt::format("{} x{}", shape.name, burst),
                 methods, shape, std::vector(burst, job));
+  // A way can be named without its group, since there is only one.
+  Words only;
+  for (const std::string& list : arguments.only) {
+    for (const std::string_view way : Split(list, ',')) only.push_back(fmt::format("*/{}", way));
+  }
+  report.plan.Keep(only);
   arguments.options.RunAndPrint(session, report, [](const Trial&) { return true; });
   return 0;
 }
@@ -138,6 +147,7 @@ void DefineCompare(Command program) {
   const SettingFlags& flags = AddSettingFlags(command);
   command.Option("--shape", "SHAPE", arguments.shape, kShapeHelp);
   command.Option("--burst", "N", arguments.burst, "Start N sandboxes at once, and time the last");
+  command.Option("--only", "WAY,...", arguments.only, "Only these ways, such as native,profile");
   arguments.options.AddTo(command);
   command.Trailing(arguments.command);
   command.OnRun([&arguments, &flags] { return Compare(arguments, LoadSettings(flags)); });

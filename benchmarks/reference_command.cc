@@ -15,6 +15,7 @@ namespace {
 
 struct ReferenceArguments {
   std::optional<std::string> tar;
+  std::optional<std::string> large_tar;
   std::optional<std::string> images;
   Words only;
   bool list = false;
@@ -22,13 +23,14 @@ struct ReferenceArguments {
   RunOptions options;
 };
 
-Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
+Plan MakePlan(Workload& workload, Workload* large, const ReferenceArguments& arguments) {
   Plan plan;
   for (const auto add :
        {AddBuildSuite, AddScaleSuite, AddWarmSuite, AddColdSuite, AddNydusSuite, AddVariantSuite,
-        AddBurstSuite, AddPaperSuite, AddSyncSuite, AddAgeingSuite}) {
+        AddBurstSuite, AddWeightsSuite, AddPaperSuite, AddSyncSuite, AddAgeingSuite}) {
     add(plan, workload);
   }
+  AddFirstStartSuite(plan, workload, large);
   AddDedupSuite(plan, workload, arguments.images);
   const size_t divisor = arguments.is_short ? 10 : 1;
   AddApiSuite(plan, workload, divisor);
@@ -49,7 +51,7 @@ Plan MakePlan(Workload& workload, const ReferenceArguments& arguments) {
 
 // Selects the trials for the chart: those that start one job from the reference image.
 bool IsColdStart(const Trial& trial) {
-  const Words others = {"next", "tenfold", "burst", "workspaces", "aged", "alone"};
+  const Words others = {"next", "tenfold", "burst", "workspaces", "aged", "alone", "large"};
   return trial.group.find('/') != std::string::npos && std::ranges::count(others, trial.way) == 0;
 }
 
@@ -58,10 +60,14 @@ int Reference(const ReferenceArguments& arguments) {
     Fail(ErrorKind::kUsage, "give the reference image with --tar; docs/benchmark.md makes it");
   }
   Session session = arguments.options.OpenSession();
-  Workload workload(session, *arguments.tar, arguments.options.WorkDirectory(session));
+  const Path work = arguments.options.WorkDirectory(session);
+  Workload workload(session, *arguments.tar, work, "store", ReferenceJobs());
+  std::optional<Workload> large;
+  if (arguments.large_tar)
+    large.emplace(session, *arguments.large_tar, work, "large", std::vector{TorchJob(), PyJob()});
   Report report{
       .title = "The reference workload; near is 1 ms and 1 GB/s, far is 20 ms and 100 MB/s",
-      .plan = MakePlan(workload, arguments)};
+      .plan = MakePlan(workload, large ? &*large : nullptr, arguments)};
   if (arguments.list) {
     std::vector<Words> rows = {{"FIGURE", "TRIALS"}};
     for (const Figure& figure : report.plan.figures) {
@@ -81,6 +87,8 @@ void DefineReference(Command program) {
       program.Subcommand("reference", "Measure the reference workload against the targets");
   auto& arguments = command.State<ReferenceArguments>();
   command.Option("--tar", "FILE", arguments.tar, "The reference image, as a plain tar");
+  command.Option("--large-tar", "FILE", arguments.large_tar,
+                 "The large image, as a plain tar, for the job torch");
   command.Option("--images", "DIR", arguments.images,
                  "Tars of images that overlap, for deduplication");
   command.Option("--only", "NAME,...", arguments.only,

@@ -17,12 +17,14 @@ Sample RunOn(Node& node, const std::string& environment, const std::vector<Job>&
 }  // namespace
 
 Sample StartMethods::Lazy(const Shape& shape, const std::vector<Job>& jobs) {
-  return Cold(image_.Environment(), shape, Profiles::kIgnored, jobs);
+  const std::optional<std::string> blank = image_.StoreWithoutProfiles(shape);
+  return OnColdNode(blank.value_or(image_.Store(shape)), image_.Environment(), shape,
+                    blank ? Profiles::kUsed : Profiles::kIgnored, jobs);
 }
 
 Sample StartMethods::Profiled(const Shape& shape, const std::vector<Job>& jobs) {
   image_.RecordProfiles();
-  return Cold(image_.Environment(), shape, Profiles::kUsed, jobs);
+  return Cold(image_.Environment(), shape, jobs);
 }
 
 Sample StartMethods::Cached(const std::vector<Job>& jobs) {
@@ -56,19 +58,30 @@ Sample StartMethods::Pulled(const std::string& format, const Shape& shape,
   });
 }
 
-Sample StartMethods::Cold(const std::string& environment, const Shape& shape, Profiles profiles,
+Sample StartMethods::Cold(const std::string& environment, const Shape& shape,
                           const std::vector<Job>& jobs) {
   const std::string store = image_.Store(shape);
+  // A shaped store cannot be written. A user's own store must not be.
+  return OnColdNode(store, environment, shape,
+                    IsShaped(store, shape) ? Profiles::kUsed : Profiles::kOnlyUsed, jobs);
+}
+
+Sample StartMethods::OnColdNode(const std::string& store, const std::string& environment,
+                                const Shape& shape, Profiles profiles,
+                                const std::vector<Job>& jobs) {
   Node node(session_, store, profiles);
   const auto run = [&] { return RunOn(node, environment, jobs); };
   // Only a shaped store counts its traffic. For any other store, the daemon's counts are used.
-  return store.starts_with(session_.Url(shape, "")) ? session_.CountTraffic(shape, run) : run();
+  return IsShaped(store, shape) ? session_.CountTraffic(shape, run) : run();
 }
 
 Node& StartMethods::FullNode() {
   if (!full_node_) {
-    full_node_ =
-        std::make_unique<Node>(session_, image_.Store(ParseShape("near")), Profiles::kIgnored);
+    image_.RecordProfiles();
+    const Shape near = ParseShape("near");
+    const std::string store = image_.Store(near);
+    full_node_ = std::make_unique<Node>(
+        session_, store, IsShaped(store, near) ? Profiles::kUsed : Profiles::kOnlyUsed);
     full_node_->Prefetch(image_.Environment());
   }
   return *full_node_;

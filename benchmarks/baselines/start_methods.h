@@ -19,6 +19,9 @@ class Image {
   virtual std::string Environment() = 0;
   // Returns the URL of a store that has the environment.
   virtual std::string Store(const Shape& shape) = 0;
+  // Returns the URL of a store that has the environment and no profile, if there can be one.
+  virtual std::optional<std::string> StoreWithoutProfiles(const Shape& /*shape*/) { return {}; }
+  // Runs the jobs on other nodes, which publish their profiles by themselves.
   virtual void RecordProfiles() = 0;
   virtual Path Tree() = 0;
   virtual Path Archive(const std::string& format) = 0;
@@ -32,7 +35,7 @@ class StartMethods {
   StartMethods(Session& session, Image& image, Chroot::Writes writes)
       : session_(session), image_(image), writes_(writes) {}
 
-  // These two run on a cold node, without and with a profile.
+  // These two run on a cold node: for the first time anywhere, and after one run on another node.
   Sample Lazy(const Shape& shape, const std::vector<Job>& jobs);
   Sample Profiled(const Shape& shape, const std::vector<Job>& jobs);
   // Runs with every chunk in the node's cache, but with nothing mounted.
@@ -43,12 +46,16 @@ class StartMethods {
   Sample Pulled(const std::string& format, const Shape& shape, const std::vector<Job>& jobs);
 
   // Runs any environment in the image's store on a cold node.
-  Sample Cold(const std::string& environment, const Shape& shape, Profiles profiles,
-              const std::vector<Job>& jobs);
+  Sample Cold(const std::string& environment, const Shape& shape, const std::vector<Job>& jobs);
   // Returns a node whose cache holds the whole image.
   Node& FullNode();
 
  private:
+  bool IsShaped(const std::string& store, const Shape& shape) {
+    return store.starts_with(session_.Url(shape, ""));
+  }
+  Sample OnColdNode(const std::string& store, const std::string& environment, const Shape& shape,
+                    Profiles profiles, const std::vector<Job>& jobs);
   Sample RunInChroots(const Path& tree, const std::vector<Job>& jobs);
 
   Session& session_;

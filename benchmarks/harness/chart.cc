@@ -43,7 +43,8 @@ std::string Escaped(std::string_view text, size_t letters = kTitleLetters) {
 }
 
 std::string DrawBar(const Trial& trial, size_t y, double pixels_per_second) {
-  const bool ours = trial.way == "lazy" || trial.way == "profile" || trial.way == "cached";
+  const bool ours = trial.way == "lazy" || trial.way == "profile" || trial.way == "cached" ||
+                    trial.way == "sibling";
   const double median = trial.series.Median().seconds;
   const auto x = [&](double seconds) { return kLabelWidth + seconds * pixels_per_second; };
   const double slowest = x(trial.series.Slowest());

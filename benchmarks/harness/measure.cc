@@ -189,7 +189,7 @@ void AwaitFile(const Path& path, const std::string& daemon) {
   const auto start = Clock::now();
   while (!exists(path)) {
     if (SecondsSince(start) > 10) Fail("{} did not start: {} is missing", daemon, path.native());
-    if (Readable(interrupt_event, 10)) StopIfInterrupted();
+    if (Readable(interrupt_event, 1)) StopIfInterrupted();
   }
 }
 

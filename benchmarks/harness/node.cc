@@ -37,6 +37,7 @@ Node::Node(const Session& session, const std::string& store, Profiles profiles, 
     : directory_(session.scratch()), variables_(std::move(settings)) {
   variables_.insert({{"DSEC_ROOT", root()}, {"DSEC_STORE", store}});
   if (profiles == Profiles::kIgnored) variables_["DSEC_PROFILES"] = "off";
+  if (profiles == Profiles::kOnlyUsed) variables_["DSEC_PROFILES"] = "use";
   Start();
 }
 
@@ -55,12 +56,6 @@ Sample Node::Run(const std::string& environment, const Job& job) const {
   launch.command.insert(launch.command.end(), job.command.begin(), job.command.end());
   launch.expected_output = job.expected_output;
   return Measure(launch);
-}
-
-void Node::Profile(const std::string& environment, const Job& job) const {
-  Launch launch = Command({"dsec", "profile", environment, "--"});
-  launch.command.insert(launch.command.end(), job.command.begin(), job.command.end());
-  Measure(launch);
 }
 
 Mount Node::MountTree(const std::string& environment, const std::string& options) const {

@@ -11,7 +11,8 @@
 
 namespace dsec {
 
-enum class Profiles { kIgnored, kUsed };
+// With kUsed, a node also records profiles, as it does by default. With kOnlyUsed it does not.
+enum class Profiles { kIgnored, kOnlyUsed, kUsed };
 
 // A temporary root directory with a running daemon. The node starts with an empty cache.
 class Node {
@@ -23,7 +24,6 @@ class Node {
   // Returns a DSec command that is set to use this node. `command[0]` is the program's name.
   Launch Command(Words command) const;
   Sample Run(const std::string& environment, const Job& job) const;
-  void Profile(const std::string& environment, const Job& job) const;
   // Mounts the environment read-only, in a directory that is removed with the node.
   Mount MountTree(const std::string& environment, const std::string& options = "") const;
 

@@ -50,6 +50,14 @@ const std::vector<Job>& ReferenceJobs() {
 
 const Job& PyJob() { return ReferenceJobs().front(); }
 
+const Job& TorchJob() {
+  static const Job job = {
+      "torch",
+      {"env", "PYTHONPATH=/opt/ml", "python3", "-c", "import torch; torch.ones(3).sum()"},
+      ""};
+  return job;
+}
+
 const Job& GitJob() {
   static const Job job = {"git", {"sh", "-c", kGitScript}, "first\n"};
   return job;
@@ -67,22 +75,34 @@ const std::vector<Shape>& ReferenceShapes() {
 
 std::string GroupOf(const Job& job, const Shape& shape) { return job.name + "/" + shape.name; }
 
-Workload::Workload(Session& session, const Path& tar, const Path& work)
+Workload::Workload(Session& session, const Path& tar, const Path& work, std::string name,
+                   std::vector<Job> jobs)
     : session_(session),
+      name_(std::move(name)),
+      jobs_(std::move(jobs)),
       tar_(absolute(tar)),
       inputs_(absolute(work) / IdentityOf(tar)),
       store_(session.NewDirectory()),
       methods_(session, *this, Chroot::Writes::kToTmp) {
   // The unpacked tree has set-uid programs, which other users must not reach.
   MakeDirectories(inputs_, 0700);
-  session.Publish("store", store_);
+  session.Publish(name_, store_);
+  const Path blank = session.NewDirectory();
+  for (const char* entry : {"dsec-store", "refs", "manifests", "layers", "packs"})
+    create_symlink(store_ / entry, blank / entry);
+  session.Publish(name_ + "-blank", blank);
 }
 
 std::string Workload::Environment() { return Layer("base/dev:1", tar_); }
 
 std::string Workload::Store(const Shape& shape) {
   Environment();
-  return session_.Url(shape, "store");
+  return session_.Url(shape, name_);
+}
+
+std::optional<std::string> Workload::StoreWithoutProfiles(const Shape& shape) {
+  Environment();
+  return session_.Url(shape, name_ + "-blank");
 }
 
 void Workload::RecordProfiles() { RecordProfiles(Environment()); }
@@ -122,8 +142,19 @@ std::string Workload::Layer(const std::string& layer, const Path& source,
 void Workload::RecordProfiles(const std::string& environment) {
   if (!profiled_.insert(environment).second) return;
   // Record all jobs, so that no figure depends on which other figures were asked for.
-  const Node node(session_, store_, Profiles::kUsed);
-  for (const Job& job : ReferenceJobs()) node.Profile(environment, job);
+  for (const Job& job : jobs_) {
+    Node node(session_, store_, Profiles::kUsed);
+    node.Run(environment, job);
+    node.Stop();
+  }
+}
+
+double Workload::ProfileBytes() const {
+  double bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(store_ / "profiles")) {
+    if (entry.is_regular_file()) bytes += static_cast<double>(entry.file_size());
+  }
+  return bytes;
 }
 
 StoredSizes Workload::SizesOf(const std::string& environment) const {
@@ -132,7 +163,7 @@ StoredSizes Workload::SizesOf(const std::string& environment) const {
 
 std::function<void(int fd)> Workload::Version(int version) {
   if (needed_files_.empty()) {
-    for (const Job& job : ReferenceJobs()) {
+    for (const Job& job : jobs_) {
       for (const std::string& file : FilesOpenedBy(job)) needed_files_.insert(file);
     }
   }

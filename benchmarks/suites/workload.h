@@ -1,4 +1,4 @@
-// The reference workload: one image, some jobs, and two stores.
+// A workload: one image, some jobs, and two stores.
 #pragma once
 
 #include <functional>
@@ -14,6 +14,7 @@ namespace dsec {
 // Returns the jobs py, cxx and node, which write only in /tmp.
 const std::vector<Job>& ReferenceJobs();
 const Job& PyJob();
+const Job& TorchJob();  // For the large image.
 const Job& GitJob();
 const Job& TrueJob();
 // Returns the shapes near and far.
@@ -25,7 +26,12 @@ std::string GroupOf(const Job& job, const Shape& shape);
 class Workload : public Image {
  public:
   // Inputs that do not depend on DSec's code are kept below `work` for later runs.
-  Workload(Session& session, const Path& tar, const Path& work);
+  // `name` tells this image's objects in the shaped stores from another's.
+  Workload(Session& session, const Path& tar, const Path& work, std::string name,
+           std::vector<Job> jobs);
+
+  const std::string& name() const { return name_; }
+  const std::vector<Job>& jobs() const { return jobs_; }
 
   Session& session() { return session_; }
   StartMethods& methods() { return methods_; }
@@ -33,6 +39,7 @@ class Workload : public Image {
 
   std::string Environment() override;
   std::string Store(const Shape& shape) override;
+  std::optional<std::string> StoreWithoutProfiles(const Shape& shape) override;
   void RecordProfiles() override;
   Path Tree() override;
   Path Archive(const std::string& format) override;
@@ -46,6 +53,8 @@ class Workload : public Image {
   std::string Layer(const std::string& layer, const Path& source,
                     const std::function<void(int fd)>& feed = nullptr);
   void RecordProfiles(const std::string& environment);
+  // What the profiles of all layers take in the store.
+  double ProfileBytes() const;
   StoredSizes SizesOf(const std::string& environment) const;
 
   // Returns a function that writes a tar of the image after `version` updates.
@@ -56,6 +65,8 @@ class Workload : public Image {
 
  private:
   Session& session_;
+  const std::string name_;
+  const std::vector<Job> jobs_;
   const Path tar_;
   const Path inputs_;
   const Path store_;

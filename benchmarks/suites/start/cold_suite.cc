@@ -11,18 +11,9 @@ namespace {
 
 using Sides = std::vector<Sample>;
 
-// Allows `ratio` times the native time, or `slack` seconds more than native if that is greater.
-auto NearNative(double ratio, double slack) {
-  return [=](const Sides& sides) {
-    return AtMost(std::max(ratio, 1 + slack / sides[1].seconds))(sides);
-  };
-}
-
 void AddLazyFigures(Plan& plan, Workload& workload) {
   const auto sizes = [&] { return workload.SizesOf(workload.Environment()); };
   const std::string lazy = "py/near/lazy";
-  plan.figures.push_back(
-      {"cold.time", "py with no profile, near / native", {lazy, "py/near/native"}, AtMost(2.5)});
   plan.figures.push_back(
       {"cold.bytes", "What that fetches / the stored size", {lazy}, [=](const Sides& sides) {
          return Verdict{sides[0].fetched_bytes / sizes().stored_bytes, 0.15, Unit::kShare};
@@ -39,7 +30,7 @@ void AddLazyFigures(Plan& plan, Workload& workload) {
 void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
   const auto near = [&](const char* method) { return fmt::format("{}/near/{}", job, method); };
   const auto far = [&](const char* method) { return fmt::format("{}/far/{}", job, method); };
-  // The bytes that the job reads come from a run with no profile, in which nothing else reads.
+  // The bytes that the job reads come from a first run, in which nothing else reads.
   const auto bytes = [&](const Sides& sides) {
     const double metadata = workload.SizesOf(workload.Environment()).metadata_bytes;
     return Verdict{sides[0].fetched_bytes, 1.3 * sides[1].details.at("touched_bytes") + metadata,
@@ -52,14 +43,6 @@ void AddJobFigures(Plan& plan, Workload& workload, const std::string& job) {
   plan.figures.insert(
       plan.figures.end(),
       {
-          {"profile.near." + job,
-           "With a profile / native; 1.4x, or 0.15 s more",
-           {near("profile"), near("native")},
-           NearNative(1.4, 0.15)},
-          {"profile.far." + job,
-           "With a profile / native; 2x, or 0.3 s more",
-           {far("profile"), far("native")},
-           NearNative(2, 0.3)},
           {"overhead.far." + job,
            "Time above native, with a profile; a fifteenth of tar.gz's",
            {far("profile"), far(kTarGz), far("native")},

@@ -10,6 +10,10 @@ namespace dsec {
 void AddWarmSuite(Plan& plan, Workload& workload);
 void AddColdSuite(Plan& plan, Workload& workload);
 void AddNydusSuite(Plan& plan, Workload& workload);
+void AddNydusV3Suite(Plan& plan, Workload& workload, const std::vector<Job>& jobs);
+// `large` is null unless the large image was given.
+void AddFirstStartSuite(Plan& plan, Workload& reference, Workload* large);
+void AddWeightsSuite(Plan& plan, Workload& workload);
 void AddVariantSuite(Plan& plan, Workload& workload);
 void AddBurstSuite(Plan& plan, Workload& workload);
 void AddPaperSuite(Plan& plan, Workload& workload);

@@ -10,7 +10,7 @@ namespace {
 Sample RunNextVersion(Workload& workload, const Shape& shape, const Job& job) {
   workload.RecordProfiles();
   const std::string next = workload.Layer("base/dev:2", "-", workload.Version(1));
-  return workload.methods().Cold(next, shape, Profiles::kUsed, {job});
+  return workload.methods().Cold(next, shape, {job});
 }
 
 std::string Tenfold(Workload& workload) {
@@ -21,7 +21,7 @@ std::string Tenfold(Workload& workload) {
 
 Sample RunTenfold(Workload& workload, const Shape& shape, const Job& job) {
   workload.RecordProfiles(Tenfold(workload));
-  return workload.methods().Cold(Tenfold(workload), shape, Profiles::kUsed, {job});
+  return workload.methods().Cold(Tenfold(workload), shape, {job});
 }
 
 }  // namespace

@@ -106,7 +106,7 @@ void AddWarmSuite(Plan& plan, Workload& workload) {
   plan.figures.push_back({"warm.py", "Second pass of py / native",
                           add_passes("py-again", SecondPassOfPy), AtMost(1.1)});
   plan.figures.push_back({"warm.read", "Second pass over every file / native",
-                          add_passes("read-again", SecondRead), ReadAtMost(1.1)});
+                          add_passes("read-again", SecondRead), ReadAtMost(1.05)});
 
   plan.trials.push_back({"read", "dsec", [&] { return OnFreshMount(workload, FirstRead); }});
   plan.trials.push_back({"read",
