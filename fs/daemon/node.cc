@@ -218,7 +218,8 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
     if (!request.record) {
       uses.back().end_job = std::move(job_ends[i]);
       if (Prefetcher* prefetcher = layers[i]->prefetcher())
-        prefetcher->SetMount({uses.back().path, request.driver == protocol::kFlatDriver});
+        prefetcher->SetMount(
+            {uses.back().path, request.driver == protocol::kFlatDriver, uses.back().inherited});
       continue;
     }
     uses.back().device->StartRecording();

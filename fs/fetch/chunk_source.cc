@@ -225,7 +225,7 @@ void ChunkSource::Retry(const AttemptPtr& attempt, ChunkFetcher* failed, const E
   }
   retries_.push_back(attempt);
   if (!std::exchange(recovering_, true)) {
-    context_.background.Run([self = shared_from_this()] { self->Recover(); });
+    context_.retries.Run([self = shared_from_this()] { self->Recover(); });
   }
 }
 

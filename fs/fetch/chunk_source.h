@@ -24,6 +24,8 @@ struct ReadContext {
   NodeCache& cache;
   // For work that may block on a store.
   ThreadPool& background;
+  // For retries. Work in `background` waits for them, so they cannot share its threads.
+  ThreadPool& retries;
   // How long a read waits for a store that is failing.
   Duration deadline;
   std::stop_token stop;

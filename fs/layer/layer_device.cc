@@ -106,10 +106,15 @@ void LayerDevice::Continue(const ReadPtr& read) {
     read->contents.push_back(layer_->context().cache.Find(chunk.digest, chunk.size));
     if (!read->contents.back()) missing.push_back(read->contents.size() - 1);
   }
+  // If the chunk is already being fetched, a guess or the profile has predicted it, and nothing
+  // more needs to be fetched around it.
+  const auto placement = missing.empty() ? nullptr : layer_->source().placement();
+  const bool is_miss =
+      !missing.empty() &&
+      !(placement && placement->fetcher->IsPending(read->chunks[missing.back()].digest));
   Prefetcher* const prefetcher = layer_->prefetcher();
-  const bool is_surprise =
-      prefetcher == nullptr ||
-      prefetcher->OnRead(read->chunks, !missing.empty()) == Prefetcher::Read::kSurprise;
+  const bool is_surprise = prefetcher == nullptr ||
+                           prefetcher->OnRead(read->chunks, is_miss) == Prefetcher::Read::kSurprise;
   if (missing.empty()) {
     Finish(*read, nullptr);
   } else {
@@ -126,16 +131,12 @@ void LayerDevice::Continue(const ReadPtr& read) {
             countdown->Report(error);
           }));
     }
-    // If the chunk is already being fetched, read-ahead or the profile has predicted it, and
-    // nothing more needs to be fetched around it.
-    const IndexedChunk& last = read->chunks[missing.back()];
-    const auto placement = layer_->source().placement();
-    const bool already_pending = placement && placement->fetcher->IsPending(last.digest);
     layer_->source().Get(std::move(needs));
     // A page fault in a guest already reads the surrounding pages, so a VM's misses are weaker
     // evidence of what it needs.
-    if (is_surprise && !already_pending)
-      layer_->predictor().OnMiss(last, layer_->RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1));
+    if (is_surprise && is_miss)
+      layer_->predictor().OnMiss(read->chunks[missing.back()],
+                                 layer_->RoundTripBytes() / (form_ == Form::kFlat ? 3 : 1));
   }
   if (is_surprise) BestEffort([&] { ReadAhead(read->begin, read->end); });
 }

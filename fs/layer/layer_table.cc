@@ -13,7 +13,7 @@ namespace {
 // Enough for the chunks that a few cold starts have fetched but not yet read. Chunks that do not
 // fit are decompressed a second time.
 constexpr uint64_t kMemoryCacheSize = 48 * kMiB;
-// Each layer whose store is failing occupies one background thread.
+// Each layer whose store is failing occupies one thread for its retries.
 constexpr size_t kMaxBackgroundThreads = 1024;
 
 }  // namespace
@@ -23,6 +23,7 @@ LayerTable::LayerTable(Options options)
       cache_(options_.cache_directory, options_.cache_size, kMemoryCacheSize),
       stores_(options_.open_store, cache_),
       helpers_(CoreCount()),
+      retries_(kMaxBackgroundThreads),
       background_(kMaxBackgroundThreads) {}
 
 LayerTable::~LayerTable() {
@@ -32,6 +33,8 @@ LayerTable::~LayerTable() {
   for (ChunkFetcher* fetcher : stores_.All()) fetcher->Stop();
   background_.AwaitIdle();
   helpers_.AwaitIdle();
+  retries_.AwaitIdle();
+  background_.AwaitIdle();
   for (ChunkFetcher* fetcher : stores_.All()) fetcher->Stop();
   failed_reads_.AwaitIdle();
 }
@@ -63,8 +66,9 @@ std::shared_ptr<Layer> LayerTable::Open(const LayerRef& name,
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Layer> layer = layers_[*name.digest()].lock();
   if (!layer) {
-    const ReadContext context{cache_,        background_, options_.read_deadline, stop_.get_token(),
-                              failed_reads_, &stores_};
+    const ReadContext context{
+        cache_,        background_, retries_, options_.read_deadline, stop_.get_token(),
+        failed_reads_, &stores_};
     layers_[*name.digest()] = layer =
         std::make_shared<Layer>(context, name, options_.layer_directory);
     if (options_.make_prefetcher) layer->set_prefetcher(options_.make_prefetcher(*layer));

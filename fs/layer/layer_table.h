@@ -70,6 +70,7 @@ class LayerTable {
   std::unordered_map<Digest, std::weak_ptr<Layer>> layers_;
 
   ThreadPool helpers_;
+  ThreadPool retries_;
   ThreadPool background_;
 };
 

@@ -12,8 +12,9 @@
 namespace dsec {
 
 struct LayerMount {
-  Path path;          // Empty if the layer is not mounted.
-  bool flat = false;  // Whether `path` is the layer's flat file instead of its directory tree.
+  Path path;               // Empty if the layer is not mounted.
+  bool flat = false;       // Whether `path` is the layer's flat file instead of its directory tree.
+  bool inherited = false;  // If an earlier worker made it, we do not know what its page cache has.
 };
 
 // No call waits for a store. Safe for concurrent use.
@@ -41,7 +42,8 @@ class Prefetcher {
   virtual void SetMount(LayerMount mount) = 0;
   // Call this when the node turns out to lack the layer's metadata.
   virtual void OnDownload() = 0;
-  // Call this for each read of the device. `is_miss` says that the node lacks one of the chunks.
+  // Call this for each read of the device. `is_miss` says that the node lacks one of the chunks,
+  // and is not fetching it.
   virtual Read OnRead(std::span<const IndexedChunk> chunks, bool is_miss) = 0;
   // Call this for a large file whose read was a surprise. Other layers may have run the same file.
   virtual void OnUnknownFile(const Trace::File& file) = 0;

@@ -46,7 +46,7 @@ MountTable::MountTable(NodeRoot root, LayerTable& layers, DeviceFiles& fuse)
     }
     const auto request = DecodeSealed<Request>(*record);
     entries_[id] = {request, NewDevice(request, layers_.Open(request.name, request.stores)), 0,
-                    Clock::now() + kLingerAfterRestart};
+                    Clock::now() + kLingerAfterRestart, /*inherited=*/true};
     by_layer_.emplace(&entries_[id].device->layer(), id);
     fuse_.Add(id, entries_[id].device);
   }
@@ -133,7 +133,8 @@ std::shared_ptr<LayerDevice> MountTable::NewDevice(const Request& request,
 MountTable::Use MountTable::UseOf(uint64_t id, Duration linger) {
   Entry& entry = entries_.at(id);
   ++entry.users;
-  return {id, root_.mounts() / std::to_string(id), entry.device, Cleanup([this, &entry, linger] {
+  return {id, root_.mounts() / std::to_string(id), entry.device, entry.inherited,
+          Cleanup([this, &entry, linger] {
             const std::scoped_lock lock(mutex_);
             --entry.users;
             if (entry.request.shared)

@@ -24,6 +24,7 @@ class MountTable {
     uint64_t id = 0;
     Path path;
     std::shared_ptr<LayerDevice> device;
+    bool inherited = false;  // Whether an earlier worker made the mount.
     Cleanup release;
     Cleanup end_job;  // For the caller to set. It runs just before the release.
   };
@@ -61,6 +62,7 @@ class MountTable {
     std::shared_ptr<LayerDevice> device;
     uint64_t users = 0;
     Clock::time_point keep_until;
+    bool inherited = false;
   };
 
   std::shared_ptr<LayerDevice> NewDevice(const Request& request, std::shared_ptr<Layer> layer);

@@ -86,6 +86,7 @@ void FetchStartOfTrace(const Layer& layer, const Trace& trace, uint64_t bytes) {
   uint64_t planned = 0;
   for (const Trace::Read& read : trace.reads) {
     planned += read.chunk.size;
+    if (chunks.size() == Trace::kLeadingDigests && !trace.has_pack()) break;
     if (planned > bytes || read.chunk.digest == Digest() || !(read.index || trace.has_pack()))
       break;
     chunks.push_back(
@@ -118,11 +119,15 @@ void FetchChunks(const Layer& layer, const Trace& trace, const std::vector<Index
     if (!layer.context().cache.Contains(chunk.digest)) missing.insert(chunk.digest);
   }
   if (missing.empty()) return;
-  ChunkFetcher& fetcher = *layer.source().LoadPlacement()->fetcher;
-  if (trace.has_pack()) layer.source().GetFrom(fetcher, WantsFromPack(trace, missing));
+  const auto placement = layer.source().LoadPlacement();
+  if (trace.has_pack()) layer.source().GetFrom(*placement->fetcher, WantsFromPack(trace, missing));
   std::vector<ChunkSource::Need> needs;
   for (const IndexedChunk& chunk : chunks) {
-    if (missing.contains(chunk.digest)) needs.push_back(chunk.Need(Urgency::kPrefetch));
+    // A trace could understate a chunk's size, to make us fetch more than we allow it.
+    const bool is_plausible = chunk.index < placement->chunks.size() &&
+                              placement->chunks[chunk.index].stored_size <= chunk.size;
+    if (is_plausible && missing.contains(chunk.digest))
+      needs.push_back(chunk.Need(Urgency::kPrefetch));
   }
   layer.source().Get(std::move(needs));
 }

@@ -53,6 +53,7 @@ Cleanup ProfilePlayer::BeginJob(Job job) {
     observed_.command = observed_.knows_command ? *job.command : CommandId({RandomHex(8)});
   }
   record_until_ = Clock::now() + kRecordingTime;
+  late_reads_ = 0;
   surprises_ = read_bytes_ = 0;
 
   const bool is_known = std::erase_if(recent_jobs_, [&](const Job& other) {
@@ -92,18 +93,22 @@ void ProfilePlayer::Load(bool from_store) {
   if (from_store) next_load_ = Clock::now() + kFreshFor;
   ++loads_running_;
   InBackground([this, lender, from_store] {
-    Profile profile;
-    BestEffort(
-        [&] { profile = from_store ? FindProfile(layer_, lender) : ReadKeptProfile(layer_); });
+    Profile profile = ReadKeptProfile(layer_);
+    if (from_store) {
+      Profile other;
+      BestEffort([&] { other = FindProfile(layer_, lender); });
+      // With a store that it cannot write, the node's own copy may be the newer one.
+      if (other.learned >= profile.learned || std::ranges::any_of(other.traces, &Trace::requested))
+        std::swap(profile, other);
+      profile.FillFrom(std::move(other));
+    }
     std::unique_lock lock(mutex_);
     --loads_running_;
     Adopt(profile.traces);
     if (from_store && !HasLeader() && running_jobs_ > 0)
       layer_.predictor().Prepare(recent_jobs_.back().words);
     lock.unlock();
-    if (!from_store || profile.traces.empty()) return;
-    profile.FillFrom(ReadKeptProfile(layer_));
-    KeepProfile(layer_, profile);
+    if (from_store) KeepProfile(layer_, profile);
   });
 }
 
@@ -157,9 +162,11 @@ void ProfilePlayer::Fit(const TrackPtr& track, uint64_t lead) {
 void ProfilePlayer::Advance(const TrackPtr& track) {
   if (!track->playback) return;
   Playback& playback = *track->playback;
+  // Traces that only begin like the job share one limit.
+  const uint64_t limit = std::min(kLongestLead, layer_.context().cache.disk().usable() / 2) /
+                         (track->warms_pages ? 1 : std::max<size_t>(tracks_.size(), 1));
   std::vector<IndexedChunk> chunks;
-  for (const Playback::Segment* segment : playback.Advance(
-           track->lead, std::min(kLongestLead, layer_.context().cache.disk().usable() / 2))) {
+  for (const Playback::Segment* segment : playback.Advance(track->lead, limit)) {
     for (const Playback::Step& step : playback.StepsOf(*segment)) {
       if (!read_.contains(step.chunk.index)) chunks.push_back(step.chunk);
     }
@@ -237,6 +244,8 @@ Prefetcher::Read ProfilePlayer::OnRead(std::span<const IndexedChunk> chunks, boo
       if (has_it) Advance(track);
       is_known |= has_it || (track->warms_pages && !track->playback);
     }
+    // If the chunk is missing and not on its way, the trace's own fetch has failed or is late.
+    if (is_known && is_miss && ++late_reads_ > kToleratedSurprises) is_known = false;
     if (!is_known) ++surprises_;
     is_in_traces = is_known && is_in_traces.value_or(true);
   }
@@ -307,7 +316,7 @@ void ProfilePlayer::PublishIfChanged() {
     observed.was_lent |= track->warms_pages && track->trace.layer != *layer_.name().digest() &&
                          surprises_ <= observed.chunks.size() / 10;
     // Only a job that has ended has shown what it does not need.
-    if (running_jobs_ > 0) continue;
+    if (running_jobs_ > 0 || mount_.inherited) continue;
     for (const Playback::Segment& segment : track->playback->segments()) {
       if (!segment.fetched || segment.reached) continue;
       for (const Playback::Step& step : track->playback->StepsOf(segment)) {

@@ -76,6 +76,7 @@ class ProfilePlayer final : public Prefetcher {
   std::unordered_set<uint64_t> warmed_;
   // Since the last job began.
   size_t surprises_ = 0;
+  size_t late_reads_ = 0;
   uint64_t read_bytes_ = 0;
   bool foresaw_last_read_ = false;
 

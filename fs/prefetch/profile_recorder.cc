@@ -88,7 +88,7 @@ bool AddWithin(Profile& profile, Trace trace, uint64_t room) {
   };
   if (size_of({trace}) > room / 2) trace.DropPack(/*digests=*/0);
   if (size_of({trace}) > room) return false;
-  profile.Add(std::move(trace));
+  if (!profile.Add(std::move(trace))) return false;
   while (size_of(profile.traces) > room) {
     const auto oldest = std::find_if_not(profile.traces.rbegin(), profile.traces.rend(),
                                          std::mem_fn(&Trace::requested));
@@ -160,13 +160,20 @@ PublishedProfile PublishTrace(Layer& layer, const LayerRef& name, ObjectStore& s
 void LearnTrace(Layer& layer, const Observation& observed) {
   Profile kept = ReadKeptProfile(layer);
   if (!AddsTo(kept, layer, observed)) return;
+  // The store comes first. If it is away, the node's copy stays as it is, so the next run tries
+  // again.
+  try {
+    for (const std::shared_ptr<ObjectStore>& store : layer.source().stores()) {
+      // A store that lacks the layer must not learn its paths.
+      if (!store->IsWritable() || !store->Size(keys::Manifest(*layer.name().digest()))) continue;
+      PublishLearned(layer, *store, observed);
+      break;
+    }
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kUnavailable) throw;
+  }
   if (AddWithin(kept, Combine(layer, kept, observed), kLargestLearnedProfile))
     KeepProfile(layer, kept);
-  for (const std::shared_ptr<ObjectStore>& store : layer.source().stores()) {
-    // A store that lacks the layer must not learn its paths.
-    if (store->IsWritable() && store->Size(keys::Manifest(*layer.name().digest())))
-      return PublishLearned(layer, *store, observed);
-  }
 }
 
 }  // namespace dsec

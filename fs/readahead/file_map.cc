@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace dsec {
 namespace {
@@ -20,6 +21,7 @@ FileMap::FileMap(const ErofsReader& image) : image_(image), directories_(1) {
     for (; open.back().second > prefix; open.pop_back())
       directories_[open.back().first].end = static_cast<uint32_t>(files_.size());
   };
+  std::unordered_set<ErofsReader::InodeNumber> linked;
   image.Walk([&](const std::string& path, const ErofsReader::Entry& entry) {
     leave_until(path.size() - entry.name.size());
     const uint32_t parent = open.back().first;
@@ -30,6 +32,9 @@ FileMap::FileMap(const ErofsReader& image) : image_(image), directories_(1) {
       return;
     }
     const uint32_t mode = image.ModeOf(entry.inode);
+    // Further names of a file would repeat its extents, without any bound.
+    if (S_ISREG(mode) && image.LinksOf(entry.inode) > 1 && !linked.insert(entry.inode).second)
+      return;
     const std::vector<ErofsReader::Extent> extents = image.ExtentsOf(entry.inode);
     const bool has_data = !extents.empty();
     if (has_data)

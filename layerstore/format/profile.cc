@@ -22,21 +22,27 @@ struct Compressed {
   static void Fields(auto& self, auto& visit) { visit(self.plain_size, self.stored); }
 };
 
-// In format 1, users requested every trace, and each had a pack.
-std::vector<Trace> DecodeFirstFormat(Decoder& decoder) {
-  const auto count = [&decoder] {
+// Counts are checked as they come, since a few stored bytes could otherwise fill the memory. In
+// format 1, users requested every trace, and reads had no index.
+std::vector<Trace> DecodeTraces(Decoder& decoder, bool is_first_format) {
+  const auto count = [&decoder](uint64_t most) {
     uint64_t number = 0;
     decoder(number);
+    decoder.Require(number <= most);
     return number;
   };
-  std::vector<Trace> traces;
-  for (uint64_t left = count(); left > 0; --left) {
-    Trace& trace = traces.emplace_back(Trace{.requested = true});
-    decoder(trace.command, trace.layer, trace.pack, trace.files);
-    for (uint64_t reads = count(); reads > 0; --reads) {
+  std::vector<Trace> traces(count(Profile::kMaxTraces));
+  for (Trace& trace : traces) {
+    decoder(trace.command, trace.layer, trace.pack);
+    for (uint64_t left = count(Trace::kMaxReads); left > 0; --left)
+      decoder(trace.files.emplace_back());
+    for (uint64_t left = count(Trace::kMaxReads); left > 0; --left) {
       Trace::Read& read = trace.reads.emplace_back();
       decoder(read.file, read.offset, read.chunk);
+      if (!is_first_format) decoder(read.index);
     }
+    trace.requested = true;
+    if (!is_first_format) decoder(trace.requested);
   }
   return traces;
 }
@@ -51,13 +57,17 @@ void Trace::DropPack(size_t digests) {
   }
 }
 
-void Profile::Add(Trace trace) {
+bool Profile::Add(Trace trace) {
+  const uint64_t command = trace.command;
+  const auto same = std::ranges::find(traces, command, &Trace::command);
+  if (same != traces.end() && same->requested && !trace.requested) return false;
   std::erase_if(traces, [&](const Trace& old) { return old.command == trace.command; });
   traces.insert(traces.begin(), std::move(trace));
-  if (traces.size() <= kMaxTraces) return;
+  if (traces.size() <= kMaxTraces) return true;
   const auto learned_one =
       std::find_if_not(traces.rbegin(), traces.rend(), std::mem_fn(&Trace::requested));
   traces.erase(learned_one == traces.rend() ? traces.end() - 1 : learned_one.base() - 1);
+  return traces.front().command == command;
 }
 
 bool IsPackOf(const Trace& trace, std::string_view pack) {
@@ -101,13 +111,11 @@ Profile Profile::Decode(std::string_view object) {
   checker.Require(ExpandChunk(compressed.stored, plain));
   Profile profile;
   Decoder decoder(plain, kType.name);
-  if (object.starts_with(Header(kFirstProfileType))) {
-    profile.traces = DecodeFirstFormat(decoder);
-  } else {
-    decoder(profile.traces, profile.learned);
-  }
+  const bool is_first_format = object.starts_with(Header(kFirstProfileType));
+  profile.traces = DecodeTraces(decoder, is_first_format);
+  if (!is_first_format) decoder(profile.learned);
   decoder.ExpectEnd();
-  checker.Require(profile.traces.size() <= kMaxTraces);
+
   for (const Trace& trace : profile.traces) {
     for (const auto& [file, offset, chunk, index] : trace.reads) {
       checker.Require(file < trace.files.size() && offset < trace.files[file].size &&

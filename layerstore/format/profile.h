@@ -69,8 +69,9 @@ struct Profile {
   int64_t learned = 0;        // When a node last added a trace by itself, in Unix seconds.
 
   // Puts `trace` first, in place of any of the same command. If there is no room, the oldest trace
-  // that nobody requested goes, or else the oldest.
-  void Add(Trace trace);
+  // that nobody requested goes, or else the oldest. Returns false if requested traces leave no
+  // place for it.
+  bool Add(Trace trace);
   // Adds the traces of `older` for commands that this profile lacks, up to kMaxTraces.
   void FillFrom(Profile older);
 

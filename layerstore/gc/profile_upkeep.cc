@@ -49,8 +49,14 @@ void RefitProfiles(ObjectStore& store, const Reachable& reachable, const LivePac
   for (const std::string& key : live.stale_profiles()) {
     try {
       const LayerRef layer = LayerServedBy(store, reachable, key, live.profile_keys().at(key));
-      const Profile fitted = FitProfile(store, layer, ReadProfileAt(store, key), is_stale);
-      fitted.traces.empty() ? store.Delete(key) : store.Put(key, fitted.Encode());
+      bool is_empty = false;
+      UpdateProfile(store, key, [&](Profile& profile) {
+        const bool had_stale = std::ranges::any_of(profile.traces, is_stale);
+        profile = FitProfile(store, layer, std::move(profile), is_stale);
+        is_empty = profile.traces.empty();
+        return had_stale && !is_empty;
+      });
+      if (is_empty) store.Delete(key);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kUnavailable) throw;
       store.Delete(key);  // This works on a full store too.

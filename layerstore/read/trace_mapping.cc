@@ -61,6 +61,8 @@ void FindMoved(const Trace& trace, const ErofsReader& image, std::vector<Match>&
 MappedTrace MapTrace(const Trace& trace, const ErofsReader& image) {
   std::vector<Match> matches(trace.files.size());
   for (size_t i = 0; i < matches.size(); ++i) {
+    // The path will be opened below the layer's mount, which an absolute one would leave.
+    if (trace.files[i].path.starts_with('/')) continue;
     const auto inode = image.FindPath(trace.files[i].path);
     if (inode && S_ISREG(image.ModeOf(*inode))) {
       matches[i] = {inode, image.SizeOf(*inode) == trace.files[i].size, trace.files[i].path};

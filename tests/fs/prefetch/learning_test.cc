@@ -5,6 +5,8 @@
 #include "fs/client/environment_mount.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/read/profile_store.h"
+#include "layerstore/read/stored_layer.h"
+#include "layerstore/read/trace_mapping.h"
 #include "tests/fs/mount_fixture.h"
 #include "tests/fs/stored_files.h"
 
@@ -143,6 +145,19 @@ TEST_F(LearningTest, WritersThatMeetLoseNothingAndRepeatNothing) {
   EXPECT_EQ(Stored().traces.size(), 8);
   EXPECT_EQ(Stored().learned, 8) << "after " << steps << " attempts";
   EXPECT_THAT(store->List(keys::kProfileLocks), testing::IsEmpty());
+}
+
+TEST_F(LearningTest, ARequestedTraceStaysAndAPathCannotLeaveTheLayer) {
+  Profile profile;
+  EXPECT_TRUE(profile.Add({.command = 1, .requested = true}));
+  EXPECT_FALSE(profile.Add({.command = 1}));
+  for (uint64_t command = 2; command < 20; ++command)
+    EXPECT_TRUE(profile.Add({.command = command}));
+  EXPECT_TRUE(profile.traces.back().requested);
+
+  const StoredLayer layer(OpenStores({node_.store()}), LayerRef(digest_));
+  const Trace trace{.files = {{"/program", 1}}, .reads = {{0, 0, {.size = 1}}}};
+  EXPECT_THAT(MapTrace(trace, layer.image()).paths, testing::ElementsAre("program"));
 }
 
 TEST_F(LearningTest, ALayerOfAnotherNameBorrowsUnasked) {
