@@ -1,4 +1,5 @@
-add_compile_options($<$<NOT:$<BOOL:${DSEC_SANITIZE}>>:-O2>)
+string(COMPARE NOTEQUAL "${DSEC_SANITIZE}" "" is_sanitized)
+add_compile_options($<$<NOT:$<BOOL:${is_sanitized}>>:-O2>)
 dsec_module(
   INTERFACE loopback.h s3_server.h shaped_link.h shaped_store.h
   USES base)

@@ -56,7 +56,10 @@ void WriteQueue::Add(const Digest& digest, uint32_t size, StoredPtr stored, bool
 void WriteQueue::Limit() {
   std::unique_lock lock(mutex_);
   while (memory_bytes_ > kMostInMemory) {
-    if (spilled_bytes_ >= most_spilled_ || !SpillOldest(lock)) WriteOldest(lock);
+    // Once the files are full, chunks bypass them, so that a long scan does not write everything
+    // twice.
+    if (spilled_bytes_ >= most_spilled_ || !SpillOldest(lock))
+      WriteOldest(lock, /*from_memory=*/true);
   }
 }
 
@@ -114,8 +117,8 @@ void WriteQueue::WriteWhenQuiet() {
   writing_ = false;
 }
 
-void WriteQueue::WriteOldest(std::unique_lock<std::mutex>& lock) {
-  const bool was_spilled = !spilled_.empty();
+void WriteQueue::WriteOldest(std::unique_lock<std::mutex>& lock, bool from_memory) {
+  const bool was_spilled = !from_memory && !spilled_.empty();
   std::deque<EntryPtr>& queue = was_spilled ? spilled_ : in_memory_;
   if (queue.empty()) return;
   const EntryPtr entry = std::move(queue.front());

@@ -66,7 +66,7 @@ class WriteQueue {
 
   void WriteWhenQuiet();
   // These require mutex_. The first two release it while they write.
-  void WriteOldest(std::unique_lock<std::mutex>& lock);
+  void WriteOldest(std::unique_lock<std::mutex>& lock, bool from_memory = false);
   bool SpillOldest(std::unique_lock<std::mutex>& lock);
   void Unlist(const EntryPtr& entry);
 
