@@ -40,6 +40,10 @@ std::optional<ThreadSample> SampleThread(const Path& thread) {
     const auto fields = Split(std::string_view(line).substr(line.rfind(')') + 2), ' ');
     if (fields[0] != "D" && fields[0] != "R") return;
     const std::string status = ReadFile(thread / "status");
+    // A sandbox's pid 1 is our agent. It wakes often, and on a busy node then waits long for a
+    // processor, which must not look like a wait for a layer.
+    const size_t pids_end = status.find('\n', status.find("\nNSpid:") + 1);
+    if (fields[0] == "R" && std::string_view(status).substr(0, pids_end).ends_with("\t1")) return;
     sample = {fields[0] == "R",
               ParseCount(fields.at(kUserTicks), 0, INT64_MAX) +
                   ParseCount(fields.at(kSystemTicks), 0, INT64_MAX),

@@ -10,6 +10,8 @@ from support.helpers import eventually, output, records, start_when_ready, uniqu
 from support.web import failing_store
 
 WARM = "cat /bin/busybox >/dev/null"
+# A node may have fetched both ends of a file on a guess.
+READ_THE_MIDDLE = "dd if=/blob bs=1 skip=5000000 count=1"
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, image
         waiting = start_when_ready(neighbour, f"{WARM}; echo ready; read _; echo ok")
         output(reader, WARM)
         outage.set()
-        assert reader.exec("tail -c 1 /blob").outcome == "failure"
+        assert reader.exec(READ_THE_MIDDLE).outcome == "failure"
         waiting.write("\n")
         assert waiting.wait().ok
         assert output(reader, "echo next") == "next\n"
@@ -68,11 +70,11 @@ def test_a_background_jobs_failed_read_is_logged_and_fails_what_comes_next(
 
         def fail_in_the_background():
             earlier = len(records(sandbox.log(), "fault"))
-            output(sandbox, "(sleep 1; tail -c 1 /blob >/copy) >/dev/null 2>&1 &")
+            output(sandbox, f"(sleep 1; {READ_THE_MIDDLE} >/copy) >/dev/null 2>&1 &")
             eventually(lambda: len(records(sandbox.log(), "fault")) > earlier)
 
         fail_in_the_background()
-        result = sandbox.exec("while pidof tail; do sleep 0.1; done; test -s /copy")
+        result = sandbox.exec("while pidof dd; do sleep 0.1; done; test -s /copy")
         assert (result.outcome, "a read of" in result.message) == ("failure", True)
         assert sandbox.exec("test -s /copy").outcome == "exited"
 
