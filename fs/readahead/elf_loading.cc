@@ -24,7 +24,7 @@ template <typename Record>
 std::vector<Record> RecordsIn(std::string_view bytes) {
   std::vector<Record> records;
   for (; bytes.size() >= sizeof(Record); bytes.remove_prefix(sizeof(Record)))
-    records.push_back(Load<Record>(bytes.data()));
+    records.push_back(Load<Record>(&bytes.front()));
   return records;
 }
 

@@ -76,7 +76,7 @@ std::shared_ptr<Stream> Stream::Connect(const Address& address, Duration timeout
   for (const Tcp::endpoint& endpoint : Resolve(address)) {
     std::shared_ptr<Stream> stream(new Stream);
     stream->SetTimeouts(timeout);
-    const auto start = [&](Done done) {
+    const auto start = [&](const Done& done) {
       stream->socket_.async_connect(endpoint, [done](const ErrorCode& result) { done(result, 0); });
     };
     if (!BestEffort([&] { stream->Await(start, code); })) code = asio::error::timed_out;
@@ -134,7 +134,7 @@ void Stream::StartTls(TlsContext& context, const std::string& host) {
   const auto role = host.empty() ? asio::ssl::stream_base::server : asio::ssl::stream_base::client;
   ErrorCode code;
   Await(
-      [&](Done done) {
+      [&](const Done& done) {
         tls_->async_handshake(role, [done](const ErrorCode& result) { done(result, 0); });
       },
       code);
@@ -189,7 +189,7 @@ void Stream::Write(std::string_view bytes) {
 
 void Stream::CloseWrite() {
   ErrorCode ignored;
-  const auto send_notice = [this](Done done) {
+  const auto send_notice = [this](const Done& done) {
     // Asio would also wait for the peer's close_notify, which would end our reading. So we pretend
     // that it has already arrived.
     SSL* const session = tls_->native_handle();

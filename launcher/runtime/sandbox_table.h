@@ -87,7 +87,7 @@ class SandboxTable {
   NodeLayers& layers_;
   Networks& networks_;
   std::function<void(const std::string&, const KeyUse&)> key_guard_ = [](const std::string& /*key*/,
-                                                                         KeyUse) {};
+                                                                         const KeyUse& /*use*/) {};
 
   mutable std::mutex mutex_;  // Guards the six below.
   uint64_t last_place_ = 0;

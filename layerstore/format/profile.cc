@@ -6,6 +6,7 @@
 
 #include <functional>
 #include "base/error.h"
+#include "base/units.h"
 #include "layerstore/format/chunk_codec.h"
 #include "layerstore/format/chunk_list.h"
 

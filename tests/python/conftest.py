@@ -15,9 +15,12 @@ from support.skip import is_excused
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--every-backend", action="store_true", help="run each contract test on both kinds of VM"
-    )
+    parser.addoption("--every-backend", action="store_true", help="also run the slow tests of VMs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("every_backend"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_configure():

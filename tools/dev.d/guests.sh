@@ -30,11 +30,13 @@ END
 }
 
 # Without a kernel, the tests that need it skip or fail by themselves.
+# prepare_guests [PYTEST_OPTION...]
 prepare_guests() {
   export DSEC_GUEST_DIR=$build/guest
   prepare_guest "$DSEC_GUEST_DIR" bookworm ||
     say "Cannot get Debian's kernel; run: $build/bin/dsec prepare-vm --guest-dir $DSEC_GUEST_DIR --kernel FILE.deb"
-  # It has DAMON.
+  # It has DAMON, which only a slow test needs.
+  [[ $* == *--every-backend* ]] || return 0
   prepare_guest "$build/guest-backports" bookworm-backports ||
     say "Cannot get the kernel of bookworm-backports; going on without it"
 }

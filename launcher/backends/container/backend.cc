@@ -178,7 +178,7 @@ class ContainerBackend::ContainerMachine : public Machine {
 
   // Keeps the container from writing to its disk while the result lives.
   Cleanup FreezeTemporarily() {
-    if (!disk_) Fail("the sandbox's disk was lost when the node went down");
+    if (!disk_) Fail("the sandbox has failed, and its disk can no longer be read");
     if (agent()->lost()) container_->Kill();
     if (agent()->lost() || paused()) return {};
     Freeze();

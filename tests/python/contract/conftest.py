@@ -24,14 +24,13 @@ def pytest_generate_tests(metafunc):
     kinds = marks & {"stateful", "stateless", "contained"}
     backends = [name for name, traits in BACKENDS.items() if kinds <= traits]
     guests = [name for name in backends if "guest" in BACKENDS[name]]
-    starts_its_own = {"create", "make_node"} & set(metafunc.fixturenames)
+    # An emulated guest takes seconds to start, and the two kinds share most of their code.
+    needs_more_guests = {"create", "make_node", "debian"} & set(metafunc.fixturenames)
     if metafunc.config.getoption("every_backend"):
         pass
-    elif "slow_in_guests" in marks:
+    elif "slow_in_guests" in marks or (needs_more_guests and "also_in_guests" not in marks):
         backends = [name for name in backends if name not in guests]
-    elif len(guests) > 1 and starts_its_own:
-        # An emulated guest takes seconds, and the two kinds share most of their code. So a test
-        # that starts its own guests gets one kind, which its name picks.
+    elif len(guests) > 1 and needs_more_guests:
         backends.remove(guests[zlib.crc32(metafunc.function.__name__.encode()) % len(guests)])
     metafunc.parametrize("backend", backends)
 

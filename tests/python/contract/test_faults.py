@@ -46,9 +46,10 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
         assert output(reader, "wc -c </blob; cat /blob >/dev/null") == f"{8 << 20}\n"
 
 
+@pytest.mark.also_in_guests
 def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, images, blob, backend):
     with failing_store(images.store) as (url, outage):
-        client = reading_from(make_node, url, "1s")
+        client = reading_from(make_node, url, "3s")
         reader, neighbour = (client.create(blob, backend=backend) for _ in range(2))
         waiting = start_when_ready(neighbour, f"{WARM}; echo ready; read _; echo ok")
         output(reader, WARM)
@@ -64,7 +65,7 @@ def test_a_background_jobs_failed_read_is_logged_and_fails_what_comes_next(
     make_node, images, blob, backend
 ):
     with failing_store(images.store) as (url, outage):
-        sandbox = reading_from(make_node, url, "1s").create(blob, backend=backend)
+        sandbox = reading_from(make_node, url, "3s").create(blob, backend=backend)
         output(sandbox, WARM)
         outage.set()
 

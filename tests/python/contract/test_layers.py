@@ -9,6 +9,7 @@ from support.helpers import eventually, output
 from support.web import failing_store
 
 
+@pytest.mark.also_in_guests
 def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend, guest):
     layer = images.of_files("workspace", {"blob": os.urandom(1 << 20)})
     base = images.busybox

@@ -57,6 +57,7 @@ def test_a_command_that_survives_its_hog_exits_and_names_the_limit(create):
     assert (result.ok, result.stdout, result.limits_hit) == (True, "survived\n", ("memory",))
 
 
+@pytest.mark.also_in_guests
 def test_a_disk_filler(create, neighbour, stateful):
     sandbox = create(disk="64M")
     result = sandbox.exec(FILLER)

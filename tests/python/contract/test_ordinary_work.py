@@ -43,6 +43,7 @@ def test_git(debian, folder):
     assert run(debian, folder, script) == "text\n"
 
 
+@pytest.mark.also_in_guests
 def test_gcc_and_gdb(debian, folder):
     script = "gcc -g crash.c; gdb -batch -ex run -ex 'print answer' ./a.out"
     text = run(debian, folder, script, {"crash.c": CRASH})

@@ -11,6 +11,7 @@ from support.helpers import connect_when_listening, eventually, ids, output, uni
 pytestmark = pytest.mark.stateful
 
 
+@pytest.mark.also_in_guests
 def test_a_paused_sandbox_does_not_run(create):
     sandbox = create()
     sandbox.start(["probe", "echo", "80"])

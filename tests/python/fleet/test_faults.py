@@ -117,7 +117,7 @@ def test_etcd_stops(four, images):
         burst.acknowledged["waits"] = four.client().get(key="waits")
         burst.await_more(30)
         four.etcd.stop()
-        eventually(lambda: all("last view" in four[name].errors() for name in NAMES))
+        eventually(lambda: all("last known" in four[name].errors() for name in NAMES))
         burst.await_more(40)
         with pytest.raises(dsec.UnavailableError, match="etcd") as refusal:
             four.client(retry_for=0).create(images.busybox, key="chosen")

@@ -4,6 +4,8 @@ import contextlib
 import os
 import shutil
 import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -52,7 +54,7 @@ def cramped(make_node):
         yield own
 
 
-@pytest.mark.parametrize("backend", ["container", "microvm"])
+@pytest.mark.parametrize("backend", ["container", pytest.param("microvm", marks=pytest.mark.slow)])
 def test_the_sandbox_that_fills_the_nodes_disk_meets_the_shortage(cramped, images, backend):
     client = cramped.client()
     filler, neighbour = (client.create(images.busybox, backend=backend) for _ in range(2))
@@ -78,18 +80,23 @@ def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, image
     command = start_when_ready(sandbox, f"echo ready; {script}")
     # Someone else takes all the room, while no server is there to stop the sandbox first.
     cramped.stop()
-    for place in places_of(cramped):
-        with contextlib.suppress(OSError), (place / "other").open("wb", buffering=0) as other:
-            os.posix_fallocate(other.fileno(), 0, shutil.disk_usage(place).free - (1 << 20))
-            other.seek(0, os.SEEK_END)
-            while other.write(bytes(4096)):
-                pass
-    eventually(lambda: not processes_with(mark))
-    cramped.start()
-    result = command.wait()
-    for place in places_of(cramped):
-        (place / "other").unlink(missing_ok=True)
-    assert (result.outcome, LOST in result.message) == ("failure", True)
+    with contextlib.ExitStack() as fillers:
+        for place in places_of(cramped):
+            # It has no name, or the next server would remove it.
+            other = fillers.enter_context(tempfile.TemporaryFile(dir=place, buffering=0))
+            with contextlib.suppress(OSError):
+                os.posix_fallocate(other.fileno(), 0, shutil.disk_usage(place).free - (1 << 20))
+                other.seek(0, os.SEEK_END)
+                while other.write(bytes(4096)):
+                    pass
+        eventually(lambda: not processes_with(mark))
+        if backend == "microvm":
+            time.sleep(3)  # We cannot see a guest's processes.
+        cramped.start()
+        result = command.wait()
+    assert result.outcome == "failure"
+    # A slow guest may be stopped before it has lost anything.
+    assert LOST in result.message or (backend == "microvm" and "fills it" in result.message)
 
     for _ in range(2):
         eventually(lambda: sandbox.refresh().state == "failed")

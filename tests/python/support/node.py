@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -73,9 +74,8 @@ class Node:
             if self._server is None or crashed:
                 self.start()
             # Sandboxes outlive their server.
-            with self.client() as client:
-                for sandbox in client.list():
-                    sandbox.remove()
+            with self.client() as client, ThreadPoolExecutor(8) as threads:
+                list(threads.map(lambda sandbox: sandbox.remove(), client.list()))
         finally:
             status = self.stop()
             self.run("dsecfsd", "stop")

@@ -35,6 +35,7 @@ def test_a_failed_trial_leads_to_tcg_and_says_why(broken_kvm, make_node, images,
     assert f"VMs run with TCG, which is slow, since {broken_kvm}" in node.errors()
 
 
+@pytest.mark.slow
 def test_a_kernel_can_patch_code_that_another_core_runs(create):
     # Each write patches the scheduler, which the pipe keeps busy.
     script = """while :; do echo; done | cat >/dev/null &

@@ -57,6 +57,7 @@ def test_a_guest_that_hangs_at_boot_fails(make_node, images, tmp_path):
     assert output(neighbour, "echo on") == "on\n"
 
 
+@pytest.mark.slow
 def test_a_guest_that_hangs_later_fails_and_an_idle_one_does_not(make_node, images):
     node = make_node()
     hanging = node.client().create(images.busybox, backend="microvm")

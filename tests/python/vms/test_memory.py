@@ -38,6 +38,7 @@ def test_freed_pages_go_back_to_the_node(make_node, images):
     eventually(lambda: memory(qemu, "RssAnon") < held - 150)
 
 
+@pytest.mark.slow
 def test_damon_drops_a_cache_that_lies_unused(make_node, images):
     guests = TOP / "build/guest-backports"
     if not (guests / "kernels/node.json").exists():
@@ -50,12 +51,14 @@ def test_damon_drops_a_cache_that_lies_unused(make_node, images):
 
 
 @pytest.mark.parametrize("settings", [{}, {"vm_merge_pages": "on"}], ids=["default", "on"])
+@pytest.mark.slow
 def test_pages_are_offered_for_merging_only_if_asked(make_node, images, settings):
     _, qemu = start(make_node(**settings), images.busybox)
     flags = [line for line in (qemu / "smaps").read_text().splitlines() if "VmFlags" in line]
     assert any("mg" in line.split() for line in flags) == bool(settings)
 
 
+@pytest.mark.slow
 def test_a_command_cannot_have_more_output_than_its_guest_can_hold(create):
     sandbox = create(memory="32M")
     with pytest.raises(dsec.InvalidRequestError, match="output limit of 8"):

@@ -23,6 +23,7 @@ def test_a_paused_vm_holds_no_process(make_node, images):
     assert before == after
 
 
+@pytest.mark.slow
 def test_a_pause_that_fails_leaves_it_running(make_node, images, request):
     node = make_node()
     vms = node.root / "server/vms"

@@ -3,6 +3,8 @@
 import hashlib
 import time
 
+import pytest
+
 from support.helpers import eventually, output
 from support.hosts import emulators, memory
 
@@ -34,6 +36,7 @@ def test_a_template_never_changes(make_node, images):
     assert fingerprints(node) == before
 
 
+@pytest.mark.slow
 def test_each_guest_has_the_right_time_and_its_own_seed(create):
     def check_clock(sandbox):
         before = time.time()
@@ -50,6 +53,7 @@ def test_each_guest_has_the_right_time_and_its_own_seed(create):
     assert len({output(each, "head -c16 /dev/urandom | md5sum") for each in guests}) == len(guests)
 
 
+@pytest.mark.slow
 def test_a_guest_can_boot_without_one_and_read_layers_as_disks(make_node, images):
     node = make_node(vm_templates="off", vm_dax="off")
     sandbox = node.client().create(images.busybox, backend="microvm")

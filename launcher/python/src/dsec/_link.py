@@ -25,7 +25,7 @@ from ._errors import (
     from_response,
 )
 from ._options import Json
-from ._runtime import CONNECT_SECONDS, IMPATIENT, KEEPALIVE, Runtime, HttpConnection
+from ._runtime import CONNECT_SECONDS, IMPATIENT, KEEPALIVE, HttpConnection, Runtime
 
 T = TypeVar("T")
 
