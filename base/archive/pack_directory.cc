@@ -28,11 +28,17 @@ class TarOutput : public Archive {
   }
 
   // Without this, freeing the handle would finish a tar that was abandoned after an error.
-  ~TarOutput() { archive_write_fail(get()); }
+  // Only closing frees libarchive's buffer.
+  ~TarOutput() {
+    is_abandoned_ = true;
+    archive_write_fail(get());
+    archive_write_close(get());
+  }
 
  private:
   static la_ssize_t Write(archive* /*handle*/, void* context, const void* bytes, size_t size) {
     auto& self = *static_cast<TarOutput*>(context);
+    if (self.is_abandoned_) return -1;
     return self.RunCallback([&] {
       self.write_({static_cast<const char*>(bytes), size});
       return size;
@@ -40,6 +46,7 @@ class TarOutput : public Archive {
   }
 
   const std::function<void(std::string_view)>& write_;
+  bool is_abandoned_ = false;
 };
 
 int DiskBehavior(const PackOptions& options) {

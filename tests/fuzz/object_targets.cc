@@ -1,6 +1,7 @@
 // Names and stored objects. A target adds the header or the seal itself, so that mutations reach
 // the fields, and checks that whatever it accepts has one spelling.
 #include "base/error.h"
+#include "layerstore/core/environment.h"
 #include "layerstore/core/little_endian.h"
 #include "layerstore/format/chunk_codec.h"
 #include "layerstore/format/locations.h"
