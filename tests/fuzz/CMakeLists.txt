@@ -19,5 +19,6 @@ dsec_test_program(fuzz_parsers
   SOURCES ${sources} ${under_test}
   LINKS fmt::fmt PkgConfig::libcrypto PkgConfig::libxxhash PkgConfig::libzstd)
 target_compile_options(fuzz_parsers PRIVATE -O1)
-# What those files call in others is never reached, and is dropped with its callers.
-target_link_options(fuzz_parsers PRIVATE -Wl,-z,start-stop-gc)
+# What those files call in others is never reached, and is dropped with its callers. Only
+# GNU's linker accepts that.
+target_link_options(fuzz_parsers PRIVATE -fuse-ld=bfd -Wl,-z,start-stop-gc)
