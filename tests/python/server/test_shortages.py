@@ -1,7 +1,6 @@
 """When the node itself runs short, the sandbox is not blamed, and no lost write goes unsaid."""
 
 import contextlib
-import os
 import shutil
 import subprocess
 import tempfile
@@ -81,15 +80,20 @@ def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, image
     # Someone else takes all the room, while no server is there to stop the sandbox first.
     cramped.stop()
     with contextlib.ExitStack() as fillers:
-        for place in places_of(cramped):
-            # It has no name, or the next server would remove it.
-            other = fillers.enter_context(tempfile.TemporaryFile(dir=place, buffering=0))
-            with contextlib.suppress(OSError):
-                os.posix_fallocate(other.fileno(), 0, shutil.disk_usage(place).free - (1 << 20))
-                other.seek(0, os.SEEK_END)
-                while other.write(bytes(4096)):
-                    pass
-        eventually(lambda: not processes_with(mark))
+        # They have no names, or the next server would remove them.
+        others = [
+            fillers.enter_context(tempfile.TemporaryFile(dir=place, buffering=0))
+            for place in places_of(cramped)
+        ]
+
+        def has_run_out_of_room():
+            for other in others:  # Again each time, since room may have come free.
+                with contextlib.suppress(OSError):
+                    while other.write(bytes(1 << 20)):
+                        pass
+            return not processes_with(mark)
+
+        eventually(has_run_out_of_room)
         if backend == "microvm":
             time.sleep(3)  # We cannot see a guest's processes.
         cramped.start()
