@@ -91,6 +91,7 @@ def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, image
                 with contextlib.suppress(OSError):
                     while other.write(bytes(1 << 20)):
                         pass
+            os.sync()  # A container's own fsync does not reach its disk.
             return not processes_with(mark)
 
         eventually(has_run_out_of_room)
