@@ -1,6 +1,7 @@
 """When the node itself runs short, the sandbox is not blamed, and no lost write goes unsaid."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import tempfile
