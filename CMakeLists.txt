@@ -13,7 +13,8 @@ project(DSec VERSION 0.1.0 LANGUAGES CXX)
 # Most of a file's time goes to the templates that its neighbours need too, so a target's files are
 # compiled in batches. Their file-local names must therefore differ.
 option(CMAKE_UNITY_BUILD "Compile files in batches" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 option(DSEC_TESTS "Build the tests" OFF)
 set(DSEC_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")

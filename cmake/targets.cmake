@@ -85,6 +85,15 @@ function(dsec_program name)
   target_link_libraries(${name} PRIVATE ${ARG_LINKS})
 endfunction()
 
+# For sources that touch every byte of a layer. A build without optimisation, which compiles much
+# sooner, would otherwise lose that time again in its tests.
+function(dsec_always_optimize)
+  if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O0)
+    set_source_files_properties(${ARGN} PROPERTIES
+      COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endfunction()
+
 # For a program whose start is a large part of its time: it loads as few libraries as it can.
 function(dsec_start_quickly name)
   set_target_properties(${name} PROPERTIES DSEC_STATIC_LIBARCHIVE ON)

@@ -763,4 +763,5 @@ components:
         move: {type: string, description: "In moving and moved: the id of this attempt to move"}
         node: {type: string, description: "In moving and moved: the target node"}
         kept_processes: {type: boolean, description: In moved}
+        self_inflicted: {type: boolean, description: "In failed: whether the sandbox broke its own VM"}
         reason: {type: string, description: "In fault, stayed, unkeyed, failed and removed"}

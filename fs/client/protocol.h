@@ -92,15 +92,17 @@ struct Pin {
 // Asks whether reads of some layers have failed for the processes of one pid namespace, and how
 // long reads have waited. Times are Unix milliseconds.
 struct CheckReads {
-  static constexpr ObjectType kType{"cr", "request to check for failed reads", 2};
+  static constexpr ObjectType kType{"cr", "request to check for failed reads", 3};
   struct Reply {
     // False if the lease is gone, in which case its layers can never be read again.
     bool has_lease = true;
     std::optional<std::string> failure;
     // For how long any reader of these layers has waited for a store.
     int64_t waited_milliseconds = 0;
+    // For how long one of their stores was failing or slow to answer.
+    int64_t troubled_milliseconds = 0;
     static void Fields(auto& self, auto& visit) {
-      visit(self.has_lease, self.failure, self.waited_milliseconds);
+      visit(self.has_lease, self.failure, self.waited_milliseconds, self.troubled_milliseconds);
     }
   };
 

@@ -275,14 +275,21 @@ protocol::CheckReads::Reply Node::CheckReads(const protocol::CheckReads& request
           request.layers, sees_readers ? request.readers_namespace : FailedReads::kAnyReader,
           request.failures_since)};
   // The previous worker's history is lost, so count all time before this worker's start as waiting.
-  Duration waited = std::max(Duration(started_ - request.waits_since), Duration(0));
+  const Duration unknown = std::max(Duration(started_ - request.waits_since), Duration(0));
+  const WaitHistory::Time since{Duration(request.waits_since)};
+  const WaitHistory::Time now = std::chrono::system_clock::now();
+  Duration waited{};
+  Duration troubled{};
   for (const LayerRef& name : request.layers) {
     const std::shared_ptr<Layer> layer = layers_.Find(*name.digest());
     if (!layer) continue;
-    waited += layer->waits().WaitedSince(WaitHistory::Time(Duration(request.waits_since)),
-                                         std::chrono::system_clock::now());
+    waited += layer->waits().WaitedSince(since, now);
+    for (const ChunkFetcher* fetcher : layer->source().fetchers()) {
+      troubled = std::max(troubled, fetcher->store()->health().TroubledSince(since, now));
+    }
   }
-  reply.waited_milliseconds = waited.count();
+  reply.waited_milliseconds = (unknown + waited).count();
+  reply.troubled_milliseconds = (unknown + troubled).count();
   return reply;
 }
 

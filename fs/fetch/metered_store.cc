@@ -32,6 +32,13 @@ std::shared_ptr<ObjectStore> MeteredStore::inner() const {
 }
 
 void MeteredStore::Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) {
+  const StoreHealth::Time sent = std::chrono::system_clock::now();
+  health_.NoteRequest(sent);
+  auto note_answer = [&, answered = false](bool failed) mutable {
+    if (!std::exchange(answered, true))
+      health_.NoteAnswer(sent, std::chrono::system_clock::now(), failed);
+  };
+  const Cleanup at_the_latest([&] { note_answer(/*failed=*/true); });
   // Callers that read ranges retry by themselves, so they can be turned away here.
   if (options.range && options.once) {
     const std::scoped_lock lock(mutex_);
@@ -46,11 +53,14 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
   });
   try {
     inner()->Read(key, options, [&](std::string_view piece) {
+      note_answer(/*failed=*/false);
       NotePiece(piece.size(),
                 std::exchange(started, true) ? std::nullopt : std::optional(SecondsSince(start)));
       sink(piece);
     });
+    note_answer(/*failed=*/false);
   } catch (const Error& error) {
+    note_answer(/*failed=*/!error.IsLoss());
     if (!error.IsLoss()) ++failures_;
     if (error.retry_after() > Duration(0)) HoldOff(error);
     throw;

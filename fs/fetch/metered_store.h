@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "fs/fetch/store_health.h"
 #include "layerstore/backends/object_store.h"
 
 namespace dsec {
@@ -25,6 +26,7 @@ class MeteredStore final : public ObjectStore {
   };
 
   Link link() const;
+  const StoreHealth& health() const { return health_; }
   uint64_t bytes() const { return bytes_; }
   uint64_t requests() const { return requests_; }
   // The number of requests that met an outage or a refusal.
@@ -55,6 +57,7 @@ class MeteredStore final : public ObjectStore {
   void HoldOff(const Error& refusal);
   void NotePiece(size_t size, std::optional<double> latency);
 
+  StoreHealth health_;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<uint64_t> failures_ = 0;

@@ -131,7 +131,7 @@ class Agent {
         TryAs<Unpace>(bytes, attempt) || TryAs<Forget>(bytes, attempt) ||
         TryAs<CloseSession>(bytes, attempt) || TryAs<SetPaused>(bytes, attempt) ||
         TryAs<Stay>(bytes, attempt) || TryAs<Disown>(bytes, attempt) ||
-        TryAs<SignalFirstProcess>(bytes, attempt)) {
+        TryAs<SignalFirstProcess>(bytes, attempt) || TryAs<Extend>(bytes, attempt)) {
       return attempt;
     }
     Fail("the agent does not know this request");
@@ -157,6 +157,15 @@ class Agent {
     return [this, request]() -> std::optional<std::string> {
       const Job& job = Find(request.job);
       return job.ended() ? std::optional(EncodeFields(job.Result())) : std::nullopt;
+    };
+  }
+
+  Attempt Handle(const Extend& request) {
+    Find(request.job).Extend(request);
+    return [this, id = request.job] {
+      const Job& job = Find(id);
+      const bool waits = !job.ended() && !job.IsOverdue(Now());
+      return waits ? std::nullopt : std::optional(EncodeFields(!job.ended()));
     };
   }
 

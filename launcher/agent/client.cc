@@ -85,13 +85,17 @@ void Client::Advance() {
       auto response = DecodeFields<Response>(*frame, "response");
       auto asked = waiting_.extract(response.id);
       if (!asked) Fail("a response matches no pending request");
+      if (blames_sandbox_ && response.problem &&
+          ToError(*response.problem).kind() == ErrorKind::kFailed) {
+        response.problem->kind = static_cast<int>(ErrorKind::kContent);
+      }
       answered.emplace_back(std::move(asked.mapped()), std::move(response));
     }
   } catch (const std::exception& error) {
     problem = fmt::format("the sandbox's agent sent garbage: {}", error.what());
   }
   for (auto& [then, response] : answered) then(std::move(response));
-  if (!problem.empty()) Close(problem);
+  if (!problem.empty()) Lose(problem);
 }
 
 void Client::OnLost(std::function<void(const std::string&)> then) {
@@ -109,7 +113,12 @@ bool Client::lost() {
   return !channel_;
 }
 
-void Client::Close(const std::string& reason) {
+bool Client::lost_by_peer() {
+  const std::scoped_lock lock(mutex_);
+  return lost_by_peer_;
+}
+
+void Client::End(const std::string& reason, bool by_peer) {
   std::unique_lock lock(mutex_);
   if (!channel_) return;
   // Remove the descriptor from epoll explicitly. Closing it is not enough while a child that is
@@ -117,6 +126,7 @@ void Client::Close(const std::string& reason) {
   BestEffort([this] { poller_.Watch(EPOLL_CTL_DEL, channel_->fd(), number_, false); });
   channel_.reset();
   why_lost_ = reason;
+  lost_by_peer_ = by_peer;
   const auto waiting = std::exchange(waiting_, {});
   const auto on_lost = std::exchange(on_lost_, nullptr);
   lock.unlock();

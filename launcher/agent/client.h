@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include <atomic>
 #include "base/error.h"
 #include "launcher/agent/channel.h"
 #include "launcher/agent/protocol.h"
@@ -62,7 +63,15 @@ class Client {
   void OnLost(std::function<void(const std::string&)> then);
   bool lost();
   // Closes the connection. All pending and future requests fail with `reason`.
-  void Close(const std::string& reason);
+  void Close(const std::string& reason) { End(reason, /*by_peer=*/false); }
+  // Like Close(), for a connection that the sandbox's side has broken.
+  void Lose(const std::string& reason) { End(reason, /*by_peer=*/true); }
+  bool lost_by_peer();
+
+  // From now on, an error that the agent reports counts as caused by the sandbox's content. This is
+  // for a sandbox whose root controls the agent.
+  void BlameErrorsOnSandbox() { blames_sandbox_ = true; }
+  bool blames_sandbox() const { return blames_sandbox_; }
 
  private:
   friend class ClientPoller;
@@ -70,11 +79,13 @@ class Client {
   static Response AwaitResponse(std::future<Response>& future,
                                 const std::function<void()>& while_waiting);
   void Post(std::string message, std::function<void(Response)> then);
+  void End(const std::string& reason, bool by_peer);
   void Flush();
   void Advance();
 
   ClientPoller& poller_;
   uint64_t number_ = 0;
+  std::atomic<bool> blames_sandbox_ = false;
 
   std::mutex mutex_;  // Guards all below.
   std::optional<Channel> channel_;
@@ -83,6 +94,7 @@ class Client {
   std::map<uint64_t, std::function<void(Response)>> waiting_;
   std::function<void(const std::string&)> on_lost_;
   std::string why_lost_;
+  bool lost_by_peer_ = false;
 };
 
 // One thread that reads the responses of all agents. It must outlive its clients.

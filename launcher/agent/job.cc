@@ -17,6 +17,7 @@ constexpr Moment kRetryPause = Duration(1);
 // How long to wait for killed processes. One that is blocked on a layer read cannot die until that
 // read ends.
 constexpr Moment kKillPatience = std::chrono::seconds(5);
+constexpr Moment kExtensionPatience = std::chrono::seconds(2);
 // A pipe holds at most this much, so anything beyond it was written after the command ended.
 constexpr size_t kMostInPipe = kMiB;
 
@@ -146,6 +147,13 @@ uint64_t Job::Write(const agent::Write& request) {
   return input_received_;
 }
 
+void Job::Extend(const agent::Extend& request) {
+  if (!deadline_ || timed_out_) return;
+  const Moment total = std::max<Moment>(Duration(request.milliseconds), extension_);
+  *deadline_ += total - std::exchange(extension_, total);
+  grace_ = request.last ? Moment() : kExtensionPatience;
+}
+
 void Job::Signal(int signal) const {
   if (!ended()) child_->Signal(signal);
 }
@@ -166,7 +174,8 @@ std::optional<Moment> Job::Watch(std::vector<pollfd>& watched, Moment now) const
   }
   if (input_end_ && !input_.empty()) watched.push_back({input_end_.get(), POLLOUT});
   if (timed_out_ || awaits_input_pipe_) return now + kRetryPause;
-  Moment due = std::min(next_sample_, deadline_.value_or(Moment::max()));
+  Moment due = next_sample_;
+  if (deadline_) due = std::min(due, IsOverdue(now) ? *deadline_ + grace_ : *deadline_);
   if (exited_)
     due = std::min(due, session_ ? now + kLookAtSession : *exited_ + kLateOutputPatience);
   return due;
@@ -225,19 +234,18 @@ void Job::Advance(Moment now) {
     next_sample_ = now + limits_.Look(std::chrono::floor<Duration>(now - began_));
   std::optional<int> status = child_->status();
   if (session_ && session_->reported_status()) status = session_->reported_status();
-  const bool overdue = deadline_ && now >= *deadline_;
   if (timed_out_) {
-    if (child_->IsGone() || now >= *deadline_ + kKillPatience) {
+    if (child_->IsGone() || IsOverdue(now - grace_ - kKillPatience)) {
       Finish({.status = kStatusTimedOut, .timed_out = true}, now);
     }
   } else if (status) {
     if (!exited_) exited_ = now;
     input_end_.Reset();
     awaits_input_pipe_ = false;
-    if (!overdue && now < *exited_ + LateOutputWait()) return;
+    if (!IsOverdue(now) && now < *exited_ + LateOutputWait()) return;
     Finish({.status = *status, .problem = child_->status() ? child_->TakeProblem() : std::nullopt},
            *exited_);
-  } else if (overdue) {
+  } else if (IsOverdue(now - grace_)) {
     timed_out_ = true;
     child_->Signal(SIGKILL);
   }

@@ -34,6 +34,9 @@ class Job {
   uint64_t input_taken() const { return input_received_ - input_.size(); }
   bool reads_input() const { return !ended() && (input_end_ || awaits_input_pipe_); }
 
+  void Extend(const agent::Extend& request);
+  bool IsOverdue(Moment now) const { return deadline_ && now >= *deadline_; }
+
   void Signal(int signal) const;
   void SignalFirstProcess(int signal) const;
   void Resize(WindowSize window) const;
@@ -64,6 +67,8 @@ class Job {
   const bool has_terminal_;
   const Moment began_;
   std::optional<Moment> deadline_;
+  Moment extension_{};  // The part of `deadline_` that the node has added.
+  Moment grace_{};      // How long an overdue job waits for the node to add more.
   LimitWatch limits_;
   Moment next_sample_{};
 

@@ -156,6 +156,18 @@ struct Await {
   static void Fields(auto& self, auto& visit) { visit(self.job); }
 };
 
+// Sets how much a job's timeout is extended in all. Unless this is the `last` extension, the reply
+// comes when that time is up, and the job gets a moment more in which the node can send another.
+// The reply is false if the job has ended instead.
+struct Extend {
+  static constexpr ObjectType kType{"jx", "request to extend a timeout"};
+  using Reply = bool;
+  uint64_t job = 0;
+  int64_t milliseconds = 0;
+  bool last = false;
+  static void Fields(auto& self, auto& visit) { visit(self.job, self.milliseconds, self.last); }
+};
+
 // Replies once there is output at or after either offset. An empty reply means that the job ended.
 struct Read {
   static constexpr ObjectType kType{"jr", "request to read a job's output"};

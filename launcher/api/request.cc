@@ -20,9 +20,8 @@ std::vector<Route> AllRoutes() {
 void Handle(const Route& route, Request& request) {
   try {
     route.handle(request);
-  } catch (const Error&) {
-    // If the sandbox was removed during the request, report that instead of an internal failure.
-    request.RequireSandboxStillThere();
+  } catch (const Error& error) {
+    request.ExplainBySandbox(error);
     throw;
   }
 }
@@ -59,8 +58,10 @@ Sandbox& Request::sandbox() {
   return *sandbox_;
 }
 
-void Request::RequireSandboxStillThere() const {
-  if (sandbox_) sandbox_->Visit();
+void Request::ExplainBySandbox(const Error& error) const {
+  if (!sandbox_) return;
+  sandbox_->Visit();
+  if (error.kind() == ErrorKind::kFailed) sandbox_->BlameIfSelfInflicted(error);
 }
 
 const std::string& Request::BodyText() {

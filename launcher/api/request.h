@@ -49,8 +49,8 @@ class Request {
   std::shared_ptr<Sandbox> FindSandbox() const;
   // Like FindSandbox(), but also keeps the sandbox from expiring until the request is over.
   Sandbox& sandbox();
-  // Throws kNotFound if the sandbox that sandbox() returned has since been removed.
-  void RequireSandboxStillThere() const;
+  // Throws a better error if the sandbox was removed, or broke itself, during the request.
+  void ExplainBySandbox(const Error& error) const;
   const std::string& BodyText();
   // An empty body counts as an empty object.
   Fields Body();

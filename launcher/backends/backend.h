@@ -73,6 +73,17 @@ struct Console {
   uint64_t job = 0;
 };
 
+// Why a machine's agent was lost.
+struct Diagnosis {
+  std::string details;  // To append to the reason for the failure.
+  // Whether the sandbox's own programs broke the machine, on a node that was healthy.
+  bool self_inflicted = false;
+
+  std::string Explain(const std::string& reason) const {
+    return (self_inflicted ? "the sandbox broke its own machine: " : "") + reason + details;
+  }
+};
+
 // A running container or VM. Destroying the object ends the machine and discards its disk. Once the
 // agent has received agent::Stay, the machine outlives this process, and Backend::Adopt() can find
 // it again.
@@ -97,9 +108,8 @@ class Machine {
   // Returns true if the machine never reached its own memory limit, in which case any out-of-memory
   // kill was caused by a shortage on the node.
   virtual bool IsWithinMemoryLimit() const { return false; }
-  // Call this after the connection to the agent is lost. It ends whatever still runs, and returns
-  // details to append to the reason for the failure.
-  virtual std::string Diagnose() const = 0;
+  // Call this after the connection to the agent is lost. It ends whatever still runs.
+  virtual Diagnosis Diagnose() const = 0;
 
   virtual uint64_t max_output_bytes() const { return kMaxOutputLimit; }
 

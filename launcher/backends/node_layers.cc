@@ -57,7 +57,8 @@ ReadReport NodeLayers::CheckReads(const std::string& lease, const std::vector<La
   auto reply = Call(protocol::CheckReads{lease, layers, period.failures_since, period.waits_since,
                                          pid_namespace, own_namespace},
                     &with_no_daemon);
-  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds)};
+  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds),
+          Duration(reply.troubled_milliseconds)};
 }
 
 Cleanup NodeLayers::Hold(const PinnedEnvironment& environment, const std::string& user) {

@@ -23,6 +23,8 @@ struct ReadReport {
   std::optional<std::string> failure;
   // How long readers of these layers, in any sandbox, waited for a store.
   Duration waited{};
+  // How long one of those stores was failing or slow to answer.
+  Duration troubled{};
 };
 
 }  // namespace dsec

@@ -1,6 +1,7 @@
 #include "launcher/runtime/command_table.h"
 
 #include "base/notice.h"
+#include "launcher/runtime/store_time.h"
 #include "launcher/runtime/timestamps.h"
 
 namespace dsec {
@@ -186,6 +187,8 @@ void CommandTable::Follow(StartedCommand command, const agent::Start& start,
       std::make_shared<Execution>(assignment.machine, std::move(command));
   running_[start.job] = {std::move(assignment), start.session};
   client->Tell(start);
+  if (start.timeout_milliseconds)
+    WatchTimeout(services_.workers, execution, Duration(*start.timeout_milliseconds));
   client->Ask(agent::Await{start.job}, [this, execution](agent::Response response) {
     services_.workers.Run([this, execution, response = std::move(response)]() mutable {
       Finish(execution, std::move(response));

@@ -1,7 +1,9 @@
 #include "launcher/runtime/result.h"
 
+#include <csignal>
 #include "launcher/agent/output_log.h"
 #include "launcher/agent/task.h"
+#include "launcher/runtime/store_time.h"
 #include "launcher/runtime/timestamps.h"
 
 namespace dsec {
@@ -10,8 +12,7 @@ namespace {
 constexpr uint64_t kMaxCollectedBytes = 32 * kMiB;
 // Collecting needs a timeout, because a process that the command left running may block it.
 constexpr Duration kCollectTimeout = std::chrono::minutes(5);
-// Every cold start waits for the store a little, so a shorter wait than this is normal.
-constexpr Duration kUsualWait{500};
+constexpr int kStatusKilled = 128 + SIGKILL;
 
 void PutOutput(Json& result, const char* stream, agent::KeptOutput kept) {
   if (kept.tail.offset > kept.head.size()) {
@@ -51,20 +52,6 @@ Json Collect(const StartedCommand& command, const Machine& machine) {
 
 double InSeconds(std::chrono::duration<double> time) { return time.count(); }
 
-// Estimates how long a command waited for the store. Both measures overstate it: `waited` includes
-// other sandboxes that read the same layers, and the stall time includes the sandbox's own disk.
-// The smaller one is close to the truth.
-Duration TimeLostToStore(const StartedCommand& command, const Machine& machine, Duration waited) {
-  const std::optional<Duration> stalled =
-      waited > Duration(0) ? machine.TimeStalled() : std::nullopt;
-  return stalled ? std::clamp(*stalled - command.stalled_before, Duration(0), waited) : waited;
-}
-
-// Returns whether a command that timed out spent a significant part of its time on the store.
-bool WaitedLongForStore(std::chrono::microseconds store_wait, std::chrono::microseconds duration) {
-  return store_wait > duration / 2 || (store_wait > duration / 10 && store_wait > kUsualWait);
-}
-
 const char* OutcomeOf(const agent::Ending& ending) {
   if (ending.problem && ending.status == kStatusOurFailure) return "failure";
   if (ending.timed_out) return "timeout";
@@ -99,10 +86,13 @@ Json BuildResult(const StartedCommand& command, const Machine& machine, Platform
     if (!command.collect.empty()) result["files"] = Collect(command, machine);
     const ReadReport reads = faults.Settle(machine, command.unix_milliseconds);
     const std::chrono::microseconds duration(ending.microseconds);
-    store_wait = std::min<std::chrono::microseconds>(
-        TimeLostToStore(command, machine, reads.waited), duration);
+    const auto lost = StoreTime::Of(command, machine, reads);
+    store_wait = std::min<std::chrono::microseconds>(lost.waited, duration);
     if (reads.failure) Fail("{}", *reads.failure);
-    if (ending.timed_out && WaitedLongForStore(store_wait, duration)) {
+    if (ending.problem && ending.status == kStatusOurFailure && machine.agent()->blames_sandbox()) {
+      ending.status = kStatusCannotRun;
+    }
+    if (ending.timed_out && lost.Excuses(std::chrono::floor<Duration>(duration))) {
       Fail("the command ran out of time, but had waited for the store for {:.3g} of its {:.3g} s",
            InSeconds(store_wait), InSeconds(duration));
     }
@@ -112,9 +102,9 @@ Json BuildResult(const StartedCommand& command, const Machine& machine, Platform
           "limit");
     }
   } catch (const std::exception& error) {
-    ending.status = kStatusOurFailure;
-    ending.problem = agent::Problem{
-        .text = redact(error.what() + (machine.agent()->lost() ? machine.Diagnose() : ""))};
+    const Diagnosis diagnosis = machine.agent()->lost() ? machine.Diagnose() : Diagnosis();
+    ending.status = diagnosis.self_inflicted ? kStatusKilled : kStatusOurFailure;
+    ending.problem = agent::Problem{.text = redact(diagnosis.Explain(error.what()))};
   }
   result["state"] = "ended";
   result["outcome"] = OutcomeOf(ending);

@@ -66,7 +66,10 @@ void Sandbox::Replay(const Json& record, TrajectoryLog::Place place, std::string
   }
   if (type == "network") network_ = ReadDescription(record.at("sandbox")).machine.network;
   if (type == "paused" || type == "resumed") paused_ = type == "paused";
-  if (type == "failed") failure_ = record.at("reason");
+  if (type == "failed") {
+    failure_ = record.at("reason");
+    self_inflicted_ = record.value("self_inflicted", false);
+  }
   if (type == "unkeyed") gave_up_key_ = true;
   if (type == "moving") move_ = Move{record.at("move"), record.at("node")};
   if (type == "stayed" || arrived) move_.reset();
@@ -141,15 +144,18 @@ void Sandbox::NoteFailure(std::string reason) noexcept {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Machine> machine = machine_;
   lock.unlock();
-  if (machine) BestEffort([&] { reason += machine->Diagnose(); });
+  Diagnosis diagnosis;
+  if (machine) BestEffort([&] { diagnosis = machine->Diagnose(); });
+  reason = diagnosis.Explain(reason);
   lock.lock();
   if (removed_ || failure_) return;
   failure_ = services_.redactor(reason);
+  self_inflicted_ = diagnosis.self_inflicted;
   paused_ = false;
   BestEffort([&] {
     services_.metrics.CountFailedSandbox(spec_.backend);
     Warn(fmt::format("sandbox {} failed: {}", spec_.id, reason));
-    log_.Append("failed", RecordWith("reason", *failure_));
+    log_.Append("failed", {{"reason", *failure_}, {"self_inflicted", self_inflicted_}});
   });
 }
 
@@ -206,7 +212,10 @@ void Sandbox::RequireMachine(bool working) const {
         "container",
         spec_.backend);
   }
-  if (working && failure_) FailConflict("sandbox {} has failed: {}", spec_.id, *failure_);
+  if (working && failure_) {
+    Fail(self_inflicted_ ? ErrorKind::kContent : ErrorKind::kConflict, "sandbox {} has failed: {}",
+         spec_.id, *failure_);
+  }
 }
 
 void Sandbox::ResumeIfPaused() {

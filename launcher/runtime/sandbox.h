@@ -50,6 +50,8 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   // Keeps the sandbox from expiring while the result lives. Throws kNotFound if it has been
   // removed.
   Cleanup Visit();
+  // Throws kContent if the sandbox has broken its own machine, which explains a request's `error`.
+  void BlameIfSelfInflicted(const Error& error) const;
   // Resumes the sandbox if it is paused.
   void ResumeIfPaused();
   // Resumes the sandbox if necessary, and returns its machine. Throws kConflict if the sandbox has
@@ -128,6 +130,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   bool gave_up_key_ = false;
   std::optional<Move> move_;  // Stays set after the sandbox has left.
   std::optional<std::string> failure_;
+  bool self_inflicted_ = false;  // Whether the sandbox caused `failure_` itself.
   Clock::time_point next_check_ = Clock::now() + kCheckInterval;
   size_t active_requests_ = 0;
   Clock::time_point last_request_ = Clock::now();

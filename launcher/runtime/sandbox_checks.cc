@@ -18,6 +18,15 @@ void Sandbox::RequireNoFault(const Machine& machine) {
   if (reads.failure) Fail("the sandbox's files may be incomplete, since {}", *reads.failure);
 }
 
+void Sandbox::BlameIfSelfInflicted(const Error& error) const {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Machine> machine = machine_;
+  lock.unlock();
+  if (!machine || !machine->agent()->lost()) return;
+  const Diagnosis diagnosis = machine->Diagnose();
+  if (diagnosis.self_inflicted) Fail(ErrorKind::kContent, "{}", diagnosis.Explain(error.what()));
+}
+
 Clock::time_point Sandbox::next_check() const {
   const std::scoped_lock lock(mutex_);
   return machine_ && !paused_ && !failure_ ? next_check_ : Clock::time_point::max();

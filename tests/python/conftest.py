@@ -15,11 +15,11 @@ from support.skip import is_excused
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-backend", action="store_true", help="also run the slow tests of VMs")
+    parser.addoption("--all", action="store_true", help="also run the slow tests")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("every_backend"):
+    if not config.getoption("all"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 

@@ -13,7 +13,7 @@ command_fuzz() {
   fi
   install_packages "${build_packages[@]}" "${sanitizer_packages[@]}"
   configure "$directory" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 \
-    -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
     -DDSEC_SANITIZE=fuzzer,address,undefined
   compile "$directory" fuzz_parsers
   mkdir -p "$corpus"

@@ -37,7 +37,7 @@ tidy_files() {
   local -x lint_build=$build/lint lint_records=${XDG_CACHE_HOME:-$HOME/.cache}/dsec-lint
   mkdir -p "$lint_records"
   configure "$lint_build" -DDSEC_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_UNITY_BUILD=ON \
-    -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=
+    -DCMAKE_CXX_COMPILER_LAUNCHER=
   compile "$lint_build" generated-headers
   { clang-tidy-22 --version && cat cmake/precompiled.cmake; } >"$lint_build/version"
   local -A input_of=()

@@ -102,10 +102,10 @@ class ContainerBackend::ContainerMachine : public Machine {
 
   bool IsWithinMemoryLimit() const override { return !container_->cgroup().HasMetMemoryLimit(); }
 
-  std::string Diagnose() const override {
+  Diagnosis Diagnose() const override {
     // After a reboot, the container may no longer have a cgroup.
     if (container_->pid_namespace() != 0) BestEffort([this] { container_->cgroup().KillAll(); });
-    return "";
+    return {};
   }
 
   bool paused() const override { return !agent()->lost() && container_->cgroup().frozen(); }

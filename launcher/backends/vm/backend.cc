@@ -47,6 +47,11 @@ bool VmBackends::VmBackend::is_installed() const {
   return BestEffort([] { Qemu::Identity(); });
 }
 
+std::unique_ptr<Machine> VmBackends::VmBackend::HandOver(std::unique_ptr<Machine> machine) const {
+  if (whole_system_ && !machine->agent()->lost()) machine->agent()->BlameErrorsOnSandbox();
+  return machine;
+}
+
 std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) {
   const VmHost& host = shared_.host_;
   Qemu::Identity();  // Throws if QEMU is missing, before any kernel is downloaded.
@@ -55,14 +60,14 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) 
   if (hardware.has_agent) {
     if (whole_system_) boot = FindOwnKernel(host, spec.environment, shared_.directory_);
     if (!boot) boot = NodeBootFiles(host.boot_files);
-    hardware.dax = host.options.dax && boot->has_pmem;
+    hardware.dax = host.options.dax && boot->can_use_dax;
     hardware.reclaims = host.options.reclaims;
   }
   auto machine = std::make_unique<VmMachine>(
       host, shared_.directory_,
       VmMachine::Identity{RandomHex(8), hardware, spec.system.Named().hostname}, spec);
   machine->Start(boot, host.options.templates ? &shared_.templates_ : nullptr, whole_system_);
-  return machine;
+  return HandOver(std::move(machine));
 }
 
 std::unique_ptr<Machine> VmBackends::VmBackend::Adopt(const std::string& record,
@@ -71,7 +76,7 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Adopt(const std::string& record,
   if (shared_.adopted_) shared_.adopted_->insert(identity.name);
   auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);
   machine->Adopt();
-  return machine;
+  return HandOver(std::move(machine));
 }
 
 std::unique_ptr<Machine> VmBackends::VmBackend::Import(const std::string& record,
@@ -82,7 +87,7 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Import(const std::string& record
   if (identity.hardware.kvm && !shared_.kvm()) Fail("the VM ran on KVM, which this node lacks");
   auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);
   machine->Import(directory);
-  return machine;
+  return HandOver(std::move(machine));
 }
 
 void VmBackends::VmBackend::RemoveAbandoned() {

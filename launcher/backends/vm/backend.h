@@ -36,6 +36,9 @@ class VmBackends {
     void Shutdown() override {}
 
    private:
+    // Marks the point from which a full VM's root answers for what happens inside the guest.
+    std::unique_ptr<Machine> HandOver(std::unique_ptr<Machine> machine) const;
+
     VmBackends& shared_;
     const bool whole_system_;
   };

@@ -238,20 +238,27 @@ void VmMachine::CheckDiskAndNetwork() const {
   running->container().CheckNetwork();
 }
 
-std::string VmMachine::Diagnose() const {
+Diagnosis VmMachine::Diagnose() const {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Qemu> ended = killed_ ? nullptr : qemu_;
+  const std::string lease = lease_;
   lock.unlock();
-  if (!ended) return "";
-  const bool mapped = identity_.hardware.dax && !ended->container().ended();
-  std::optional<std::string> failed_read;
-  // With KVM, a kernel thread may have waited for the failed read, so ask about all processes.
-  if (mapped)
-    BestEffort([&] {
-      failed_read =
-          host_.layers.CheckReads("", spec_.environment.layers, 0, {began_, began_}).failure;
-    });
-  return (failed_read ? "; " + *failed_read : "") + KillAndDescribeConsole(*ended);
+  if (!ended) return {};
+  std::call_once(diagnosed_, [&] {
+    ReadReport reads{.has_layers = false};
+    // With KVM, a kernel thread may have waited for a failed read, so ask about all processes.
+    if (!ended->container().ended()) {
+      BestEffort([&] {
+        reads = host_.layers.CheckReads(lease, spec_.environment.layers, 0, {began_, began_});
+      });
+    }
+    diagnosis_.self_inflicted = agent()->blames_sandbox() && agent()->lost_by_peer() &&
+                                reads.has_layers && !reads.failure && ended->LeftGuestInControl() &&
+                                BestEffort([&] { ended->CheckWrites(); });
+    diagnosis_.details =
+        (reads.failure ? "; " + *reads.failure : "") + KillAndDescribeConsole(*ended);
+  });
+  return diagnosis_;
 }
 
 std::optional<std::string> VmMachine::accelerator() const {
@@ -387,7 +394,8 @@ void VmMachine::SetNetwork(const NetworkPolicy& policy) {
 
 void VmMachine::RequireGuest() const {
   if (!agent()->lost()) return;
-  Fail(ErrorKind::kUsage, "the VM has failed, and the node never mounts a disk that a guest wrote");
+  Fail(Diagnose().self_inflicted ? ErrorKind::kContent : ErrorKind::kUsage,
+       "the VM has failed, and the node never mounts a disk that a guest wrote");
 }
 
 void VmMachine::WithWritableLayer(const std::function<void(const WritableLayer&)>& use) {
@@ -418,6 +426,7 @@ std::unique_ptr<VmMachine> VmMachine::CopyFrom(const Path& saved, const MachineS
   auto copy = std::make_unique<VmMachine>(host_, directory_.parent_path(), identity, spec);
   CopyImage(saved / "disk", copy->directory_ / "disk");
   create_hard_link(saved / "state", copy->directory_ / "state");
+  if (agent()->blames_sandbox()) copy->agent()->BlameErrorsOnSandbox();
   copy->written_name_files_ = written_name_files_;
   return copy;
 }

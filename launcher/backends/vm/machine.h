@@ -41,7 +41,7 @@ class VmMachine : public Machine {
   ReadReport CheckReads(const ReadPeriod& period) const override;
   std::optional<Duration> TimeStalled() const override;
   void CheckDiskAndNetwork() const override;
-  std::string Diagnose() const override;
+  Diagnosis Diagnose() const override;
   uint64_t max_output_bytes() const override { return identity_.hardware.MaxOutputBytes(); }
   std::optional<std::string> accelerator() const override;
   std::optional<Console> console() const override;
@@ -85,6 +85,10 @@ class VmMachine : public Machine {
   std::optional<NameFiles> name_files_;
   std::optional<NameFiles> written_name_files_;
   Cleanup disk_watch_;
+
+  // Diagnosing ends QEMU, so only the first diagnosis has the evidence.
+  mutable std::once_flag diagnosed_;
+  mutable Diagnosis diagnosis_;
 
   mutable std::mutex mutex_;  // Guards all members below.
   std::shared_ptr<Qemu> qemu_;

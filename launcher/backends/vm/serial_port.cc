@@ -133,7 +133,7 @@ void GuestSerialPort::ForwardLoop() noexcept {
   }
   answered_.notify_all();
   lock.unlock();
-  agent_->Close(problem_);
+  agent_->Lose(problem_);
 }
 
 }  // namespace dsec

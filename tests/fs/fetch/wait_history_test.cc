@@ -1,6 +1,7 @@
 #include "fs/fetch/wait_history.h"
 
 #include <gtest/gtest.h>
+#include "fs/fetch/store_health.h"
 
 namespace dsec {
 namespace {
@@ -17,6 +18,25 @@ TEST(WaitHistory, CountsOverlappingWaitsOnceAndThoseThatGoOn) {
   EXPECT_EQ(history.WaitedSince(At(0), At(1050)), Duration(250));
   EXPECT_EQ(history.WaitedSince(At(250), At(1050)), Duration(100));
   EXPECT_EQ(history.WaitedSince(At(1040), At(1050)), Duration(10));
+}
+
+TEST(StoreHealth, BlamesSlowAndFailedRequestsButNotManyPromptOnes) {
+  const auto troubled = [](int64_t every, int64_t takes, bool failed) {
+    StoreHealth health;
+    for (int64_t now = 0; now < 10'000; now += every) {
+      health.NoteRequest(At(now));
+      health.NoteAnswer(At(now), At(now + takes), failed);
+    }
+    return health.TroubledSince(At(0), At(60'000)).count();
+  };
+  EXPECT_EQ(troubled(100, 100, false), 0);
+  EXPECT_EQ(troubled(1000, 500, false), 5000);
+  EXPECT_EQ(troubled(1000, 1, true), 11'001);
+
+  StoreHealth hanging;
+  hanging.NoteRequest(At(100));
+  EXPECT_EQ(hanging.TroubledSince(At(0), At(200)).count(), 0);
+  EXPECT_EQ(hanging.TroubledSince(At(500), At(900)).count(), 400);
 }
 
 TEST(WaitHistory, NeverKnowsTooLittleOfALongPast) {

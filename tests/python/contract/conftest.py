@@ -26,7 +26,7 @@ def pytest_generate_tests(metafunc):
     guests = [name for name in backends if "guest" in BACKENDS[name]]
     # An emulated guest takes seconds to start, and the two kinds share most of their code.
     needs_more_guests = {"create", "make_node", "debian"} & set(metafunc.fixturenames)
-    if metafunc.config.getoption("every_backend"):
+    if metafunc.config.getoption("all"):
         pass
     elif "slow_in_guests" in marks or (needs_more_guests and "also_in_guests" not in marks):
         backends = [name for name in backends if name not in guests]

@@ -46,6 +46,19 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
         assert output(reader, "wc -c </blob; cat /blob >/dev/null") == f"{8 << 20}\n"
 
 
+def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
+    layers = [images.of_files("toolkit", {unique("blob"): os.urandom(1 << 20)}) for _ in range(16)]
+    with failing_store(images.store, 0.06) as (url, delayed):
+        sandbox = reading_from(make_node, url, "5s").create(
+            [images.busybox, *layers], backend=backend
+        )
+        output(sandbox, WARM)
+        delayed.set()
+        result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=0.8)
+        assert (result.outcome, result.store_wait_seconds > 0.4) == ("timeout", True)
+        assert result.duration_seconds > 0.7 + result.store_wait_seconds
+
+
 @pytest.mark.also_in_guests
 def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, images, blob, backend):
     with failing_store(images.store) as (url, outage):

@@ -1,6 +1,8 @@
 """The guards leave real tools working, in a real Debian."""
 
 import httpx
+import re
+
 import pytest
 
 from support.helpers import connect_when_listening, output
@@ -49,6 +51,14 @@ def test_gcc_and_gdb(debian, folder):
     text = run(debian, folder, script, {"crash.c": CRASH})
     assert "SIGSEGV" in text
     assert "$1 = 42" in text
+
+
+@pytest.mark.also_in_guests
+def test_a_breakpoint_in_a_layers_program_leaves_it_whole(debian):
+    orders = ["set breakpoint pending on", "break write", "run", "delete", "continue"]
+    script = ["gdb", "-batch", *(f"-ex={order}" for order in orders), "--args", "echo", "whole"]
+    text = debian.exec(script).stdout
+    assert re.search(r"Breakpoint 1, .*\nwhole\n.*exited normally", text, re.DOTALL), text
 
 
 def test_su(debian, folder):

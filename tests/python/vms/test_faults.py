@@ -20,24 +20,36 @@ GARBAGE = """echo 'last words' >/dev/console; cd /sys/bus/virtio/drivers/virtio_
     [
         ("echo c >/proc/sysrq-trigger", ["has ended", "Kernel panic"]),
         (GARBAGE, ["sent garbage", "last words"]),
+        pytest.param("poweroff -f", ["has ended", "Power down"], marks=pytest.mark.slow),
     ],
-    ids=["panic", "garbage"],
+    ids=["panic", "garbage", "poweroff"],
 )
-def test_a_guest_that_breaks_fails_alone(create, node, script, words):
+def test_a_guest_that_breaks_itself_is_to_blame_and_fails_alone(create, node, script, words):
     bystander = start_when_ready(create(backend="vm"), "echo ready; read _")
     earlier = set(emulators(node))
     sandbox = create(backend="vm")
     (qemu,) = set(emulators(node)) - earlier
     result = sandbox.exec(script)
-    assert result.outcome == "failure"
+    assert (result.outcome, result.exit_code) == ("exited", 137)
+    assert "broke its own machine" in result.message
     eventually(lambda: sandbox.refresh().state == "failed")
     assert [word for word in words if word not in sandbox.info.message] == [], sandbox.info.message
     assert words[1] in result.message
     assert not qemu.exists()
-    with pytest.raises(dsec.ConflictError, match="has failed"):
-        sandbox.exec(["true"])
+    for call in lambda: sandbox.exec(["true"]), lambda: sandbox.commit("snapshot/broken:1"):
+        with pytest.raises(dsec.ContentError, match="has failed"):
+            call()
     bystander.write("\n")
     assert bystander.wait().ok
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_an_emulator_that_is_ended_from_outside_is_our_failure(create, node, how):
+    earlier = set(emulators(node))
+    command = start_when_ready(create(backend="vm"), "echo ready; read _")
+    (qemu,) = set(emulators(node)) - earlier
+    os.kill(int(qemu.name), how)
+    assert command.wait().outcome == "failure"
 
 
 def test_a_guest_that_hangs_at_boot_fails(make_node, images, tmp_path):

@@ -7,7 +7,6 @@ import pytest
 import dsec
 from support.helpers import eventually, output, start_when_ready
 from support.hosts import emulators, memory
-from support.node import TOP
 
 # Holds 200 MiB until its input ends.
 HOLD = """exec 3<&0
@@ -40,10 +39,7 @@ def test_freed_pages_go_back_to_the_node(make_node, images):
 
 @pytest.mark.slow
 def test_damon_drops_a_cache_that_lies_unused(make_node, images):
-    guests = TOP / "build/guest-backports"
-    if not (guests / "kernels/node.json").exists():
-        pytest.skip(f"needs {guests}, which `tools/dev test` makes")
-    sandbox, qemu = start(make_node(guest_dir=guests), images.busybox)
+    sandbox, qemu = start(make_node(), images.busybox)
     output(sandbox, "dd if=/dev/zero of=/cached bs=1M count=200 conv=fsync")
     held = memory(qemu, "RssAnon")
     assert held > 200

@@ -12,7 +12,7 @@ from support.helpers import output
 from support.node import PROGRAMS, TOP
 
 # One worker takes them all, so that the system boots once.
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("whole-system")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.xdist_group("whole-system")]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ void AddPrepareVm(Command& program) {
   const SettingFlags& flags = AddRootFlag(command, {"guest_dir"});
   auto& kernel = command.State<std::optional<std::string>>();
   command.Option("--kernel", "PACKAGE|FILE.deb", kernel,
-                 "Which one, if not the newest linux-image-cloud-amd64 that apt knows");
+                 "Which one, if not the cloud kernel of Debian's backports");
   command.OnRun([&flags, &kernel]() -> int {
     std::vector<std::string> arguments = AsArguments(flags);
     arguments.emplace_back("--prepare-vm");

@@ -94,7 +94,7 @@ std::optional<BootFiles> BootCache::Find(const std::string& name, std::string_vi
   return BootFiles{.kernel = directory_ / record->image,
                    .initramfs = directory_ / initramfs,
                    .id = id,
-                   .has_pmem = record->has_pmem,
+                   .can_use_dax = record->CanUseDax(),
                    .has_damon_reclaim = record->has_damon_reclaim,
                    .release = record->release};
 }

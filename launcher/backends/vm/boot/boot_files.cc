@@ -12,17 +12,16 @@
 namespace dsec {
 namespace {
 
-constexpr const char* kCloudKernel = "linux-image-cloud-amd64";
-
 // The caller must hold the lock from LockForMaking() for the node's kernel.
-std::string PrepareNodesKernel(const BootCache& cache, const std::string& source) {
+std::string PrepareNodesKernel(const BootCache& cache, const std::optional<std::string>& source) {
   const Path unpacking = cache.directory() / "unpacking";
   MakeDirectories(unpacking, 0700);
   // Remove what a killed process left. This may fail, since its children may still be writing
   // there.
   BestEffort([&] { EmptyDirectory(unpacking); });
   const TemporaryDirectory scratch(unpacking);
-  Kernel kernel = ReadPackagedKernel(source, scratch.path());
+  Kernel kernel =
+      source ? ReadPackagedKernel(*source, scratch.path()) : ReadDefaultKernel(scratch.path());
   if (std::optional<std::string> elf = BootableElfOf(kernel.image)) kernel.image = std::move(*elf);
   std::string release = kernel.release;
   cache.Save(kNodesKernel, std::move(kernel));
@@ -46,7 +45,7 @@ BootFiles FindOrMake(const BootCache& cache, const std::string& name,
 std::string PrepareGuestKernel(const Path& directory, const std::optional<std::string>& source) {
   const BootCache cache(directory);
   const Cleanup lock = cache.LockForMaking(kNodesKernel);
-  return PrepareNodesKernel(cache, source.value_or(kCloudKernel));
+  return PrepareNodesKernel(cache, source);
 }
 
 BootFiles NodeBootFiles(const BootFileOptions& options) {
@@ -61,7 +60,7 @@ BootFiles NodeBootFiles(const BootFileOptions& options) {
       Fail(ErrorKind::kDamaged, "{}; run: dsec prepare-vm", error.what());
     }
   };
-  return FindOrMake(cache, kNodesKernel, find, [&] { PrepareNodesKernel(cache, kCloudKernel); });
+  return FindOrMake(cache, kNodesKernel, find, [&] { PrepareNodesKernel(cache, std::nullopt); });
 }
 
 std::optional<BootFiles> EnvironmentBootFiles(const BootFileOptions& options, int tree,

@@ -16,7 +16,7 @@ struct BootFiles {
   Path initramfs;
   // Changes if either file changes. It can be used as a file name.
   std::string id;
-  bool has_pmem = false;  // Whether the kernel supports virtio-pmem and DAX.
+  bool can_use_dax = false;
   bool has_damon_reclaim = false;
   std::string release;  // As `uname -r` prints it.
 };
@@ -30,7 +30,7 @@ struct BootFileOptions {
 
 // Unpacks a kernel into the directory as the node's guest kernel, replacing any earlier one, and
 // returns its release. Nothing is installed on the system. `source` is a .deb file or the name of
-// an apt package, and defaults to the newest Debian cloud kernel that apt knows.
+// an apt package, and defaults to what ReadDefaultKernel() chooses.
 std::string PrepareGuestKernel(const Path& directory, const std::optional<std::string>& source);
 
 // Returns the files for the node's guest kernel, and prepares the default kernel if there is none.

@@ -12,4 +12,8 @@ namespace dsec {
 // scripts.
 Kernel ReadPackagedKernel(const std::string& source, const Path& scratch);
 
+// Reads the cloud kernel of Debian's backports, which is new enough for DAX, from the Debian
+// archive that this machine uses. If that cannot be had, it reads the distribution's own kernel.
+Kernel ReadDefaultKernel(const Path& scratch);
+
 }  // namespace dsec

@@ -26,17 +26,6 @@ Path MountDisk(const std::string& address, Path place, const char* type, unsigne
   return place;
 }
 
-bool HasDebugger(const Fd& layer) {
-  const Path place = PathOfFd(layer.get());
-  for (const char* folder : {"bin", "usr/bin", "usr/local/bin"}) {
-    for (const char* name : {"gdb", "gdb-multiarch", "gdbserver", "lldb", "radare2", "dlv"}) {
-      std::error_code absent;
-      if (exists(symlink_status(place / folder / name, absent))) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
@@ -51,19 +40,9 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
                    .writable = {{kDisk / kUpperOnDisk, kDisk / "work"}},
                    .attributes = owners ? MOUNT_ATTR_NODEV : 0U,
                    .owners = owners};
-  const auto mount_layers = [&](const char* options) {
-    for (const std::string& layer : start.layers) {
-      plan.layers.push_back(
-          CloneMount(MountDisk(layer, Path("/layers") / layer, "erofs", MS_RDONLY, options)));
-    }
-  };
-  mount_layers(start.dax ? "dax=always" : "");
-  // Mount without DAX if a layer has a debugger. When a breakpoint is set in a DAX page, Linux
-  // mistakenly copies the page from the debugger's memory.
-  if (start.dax && std::ranges::any_of(plan.layers, HasDebugger)) {
-    plan.layers.clear();
-    for (const std::string& layer : start.layers) umount((Path("/layers") / layer).c_str());
-    mount_layers("");
+  for (const std::string& layer : start.layers) {
+    plan.layers.push_back(CloneMount(MountDisk(layer, Path("/layers") / layer, "erofs", MS_RDONLY,
+                                               start.dax ? "dax=always" : "")));
   }
   return MountOverlay(plan);
 }

@@ -30,7 +30,17 @@ nlohmann::json Monitor::NextMessage(Clock::time_point deadline) {
   auto message = nlohmann::json::parse(channel_.unread().substr(0, end), nullptr, false);
   channel_.Consume(end + 1);
   if (!message.is_object()) Fail("QEMU sent garbage");
+  if (message["event"] == "SHUTDOWN") guest_shut_down_ = message["data"]["guest"] == true;
   return message;
+}
+
+bool Monitor::GuestHasShutDown() {
+  const std::scoped_lock lock(mutex_);
+  channel_.Fill();
+  BestEffort([this] {
+    while (channel_.unread().find('\n') != std::string_view::npos) NextMessage(Clock::now());
+  });
+  return guest_shut_down_;
 }
 
 nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arguments,

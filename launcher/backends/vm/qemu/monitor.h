@@ -22,12 +22,17 @@ class Monitor {
                       const nlohmann::json& arguments = nlohmann::json::object(),
                       int descriptor = -1);
 
+  // Returns whether QEMU has announced that the guest shut down or rebooted. It does not block, and
+  // works after QEMU has exited.
+  bool GuestHasShutDown();
+
  private:
   nlohmann::json NextMessage(Clock::time_point deadline);
 
   std::mutex mutex_;
   agent::Channel channel_;
   uint64_t last_id_ = 0;
+  bool guest_shut_down_ = false;
 };
 
 }  // namespace dsec

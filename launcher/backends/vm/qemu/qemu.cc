@@ -231,6 +231,16 @@ void Qemu::CheckWrites() const {
   if (lost) Fail("{}", kLostWrites);
 }
 
+bool Qemu::LeftGuestInControl() const {
+  if (!has_monitor_) return false;
+  bool runs = false;
+  BestEffort([&] {
+    const Json status = monitor_->Call("query-status").at("status");
+    runs = status == "running" || status == "suspended";
+  });
+  return runs || monitor_->GuestHasShutDown();
+}
+
 Console Qemu::console() const { return {container_->agent(), kEmulatorJob}; }
 
 std::string Qemu::KillAndReadConsole() const {

@@ -71,6 +71,9 @@ class Qemu {
 
   // Throws if QEMU reports that a write to the guest's disk has failed on the node.
   void CheckWrites() const;
+  // Returns whether the guest still runs, or ended by its own act. It is false if QEMU was killed,
+  // crashed, hangs or stopped the guest.
+  bool LeftGuestInControl() const;
   Console console() const;
   // Kills QEMU, and returns the last lines of its console and error output, joined into one line.
   std::string KillAndReadConsole() const;

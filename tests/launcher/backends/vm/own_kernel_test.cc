@@ -49,7 +49,7 @@ TEST_F(OwnKernel, HasTheAgentAConsoleAndDriversInOrder) {
   const BootFiles files = WriteAndRead();
   EXPECT_EQ(files.release, kernel_.release);
   EXPECT_EQ(ReadFile(files.kernel), ReadFile(image_));
-  EXPECT_TRUE(files.has_pmem);
+  EXPECT_TRUE(files.can_use_dax);
   EXPECT_FALSE(files.has_damon_reclaim);
   EXPECT_EQ(ReadFile(files.initramfs).substr(0, 6), "070701");
   const auto entries = ReadCpio(files.initramfs);
@@ -101,11 +101,11 @@ TEST_F(OwnKernel, NamesWhatItLacks) {
 
 TEST_F(OwnKernel, DoesWithoutPmem) {
   kernel_.config = "#\n# CONFIG_FS_DAX is not set\n";
-  EXPECT_FALSE(WriteAndRead().has_pmem);
+  EXPECT_FALSE(WriteAndRead().can_use_dax);
   kernel_ = {};
   kernel_.modules.erase("virtio_pmem.ko");
   const BootFiles files = WriteAndRead();
-  EXPECT_FALSE(files.has_pmem);
+  EXPECT_FALSE(files.can_use_dax);
   EXPECT_THAT(ModulesIn(files.initramfs), Not(Contains(HasSubstr("nvdimm"))));
 }
 

@@ -61,7 +61,7 @@ TEST_F(PrepareVm, TakesTheNewestCloudKernelOrTheOneNamed) {
   for (const char* release : {"6.1.0", "6.12.0+b1", "6.9.0"}) Publish(release);
   EXPECT_THAT(Doctor(), ContainsRegex("warning +guest kernel .*run: dsec prepare-vm"));
   EXPECT_EQ(node_.MustRun({"dsec", "prepare-vm"}), "6.12.0+b1\n");
-  EXPECT_THAT(Doctor(), ContainsRegex("ok +guest kernel +6.12.0.b1, with DAX, without DAMON"));
+  EXPECT_THAT(Doctor(), ContainsRegex("ok +guest kernel +6.12.0.b1, without DAX, without DAMON"));
   EXPECT_EQ(node_.MustRun({"dsec", "prepare-vm", "--kernel", "linux-image-6.9.0"}), "6.9.0\n");
 
   const Path elsewhere = node_.scratch() / "elsewhere";
@@ -81,6 +81,19 @@ TEST_F(PrepareVm, JoinsAnImageAndItsModules) {
   MakeDeb(archive_, image, "linux-image-6.8.0", "1", "linux-modules-6.8.0");
   Index();
   EXPECT_EQ(node_.MustRun({"dsec", "prepare-vm", "--kernel", "linux-image-6.8.0"}), "6.8.0\n");
+}
+
+TEST_F(PrepareVm, FindsUbuntusKernelAndAnImageInABinaryPackage) {
+  const Path tree = node_.scratch() / "tree";
+  FakeKernel{.release = "6.19.0", .modules_parent = "usr/lib/modules"}.WriteTo(tree);
+  for (const std::string name : {"vmlinuz", "config"}) {
+    rename(tree / "boot" / (name + "-6.19.0"), tree / "usr/lib/modules/6.19.0" / name);
+  }
+  MakeDeb(archive_, tree, "linux-binary-6.19.0");
+  MakeDeb(archive_, node_.scratch() / "empty", "linux-image-generic", "1", "linux-binary-6.19.0");
+  Index();
+  EXPECT_EQ(node_.MustRun({"dsec", "prepare-vm"}), "6.19.0\n");
+  EXPECT_THAT(Doctor(), ContainsRegex("ok +guest kernel +6.19.0, with DAX"));
 }
 
 TEST_F(PrepareVm, SaysWhatToRunWhenAptFails) {
@@ -122,7 +135,7 @@ TEST(DebiansKernel, IsUnpackedAndHasEveryDriver) {
   SKIP_UNLESS(directory != nullptr, "needs DSEC_GUEST_DIR, which tools/dev test sets");
   const BootFiles files = NodeBootFiles({directory, ProgramPath("dsec-agent")});
   EXPECT_EQ(MappedFile(files.kernel).bytes().substr(1, 3), "ELF");
-  EXPECT_TRUE(files.has_pmem);
+  EXPECT_TRUE(files.can_use_dax);
   for (const char* module : {"-erofs.ko", "-nd_virtio.ko", "-virtio_balloon.ko"}) {
     EXPECT_THAT(ModulesIn(files.initramfs), Contains(EndsWith(module)));
   }

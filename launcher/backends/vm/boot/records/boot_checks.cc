@@ -30,7 +30,7 @@ Finding CheckGuestKernel(const Path& directory) {
     if (const auto record = ReadKernelRecord(directory / kKernelsFolder / kNodesKernel)) {
       return {Finding::Level::kOk, finding.subject,
               fmt::format("{}, {} DAX, {} DAMON reclaim", record->release,
-                          record->has_pmem ? "with" : "without",
+                          record->CanUseDax() ? "with" : "without",
                           record->has_damon_reclaim ? "with" : "without")};
     }
   } catch (const std::exception& error) {

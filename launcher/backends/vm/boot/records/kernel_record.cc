@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cstring>
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -31,6 +32,10 @@ KernelRecord Decode(const std::string& text, const Path& path) {
 }
 
 }  // namespace
+
+bool KernelRecord::CanUseDax() const {
+  return has_pmem && strverscmp(release.c_str(), "6.15") >= 0;
+}
 
 std::vector<std::string> KernelRecord::Files() const {
   if (release.empty()) return {};

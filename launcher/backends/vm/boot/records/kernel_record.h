@@ -22,6 +22,9 @@ struct KernelRecord {
   bool has_pmem = false;
   bool has_damon_reclaim = false;
 
+  // Whether the kernel can map layers with DAX and stay correct. Before Linux 6.15, a write to
+  // another process's DAX page, such as a breakpoint, fills the page with the wrong bytes.
+  bool CanUseDax() const;
   std::vector<std::string> Files() const;
   std::string Encode() const;
 };
