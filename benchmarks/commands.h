@@ -10,6 +10,7 @@ constexpr const char* kShapeHelp =
 
 void DefineCheckStore(Command program);
 void DefineCompare(Command program);
+void DefineEngines(Command program);
 void DefineReference(Command program);
 void DefineServe(Command program);
 void DefineSoak(Command program);

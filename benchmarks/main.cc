@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
                           [](dsec::Command program) {
                             dsec::DefineCompare(program);
                             dsec::DefineReference(program);
+                            dsec::DefineEngines(program);
                             dsec::DefineSoak(program);
                             dsec::DefineCheckStore(program);
                             dsec::DefineServe(program);

@@ -7,8 +7,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
-foreach(package fuse3 libarchive libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
-                prometheus-cpp-core prometheus-cpp-pull pugixml)
+foreach(package fuse3 grpc++ libarchive libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
+                prometheus-cpp-core prometheus-cpp-pull protobuf pugixml)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
@@ -17,3 +17,6 @@ find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_library(STATIC_LIBACL libacl.a REQUIRED)
 # inih is so small that it is not worth a package on every node and guest.
 find_library(STATIC_LIBINIH libinih.a REQUIRED)
+find_library(LIBDEFLATE deflate REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)

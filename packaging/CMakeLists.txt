@@ -1,7 +1,7 @@
 # What `cmake --install` and the .deb hold.
 include(GNUInstallDirs)
 
-set(programs dsec dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
+set(programs dsec dsec-bench dsec-snapshotter dsec-sync dsecfsd mkdsec-layer mount.dsec)
 # `dsec` finds dsec-client, dsec-server and dsec-agent beside itself.
 install(TARGETS ${programs} dsec-client dsec-server)
 if(TARGET dsec-agent)
@@ -11,7 +11,7 @@ endif()
 # Each program describes itself, so these cannot fall behind its flags.
 foreach(program ${programs})
   set(section 1)
-  if(program MATCHES "^(dsecfsd|mount.dsec)$")
+  if(program MATCHES "^(dsecfsd|dsec-snapshotter|mount.dsec)$")
     set(section 8)
   endif()
   set(made ${CMAKE_CURRENT_BINARY_DIR}/${program})
@@ -36,7 +36,8 @@ install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 install(FILES needrestart.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/dsec)
 install(FILES ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec)
 # They name programs without a path, which systemd looks up under both /usr and /usr/local.
-install(FILES dsec.service dsec-sandboxes.service dsecfsd.service dsec-gc.service dsec-gc.timer
+install(FILES dsec.service dsec-sandboxes.service dsec-snapshotter.service dsecfsd.service
+              dsec-gc.service dsec-gc.timer
         DESTINATION lib/systemd/system)
 
 # mount(8) looks for its helpers in /sbin alone.

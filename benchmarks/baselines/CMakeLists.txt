@@ -1,4 +1,4 @@
 dsec_module(
-  INTERFACE archives.h chroot.h http_client.h runc.h start_methods.h
-  USES benchmarks/harness
+  INTERFACE docker.h archives.h chroot.h http_client.h runc.h start_methods.h
+  USES launcher/container benchmarks/harness
   LINKS PkgConfig::libcurl)

@@ -44,6 +44,13 @@ std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::strin
   };
 }
 
+std::function<Verdict(const std::vector<Sample>&)> DetailRatioAtMost(const std::string& detail,
+                                                                     double limit) {
+  return [=](const std::vector<Sample>& sides) {
+    return Verdict{sides[0].details.at(detail) / sides[1].details.at(detail), limit};
+  };
+}
+
 void Plan::Keep(const std::vector<std::string>& lists) {
   if (lists.empty()) return;
   const std::string joined = Join(lists, ",");

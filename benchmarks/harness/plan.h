@@ -57,6 +57,10 @@ std::function<Verdict(const std::vector<Sample>&)> AtMost(
 std::function<Verdict(const std::vector<Sample>&)> DetailAtMost(const std::string& detail,
                                                                 double limit, Unit unit);
 
+// Like AtMost(), for one of the samples' details.
+std::function<Verdict(const std::vector<Sample>&)> DetailRatioAtMost(const std::string& detail,
+                                                                     double limit);
+
 struct Plan {
   std::vector<Trial> trials;
   std::vector<Figure> figures;

@@ -106,7 +106,12 @@ FileResponse RespondFrom(const Path& directory, std::string_view request) {
   const auto range = ParseRange(Header(request, "range"), size);
   if (!range) {
     response.length = size;
-    return finish(200, "OK", "Accept-Ranges: bytes\r\n");
+    // With this type, a directory in a registry's layout serves as a registry.
+    const bool is_image =
+        path->starts_with("/v2/") && path->find("/manifests/") != std::string::npos;
+    return finish(200, "OK",
+                  is_image ? "Content-Type: application/vnd.oci.image.manifest.v1+json\r\n"
+                           : "Accept-Ranges: bytes\r\n");
   }
   if (range->begin >= range->end) {
     return finish(416, "Range Not Satisfiable", fmt::format("Content-Range: bytes */{}\r\n", size));

@@ -192,7 +192,8 @@ class ShapedStore::Server {
   }
 
   void Begin(Connection& connection) {
-    const size_t end = connection.input.find("\r\n\r\n");
+    // Docker tries TLS first, and turns to HTTP when it gets an HTTP error.
+    const size_t end = connection.input.starts_with('\x16') ? 0 : connection.input.find("\r\n\r\n");
     if (end == std::string::npos) return;
     connection.arrived = shared_until_;
     connection.response = RespondFrom(directory_, connection.input.substr(0, end));

@@ -53,6 +53,7 @@ class Workload : public Image {
   std::string Layer(const std::string& layer, const Path& source,
                     const std::function<void(int fd)>& feed = nullptr);
   void RecordProfiles(const std::string& environment);
+  const Path& store() const { return store_; }
   // What the profiles of all layers take in the store.
   double ProfileBytes() const;
   StoredSizes SizesOf(const std::string& environment) const;

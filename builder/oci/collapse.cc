@@ -93,13 +93,12 @@ std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLa
 
 }  // namespace
 
-std::vector<Digest> Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
-                             const std::vector<std::string>& directories, bool fresh) {
-  std::vector<Digest> collapsed = MergeSmall(checker, layers, fresh);
+CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+                         const std::vector<std::string>& directories, bool fresh) {
+  CollapsedLayers collapsed{MergeSmall(checker, layers, fresh)};
   const auto add_missing = std::bind_front(AddMissingDirectories, directories);
-  if (directories.empty()) return collapsed;
-  if (const auto top = StoreDerivedLayer(checker, std::move(layers), fresh, add_missing))
-    collapsed.push_back(*top);
+  if (!directories.empty())
+    collapsed.directories = StoreDerivedLayer(checker, std::move(layers), fresh, add_missing);
   return collapsed;
 }
 

@@ -9,13 +9,17 @@
 
 namespace dsec {
 
+struct CollapsedLayers {
+  std::vector<Digest> layers;
+  // A layer to go on top, if the tree lacks any of the directories that were asked for.
+  std::optional<Digest> directories;
+};
+
 // Returns layers, in the checker's store, that show the same tree as unpacking `layers` in order.
 // Each run of small layers is merged into one. The bottom layer and large layers stay as they are,
-// so that other images can share their mounts.
-//
-// If the tree lacks any of `directories`, a last layer adds them. With `fresh`, merged layers are
-// written again even if the store has them.
-std::vector<Digest> Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
-                             const std::vector<std::string>& directories, bool fresh);
+// so that other images can share their mounts. With `fresh`, merged layers are written again even
+// if the store has them.
+CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+                         const std::vector<std::string>& directories, bool fresh);
 
 }  // namespace dsec

@@ -36,6 +36,8 @@ void ParseLine(std::string_view line, ListedImage& image) {
 
 }  // namespace
 
+std::string_view ContentOfLine(std::string_view line) { return Trim(WithoutComment(line)); }
+
 std::vector<ListedImage> ParseImageList(std::string_view file) {
   const std::string text = DecodeTextFile(file);
   std::vector<ListedImage> images;
@@ -43,7 +45,7 @@ std::vector<ListedImage> ParseImageList(std::string_view file) {
   size_t number = 0;
   for (const std::string_view whole : Split(text, '\n')) {
     ListedImage image{.line = ++number};
-    const std::string_view line = Trim(WithoutComment(whole));
+    const std::string_view line = ContentOfLine(whole);
     if (line.empty()) continue;
     try {
       ParseLine(line, image);

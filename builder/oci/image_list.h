@@ -12,6 +12,9 @@ struct ListedImage {
   std::string error;             // What is wrong with the line, if anything.
 };
 
+// Returns a line of a list without its comment and the blanks around it.
+std::string_view ContentOfLine(std::string_view line);
+
 // Skips blank lines, comments and repeated lines. Throws if the file is not UTF-8 text.
 std::vector<ListedImage> ParseImageList(std::string_view file);
 

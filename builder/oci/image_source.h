@@ -9,6 +9,8 @@ namespace dsec {
 
 class ImageSource {
  public:
+  enum class Transport { kRegistry, kDaemon, kDockerArchive, kLayout, kLayoutArchive };
+
   // docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or
   // oci-archive:FILE[:TAG]. Anything else is a usage error.
   static ImageSource Parse(std::string_view text);
@@ -22,9 +24,11 @@ class ImageSource {
   // Returns env/REPOSITORY:TAG. If a saved image names no repository, its file name is used.
   LayerRef DefaultName(const std::string& found = "") const;
 
- private:
-  enum class Transport { kRegistry, kDaemon, kDockerArchive, kLayout, kLayoutArchive };
+  Transport transport() const { return transport_; }
+  const Path& path() const { return path_; }
+  const std::string& choice() const { return choice_; }
 
+ private:
   Transport transport_ = Transport::kRegistry;
   Path path_;
   std::string choice_;  // REF or TAG.

@@ -9,6 +9,7 @@
 #include "builder/sources/sources.h"
 #include "layerstore/format/sha256.h"
 #include "layerstore/publish/mend.h"
+#include "layerstore/publish/record_image.h"
 #include "layerstore/read/refs.h"
 
 namespace dsec {
@@ -17,7 +18,6 @@ namespace {
 // Docker makes at most 127 layers. There is a limit because each conversion looks at all the layers
 // below it.
 constexpr size_t kMaxImageLayers = 1000;
-constexpr Duration kTickWhileWaiting(100);
 
 // Each position in the image gets its own layer name, because a new layer reuses chunks and
 // profiles from the previous layer of the same name.
@@ -113,22 +113,24 @@ bool IsSameImage(ObjectStore& store, const LayerRef& tag, const Environment& imp
          there.architecture == imported.architecture && there.image_configuration.empty();
 }
 
-}  // namespace
-
-Cleanup Importer::Claim(const Digest& diff_id, const std::function<void()>& tick) {
-  std::unique_lock lock(mutex_);
-  while (!converting_.insert(diff_id).second) {
-    released_.wait_for(lock, kTickWhileWaiting);
-    lock.unlock();
-    tick();
-    lock.lock();
+// An engine may build on any of an image's layers, so each gets an entry. Only the top one can use
+// the `merged` layers. An image with too many layers gets no entries, and no engine runs one.
+IndexedImage IndexOf(const Image& image, const std::vector<const StoredLayer*>& converted,
+                     const LayerRef& tag, const std::vector<LayerRef>& merged) {
+  IndexedImage indexed{DigestsOf(merged)};
+  if (converted.empty() || converted.size() > kMaxLayers) return indexed;
+  Environment below;
+  std::optional<Digest> chain;
+  for (size_t i = 0; i < converted.size(); ++i) {
+    chain = ChainId(chain, image.layers[i].diff_id);
+    below.Stack({.layers = {Pinned(NameOfLayer(tag, i), converted[i]->digest())}});
+    indexed.entries.push_back({*chain, below.layers});
   }
-  return Cleanup([this, diff_id] {
-    const std::scoped_lock relock(mutex_);
-    converting_.erase(diff_id);
-    released_.notify_all();
-  });
+  indexed.entries.back().layers = merged;
+  return indexed;
 }
+
+}  // namespace
 
 ImportResult Importer::Import(const Image& image, const ImportOptions& options) {
   if (options.tag.kind() != Kind::kEnvironment) {
@@ -156,7 +158,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
       };
       std::optional<Digest> digest = find();
       if (!digest) {
-        const Cleanup claim = Claim(source.diff_id, tick);
+        const Cleanup claim = converting_.Take(source.diff_id, tick);
         if (digest = find(); !digest) {
           digest = conversion.Run(source, NameOfLayer(options.tag, stack.size()), options, total);
           ++result.converted;
@@ -173,13 +175,18 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
     Environment environment{.architecture = image.architecture,
                             .defaults = image.defaults,
                             .image_configuration = image.configuration};
-    for (const Digest& digest : Collapse(checker_, stack, image.volumes, options.fresh)) {
+    const auto add_layer = [&](const Digest& digest) {
       environment.Stack(
           {.layers = {Pinned(NameOfLayer(options.tag, environment.layers.size()), digest)}});
-    }
+    };
+    const CollapsedLayers collapsed = Collapse(checker_, stack, image.volumes, options.fresh);
+    std::ranges::for_each(collapsed.layers, add_layer);
+    const IndexedImage indexed = IndexOf(image, stack, options.tag, environment.layers);
+    if (collapsed.directories) add_layer(*collapsed.directories);
     result.layers = environment.layers.size();
     const bool may_move =
         options.force || IsSameImage(*store_, options.tag, environment, !image.volumes.empty());
+    if (!indexed.entries.empty()) RecordImage(*store_, indexed);
     result.digest = PublishEnvironment(*store_, options.tag, environment, may_move);
     RepairOtherLayers(checker_, environment.LayerDigests());
   } catch (const Error& error) {

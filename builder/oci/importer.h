@@ -1,12 +1,9 @@
 // Converts container images to layers, and publishes each image as an environment.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
-#include <set>
 
-#include "base/cleanup.h"
+#include "base/claims.h"
 #include "builder/layer/build.h"
 #include "builder/oci/image.h"
 #include "layerstore/publish/chunk_exchange.h"
@@ -42,15 +39,11 @@ class Importer {
   ImportResult Import(const Image& image, const ImportOptions& options);
 
  private:
-  Cleanup Claim(const Digest& diff_id, const std::function<void()>& tick);
-
   const std::shared_ptr<ObjectStore> store_;
   ChunkChecker checker_;
   ChunkExchange exchange_;
 
-  std::mutex mutex_;
-  std::condition_variable released_;
-  std::set<Digest> converting_;
+  Claims<Digest> converting_;
 };
 
 }  // namespace dsec

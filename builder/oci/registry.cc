@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "builder/oci/registry_endpoint.h"
+#include "builder/oci/registry_sink.h"
 
 namespace dsec {
 namespace {
@@ -92,6 +93,17 @@ Registries::Registries(bool plain_http, const std::vector<std::string>& mirrors)
 
 Registries::~Registries() = default;
 
+// --plain-http never applies to the default registry. A list may mix it with a local registry, and
+// its password must not be sent unencrypted.
+RegistryAddress Registries::AddressOf(const ImageReference& reference) const {
+  return {plain_http_ && reference.registry != kDefaultRegistry, reference.registry,
+          reference.repository};
+}
+
+std::unique_ptr<ImageSink> Registries::OpenForPush(const ImageReference& reference) const {
+  return MakeRegistrySink(connections_, AddressOf(reference));
+}
+
 Image Registries::Open(const ImageReference& reference, const std::optional<Platform>& platform,
                        const Tick& tick) const {
   const auto repository = std::make_shared<Repository>();
@@ -100,10 +112,7 @@ Image Registries::Open(const ImageReference& reference, const std::optional<Plat
     mirror.mirrored = reference.registry;
     repository->Add(connections_, std::move(mirror));
   }
-  // --plain-http never applies to the default registry. A list may mix it with a local registry,
-  // and its password must not be sent unencrypted.
-  repository->Add(connections_, {plain_http_ && reference.registry != kDefaultRegistry,
-                                 reference.registry, reference.repository});
+  repository->Add(connections_, AddressOf(reference));
   const std::string name = reference.digest ? reference.digest->ToString() : reference.tag;
   const std::string what = "manifest " + name;
   const std::string top = ReadWhole(repository->OpenNamed(name, reference.digest, tick), what);

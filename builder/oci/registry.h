@@ -2,6 +2,7 @@
 #pragma once
 
 #include "builder/oci/blobs.h"
+#include "builder/oci/image_sink.h"
 #include "builder/oci/reference.h"
 
 namespace dsec {
@@ -19,7 +20,12 @@ class Registries {
   Image Open(const ImageReference& reference, const std::optional<Platform>& platform,
              const Tick& tick) const;
 
+  // The sink's Name() takes a tag. Mirrors play no part.
+  std::unique_ptr<ImageSink> OpenForPush(const ImageReference& reference) const;
+
  private:
+  RegistryAddress AddressOf(const ImageReference& reference) const;
+
   const bool plain_http_;
   const std::shared_ptr<RegistryConnections> connections_;
   std::vector<RegistryAddress> mirrors_;  // Each `repository` holds the mirror's prefix.

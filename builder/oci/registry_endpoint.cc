@@ -28,9 +28,7 @@ constexpr const char* kAcceptManifests =
     "application/vnd.docker.distribution.manifest.list.v2+json, "
     "application/vnd.docker.distribution.manifest.v2+json";
 
-bool IsSuccess(const HttpResponse& response) {
-  return response.status == 200 || response.status == 206;
-}
+bool IsSuccess(const HttpResponse& response) { return response.status / 100 == 2; }
 
 bool IsRefusal(const HttpResponse& response) {
   return response.status == 401 || response.status == 403;
@@ -78,12 +76,12 @@ std::string RegistryEndpoint::GetManifest(const std::string& name, std::optional
   Retry(0, stop, [&] {
     bytes.clear();
     response =
-        Get("manifests/" + name, kAcceptManifests, stop,
-            [&](const HttpResponse&, std::string_view piece) {
-              bytes += piece;
-              if (bytes.size() <= kMaxDocumentSize) return true;
-              Fail("the manifest is larger than the limit of {}", FormatSize(kMaxDocumentSize));
-            });
+        Send({.url = "manifests/" + name, .headers = {kAcceptManifests}, .stop = stop},
+             [&](const HttpResponse&, std::string_view piece) {
+               bytes += piece;
+               if (bytes.size() <= kMaxDocumentSize) return true;
+               Fail("the manifest is larger than the limit of {}", FormatSize(kMaxDocumentSize));
+             });
   });
   // The digest of a schema 1 manifest excludes its signature, so it would not match. Skip the
   // check, and let the parser refuse schema 1 with a clear message.
@@ -103,22 +101,23 @@ void RegistryEndpoint::GetBlob(const Digest& digest, uint64_t size, uint64_t& of
     if (offset >= size) return;
     const uint64_t start = offset;
     std::optional<uint64_t> to_skip;
-    Get("blobs/" + digest.ToString(), start > 0 ? fmt::format("Range: bytes={}-", start) : "", stop,
-        [&](const HttpResponse& response, std::string_view piece) {
-          if (!to_skip) {
-            // A server that ignores Range starts again from the first byte.
-            to_skip = response.status == 200 ? start : 0;
-            if (response.status == 206 &&
-                !response.Header("content-range").starts_with(fmt::format("bytes {}-", start))) {
-              Fail("the server sent another range than was asked for");
-            }
-          }
-          const size_t skipped = std::min<uint64_t>(*to_skip, piece.size());
-          *to_skip -= skipped;
-          write(piece.substr(skipped));
-          offset += piece.size() - skipped;
-          return true;
-        });
+    HttpRequest request{.url = "blobs/" + digest.ToString(), .stop = stop};
+    if (start > 0) request.headers = {fmt::format("Range: bytes={}-", start)};
+    Send(std::move(request), [&](const HttpResponse& response, std::string_view piece) {
+      if (!to_skip) {
+        // A server that ignores Range starts again from the first byte.
+        to_skip = response.status == 200 ? start : 0;
+        if (response.status == 206 &&
+            !response.Header("content-range").starts_with(fmt::format("bytes {}-", start))) {
+          Fail("the server sent another range than was asked for");
+        }
+      }
+      const size_t skipped = std::min<uint64_t>(*to_skip, piece.size());
+      *to_skip -= skipped;
+      write(piece.substr(skipped));
+      offset += piece.size() - skipped;
+      return true;
+    });
     if (offset < size) {
       Fail(ErrorKind::kUnavailable, "the download ended after {} of {} bytes; try again later",
            offset, size);
@@ -126,8 +125,6 @@ void RegistryEndpoint::GetBlob(const Digest& digest, uint64_t size, uint64_t& of
   });
 }
 
-// Calls `attempt` until it succeeds, fails for good, or has failed too often in a row. An attempt
-// that advances `progress` does not count as a failure.
 void RegistryEndpoint::Retry(const uint64_t& progress, const std::stop_token& stop,
                              const std::function<void()>& attempt) {
   const int limit = address_.mirrored.empty() ? kAttempts : kMirrorAttempts;
@@ -150,21 +147,25 @@ void RegistryEndpoint::Retry(const uint64_t& progress, const std::stop_token& st
   }
 }
 
-HttpResponse RegistryEndpoint::Get(const std::string& path, const std::string& header,
-                                   const std::stop_token& stop, const HttpClient::BodySink& sink) {
-  std::string url = fmt::format("{}v2/{}/{}", origin_, address_.repository, path);
+HttpResponse RegistryEndpoint::Send(HttpRequest request, const HttpClient::BodySink& sink) {
+  std::string& url = request.url;
+  if (url.starts_with('/')) {
+    url = origin_ + url.substr(1);
+  } else if (!url.starts_with("http://") && !url.starts_with("https://")) {
+    url = fmt::format("{}v2/{}/{}", origin_, address_.repository, url);
+  }
   if (!address_.mirrored.empty()) url += "?" + EncodeQuery({{"ns", address_.mirrored}});
   std::unique_lock lock(mutex_);
-  std::string authorization = authorization_;
+  std::string authorization = url.starts_with(origin_) ? authorization_ : "";
   lock.unlock();
+  const size_t own_headers = request.headers.size();
   for (bool logged_in = false;; logged_in = true) {
-    HttpRequest request{.url = url, .stop = stop};
-    if (!header.empty()) request.headers.push_back(header);
+    request.headers.resize(own_headers);
     if (!authorization.empty()) request.headers.push_back("Authorization: " + authorization);
     std::string body;
     HttpResponse response =
         connections_->http().Send(request, [&](const HttpResponse& head, std::string_view piece) {
-          return IsSuccess(head) ? sink(head, piece) : AppendToBody(body, piece);
+          return sink && IsSuccess(head) ? sink(head, piece) : AppendToBody(body, piece);
         });
     if (IsSuccess(response)) return response;
     ThrowIfTransient(response, body);
@@ -181,7 +182,7 @@ HttpResponse RegistryEndpoint::Get(const std::string& path, const std::string& h
       lock.lock();
       FailLogin(answer, credentials_);
     }
-    authorization = LogIn(Challenge::Parse(response.Header("www-authenticate")), stop);
+    authorization = LogIn(Challenge::Parse(response.Header("www-authenticate")), request.stop);
   }
 }
 

@@ -50,13 +50,15 @@ class RegistryEndpoint {
   void GetBlob(const Digest& digest, uint64_t size, uint64_t& offset, const PieceWriter& write,
                const std::stop_token& stop);
 
- private:
+  // Calls `attempt` until it succeeds, fails for good, or has failed too often in a row. An attempt
+  // that advances `progress` does not count as a failure.
   void Retry(const uint64_t& progress, const std::stop_token& stop,
              const std::function<void()>& attempt);
-  // Makes one attempt, and logs in if the server asks. `sink` receives the body only of a
-  // successful response.
-  HttpResponse Get(const std::string& path, const std::string& header, const std::stop_token& stop,
-                   const HttpClient::BodySink& sink);
+  // Makes one attempt, and logs in if the server asks. The request's URL may be relative to the
+  // repository or to the host. `sink` receives the body only of a successful response.
+  HttpResponse Send(HttpRequest request, const HttpClient::BodySink& sink = nullptr);
+
+ private:
   std::string LogIn(Challenge challenge, const std::stop_token& stop);
   std::string FetchToken(Challenge challenge, const Credentials& credentials,
                          const std::stop_token& stop);

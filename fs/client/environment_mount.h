@@ -60,6 +60,8 @@ struct MountOptions {
   // Gives the layers private mounts with their own page cache, so that every read reaches the
   // daemon and is recorded.
   bool record = false;
+  // If false, no job will run on the layers, so nothing is prefetched for one.
+  bool is_for_job = true;
 };
 
 // Shortens the name for the mount table, because some programs read that table with short buffers.

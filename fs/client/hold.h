@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
 #include "layerstore/records/gc_protocol.h"
 
 namespace dsec {
@@ -18,5 +19,8 @@ struct Hold {
 
   static void Fields(auto& self, auto& visit) { visit(self.stores, self.uses); }
 };
+
+// Returns the holds in `directory` that can be read.
+std::vector<Hold> ReadHolds(const Path& directory);
 
 }  // namespace dsec

@@ -24,15 +24,16 @@ Fd MakeAnchor() {
                   kFailure));
 }
 
-LayerDevices Acquire(NodeClient& client, const MountOptions& options) {
+LayerDevices Acquire(NodeClient& client, const MountOptions& options, const std::string& driver) {
   protocol::Acquire::Reply reply =
       client.Call(protocol::Acquire{.stores = AddressesOf(options.stores),
                                     .user = {options.environment, options.user},
-                                    .driver = protocol::kFlatDriver,
+                                    .driver = driver,
                                     .linger_milliseconds = options.linger.count(),
                                     .command = options.command,
                                     .profile_from = options.profile_from,
-                                    .record = options.record});
+                                    .record = options.record,
+                                    .is_for_job = options.is_for_job});
   LayerDevices devices{.directories = std::move(reply.directories),
                        .anchor = MakeAnchor(),
                        .lease = std::move(reply.lease)};
@@ -51,9 +52,18 @@ LayerDevices AcquireLayerDevices(const MountOptions& options) {
   ParseEnvironment(options.environment);  // Reject an invalid name before starting a daemon.
   if (geteuid() != 0) Fail("serving layers to a VM needs root; run this with sudo");
   LayerDevices devices;
-  RetryAcrossRestarts(NodeRoot(options.root),
-                      [&](NodeClient& client) { devices = Acquire(client, options); });
+  RetryAcrossRestarts(NodeRoot(options.root), [&](NodeClient& client) {
+    devices = Acquire(client, options, protocol::kFlatDriver);
+  });
   return devices;
+}
+
+LayerDevices AcquireLayerMounts(const MountOptions& options) {
+  LayerDevices mounts;
+  RetryAcrossRestarts(NodeRoot(options.root), [&](NodeClient& client) {
+    mounts = Acquire(client, options, options.driver);
+  });
+  return mounts;
 }
 
 }  // namespace dsec

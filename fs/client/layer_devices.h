@@ -34,4 +34,8 @@ struct LayerDevices {
 // and record. Requires root. Starts the node's daemon if it is not running.
 LayerDevices AcquireLayerDevices(const MountOptions& options);
 
+// Like AcquireLayerDevices(), but each layer's `file` is a detached mount of its tree, for a
+// program that stacks them itself.
+LayerDevices AcquireLayerMounts(const MountOptions& options);
+
 }  // namespace dsec

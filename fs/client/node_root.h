@@ -5,8 +5,8 @@
 
 namespace dsec {
 
-// Everything under the root can be recreated, except for the writable layers of running sandboxes
-// and local_copies().
+// Everything under the root can be recreated, except for the writable layers of running sandboxes,
+// snapshots() and local_copies().
 class NodeRoot {
  public:
   explicit NodeRoot(Path path) : path_(std::move(path)) {}
@@ -29,6 +29,9 @@ class NodeRoot {
   Path local_copies() const { return path_ / "rescued"; }
   // A directory for each mounted environment, with its temporary writable layer.
   Path scratch() const { return path_ / "scratch"; }
+
+  // What dsec-snapshotter keeps for a container engine.
+  Path snapshots() const { return path_ / "snapshots"; }
 
   // State that must outlive a worker, but not the holder. It is a tmpfs if the daemon runs as root.
   Path run() const { return path_ / "run"; }

@@ -45,14 +45,6 @@ Fd MakeAndOpen(const Path& top, const std::string& path) {
   return directory;
 }
 
-// Children are written first, so that they neither change a parent's time nor inherit its default
-// ACL.
-void WriteDirectories(const Path& top, std::span<const Composition::Directory> directories) {
-  for (auto entry = directories.rbegin(); entry != directories.rend(); ++entry) {
-    SetAttributes(MakeAndOpen(top, entry->path), entry->attributes, entry->path);
-  }
-}
-
 void MapOwners(const Fd& mount, const OverlayPlan& plan, std::string_view what) {
   if (!plan.owners) return;
   mount_attr change{.attr_set = MOUNT_ATTR_IDMAP,
@@ -160,6 +152,14 @@ std::optional<bool> ProbeInOwnNamespace(const Path& directory, const Path& scrat
 }
 
 }  // namespace
+
+// Children are written first, so that they neither change a parent's time nor inherit its default
+// ACL.
+void WriteDirectories(const Path& top, std::span<const Composition::Directory> directories) {
+  for (auto entry = directories.rbegin(); entry != directories.rend(); ++entry) {
+    SetAttributes(MakeAndOpen(top, entry->path), entry->attributes, entry->path);
+  }
+}
 
 std::optional<bool> IsWritableLayerInUse(Path directory, const Path& scratch) {
   while (!std::filesystem::is_directory(directory)) directory = directory.parent_path();

@@ -32,6 +32,9 @@ struct OverlayPlan {
 // Returns the overlay as a detached mount. Nothing is mounted in the caller's mount namespace.
 Fd MountOverlay(const OverlayPlan& plan);
 
+// Makes the top layer of a composition in the existing directory `top`.
+void WriteDirectories(const Path& top, std::span<const Composition::Directory> directories);
+
 // Whether any overlay on the machine, whoever mounted it, has `directory` or one of its parents as
 // its writable layer. Returns false on a filesystem without file handles, where the kernel cannot
 // tell, and nothing if the check itself fails. `directory` must be absolute but need not exist.

@@ -39,7 +39,7 @@ struct User {
 // Mounts an environment's layers and creates a lease on them. The lease ends with the connection,
 // unless Bind is sent.
 struct Acquire {
-  static constexpr ObjectType kType{"aq", "request to mount", 2};
+  static constexpr ObjectType kType{"aq", "request to mount", 3};
 
   // The reply carries a detached mount for each layer, bottom first.
   struct Reply {
@@ -59,10 +59,11 @@ struct Acquire {
   std::vector<std::string> command;
   std::optional<std::string> profile_from;
   bool record = false;
+  bool is_for_job = true;
 
   static void Fields(auto& self, auto& visit) {
     visit(self.stores, self.user, self.driver, self.upper, self.linger_milliseconds, self.command,
-          self.profile_from, self.record);
+          self.profile_from, self.record, self.is_for_job);
   }
 };
 

@@ -19,10 +19,8 @@ std::vector<ContentInUse> FindContentInUse(const NodeRoot& root, LayerTable& lay
   const auto add_mounted = [&](const StoreLease::Use& use) {
     if (const auto layer = layers.Find(*use.name.digest())) add(use, layer->source().fetchers());
   };
-  for (const std::string& name : ListDirectory(root.holds())) {
-    if (name.starts_with('.')) continue;
+  for (const Hold& hold : ReadHolds(root.holds())) {
     BestEffort([&] {
-      const auto hold = DecodeSealed<Hold>(ReadFile(root.holds() / name));
       const std::vector<ChunkFetcher*> stores = layers.stores().Open(hold.stores);
       for (const StoreLease::Use& use : hold.uses) add(use, stores);
     });

@@ -204,7 +204,8 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
   Prefetcher::Job job{.words = request.command};
   if (!request.command.empty()) job.command = recording.command;
   auto [environment, lender, layers, job_ends] =
-      Load(request.user.environment, request.profile_from, request.stores, job);
+      Load(request.user.environment, request.profile_from, request.stores,
+           request.is_for_job ? std::optional(job) : std::nullopt);
   // Fail now if the profile could not be written, instead of after the job has run.
   if (request.record) recording.store = StoreForProfiles(request.stores);
   const std::shared_ptr<const Composition> composition = Compose(environment, layers);

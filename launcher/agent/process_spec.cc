@@ -9,8 +9,6 @@
 namespace dsec {
 namespace {
 
-constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 std::vector<std::string> Arguments(const ProcessOptions& options, const ProcessDefaults& defaults) {
   if (!options.arguments.empty()) return options.arguments;
   std::vector<std::string> arguments;
@@ -40,12 +38,7 @@ ProcessSpec ResolveProcess(const ProcessOptions& options, const ProcessDefaults&
       .streams = streams,
       .has_input = has_input,
   };
-  std::string& path = spec.variables.try_emplace("PATH", kDefaultPath).first->second;
-  std::vector<std::string> directories = defaults.PathFront();
-  // Skip an empty PATH, because an empty entry would mean the working directory.
-  if (!path.empty()) directories.push_back(path);
-  std::ranges::move(defaults.PathBack(), std::back_inserter(directories));
-  path = Join(directories, ":");
+  spec.variables["PATH"] = defaults.WholePath();
   if (streams == StreamLayout::kTerminal) spec.variables.try_emplace("TERM", "xterm");
   for (const auto& [name, value] : options.variables) spec.variables[name] = value;
 

@@ -77,7 +77,7 @@ void SetMethod(CURL* curl, const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
     curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
   }
-  if (!request.form.empty()) {
+  if (method == "POST" || !request.form.empty()) {
     curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, EncodeQuery(request.form).c_str());
   }
   curl_easy_setopt(curl, CURLOPT_NETRC,

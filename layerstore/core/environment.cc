@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dsec {
 namespace {
@@ -38,6 +39,18 @@ std::vector<std::string> ProcessDefaults::PathBack() const {
   std::vector<std::string> back = path_additions;
   std::erase_if(back, [](const std::string& addition) { return addition.ends_with(':'); });
   return back;
+}
+
+std::string ProcessDefaults::WholePath() const {
+  const auto own = variables.find("PATH");
+  const std::string middle = own != variables.end()
+                                 ? own->second
+                                 : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  std::vector<std::string> directories = PathFront();
+  // Skip an empty PATH, because an empty entry would mean the working directory.
+  if (!middle.empty()) directories.push_back(middle);
+  std::ranges::move(PathBack(), std::back_inserter(directories));
+  return Join(directories, ":");
 }
 
 std::string Environment::Encode() const {

@@ -28,6 +28,9 @@ struct ProcessDefaults {
   std::vector<std::string> PathFront() const;
   std::vector<std::string> PathBack() const;
 
+  // Returns the PATH that a command gets.
+  std::string WholePath() const;
+
   bool operator==(const ProcessDefaults&) const = default;
   static void Fields(auto& self, auto& visit) {
     visit(self.variables, self.path_additions, self.directory, self.user, self.entrypoint,

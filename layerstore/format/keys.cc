@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "layerstore/core/codec.h"
 #include "layerstore/format/sha256.h"
 
 namespace dsec::keys {
@@ -74,6 +75,12 @@ std::string IndexEntry(uint64_t number) {
 std::string IndexPart(const PackId& id) { return kIndexParts + id.Hex(); }
 
 std::string Conversions(const Digest& diff_id) { return Spread(kImports, diff_id.Hex()); }
+
+std::string Chain(const Digest& chain) { return Spread(kChains, chain.Hex()); }
+std::string Stack(const std::vector<Digest>& layers) {
+  return Spread(kStacks, Sha256(EncodeFields(layers)).Hex());
+}
+std::string Export(const Digest& variant) { return Spread(kExports, variant.Hex()); }
 
 std::string ProfileOfLayer(const Digest& layer) { return Spread(kLayerProfiles, layer.Hex()); }
 std::string ProfileOfName(const LayerRef& name) {

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include <vector>
 #include "layerstore/core/digest.h"
 #include "layerstore/core/names.h"
 #include "layerstore/format/pack.h"
@@ -31,6 +32,9 @@ constexpr const char* kLeases = "tombstones/lease-";
 constexpr const char* kLeaving = "leaving/";
 constexpr const char* kDamage = "damage/";
 constexpr const char* kImports = "imports/";
+constexpr const char* kChains = "chains/";
+constexpr const char* kStacks = "stacks/";
+constexpr const char* kExports = "exports/";
 constexpr const char* kCondemned = "condemned/";
 constexpr const char* kVerdicts = "verdicts/";
 
@@ -67,6 +71,10 @@ std::string IndexPart(const PackId& id);
 
 // The conversion record of the image layer with this uncompressed digest.
 std::string Conversions(const Digest& diff_id);
+// The records of image_records.h.
+std::string Chain(const Digest& chain);
+std::string Stack(const std::vector<Digest>& layers);
+std::string Export(const Digest& variant);
 
 std::string ProfileOfLayer(const Digest& layer);
 std::string ProfileOfName(const LayerRef& name);

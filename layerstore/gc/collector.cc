@@ -70,6 +70,7 @@ class Collector {
     TryOptionalStep("the records of imports were not tidied", [&] {
       DeleteAuxiliaryObjects(
           PruneConversions(store_, reachable_, deleted, SettledBefore(), options_.dry_run));
+      DeleteAuxiliaryObjects(FindDeadImageRecords(store_, reachable_, deleted, SettledBefore()));
     });
     CountDeferredGarbage(reachable_, *live_, survey_, Grace(), start_, report_);
     // A dry run has repacked nothing, but a real run with no grace would have left no dead bytes.

@@ -45,6 +45,7 @@ void CountDeferredGarbage(const Reachable& reachable, const LivePacks& live,
       Reachable::Hold hold;
       for (const uint32_t layer : layers)
         hold.Add(reachable.layers.at(*live.layer(layer).digest()).hold);
+      hold.required = hold.required || hold.indexed;
       if (!hold.required && hold.leased) report.spared_bytes += bytes;
       (hold.required || hold.leased ? needed : graced) += bytes;
       if (!hold.required && !hold.leased) name_lost = std::max(name_lost, hold.name_lost);

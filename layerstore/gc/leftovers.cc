@@ -6,6 +6,7 @@
 #include "layerstore/format/conversion_record.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/publish/index_log.h"
+#include "layerstore/read/chain_index.h"
 
 namespace dsec {
 namespace {
@@ -22,6 +23,20 @@ std::vector<ObjectInfo> ListOwnObjectsBefore(ObjectStore& store, const char* fol
     return object.written >= time || !HasOurForm(object.key);
   });
   return objects;
+}
+
+// Returns no layer for a record that is damaged or gone.
+std::vector<Digest> LayersOfImageRecord(ObjectStore& store, const std::string& key) {
+  return UnlessDamaged([&]() -> std::optional<std::vector<Digest>> {
+           const std::string object = store.Get(key, {.revalidate = true});
+           if (key.starts_with(keys::kStacks)) return DecodeSealed<StackRecord>(object).layers;
+           if (key.starts_with(keys::kExports))
+             return std::vector{DecodeSealed<ExportRecord>(object).layer};
+           std::vector<LayerRef> layers = DecodeSealed<ChainEntry>(object).layers;
+           std::erase_if(layers, [](const LayerRef& layer) { return !layer.digest(); });
+           return DigestsOf(layers);
+         })
+      .value_or(std::vector<Digest>());
 }
 
 }  // namespace
@@ -65,6 +80,30 @@ void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving) {
     missing.contains(changes[i]) ? store.Put(changes[i], Seal({"lv", "mark"}, ""))
                                  : store.Delete(changes[i]);
   });
+}
+
+std::vector<ObjectInfo> FindDeadImageRecords(ObjectStore& store, const Reachable& reachable,
+                                             const std::set<Digest>& deleted, int64_t time) {
+  std::vector<ObjectInfo> records;
+  for (const char* folder : {keys::kStacks, keys::kChains, keys::kExports}) {
+    std::ranges::move(ListOwnObjectsBefore(store, folder, INT64_MAX), std::back_inserter(records));
+  }
+  ParallelFor(records.size(), kObjectsAtOnce, [&](size_t i) {
+    ObjectInfo& record = records[i];
+    bool is_kept = reachable.image_records.contains(record.key);
+    if (!is_kept) {
+      const std::vector<Digest> layers = LayersOfImageRecord(store, record.key);
+      const bool is_wanted =
+          record.written >= time || (record.key.starts_with(keys::kExports) && !layers.empty() &&
+                                     reachable.Has(layers.front()));
+      is_kept = is_wanted && std::ranges::none_of(layers, [&](const Digest& layer) {
+                  return deleted.contains(layer);
+                });
+    }
+    if (is_kept) record = {};
+  });
+  std::erase_if(records, [](const ObjectInfo& record) { return record.key.empty(); });
+  return records;
 }
 
 std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reachable,

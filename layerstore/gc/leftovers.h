@@ -18,6 +18,11 @@ std::vector<ObjectInfo> FindLeftovers(ObjectStore& store, const Reachable& reach
 // lease.
 void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving);
 
+// Returns the records of image_records.h that belong to nothing that is kept. One that was written
+// after `time` is returned only if it names a layer in `deleted`.
+std::vector<ObjectInfo> FindDeadImageRecords(ObjectStore& store, const Reachable& reachable,
+                                             const std::set<Digest>& deleted, int64_t time);
+
 // Removes layers that are gone, or are in `deleted`, from the conversion records written before
 // `time`. Returns the records that are then empty.
 std::vector<ObjectInfo> PruneConversions(ObjectStore& store, const Reachable& reachable,

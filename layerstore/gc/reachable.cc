@@ -8,6 +8,7 @@
 #include "layerstore/core/environment.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/pins.h"
+#include "layerstore/read/chain_index.h"
 #include "layerstore/read/layer_objects.h"
 #include "layerstore/records/gc_protocol.h"
 
@@ -80,13 +81,41 @@ class Marker {
                 [&](size_t i) { MarkDigest(leased[i], {.leased = true}); });
   }
 
+  // Call this after everything else has been marked. An image is kept for as long as its whole
+  // stack.
+  void MarkImages() {
+    const std::vector<std::string> found = store_.List(keys::kStacks);
+    const std::map<Digest, Reachable::Layer> kept = reachable_.layers;
+    ParallelFor(found.size(), kObjectsAtOnce, [&](size_t i) {
+      const auto record = UnlessDamaged([&] { return ReadStackRecord(store_, found[i]); });
+      if (!record) return;
+      Reachable::Hold hold{.indexed = true};
+      for (const Digest& digest : record->layers) {
+        const auto layer = kept.find(digest);
+        if (layer == kept.end() || !layer->second.present) return;
+        hold.indexed = hold.indexed && layer->second.hold.required;
+        hold.name_lost = std::max(hold.name_lost, layer->second.hold.name_lost);
+      }
+      MarkImageRecord(found[i]);
+      for (const std::vector<Digest>& chains : record->images) {
+        for (const Digest& chain : chains) {
+          const auto entry = UnlessDamaged([&] { return ReadChainEntry(store_, chain); });
+          if (!entry) continue;
+          MarkImageRecord(keys::Chain(chain));
+          for (const LayerRef& layer : entry->layers) Mark({layer}, hold);
+        }
+      }
+    });
+  }
+
+  Reachable Take() && { return std::move(reachable_); }
+
   // Also marks the layers that each snapshot was made on, since it is useless without them.
-  Reachable ReadManifests() && {
-    std::set<Digest> done;
-    while (done.size() < reachable_.layers.size()) {
+  void ReadManifests() {
+    while (read_.size() < reachable_.layers.size()) {
       std::vector<std::pair<Digest, Reachable::Layer>> next;
       for (const auto& [digest, layer] : reachable_.layers) {
-        if (done.insert(digest).second) next.emplace_back(digest, layer);
+        if (read_.insert(digest).second) next.emplace_back(digest, layer);
       }
       ParallelFor(next.size(), kObjectsAtOnce, [&](size_t i) {
         const Digest& digest = next[i].first;
@@ -100,10 +129,14 @@ class Marker {
         });
       });
     }
-    return std::move(reachable_);
   }
 
  private:
+  void MarkImageRecord(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    reachable_.image_records.insert(key);
+  }
+
   template <typename Record>
   std::optional<Record> ReadIfRecent(const ObjectInfo& info, int64_t since) {
     const auto object = store_.GetIfExists(info.key, {.revalidate = true});
@@ -157,6 +190,7 @@ class Marker {
   std::mutex mutex_;
   Reachable reachable_;
   std::set<std::string> named_;
+  std::set<Digest> read_;  // The layers whose manifests have been read.
 };
 
 }  // namespace
@@ -165,13 +199,14 @@ void Reachable::Hold::Add(const Hold& more) {
   users += more.users;
   required = required || more.required;
   leased = leased || more.leased;
+  indexed = indexed || more.indexed;
   name_lost = std::max(name_lost, more.name_lost);
 }
 
 std::set<Digest> Reachable::Unnamed() const {
   std::set<Digest> unnamed;
   for (const auto& [digest, layer] : layers) {
-    if (layer.present && !layer.hold.required) unnamed.insert(digest);
+    if (layer.present && !layer.hold.required && !layer.hold.indexed) unnamed.insert(digest);
   }
   for (const auto& [digest, hold] : environments) {
     if (!hold.required) unnamed.insert(digest);
@@ -184,7 +219,10 @@ Reachable FindReachable(ObjectStore& store, const std::optional<UnnamedContentLi
   marker.MarkRefs();
   marker.MarkPins();
   if (limits) marker.MarkTombstonesAndLeases(*limits);
-  return std::move(marker).ReadManifests();
+  marker.ReadManifests();
+  marker.MarkImages();
+  marker.ReadManifests();
+  return std::move(marker).Take();
 }
 
 }  // namespace dsec

@@ -22,6 +22,9 @@ struct Reachable {
     // without causing an error.
     bool required = false;
     bool leased = false;
+    // An engine needs the layer to start an image that a ref or a pin needs. It is one that the
+    // import merged with others.
+    bool indexed = false;
     int64_t name_lost = 0;  // When the content's latest tombstone was written.
 
     size_t users = 0;  // How many names lead to the content.
@@ -38,6 +41,8 @@ struct Reachable {
 
   std::map<Digest, Layer> layers;
   std::map<Digest, Hold> environments;
+  // The keys of the chain index's records that belong to the layers above.
+  std::set<std::string> image_records;
   std::vector<StoreLease> leases;
   std::vector<std::string> expired_tombstones;  // Keys, including those of expired leases.
 

@@ -13,19 +13,22 @@ namespace {
 
 constexpr size_t kLayersAtOnce = 16;
 
-std::vector<std::unique_ptr<StoredLayer>> LoadAll(const StoreList& stores,
-                                                  const std::vector<LayerRef>& names) {
-  std::vector<std::unique_ptr<StoredLayer>> layers(names.size());
-  ParallelFor(names.size(), kLayersAtOnce,
-              [&](size_t i) { layers[i] = std::make_unique<StoredLayer>(stores, names[i]); });
+constexpr size_t kCachedLayers = 64;
+
+using Layers = std::vector<std::shared_ptr<const StoredLayer>>;
+
+Layers LoadAll(LayerCache& cache, const std::vector<LayerRef>& names) {
+  Layers layers(names.size());
+  ParallelFor(names.size(), kLayersAtOnce, [&](size_t i) { layers[i] = cache.Get(names[i]); });
   return layers;
 }
 
-std::vector<TreeLayer> ViewsOf(const std::vector<std::unique_ptr<StoredLayer>>& layers) {
+// A cached layer may have been loaded under another name, and so as another kind.
+std::vector<TreeLayer> ViewsOf(const Layers& layers, const std::vector<LayerRef>& names) {
   std::vector<TreeLayer> views;
   views.reserve(layers.size());
-  for (const auto& layer : layers) {
-    views.push_back({layer->name(), &layer->manifest(), &layer->image()});
+  for (size_t i = 0; i < layers.size(); ++i) {
+    views.push_back({names[i], &layers[i]->manifest(), &layers[i]->image()});
   }
   return views;
 }
@@ -116,8 +119,25 @@ std::shared_ptr<const Locations> StoredLayer::LocationsIn(ObjectStore& store, bo
   return known;
 }
 
+std::shared_ptr<const StoredLayer> LayerCache::Get(const LayerRef& name) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find(recent_, *name.digest(), &Slot::digest);
+  const std::shared_ptr<Slot> slot = found != recent_.end() ? *found : std::make_shared<Slot>();
+  if (found != recent_.end()) recent_.erase(found);
+  slot->digest = *name.digest();
+  recent_.push_front(slot);
+  if (recent_.size() > kCachedLayers) recent_.pop_back();
+  lock.unlock();
+  const std::scoped_lock loading(slot->loading);
+  if (!slot->layer) slot->layer = std::make_shared<StoredLayer>(stores_, name);
+  return slot->layer;
+}
+
 StoredTree::StoredTree(const StoreList& stores, const Environment& environment)
-    : layers_(LoadAll(stores, environment.layers)), merged_(ViewsOf(layers_)) {}
+    : StoredTree(*std::make_unique<LayerCache>(stores), environment) {}
+
+StoredTree::StoredTree(LayerCache& cache, const Environment& environment)
+    : layers_(LoadAll(cache, environment.layers)), merged_(ViewsOf(layers_, environment.layers)) {}
 
 void StoredTree::LoadChunkLists() const {
   ParallelFor(layers_.size(), kLayersAtOnce, [this](size_t i) { layers_[i]->chunks(); });

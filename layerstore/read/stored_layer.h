@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <deque>
 #include "layerstore/backends/store_list.h"
 #include "layerstore/core/environment.h"
 #include "layerstore/format/locations.h"
@@ -70,10 +71,31 @@ class StoredLayer {
   mutable std::map<const ObjectStore*, std::shared_ptr<const Locations>> by_store_;
 };
 
+// Keeps the most recently used layers loaded, for a command that works on many environments. Safe
+// for concurrent use.
+class LayerCache {
+ public:
+  explicit LayerCache(StoreList stores) : stores_(std::move(stores)) {}
+
+  std::shared_ptr<const StoredLayer> Get(const LayerRef& name);
+
+ private:
+  struct Slot {
+    Digest digest;
+    std::mutex loading;
+    std::shared_ptr<const StoredLayer> layer;
+  };
+
+  const StoreList stores_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<Slot>> recent_;  // Newest first.
+};
+
 // An environment's layers, loaded in parallel, and their merged tree.
 class StoredTree {
  public:
   StoredTree(const StoreList& stores, const Environment& environment);
+  StoredTree(LayerCache& cache, const Environment& environment);
 
   const MergedTree& merged() const { return merged_; }
   const StoredLayer& layer(size_t index) const { return *layers_[index]; }
@@ -94,7 +116,7 @@ class StoredTree {
   void LoadChunkLists() const;
 
  private:
-  std::vector<std::unique_ptr<StoredLayer>> layers_;
+  std::vector<std::shared_ptr<const StoredLayer>> layers_;
   MergedTree merged_;
 };
 

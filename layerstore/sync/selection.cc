@@ -9,6 +9,7 @@
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/name_patterns.h"
 #include "layerstore/gc/pack_usage.h"
+#include "layerstore/read/chain_index.h"
 #include "layerstore/read/layer_objects.h"
 #include "layerstore/read/profile_store.h"
 #include "layerstore/read/resolve.h"
@@ -101,6 +102,11 @@ class SizeEstimator {
     std::set<uint32_t> layers;
     for (const Ref& ref : candidate.refs) {
       for (const LayerRef& layer : LayersWithBases(from_, ref)) layers.insert(NumberOf(layer));
+      for (const IndexedImage& image : images_.Find(ref.Layers())) {
+        for (const ChainEntry& entry : image.entries) {
+          for (const LayerRef& layer : entry.layers) layers.insert(NumberOf(layer));
+        }
+      }
       // The ref's own objects are modelled as one more layer, for which there is nothing to
       // measure.
       const auto [own, is_new] = own_numbers_.try_emplace(ref.name.ToString(), layers_.size());
@@ -171,6 +177,7 @@ class SizeEstimator {
   }
 
   ObjectStore& from_;
+  ImageFinder images_{from_};
   std::vector<LayerRef> layers_;
   std::map<Digest, uint32_t> numbers_;
   std::map<std::string, uint32_t> own_numbers_;

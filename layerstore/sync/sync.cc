@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/thread_pool.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/gc/pins.h"
 #include "layerstore/publish/publish.h"
+#include "layerstore/publish/record_image.h"
 #include "layerstore/read/layer_objects.h"
 #include "layerstore/read/resolve.h"
 
@@ -29,7 +31,10 @@ class Syncer {
       const auto some = refs.first(std::min(kRefsPerWave, refs.size()));
       refs = refs.subspan(some.size());
       std::vector<Item> items(some.size());
-      ParallelFor(some.size(), kObjectsAtOnce, [&](size_t i) { items[i] = Examine(some[i]); });
+      ParallelFor(some.size(), kObjectsAtOnce, [&](size_t i) {
+        items[i] = Examine(some[i]);
+        if (items[i].ref != nullptr) AddImages(items[i]);
+      });
       std::erase_if(items, [](const Item& item) { return item.ref == nullptr; });
       ReadManifests(items);
       for (std::span rest(items); !rest.empty();) rest = rest.subspan(RunWave(rest));
@@ -45,6 +50,9 @@ class Syncer {
     bool is_in_target = false;
     std::vector<LayerRef> names;
     std::vector<LayerToCopy*> layers;  // One for each of `names`.
+    // The images that TO's chain index lacks. The last `image_layers` of `names` are only for them.
+    std::vector<IndexedImage> images;
+    size_t image_layers = 0;
   };
 
   static bool IsPin(const Ref& ref) { return ref.name.version().empty(); }
@@ -75,6 +83,21 @@ class Syncer {
     return {&ref, same, LayersWithBases(from_, ref)};
   }
 
+  void AddImages(Item& item) {
+    const size_t own = item.names.size();
+    for (IndexedImage& image : images_.Find(item.ref->Layers())) {
+      if (HasImage(to_, image)) continue;
+      for (const ChainEntry& entry : image.entries) {
+        for (const LayerRef& layer : entry.layers) {
+          if (std::ranges::count(item.names, layer.digest(), &LayerRef::digest) == 0)
+            item.names.push_back(layer);
+        }
+      }
+      item.images.push_back(std::move(image));
+    }
+    item.image_layers = item.names.size() - own;
+  }
+
   void ReadManifests(std::vector<Item>& items) {
     layers_.clear();
     copied_.clear();
@@ -84,7 +107,7 @@ class Syncer {
         LayerToCopy& layer = layers_[*name.digest()];
         if (layer.names.empty()) unread.push_back(&layer);
         if (std::ranges::count(layer.names, name) == 0) layer.names.push_back(name);
-        layer.is_published = layer.is_published && item.is_in_target;
+        layer.is_published = layer.is_published && item.is_in_target && item.images.empty();
         item.layers.push_back(&layer);
       }
     }
@@ -130,8 +153,16 @@ class Syncer {
 
   void Finish(const Item& item) {
     const Ref& ref = *item.ref;
-    for (const LayerToCopy* layer : item.layers) {
-      if (!layer->failure.empty()) return Reject(ref, layer->failure);
+    const auto has_failed = [](const LayerToCopy* layer) { return !layer->failure.empty(); };
+    const auto failed = std::ranges::find_if(item.layers, has_failed);
+    if (failed < item.layers.end() - static_cast<ptrdiff_t>(item.image_layers)) {
+      return Reject(ref, (*failed)->failure);
+    }
+    if (failed != item.layers.end()) {
+      Warn(fmt::format("engines will download the image of {}: {}", ref.name.Label(),
+                       (*failed)->failure));
+    } else if (!options_.dry_run) {
+      for (const IndexedImage& image : item.images) RecordImage(to_, image);
     }
     if (item.is_in_target) return Update([&] { ++report_.unchanged; });
     try {
@@ -153,6 +184,7 @@ class Syncer {
   ObjectStore& to_;
   const std::shared_future<void> writable_;
   const SyncOptions& options_;
+  ImageFinder images_{from_};
   std::map<Digest, LayerToCopy> layers_;
   std::set<const LayerToCopy*> copied_;
 

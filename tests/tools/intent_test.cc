@@ -71,9 +71,8 @@ TEST_F(Intent, AMistypedPlaceIsNotMade) {
   ExpectRefusal({"build", "base/b:1", ".", "--store=~/store"}, "named ~");
   ExpectRefusal({"build", "base/b:1", ".", "--store", "no/such/store"}, "no/such does not exist");
   ExpectRefusal({node_.store(), "no/such/store"}, "no/such does not exist", "dsec-sync");
-  for (const char* file :
-       {"oci:out", "docker-archive:out.tar", "docker://host/name", "s3://bucket/key"}) {
-    ExpectRefusal({"export", "base/os:1", file}, "is not a file");
+  for (const char* file : {"dir:out", "docker:/host/name", "s3://bucket/key"}) {
+    ExpectRefusal({"export", "base/os:1", file}, "is not a destination");
   }
   Do({"export", "base/os:1", "./oci:out"});
 }

@@ -13,6 +13,8 @@
 
 namespace dsec {
 
+constexpr const char* kSnapshotterSocket = "/run/dsec/snapshotter.sock";
+
 // The settings that only `dsec serve` uses. A string that is not set is empty.
 struct ServerSettings {
   std::string listen;

@@ -4,9 +4,9 @@
 build_packages=(
   clang-22 cmake g++ ninja-build pkg-config
   libacl1-dev libarchive-dev libboost1.81-dev libboost-url1.81-dev libbpf-dev libbz2-dev libcli11-dev
-  libcurl4-openssl-dev libfmt-dev libfuse3-dev libinih-dev libisal-dev
-  liblzma-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
-  libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev
+  libcurl4-openssl-dev libdeflate-dev libfmt-dev libfuse3-dev libgrpc++-dev libinih-dev libisal-dev
+  liblzma-dev libprotobuf-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
+  libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler-grpc
 )
 demo_packages=(jq mmdebstrap)
 packaging_packages=(dpkg-dev file)
@@ -46,6 +46,34 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -q \
     --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2 ||
     die "cannot install ${missing[*]}; these are the names in Debian 12"
+}
+
+# Prints the Debian archive that this machine's apt uses.
+debian_archive() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
+# unpack_from_suite SUITE DIRECTORY PACKAGE...
+# Unpacks packages of another Debian suite. apt gets lists of its own, so the machine's stay as they are.
+unpack_from_suite() {
+  local suite=$1 target=$2 apt=$2.part/apt package
+  [[ ! -d $target ]] || return 0
+  say "Unpacking ${*:3} of $suite in $target"
+  rm -rf "$target.part"
+  mkdir -p "$apt/lists/partial"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_archive) $suite main" >"$apt/sources.list"
+  # The machine's hooks would act on the machine's own files.
+  printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$apt/apt.conf"
+  local options=(-qq -c "$apt/apt.conf" "-oDir::Etc::SourceList=$apt/sources.list" -oDir::Etc::SourceParts=/dev/null
+    "-oDir::State::Lists=$apt/lists" -oDir::State::Status=/dev/null "-oDir::Cache=$apt" -oAPT::Sandbox::User=root)
+  if ! (cd "$apt" && apt-get "${options[@]}" update && apt-get "${options[@]}" download "${@:3}") >&2; then
+    say "Cannot get them; check that this machine reaches Debian's archive"
+    return 0
+  fi
+  for package in "$apt"/*.deb; do dpkg -x "$package" "$target.part"; done
+  rm -rf "$apt"
+  mv "$target.part" "$target"
 }
 
 # unpack_server PACKAGE DIRECTORY

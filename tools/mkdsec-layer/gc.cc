@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "fs/client/hold.h"
 #include "fs/client/node_client.h"
 #include "layerstore/gc/collector.h"
 #include "tools/common/interrupt.h"
@@ -82,9 +83,13 @@ void PrintReport(const CollectReport& report, const GcArguments& arguments) {
 std::vector<StoreLease> AskOwnNode(const Settings& settings) {
   std::vector<StoreLease> leases;
   BestEffort([&] {
-    std::optional<NodeClient> node = NodeClient::Find(NodeRoot(settings.root));
-    if (node)
+    const NodeRoot root(settings.root);
+    if (std::optional<NodeClient> node = NodeClient::Find(root)) {
       leases.push_back(node->Call(protocol::RenewLeases{AddressOf(settings.stores.front())}));
+      return;
+    }
+    for (Hold& hold : ReadHolds(root.holds()))
+      leases.push_back({UnixSeconds(), "this machine", std::move(hold.uses)});
   });
   return leases;
 }

@@ -18,15 +18,10 @@
 #include "tools/common/output.h"
 #include "tools/common/settings.h"
 #include "tools/mkdsec-layer/commands.h"
+#include "tools/mkdsec-layer/list_file.h"
 
 namespace dsec {
 namespace {
-
-// Four jobs are enough to hide a registry's latency, and few enough for its rate limit.
-constexpr size_t kDefaultJobs = 4;
-constexpr size_t kMaxJobs = 256;
-// This allows some millions of lines.
-constexpr size_t kMaxListSize = 256 * kMiB;
 
 struct ImportArguments {
   std::optional<std::string> name;
@@ -171,17 +166,9 @@ int ImportOne(const ImportArguments& arguments, const Settings& settings) {
 }
 
 int ImportList(const ImportArguments& arguments, const Settings& settings, size_t jobs) {
-  const bool piped = *arguments.list == "-";
-  const std::string list = piped ? "standard input" : *arguments.list;
-  const std::string bytes =
-      piped ? ReadToEnd(STDIN_FILENO, list, kMaxListSize) : ReadFile(list, kMaxListSize);
-  std::vector<ListedImage> images;
-  try {
-    images = ParseImageList(bytes);
-  } catch (const Error& error) {
-    throw error.Within(list);
-  }
-  if (images.empty()) Fail("{} lists no image; write lines of SOURCE [NAME]", list);
+  const ListFile list = ListFile::Read(*arguments.list);
+  std::vector<ListedImage> images = ParseImageList(list.text);
+  if (images.empty()) Fail("{} lists no image; write lines of SOURCE [NAME]", list.name);
   std::vector<std::optional<ImportResult>> results(images.size());
   RunInterruptibly([&] {
     ImportSession imports(arguments, settings, images);
@@ -195,8 +182,7 @@ int ImportList(const ImportArguments& arguments, const Settings& settings, size_
       }
       imports.Finish([&] {
         if (!results[i]) {
-          fmt::print(stderr, "mkdsec-layer: {}, line {}: {}\n", Printable(list), image.line,
-                     Printable(image.error));
+          list.Complain(image.line, image.error);
         } else if (!arguments.json) {
           fmt::print("{} {}\n", image.name->ToString(), results[i]->digest.ToString());
           std::fflush(stdout);
@@ -219,7 +205,7 @@ int Import(const ImportArguments& arguments, const Settings& settings) {
   if (arguments.list ? arguments.name.has_value() : !arguments.source) {
     Fail(ErrorKind::kUsage, "give either env/NAME:VERSION and SOURCE, or --from-file LIST");
   }
-  const size_t jobs = arguments.jobs ? ParseCount(*arguments.jobs, 1, kMaxJobs) : kDefaultJobs;
+  const size_t jobs = ParseJobs(arguments.jobs);
   // Let a file size limit fail the write instead of killing us, so that the import cleans up and
   // says why.
   std::signal(SIGXFSZ, SIG_IGN);

@@ -1,12 +1,21 @@
 """Cgroups for a node's `cgroup` setting."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
 from support.helpers import unique
 
 _TOP = Path("/sys/fs/cgroup")
+
+
+def remove_own_cgroups(name):
+    """Removes the tree of that name beneath our own cgroup, in every hierarchy."""
+    for own in set(re.findall(r"^\d+:.*:/(.*)$", Path("/proc/self/cgroup").read_text(), re.M)):
+        for hierarchy in [_TOP, *_TOP.glob("*/")]:
+            for directory, _, _ in os.walk(hierarchy / own / name, topdown=False):
+                os.rmdir(directory)
 
 
 @contextlib.contextmanager

@@ -13,10 +13,10 @@ import pytest
 from support.helpers import eventually, unique
 from support.node import TOP
 
-_SERVERS = TOP / "build/servers"
+SERVERS = TOP / "build/servers"
 
 
-class _Server:
+class Server:
     def __init__(self, directory):
         directory.mkdir()
         self.directory = directory
@@ -53,7 +53,7 @@ class _Server:
         eventually(attempt)
 
 
-class Etcd(_Server):
+class Etcd(Server):
     """One member. `tls` is how to reach it if `flags` give it a certificate."""
 
     def __init__(self, directory, host, port=2379, flags=(), tls=None):
@@ -67,7 +67,7 @@ class Etcd(_Server):
         self._tls = tls or False
 
     def start(self, *, wait=True):
-        program = _SERVERS / "etcd-server/usr/bin/etcd"
+        program = SERVERS / "etcd-server/usr/bin/etcd"
         if not program.exists():
             pytest.skip(f"needs {program}, which `tools/dev test` unpacks")
         self._spawn([program, *self._flags])
@@ -99,7 +99,7 @@ class Etcd(_Server):
         )
 
 
-class S3(_Server):
+class S3(Server):
     """MinIO, with one bucket. `variables` lead to it."""
 
     store = "s3://cloud/dsec"
@@ -119,7 +119,7 @@ class S3(_Server):
         }
 
     def start(self):
-        program = shutil.which("minio", path=f"{_SERVERS}/minio-server/bin:{os.environ['PATH']}")
+        program = shutil.which("minio", path=f"{SERVERS}/minio-server/bin:{os.environ['PATH']}")
         if program is None:
             pytest.skip("needs minio, which `tools/dev test` gets if micromamba is installed")
         self._spawn(

@@ -1,0 +1,14 @@
+// The figures of `dsec-bench engines`. Each function adds its trials and figures to the plan.
+#pragma once
+
+#include "benchmarks/harness/plan.h"
+#include "benchmarks/suites/workload.h"
+
+namespace dsec {
+
+// Starts the workload's first job with `docker run`. `far_limit` is the target on the far store, as
+// a share of the overlayfs snapshotter's time.
+void AddDockerSuite(Plan& plan, Workload& workload, double far_limit);
+void AddDockerDiskSuite(Plan& plan, Workload& workload);
+
+}  // namespace dsec

@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE snapshot.h snapshotter.h
+  USES fs/client fs/log layerstore/read)
