@@ -73,7 +73,9 @@ lint_python() {
   "$venv/bin/ruff" check --quiet "$@" || status=1
   "$venv/bin/ruff" format --quiet --diff "$@" || status=1
   if [[ $* == *launcher/python/* ]]; then
+    # What imports a harness or pydantic is left to `tools/dev harnesses`.
     "$venv/bin/mypy" --strict --no-error-summary --cache-dir "$build/cache/mypy" \
+      --exclude 'dsec/(harbor|inspect_ai|minisweagent|_harness/(compose|rollout|settings))\.py$' \
       launcher/python/src/dsec launcher/python/examples/*.py || status=1
   fi
   return "$status"

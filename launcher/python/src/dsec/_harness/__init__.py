@@ -1,0 +1,1 @@
+"""What the adapters for agent harnesses share. docs/harnesses.md is their manual."""
