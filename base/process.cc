@@ -144,7 +144,8 @@ std::optional<Path> FindOnPath(const std::string& program) {
     Path candidate = Path(directory) / program;
     if (!directory.empty() && access(candidate.c_str(), X_OK) == 0) return candidate;
   }
-  return std::nullopt;
+  const Path bundled = OwnProgramPath().parent_path().parent_path() / "libexec/dsec" / program;
+  return access(bundled.c_str(), X_OK) == 0 ? std::optional(bundled) : std::nullopt;
 }
 
 unsigned CoreCount() {

@@ -70,6 +70,7 @@ Fd OpenPidFd(pid_t pid);
 uint64_t PidNamespaceOf(const std::string& process);
 
 Path OwnProgramPath();
+// Looks last among the programs that the self-contained folder brings along.
 std::optional<Path> FindOnPath(const std::string& program);
 
 // The cores that this process may run on.

@@ -9,9 +9,9 @@ set(DSEC_PRECOMPILED dsec_json_headers)
 
 dsec_folders(
   stores harness baselines suites/soak suites suites/build suites/server suites/start suites/store
-  suites/fleet suites/engines)
+  suites/fleet suites/engines suites/tasks)
 
 dsec_program(dsec-bench
   USES benchmarks/suites/build benchmarks/suites/engines
        benchmarks/suites/fleet benchmarks/suites/server
-       benchmarks/suites/soak benchmarks/suites/start benchmarks/suites/store)
+       benchmarks/suites/soak benchmarks/suites/start benchmarks/suites/store benchmarks/suites/tasks layerstore/read)

@@ -11,6 +11,7 @@ constexpr const char* kShapeHelp =
 void DefineCheckStore(Command program);
 void DefineCompare(Command program);
 void DefineEngines(Command program);
+void DefineTasks(Command program);
 void DefineReference(Command program);
 void DefineServe(Command program);
 void DefineSoak(Command program);

@@ -24,6 +24,7 @@ int MeasureEngines(const EnginesArguments& arguments) {
   Workload workload(session, *arguments.tar, work, "store", {PyJob()});
   AddDockerSuite(report.plan, workload, 0.2);
   AddDockerDiskSuite(report.plan, workload);
+  AddHarborSuite(report.plan, workload);
   std::optional<Workload> large;
   if (arguments.large_tar) {
     AddDockerSuite(
@@ -40,8 +41,7 @@ int MeasureEngines(const EnginesArguments& arguments) {
 }  // namespace
 
 void DefineEngines(Command program) {
-  Command command = program.Subcommand(
-      "engines", "Measure Docker on DSec, and the path from Dockerfiles to trials");
+  Command command = program.Subcommand("engines", "Measure Docker on DSec, and Harbor on both");
   auto& arguments = command.State<EnginesArguments>();
   command.Option("--tar", "FILE", arguments.tar, "The reference image, as a plain tar");
   command.Option("--large-tar", "FILE", arguments.large_tar, "The large image, for the job torch");

@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
                             dsec::DefineCompare(program);
                             dsec::DefineReference(program);
                             dsec::DefineEngines(program);
+                            dsec::DefineTasks(program);
                             dsec::DefineSoak(program);
                             dsec::DefineCheckStore(program);
                             dsec::DefineServe(program);

@@ -1,2 +1,2 @@
 dsec_folders(
-  tree erofs tar sources export layer oci oci_export)
+  tree erofs tar sources export layer oci oci_export dockerfile)

@@ -226,7 +226,7 @@ paths:
               type: object
               required: [name]
               properties:
-                name: {type: string, description: snapshot/NAME:VERSION stores a layer. env/NAME:VERSION stores that layer and an environment that contains it}
+                name: {type: string, description: snapshot/NAME:VERSION stores a layer. env/NAME:VERSION stores that layer and an environment that contains it. toolkit/NAME:VERSION and workspace/NAME:VERSION store a layer that goes on any environment}
                 only: {type: array, minItems: 1, items: {type: string}, description: "The absolute paths to keep, each of which must exist. By default, all changes are kept"}
                 exclude: {type: array, items: {type: string}, description: The absolute paths to leave out}
                 force: {type: boolean, description: Replace a version that has other content}
@@ -234,6 +234,31 @@ paths:
         "200":
           description: What was stored
           content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/commits:
+    get:
+      operationId: listCommits
+      summary: List the names that the caller's project has committed, oldest first
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}, description: List only the names that start with this}
+      responses:
+        "200":
+          description: The names
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commits]
+                properties:
+                  commits: {type: array, items: {$ref: "#/components/schemas/Committed"}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeCommit
+      summary: Remove a name that the caller's project has committed. Garbage collection later frees its content
+      parameters:
+        - {name: name, in: query, required: true, schema: {type: string}}
+      responses:
+        "204": {description: It was removed}
         default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{id}/fork:
     parameters: [{$ref: "#/components/parameters/Id"}]
@@ -633,6 +658,17 @@ components:
         name: {type: string}
         digest: {type: string}
         environment: {type: string, description: "An environment, given by digests, from which you can start a sandbox in the committed state"}
+        entries: {type: integer, description: "How many files, directories and links the layer has"}
+        bytes: {type: integer, description: "The size of the layer's files, before compression and deduplication"}
+    Committed:
+      type: object
+      required: [name, digest, entries, bytes, created]
+      properties:
+        name: {type: string}
+        digest: {type: string}
+        entries: {type: integer}
+        bytes: {type: integer}
+        created: {type: string, format: date-time}
     Terminal:
       type: object
       properties:

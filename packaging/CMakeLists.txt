@@ -1,5 +1,7 @@
-# What `cmake --install` and the .deb hold.
+# What `cmake --install` and the two .deb files hold.
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME node)
+install(FILES ../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/dsec-vm COMPONENT vm)
 
 set(programs dsec dsec-bench dsec-snapshotter dsec-sync dsecfsd mkdsec-layer mount.dsec)
 # `dsec` finds dsec-client, dsec-server and dsec-agent beside itself.
@@ -9,6 +11,9 @@ if(TARGET dsec-agent)
 endif()
 
 # Each program describes itself, so these cannot fall behind its flags.
+if(CMAKE_CROSSCOMPILING)
+  set(programs)
+endif()
 foreach(program ${programs})
   set(section 1)
   if(program MATCHES "^(dsecfsd|dsec-snapshotter|mount.dsec)$")
@@ -58,11 +63,16 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 # The libraries and their versions are those of the distribution that it is built on.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "ca-certificates, e2fsprogs, erofs-utils, fuse3, qemu-system-x86, qemu-utils, slirp4netns")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_NODE_PACKAGE_NAME dsec)
+set(CPACK_DEBIAN_NODE_PACKAGE_RECOMMENDS "ca-certificates, e2fsprogs, erofs-utils, fuse3, slirp4netns")
+# apt does not remove a suggested package that an earlier release had it install.
+set(CPACK_DEBIAN_NODE_PACKAGE_SUGGESTS "buildah, dsec-vm, qemu-system-x86, qemu-utils")
+set(CPACK_DEBIAN_VM_PACKAGE_DEPENDS "dsec, qemu-system-x86, qemu-utils")
+set(CPACK_DEBIAN_VM_DESCRIPTION "Installs what the backends microvm and vm need.")
+set(CPACK_DEBIAN_NODE_PACKAGE_CONTROL_EXTRA
     ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_NODE_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 include(CPack)

@@ -38,22 +38,25 @@ Docker::Docker(const Session& session, const Node* node) : directory_(session.sc
   // The path of a socket must be short.
   const Path run = "/run" / Path(cgroup_);
   std::string containerd = fmt::format(
-      "version = 2\nroot = {}\nstate = '{1}/state'\ngrpc.address = '{1}/containerd'\n"
+      "version = 2\nroot = {0}\nstate = '{1}/state'\ngrpc.address = '{1}/containerd'\n"
       "disabled_plugins = ['io.containerd.grpc.v1.cri', 'io.containerd.internal.v1.opt', "
       "'io.containerd.nri.v1.nri']\n",
       Json(top / "containerd").dump(), run.native());
-  Json docker = {{"storage-driver", node != nullptr ? "dsec" : "overlayfs"},
-                 {"features", {{"containerd-snapshotter", true}, {"lazy-pull", node != nullptr}}},
-                 {"containerd", run / "containerd"},
-                 {"hosts", {"unix://" + (run / "docker").native()}},
-                 {"data-root", top / "docker"},
-                 {"exec-root", run / "exec"},
-                 {"pidfile", run / "pid"},
-                 {"cgroup-parent", cgroup_},
-                 {"bridge", "none"},
-                 {"iptables", false},
-                 {"ip6tables", false},
-                 {"ip-forward", false}};
+  Json docker = {
+      {"storage-driver", node != nullptr ? "dsec" : "overlayfs"},
+      {"features", {{"containerd-snapshotter", true}, {"lazy-pull", node != nullptr}}},
+      {"containerd", run / "containerd"},
+      {"hosts", {"unix://" + (run / "docker").native()}},
+      {"data-root", top / "docker"},
+      {"exec-root", run / "exec"},
+      {"pidfile", run / "pid"},
+      {"cgroup-parent", cgroup_},
+      {"bridge", "none"},
+      // Compose makes a network for each project, and by default there is room for only 31.
+      {"default-address-pools", Json::array({{{"base", "10.200.0.0/16"}, {"size", 24}}})},
+      {"iptables", false},
+      {"ip6tables", false},
+      {"ip-forward", false}};
   MakeDirectories(run);
   if (node != nullptr) {
     containerd +=

@@ -73,6 +73,7 @@ std::map<std::string, std::string> S3Server::Variables() const {
           {"AWS_PROFILE", ""},
           {"AWS_CONFIG_FILE", "/dev/null"},
           {"AWS_SHARED_CREDENTIALS_FILE", "/dev/null"},
+          {"AWS_EC2_METADATA_DISABLED", "true"},
           {"no_proxy", "*"}};
 }
 

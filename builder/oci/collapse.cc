@@ -71,8 +71,9 @@ const TreeNode* AddMissingDirectories(const std::vector<std::string>& directorie
 }
 
 std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
-                               bool fresh) {
-  std::erase_if(layers, ChangesNothing);
+                               size_t kept, bool fresh) {
+  const auto idle = std::ranges::remove_if(std::span(layers).subspan(kept), ChangesNothing);
+  layers.resize(layers.size() - idle.size());
   if (layers.empty()) return {*StoreDerivedLayer(checker, {}, fresh, EmptyTree)};
   std::optional<StoredLayer> recounted;
   if (layers.size() > 1) {
@@ -80,8 +81,10 @@ std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLa
       layers.push_back(&recounted.emplace(Alone(checker.store()), LayerRef(*digest)));
     }
   }
-  std::vector<Digest> collapsed = {layers.front()->digest()};
-  for (auto first = layers.begin() + 1; first != layers.end();) {
+  std::vector<Digest> collapsed;
+  auto first = layers.begin();
+  while (collapsed.size() < std::max<size_t>(kept, 1)) collapsed.push_back((*first++)->digest());
+  while (first != layers.end()) {
     const auto last = std::max(std::find_if_not(first, layers.end(), IsSmall), first + 1);
     collapsed.push_back(last == first + 1
                             ? (*first)->digest()
@@ -93,9 +96,9 @@ std::vector<Digest> MergeSmall(ChunkChecker& checker, std::vector<const StoredLa
 
 }  // namespace
 
-CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers, size_t kept,
                          const std::vector<std::string>& directories, bool fresh) {
-  CollapsedLayers collapsed{MergeSmall(checker, layers, fresh)};
+  CollapsedLayers collapsed{MergeSmall(checker, layers, kept, fresh)};
   const auto add_missing = std::bind_front(AddMissingDirectories, directories);
   if (!directories.empty())
     collapsed.directories = StoreDerivedLayer(checker, std::move(layers), fresh, add_missing);

@@ -17,9 +17,9 @@ struct CollapsedLayers {
 
 // Returns layers, in the checker's store, that show the same tree as unpacking `layers` in order.
 // Each run of small layers is merged into one. The bottom layer and large layers stay as they are,
-// so that other images can share their mounts. With `fresh`, merged layers are written again even
-// if the store has them.
-CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers,
+// so that other images can share their mounts, and so do the lowest `kept`. With `fresh`, merged
+// layers are written again even if the store has them.
+CollapsedLayers Collapse(ChunkChecker& checker, std::vector<const StoredLayer*> layers, size_t kept,
                          const std::vector<std::string>& directories, bool fresh);
 
 }  // namespace dsec

@@ -25,7 +25,8 @@ struct Image {
   ProcessDefaults defaults;
   std::vector<ImageLayer> layers;  // Bottom first.
   std::vector<std::string> volumes;
-  std::string configuration;  // JSON, without the list of layers.
+  std::vector<std::string> manifests;  // Those that a registry sent, and counted as pulls.
+  std::string configuration;           // JSON, without the list of layers.
 };
 
 }  // namespace dsec

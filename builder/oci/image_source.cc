@@ -24,7 +24,8 @@ ImageSource ImageSource::Parse(std::string_view text) {
       {"docker-daemon:", Transport::kDaemon},
       {"docker-archive:", Transport::kDockerArchive},
       {"oci:", Transport::kLayout},
-      {"oci-archive:", Transport::kLayoutArchive}};
+      {"oci-archive:", Transport::kLayoutArchive},
+      {"dockerfile:", Transport::kDockerfile}};
   if (text.find('\0') != std::string_view::npos) {
     Fail(ErrorKind::kUsage, "the source holds a NUL byte; give it as UTF-8 text");
   }
@@ -45,7 +46,7 @@ ImageSource ImageSource::Parse(std::string_view text) {
   }
   Fail(ErrorKind::kUsage,
        "'{}' is not a source; write docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], "
-       "oci:DIR[:TAG] or oci-archive:FILE[:TAG]",
+       "oci:DIR[:TAG], oci-archive:FILE[:TAG] or dockerfile:DIR[:FILE]",
        text.substr(0, 500));
 }
 
@@ -62,6 +63,11 @@ NamedImage ImageSource::Open(const Registries& registries, const std::optional<P
 }
 
 LayerRef ImageSource::DefaultName(const std::string& found) const {
+  if (transport_ == Transport::kDockerfile) {
+    // Every Harbor task keeps its Dockerfile in a folder of this name.
+    const bool is_of_task = RepositoryOfPath(path_) == "environment";
+    return ParseImportName("env/" + RepositoryOfPath(is_of_task ? path_ / ".." : path_));
+  }
   const std::string& name = choice_.empty() ? found : choice_;
   const bool is_layout =
       transport_ == Transport::kLayout || transport_ == Transport::kLayoutArchive;

@@ -9,18 +9,19 @@ namespace dsec {
 
 class ImageSource {
  public:
-  enum class Transport { kRegistry, kDaemon, kDockerArchive, kLayout, kLayoutArchive };
+  enum class Transport { kRegistry, kDaemon, kDockerArchive, kLayout, kLayoutArchive, kDockerfile };
 
-  // docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or
-  // oci-archive:FILE[:TAG]. Anything else is a usage error.
+  // docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG],
+  // oci-archive:FILE[:TAG] or dockerfile:DIR[:FILE]. Anything else is a usage error.
   static ImageSource Parse(std::string_view text);
 
-  // Reads the image's manifest and configuration, but none of its layers.
+  // Reads the image's manifest and configuration, but none of its layers. A Dockerfile has
+  // to be built instead.
   NamedImage Open(const Registries& registries, const std::optional<Platform>& platform,
                   const Tick& tick) const;
 
   // Whether DefaultName() needs the name that Open() finds.
-  bool IsNamedByFiles() const { return choice_.empty(); }
+  bool IsNamedByFiles() const { return choice_.empty() && transport_ != Transport::kDockerfile; }
   // Returns env/REPOSITORY:TAG. If a saved image names no repository, its file name is used.
   LayerRef DefaultName(const std::string& found = "") const;
 
@@ -31,7 +32,7 @@ class ImageSource {
  private:
   Transport transport_ = Transport::kRegistry;
   Path path_;
-  std::string choice_;  // REF or TAG.
+  std::string choice_;  // REF, TAG or a Dockerfile's FILE.
 };
 
 // Parses the name for an imported image. Anything but env/NAME[:VERSION] is a usage error.

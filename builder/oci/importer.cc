@@ -7,6 +7,7 @@
 #include "builder/oci/collapse.h"
 #include "builder/oci/conversions.h"
 #include "builder/sources/sources.h"
+#include "layerstore/format/keys.h"
 #include "layerstore/format/sha256.h"
 #include "layerstore/publish/mend.h"
 #include "layerstore/publish/record_image.h"
@@ -132,6 +133,19 @@ IndexedImage IndexOf(const Image& image, const std::vector<const StoredLayer*>& 
 
 }  // namespace
 
+std::optional<std::string> Importer::FindManifest(const Digest& digest) const {
+  PullRecord record;
+  BestEffort([&] { record = DecodeSealed<PullRecord>(store_->Get(keys::Pull(digest))); });
+  return Sha256(record.manifest) == digest ? std::optional(record.manifest) : std::nullopt;
+}
+
+bool Importer::HasWhole(const Environment& environment) {
+  const Condemned condemned(*store_);
+  return std::ranges::all_of(environment.LayerDigests(), [&](const Digest& layer) {
+    return HasWholeLayer(checker_, layer, condemned);
+  });
+}
+
 ImportResult Importer::Import(const Image& image, const ImportOptions& options) {
   if (options.tag.kind() != Kind::kEnvironment) {
     Fail(ErrorKind::kUsage, "{} names a layer; name an image env/NAME:VERSION",
@@ -150,7 +164,9 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
 
   std::deque<StoredLayer> loaded;
   std::vector<const StoredLayer*> stack;
-  for (const ImageLayer& source : image.layers) {
+  for (const LayerRef& layer : options.known)
+    stack.push_back(&loaded.emplace_back(StoreList{store_}, layer));
+  for (const ImageLayer& source : std::span(image.layers).subspan(stack.size())) {
     try {
       LayerConversion conversion(checker_, exchange_, stack, options);
       const auto find = [&] {
@@ -179,16 +195,20 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
       environment.Stack(
           {.layers = {Pinned(NameOfLayer(options.tag, environment.layers.size()), digest)}});
     };
-    const CollapsedLayers collapsed = Collapse(checker_, stack, image.volumes, options.fresh);
-    std::ranges::for_each(collapsed.layers, add_layer);
+    const CollapsedLayers collapsed =
+        Collapse(checker_, stack, options.known.size(), image.volumes, options.fresh);
+    environment.layers = options.known;
+    std::ranges::for_each(std::span(collapsed.layers).subspan(options.known.size()), add_layer);
     const IndexedImage indexed = IndexOf(image, stack, options.tag, environment.layers);
     if (collapsed.directories) add_layer(*collapsed.directories);
     result.layers = environment.layers.size();
     const bool may_move =
         options.force || IsSameImage(*store_, options.tag, environment, !image.volumes.empty());
-    if (!indexed.entries.empty()) RecordImage(*store_, indexed);
+    if (options.indexed && !indexed.entries.empty()) RecordImage(*store_, indexed);
     result.digest = PublishEnvironment(*store_, options.tag, environment, may_move);
     RepairOtherLayers(checker_, environment.LayerDigests());
+    for (const std::string& manifest : image.manifests)
+      store_->Put(keys::Pull(Sha256(manifest)), EncodeSealed(PullRecord{result.digest, manifest}));
   } catch (const Error& error) {
     throw error.Within("store " + store_->Name());
   }

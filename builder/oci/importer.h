@@ -6,6 +6,7 @@
 #include "base/claims.h"
 #include "builder/layer/build.h"
 #include "builder/oci/image.h"
+#include "layerstore/core/environment.h"
 #include "layerstore/publish/chunk_exchange.h"
 #include "layerstore/read/chunk_checker.h"
 
@@ -17,6 +18,10 @@ struct ImportOptions {
   bool fresh = false;  // Converts every layer again.
   Path index_copies;   // As in BuildOptions.
   unsigned threads = 1;
+  // The layers of the store that the image's first layers were exported from. They stay as they
+  // are.
+  std::vector<LayerRef> known;
+  bool indexed = true;  // Adds the image to the chain index.
   // Called often, on the caller's thread, with this image's totals. It may throw to stop.
   std::function<void(const BuildProgress&)> on_progress;
 };
@@ -37,6 +42,11 @@ class Importer {
 
   // If this throws, no name has changed. Finished layers stay in the store for the next attempt.
   ImportResult Import(const Image& image, const ImportOptions& options);
+
+  // Returns a registry's manifest, if an earlier import kept it.
+  std::optional<std::string> FindManifest(const Digest& digest) const;
+  // Whether the store has all of these layers, as an import would leave them.
+  bool HasWhole(const Environment& environment);
 
  private:
   const std::shared_ptr<ObjectStore> store_;

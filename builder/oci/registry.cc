@@ -32,6 +32,10 @@ RegistryAddress ParseMirror(std::string_view text, bool plain_http) {
 // One repository. Each request tries the mirrors in order, and then the registry itself.
 class Repository : public BlobSource, public std::enable_shared_from_this<Repository> {
  public:
+  explicit Repository(KnownManifests known) : known_(std::move(known)) {}
+
+  std::vector<std::string> TakeManifests() { return std::move(manifests_); }
+
   void Add(const std::shared_ptr<RegistryConnections>& connections, RegistryAddress address) {
     endpoints_.emplace_back(connections, std::move(address));
   }
@@ -41,10 +45,16 @@ class Repository : public BlobSource, public std::enable_shared_from_this<Reposi
         [self = shared_from_this(), name, digest](const PieceWriter& write,
                                                   const std::stop_token& stop) {
           self->TryEach("manifest " + name, [&](RegistryEndpoint& endpoint) {
-            const std::string manifest = endpoint.GetManifest(name, digest, stop);
+            std::optional<std::string> known;
+            if (self->known_) {
+              if (const auto wanted = digest ? digest : endpoint.FindDigest(name, stop))
+                known = self->known_(*wanted);
+            }
+            const std::string manifest = known ? *known : endpoint.GetManifest(name, digest, stop);
             // Parse the manifest here, so that a mirror that returns a web page does not end the
             // search.
             ImageManifest::Parse(manifest, "the answer");
+            if (!known) self->manifests_.push_back(manifest);
             write(manifest);
           });
         },
@@ -81,13 +91,18 @@ class Repository : public BlobSource, public std::enable_shared_from_this<Reposi
     }
   }
 
+  const KnownManifests known_;
   std::list<RegistryEndpoint> endpoints_;
+  std::vector<std::string> manifests_;  // Manifests are read one at a time.
 };
 
 }  // namespace
 
-Registries::Registries(bool plain_http, const std::vector<std::string>& mirrors)
-    : plain_http_(plain_http), connections_(std::make_shared<RegistryConnections>()) {
+Registries::Registries(bool plain_http, const std::vector<std::string>& mirrors,
+                       KnownManifests known)
+    : plain_http_(plain_http),
+      known_(std::move(known)),
+      connections_(std::make_shared<RegistryConnections>()) {
   for (const std::string& mirror : mirrors) mirrors_.push_back(ParseMirror(mirror, plain_http));
 }
 
@@ -106,7 +121,7 @@ std::unique_ptr<ImageSink> Registries::OpenForPush(const ImageReference& referen
 
 Image Registries::Open(const ImageReference& reference, const std::optional<Platform>& platform,
                        const Tick& tick) const {
-  const auto repository = std::make_shared<Repository>();
+  const auto repository = std::make_shared<Repository>(known_);
   for (RegistryAddress mirror : mirrors_) {
     mirror.repository += reference.repository;
     mirror.mirrored = reference.registry;
@@ -116,7 +131,9 @@ Image Registries::Open(const ImageReference& reference, const std::optional<Plat
   const std::string name = reference.digest ? reference.digest->ToString() : reference.tag;
   const std::string what = "manifest " + name;
   const std::string top = ReadWhole(repository->OpenNamed(name, reference.digest, tick), what);
-  return ReadImage(repository, ImageManifest::Parse(top, what), platform, tick);
+  Image image = ReadImage(repository, ImageManifest::Parse(top, what), platform, tick);
+  image.manifests = repository->TakeManifests();
+  return image;
 }
 
 }  // namespace dsec

@@ -69,6 +69,17 @@ RegistryEndpoint::RegistryEndpoint(std::shared_ptr<RegistryConnections> connecti
       origin_(fmt::format("{}://{}/", address_.plain_http ? "http" : "https",
                           ApiHost(address_.registry))) {}
 
+std::optional<Digest> RegistryEndpoint::FindDigest(const std::string& tag,
+                                                   const std::stop_token& stop) {
+  std::optional<Digest> digest;
+  BestEffort([&] {
+    const HttpResponse response = Send(
+        {.url = "manifests/" + tag, .method = "HEAD", .headers = {kAcceptManifests}, .stop = stop});
+    digest = Digest::Parse(response.Header("docker-content-digest"));
+  });
+  return digest;
+}
+
 std::string RegistryEndpoint::GetManifest(const std::string& name, std::optional<Digest> digest,
                                           const std::stop_token& stop) {
   std::string bytes;

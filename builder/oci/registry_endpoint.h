@@ -41,6 +41,9 @@ class RegistryEndpoint {
 
   const std::string& registry() const { return address_.registry; }
 
+  // Asks with HEAD, which Docker Hub does not count as a pull. Returns nothing if the server does
+  // not say.
+  std::optional<Digest> FindDigest(const std::string& tag, const std::stop_token& stop);
   // `name` is a tag or a digest. The manifest is verified against `digest`, or without one, against
   // the digest that the server states.
   std::string GetManifest(const std::string& name, std::optional<Digest> digest,

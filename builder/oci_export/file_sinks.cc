@@ -167,11 +167,12 @@ class ArchiveSink : public ImageSink {
   void AddMember(const std::string& name, std::string_view bytes, const Tick& tick) {
     if (members_.contains(name)) return;
     if (std::exchange(is_cut_, true)) Fail("an earlier write to the archive failed");
-    file_.Write(TarHeader{.path = name,
-                          .attributes = {.mode = S_IFREG | 0644},
-                          .size = bytes.size(),
-                          .data = {{0, bytes.size()}}}
-                    .Encode());
+    TarHeader header;
+    header.path = name;
+    header.size = bytes.size();
+    header.data.push_back({0, bytes.size()});
+    header.attributes.mode = S_IFREG | 0644;
+    file_.Write(header.Encode());
     WriteInPieces(file_, bytes, tick);
     file_.Write(std::string(RoundUp(bytes.size(), kTarBlockSize) - bytes.size(), '\0'));
     is_cut_ = false;

@@ -85,6 +85,29 @@ class PathSelection::Trimmer {
     }
   }
 
+  // Copies in whatever shows through from `below` at and under `path`.
+  void FillFromBelow(const std::string& path, const MergedTree::Node& below) {
+    if (selection_.PlaceOf(path) == kOutside) return;
+    const TreeNode* own = tree_.FindOwn(path);
+    if (own == nullptr && selection_.PlaceOf(path) == kInside) {
+      ForEntry(path, [&] { tree_.AddFromBelow(path, path); });
+    } else if (below.IsDirectory() &&
+               (own == nullptr || (own->attributes.IsDirectory() && !own->opaque))) {
+      for (const MergedTree::Entry& entry : lower_.List(below))
+        FillFromBelow(Child(path, entry.name), entry.node);
+    }
+  }
+
+  // Drops what refers to the lower layers, so that the tree only adds to any others.
+  void Untie(const std::string& path, TreeNode& node) {
+    node.opaque = false;
+    node.implied = selection_.PlaceOf(path) == kParent;
+    std::erase_if(node.entries, [](auto& entry) { return entry.second->attributes.IsWhiteout(); });
+    for (const auto& [name, child] : node.entries) {
+      if (child->attributes.IsDirectory()) Untie(Child(path, name), *child);
+    }
+  }
+
   // Unlike FileTree::Remove(), this follows no link.
   void Erase(std::string_view path) {
     const size_t name_start = path.rfind('/') + 1;
@@ -135,7 +158,12 @@ void PathSelection::Trim(FileTree& tree, const MergedTree& lower) const {
   // Omitted paths can still be in the tree, because a renamed directory is copied with all its
   // lower entries.
   for (const std::string& path : omit_) trimmer.Erase(path);
-  if (!only_.empty()) trimmer.TrimParent("", lower.Root(), /*hidden=*/false);
+  if (only_.empty()) return;
+  trimmer.TrimParent("", lower.Root(), /*hidden=*/false);
+  if (!with_lower_) return;
+  trimmer.FillFromBelow("", lower.Root());
+  for (const std::string& path : omit_) trimmer.Erase(path);
+  trimmer.Untie("", *tree.FindOwn(""));
 }
 
 }  // namespace dsec

@@ -22,6 +22,9 @@ class PathSelection {
   // If `only` is empty, everything that is not omitted is kept. A relative path is a usage error.
   PathSelection(const std::vector<std::string>& only, const std::vector<std::string>& omit);
 
+  // Makes Trim() keep all that the selected paths hold, and not only what changed there.
+  void IncludeLower() { with_lower_ = true; }
+
   bool KeepsAll() const { return parents_.empty() && omit_.empty(); }
   // `path` is relative to the root, with single slashes.
   Place PlaceOf(std::string_view path) const;
@@ -35,6 +38,7 @@ class PathSelection {
   class Trimmer;
   using Names = std::set<std::string, std::less<>>;
 
+  bool with_lower_ = false;
   Names only_;
   Names omit_;
   // Maps each ancestor of a path in `only_` to its children that lead to such paths. The root is

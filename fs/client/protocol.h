@@ -195,7 +195,8 @@ struct Status {
   struct Reply {
     int64_t pid = 0;
     int64_t holder_pid = 0;
-    // Counters are sent by name, so adding one does not change the protocol.
+    // Counters are sent by name, so adding one does not change the protocol. Those of one layer or
+    // store are named "layer/LAYER/COUNTER" and "store/STORE/COUNTER".
     std::map<std::string, uint64_t> counters;
     std::string cache_problem;
     std::vector<Layer> layers;
@@ -203,6 +204,19 @@ struct Status {
     std::string metrics_problem;
     // Set if the last working program is serving because the requested one did not start.
     std::string start_problem;
+
+    // Returns the counters of each layer, or of each store, by its name.
+    std::map<std::string, std::map<std::string, uint64_t>> CountersOfEach(
+        const std::string& kind) const {
+      std::map<std::string, std::map<std::string, uint64_t>> each;
+      for (const auto& [key, value] : counters) {
+        if (!key.starts_with(kind + "/")) continue;
+        const size_t end = key.rfind('/');
+        each[key.substr(kind.size() + 1, end - kind.size() - 1)][key.substr(end + 1)] = value;
+      }
+      return each;
+    }
+
     static void Fields(auto& self, auto& visit) {
       visit(self.pid, self.holder_pid, self.counters, self.cache_problem, self.layers, self.users,
             self.metrics_problem, self.start_problem);

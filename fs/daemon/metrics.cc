@@ -33,15 +33,30 @@ constexpr Definition kDefinitions[] = {
     {"started", "start_time_seconds",
      "When the worker started, which is also when the counters were reset"}};
 
+// These exist for each layer and for each store.
+constexpr Definition kTrafficDefinitions[] = {
+    {"fetched_bytes", "fetched_bytes_total", "Bytes fetched"},
+    {"requests", "fetches_total", "Requests that were sent"},
+    {"failed_requests", "fetch_failures_total", "Requests that failed"},
+    {"waits", "read_waits_total", "Reads that waited"},
+    {"wait_microseconds", "read_wait_seconds_total", "The total time that reads waited", 1e-6},
+    {"read_errors", "read_errors_total", "Reads that were answered with EIO"}};
+
+prometheus::MetricFamily Family(const std::string& name, const char* help) {
+  return {"dsecfsd_" + name, help,
+          name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge};
+}
+
+prometheus::ClientMetric& AddValue(prometheus::MetricFamily& family, double value) {
+  prometheus::ClientMetric& metric = family.metric.emplace_back();
+  metric.counter.value = metric.gauge.value = value;
+  return metric;
+}
+
 Families FamiliesOf(protocol::Status::Reply status) {
   Families families;
   const auto add = [&](const std::string& name, const char* help, double value) {
-    prometheus::ClientMetric metric;
-    metric.counter.value = metric.gauge.value = value;
-    families.push_back({"dsecfsd_" + name,
-                        help,
-                        name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge,
-                        {metric}});
+    AddValue(families.emplace_back(Family(name, help)), value);
   };
   for (const auto& [counter, name, help, scale] : kDefinitions)
     add(name, help, static_cast<double>(status.counters[counter]) * scale);
@@ -50,6 +65,14 @@ Families FamiliesOf(protocol::Status::Reply status) {
   add("layers", "Layers that are mounted", static_cast<double>(status.layers.size()));
   add("mounts", "Mounts and sandboxes that use the mounted layers",
       static_cast<double>(status.users.size()));
+  for (const std::string kind : {"layer", "store"}) {
+    auto each = status.CountersOfEach(kind);
+    for (const auto& [counter, name, help, scale] : kTrafficDefinitions) {
+      prometheus::MetricFamily& family = families.emplace_back(Family(kind + "_" + name, help));
+      for (auto& [owner, counters] : each)
+        AddValue(family, static_cast<double>(counters[counter]) * scale).label = {{kind, owner}};
+    }
+  }
   return families;
 }
 

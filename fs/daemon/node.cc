@@ -239,9 +239,9 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
 std::string Node::MakerOf(const LayerRef& name, const Ref& ref,
                           const std::vector<ChunkFetcher*>& stores) {
   if (ref.environment) return Environment::Decode(*ref.environment).project;
-  // Only the operator can name a layer as anything but a snapshot. That shortcut does not apply to
+  // Only the operator can name a layer as a base. That shortcut does not apply to
   // a name with a digest, since a client can put any name in front of a digest.
-  if (!name.digest() && name.kind() != Kind::kSnapshot) return "";
+  if (!name.digest() && name.kind() == Kind::kBase) return "";
   if (const std::scoped_lock lock(mutex_); makers_.contains(ref.target()))
     return makers_[ref.target()];
   const std::shared_ptr<Layer> layer = layers_.Open(ref.name, stores);

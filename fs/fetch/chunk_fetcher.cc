@@ -214,6 +214,7 @@ void ChunkFetcher::Run(const RangeRequest& request) {
   std::string partial;
   const auto on_piece = [&](std::string_view piece) {
     check_time();
+    request.options.traffic->fetched_bytes += piece.size();
     while (!piece.empty()) {
       const size_t skipped = std::min<uint64_t>(to_skip, piece.size());
       piece.remove_prefix(skipped);
@@ -231,6 +232,7 @@ void ChunkFetcher::Run(const RangeRequest& request) {
   Error error(ErrorKind::kDamaged, "the store sent fewer bytes than were requested");
   try {
     check_time();
+    ++request.options.traffic->requests;
     store_->Read(*request.wants.front().key,
                  {.range = request.range(),
                   .revalidate = request.options.revalidate,
@@ -243,6 +245,8 @@ void ChunkFetcher::Run(const RangeRequest& request) {
   } catch (const std::exception& thrown) {
     error = Error(ErrorKind::kFailed, thrown.what());
   }
+
+  if (next < request.wants.size()) ++request.options.traffic->failed_requests;
 
   Callbacks after;
   std::unique_lock lock(mutex_);

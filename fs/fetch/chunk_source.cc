@@ -149,8 +149,21 @@ void ChunkSource::Get(std::vector<Need> needs) {
   GetFrom(*placed->fetcher, std::move(wants));
 }
 
+void ChunkSource::CountRead(std::optional<uint64_t> wait_microseconds, bool failed) const {
+  const auto add_to = [&](Traffic& traffic) {
+    traffic.waits += wait_microseconds ? 1 : 0;
+    traffic.wait_microseconds += wait_microseconds.value_or(0);
+    traffic.read_errors += failed ? 1 : 0;
+  };
+  add_to(*traffic_);
+  const std::scoped_lock lock(mutex_);
+  if (!fetchers_.empty())
+    add_to((current_ != nullptr ? current_ : fetchers_.front())->store()->traffic());
+}
+
 void ChunkSource::GetFrom(ChunkFetcher& fetcher, std::vector<ChunkFetcher::Want> wants) const {
-  fetcher.Fetch(std::move(wants), {.owner = this, .time_limit = context_.deadline});
+  fetcher.Fetch(std::move(wants),
+                {.owner = this, .traffic = traffic_, .time_limit = context_.deadline});
 }
 
 void ChunkSource::CancelSpeculation() {
@@ -302,9 +315,10 @@ void ChunkSource::Resend(ChunkFetcher* fetcher, const std::vector<AttemptPtr>& a
     wants.push_back(WantFor(*placed, attempt->need));
     wants.back().done = RetryingCallback(attempt);
   }
-  placed->fetcher->Fetch(
-      std::move(wants),
-      {.owner = this, .revalidate = fetcher != nullptr, .time_limit = context_.deadline});
+  placed->fetcher->Fetch(std::move(wants), {.owner = this,
+                                            .traffic = traffic_,
+                                            .revalidate = fetcher != nullptr,
+                                            .time_limit = context_.deadline});
 }
 
 }  // namespace dsec

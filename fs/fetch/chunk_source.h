@@ -82,6 +82,10 @@ class ChunkSource : public std::enable_shared_from_this<ChunkSource> {
   void GetFrom(ChunkFetcher& fetcher, std::vector<ChunkFetcher::Want> wants) const;
   void CancelSpeculation();
 
+  Traffic& traffic() const { return *traffic_; }
+  // Counts a read that waited or failed, for the layer and for the store that is tried first.
+  void CountRead(std::optional<uint64_t> wait_microseconds, bool failed) const;
+
  private:
   struct Attempt {
     Need need;
@@ -113,6 +117,7 @@ class ChunkSource : public std::enable_shared_from_this<ChunkSource> {
   const ReadContext context_;
   const LayerRef layer_;
   const std::shared_ptr<const std::string> chunk_list_key_;
+  const std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();
 
   std::mutex load_mutex_;  // Held while the first placement loads.
 

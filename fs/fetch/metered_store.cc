@@ -44,7 +44,7 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
     const std::scoped_lock lock(mutex_);
     if (Clock::now() < held_off_until_) throw Error(*refusal_);
   }
-  ++requests_;
+  ++traffic_.requests;
   const Clock::time_point start = Clock::now();
   bool started = false;
   const Cleanup ended([&] {
@@ -61,7 +61,7 @@ void MeteredStore::Read(const std::string& key, const ReadOptions& options, cons
     note_answer(/*failed=*/false);
   } catch (const Error& error) {
     note_answer(/*failed=*/!error.IsLoss());
-    if (!error.IsLoss()) ++failures_;
+    if (!error.IsLoss()) ++traffic_.failed_requests;
     if (error.retry_after() > Duration(0)) HoldOff(error);
     throw;
   }
@@ -78,7 +78,7 @@ void MeteredStore::HoldOff(const Error& refusal) {
 }
 
 void MeteredStore::NotePiece(size_t size, std::optional<double> latency) {
-  bytes_ += size;
+  traffic_.fetched_bytes += size;
   const std::scoped_lock lock(mutex_);
   if (flowing_ > 0) {
     sample_bytes_ += static_cast<double>(size);

@@ -1,10 +1,10 @@
 // Measures the latency and bandwidth of a store, from which the size of read-ahead is chosen.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 
 #include "fs/fetch/store_health.h"
+#include "fs/fetch/traffic.h"
 #include "layerstore/backends/object_store.h"
 
 namespace dsec {
@@ -27,10 +27,10 @@ class MeteredStore final : public ObjectStore {
 
   Link link() const;
   const StoreHealth& health() const { return health_; }
-  uint64_t bytes() const { return bytes_; }
-  uint64_t requests() const { return requests_; }
-  // The number of requests that met an outage or a refusal.
-  uint64_t failures() const { return failures_; }
+  // Its failed requests are those that met an outage or a refusal.
+  Traffic& traffic() { return traffic_; }
+  uint64_t bytes() const { return traffic_.fetched_bytes; }
+  uint64_t requests() const { return traffic_.requests; }
 
   // Replaces the wrapped store with one that reaches the same location, such as with new
   // credentials.
@@ -58,9 +58,7 @@ class MeteredStore final : public ObjectStore {
   void NotePiece(size_t size, std::optional<double> latency);
 
   StoreHealth health_;
-  std::atomic<uint64_t> bytes_ = 0;
-  std::atomic<uint64_t> requests_ = 0;
-  std::atomic<uint64_t> failures_ = 0;
+  Traffic traffic_;
 
   mutable std::mutex mutex_;  // Guards all below.
   std::shared_ptr<ObjectStore> store_;

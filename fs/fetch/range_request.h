@@ -41,6 +41,7 @@ struct RangeRequest {
     // Identifies the layer. No owner gets all the connections, so a stalled layer cannot block the
     // others.
     const void* owner = nullptr;
+    std::shared_ptr<Traffic> traffic = std::make_shared<Traffic>();  // The owner's.
     bool revalidate = false;
     // A request fails after this long. For a speculative request, time in the queue does not count.
     Duration time_limit = std::chrono::seconds(60);

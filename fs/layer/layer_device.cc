@@ -143,12 +143,15 @@ void LayerDevice::Continue(const ReadPtr& read) {
 
 void LayerDevice::Finish(PendingRead& read, const Error* error) {
   ++counters_.reads;
+  std::optional<uint64_t> waited;
   if (read.waiting_since) {
     ++counters_.waits;
     --counters_.waiting;
     layer_->waits().End(std::chrono::system_clock::now());
-    counters_.wait_microseconds += static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
+    waited = static_cast<uint64_t>(SecondsSince(*read.waiting_since) * 1e6);
+    counters_.wait_microseconds += *waited;
   }
+  if (waited || error != nullptr) layer_->source().CountRead(waited, error != nullptr);
   if (error != nullptr) {
     ++counters_.errors;
     Log(Severity::kError, "read_failed",

@@ -109,7 +109,17 @@ std::map<std::string, uint64_t> LayerTable::Counters() {
   for (const ChunkFetcher* fetcher : stores_.All()) {
     counters["fetched_bytes"] += fetcher->store()->bytes();
     counters["requests"] += fetcher->store()->requests();
-    counters["failed_requests"] += fetcher->store()->failures();
+    counters["failed_requests"] += fetcher->store()->traffic().failed_requests;
+    fetcher->store()->traffic().AddTo(counters, fmt::format("store/{}/", fetcher->store()->Name()));
+  }
+  for (const std::shared_ptr<Layer>& layer : InUse()) {
+    // Metrics need no token, so they do not name what a project committed.
+    const bool is_named = layer->loaded() && layer->manifest().project.empty();
+    const LayerRef name = is_named ? layer->name() : LayerRef(*layer->name().digest());
+    const std::string prefix = fmt::format("layer/{}/", name.ToString());
+    layer->source().traffic().AddTo(counters, prefix);
+    const auto placement = layer->source().placement();
+    counters[prefix + "stored_bytes"] = placement ? placement->stored_bytes : 0;
   }
   return counters;
 }

@@ -11,7 +11,8 @@ constexpr size_t kMaxJsonBytes = 64 * kMiB;
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all = {ConsoleRoute()};
-  for (const auto& some : {CommandRoutes(), SandboxRoutes(), TransferRoutes(), NodeRoutes()}) {
+  for (const auto& some :
+       {CommandRoutes(), CommitRoutes(), SandboxRoutes(), TransferRoutes(), NodeRoutes()}) {
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;

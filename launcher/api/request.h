@@ -82,6 +82,7 @@ struct Route {
 std::vector<Route> NodeRoutes();
 std::vector<Route> SandboxRoutes();
 std::vector<Route> CommandRoutes();
+std::vector<Route> CommitRoutes();
 std::vector<Route> TransferRoutes();
 Route ConsoleRoute();
 

@@ -1,6 +1,5 @@
 #include "base/files.h"
 #include "launcher/api/request.h"
-#include "launcher/runtime/commit.h"
 
 namespace dsec {
 namespace {
@@ -117,13 +116,6 @@ void SetNetwork(Request& request) {
   Get(request);
 }
 
-void CommitLayer(Request& request) {
-  Sandbox& sandbox = request.sandbox();
-  Fields body = request.Body();
-  request.Reply(Commit(sandbox, ReadCommitRequest(body), request.caller().project,
-                       request.context().layers.usual()));
-}
-
 void Fork(Request& request) {
   Sandbox& sandbox = request.sandbox();
   Fields body = request.Body();
@@ -189,7 +181,6 @@ std::vector<Route> SandboxRoutes() {
           {"POST", "/v1/sandboxes/*/pause", Pause},
           {"POST", "/v1/sandboxes/*/resume", Resume},
           {"PUT", "/v1/sandboxes/*/network", SetNetwork},
-          {"POST", "/v1/sandboxes/*/commit", CommitLayer},
           {"POST", "/v1/sandboxes/*/fork", Fork},
           {"POST", "/v1/sandboxes/*/move", RefuseMoveWithoutFleet},
           {"GET", "/v1/sandboxes/*/log", GetLog}};

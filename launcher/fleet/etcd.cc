@@ -16,6 +16,8 @@ constexpr const char* kLoginRoute = "/v3/auth/authenticate";
 [[noreturn]] void FailAsAnswered(int status, const Json& answer) {
   std::string message = fmt::format("it answered with status {}, and not as etcd 3.4 does", status);
   BestEffort([&] { message = Printable(answer.at("message").get<std::string>()); });
+  if (status == 404 && !answer.is_object())
+    message += "; if etcd has a --config-file, add `enable-grpc-gateway: true` to that file";
   if (message.ends_with("user name is empty") || message.ends_with("permission denied"))
     message += "; set etcd_user and etcd_password to a user who may read and write under /dsec/";
   const bool passes = status >= 500 || status == 408 || status == 429;
@@ -104,8 +106,9 @@ std::unique_ptr<http::Response> Etcd::Send(const http::Client& member, const cha
   } else if (!options_.user.empty()) {
     request.headers.emplace_back("Authorization", TokenFor(member));
     std::unique_ptr<http::Response> response = member.Send(request);
-    if (response->status() != 401) return response;
-    // The token has expired or etcd has restarted, so log in again.
+    if (response->status() != 401 && response->status() != 400) return response;
+    // The token has expired, or etcd has restarted. A JWT from before any change of users or roles
+    // gets 400.
     if (const std::scoped_lock lock(mutex_); token_ == request.headers.back().second)
       token_.clear();
     request.headers.back().second = TokenFor(member);

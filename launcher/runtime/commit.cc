@@ -4,6 +4,8 @@
 #include "launcher/agent/replace_file.h"
 #include "launcher/runtime/layer_tool.h"
 #include "layerstore/publish/publish.h"
+#include "layerstore/read/commits.h"
+#include "layerstore/read/layer_objects.h"
 #include "layerstore/read/resolve.h"
 
 namespace dsec {
@@ -37,11 +39,16 @@ Environment WithOptionsOf(const SandboxSpec& sandbox, Environment environment) {
   return environment;
 }
 
+// Whether the name is of a layer that goes on any environment.
+bool IsReusable(const LayerRef& name) {
+  return name.kind() == Kind::kToolkit || name.kind() == Kind::kWorkspace;
+}
+
 // Returns the name of the environment to publish, if one is needed. A layer cannot hold variables,
 // a directory or a user, so a sandbox that sets any of them also gets an environment.
 std::optional<LayerRef> NameOfEnvironment(const LayerRef& name, const ProcessOptions& own) {
   if (name.kind() == Kind::kEnvironment) return name;
-  if (own.variables.empty() && !own.directory && !own.user) return {};
+  if (IsReusable(name) || (own.variables.empty() && !own.directory && !own.user)) return {};
   return LayerRef::ParseTag("env/" + name.ToString());
 }
 
@@ -53,6 +60,7 @@ std::vector<std::string> ArgumentsToPack(const WritableLayer& layer, const Commi
   for (const auto& paths : {request.exclude, layer.backend_paths}) {
     for (const std::string& path : paths) arguments.push_back("--omit=" + path);
   }
+  if (IsReusable(request.name) && !request.only.empty()) arguments.emplace_back("--with-lower");
   if (request.force) arguments.emplace_back("--force");
   return arguments;
 }
@@ -66,8 +74,8 @@ CommitRequest ReadCommitRequest(Fields& fields) {
   if (request.only.empty() && fields.Any("only") != nullptr) {
     fields.Refuse("only", "at least one path, or left out to commit everything");
   }
-  if (request.name.kind() != Kind::kSnapshot && request.name.kind() != Kind::kEnvironment) {
-    fields.Refuse("name", "snapshot/NAME:VERSION or env/NAME:VERSION");
+  if (request.name.kind() == Kind::kBase) {
+    fields.Refuse("name", "KIND/NAME:VERSION, where KIND is snapshot, env, toolkit or workspace");
   }
   fields.ExpectNoMore();
   return request;
@@ -77,7 +85,9 @@ Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& p
             const MountOptions& node) {
   const std::string& below = sandbox.spec().machine.environment.names;
   const std::string name = request.name.ToString();
-  LayerRef stored = LayerRef::ParseTag("snapshot" + name.substr(name.find('/')));
+  LayerRef stored = IsReusable(request.name)
+                        ? request.name
+                        : LayerRef::ParseTag("snapshot" + name.substr(name.find('/')));
   const std::optional<LayerRef> whole = NameOfEnvironment(request.name, sandbox.spec().process);
   const StoreList stores = OpenStores(node.stores);
   RequireOwnTag(stores, stored, project);
@@ -93,6 +103,12 @@ Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& p
           node, stored, arguments,
           {.descriptors = {{layer.inner_path.empty() ? 0 : kSourceDescriptor, layer.fd}}});
     });
+    const Manifest manifest = ReadManifest(*stores.front(), *stored.digest());
+    const auto record_as = [&](const LayerRef& pinned) {
+      RecordCommit(*stores.front(), project,
+                   {pinned, manifest.entry_count, manifest.unpacked_bytes, UnixSeconds()});
+    };
+    record_as(stored);
     std::string environment = below + "," + stored.ToString();
     if (whole) {
       Environment composed =
@@ -100,12 +116,15 @@ Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& p
       composed.project = project;
       const LayerRef published =
           whole->PinnedTo(PublishEnvironment(*stores.front(), *whole, composed, request.force));
+      record_as(published);
       environment = published.ToString();
       if (request.name.kind() == Kind::kEnvironment) stored = published;
     }
     reply["name"] = name;
     reply["digest"] = stored.digest()->ToString();
     reply["environment"] = environment;
+    reply["entries"] = manifest.entry_count;
+    reply["bytes"] = manifest.unpacked_bytes;
     Json record;
     record["snapshot"] = reply;
     sandbox.log().Append("committed", record);

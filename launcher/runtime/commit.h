@@ -1,4 +1,4 @@
-// Commits a sandbox: publishes its writable layer as a snapshot.
+// Commits a sandbox: publishes its writable layer as a snapshot, a toolkit or a workspace.
 #pragma once
 
 #include "launcher/runtime/sandbox.h"
@@ -13,7 +13,7 @@ struct CommitRequest {
 };
 CommitRequest ReadCommitRequest(Fields& fields);
 
-// Builds the snapshot in the first of `node`'s stores, owned by `project`, and returns the API's
+// Builds the layer in the first of `node`'s stores, owned by `project`, and returns the API's
 // reply.
 Json Commit(Sandbox& sandbox, const CommitRequest& request, const std::string& project,
             const MountOptions& node);

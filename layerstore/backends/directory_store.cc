@@ -7,6 +7,9 @@
 
 #include <algorithm>
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <atomic>
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -23,6 +26,23 @@ constexpr size_t kPieceSize = 256 * kKiB;
 constexpr size_t kPieceSizeOn3fs = kMiB;
 
 constexpr const char* kUnfinishedPrefix = ".tmp-";
+
+// A 3FS client may be down, or not yet mounted, when we first look.
+constexpr Duration kBetweenProbes = std::chrono::seconds(1);
+
+// Runs `action`. If it fails as a network filesystem does during an outage, the error becomes
+// kUnavailable. 3FS reports every failed call to its servers as EREMOTEIO.
+template <typename Action>
+auto NamingOutages(const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    constexpr int kPassing[] = {EAGAIN,   ECONNABORTED, EINTR,  EIO,
+                                ENOTCONN, EREMOTEIO,    ESTALE, ETIMEDOUT};
+    if (std::ranges::count(kPassing, error.error_number()) == 0) throw;
+    throw Error(ErrorKind::kUnavailable, error.what(), error.error_number());
+  }
+}
 
 // Makes the directory's entries durable. A filesystem that does not need the call may reject it,
 // which is not an error.
@@ -49,55 +69,38 @@ class DirectoryStore final : public ObjectStore {
   bool IsWritable() const override { return true; }
 
   void Read(const std::string& key, const ReadOptions& options, const ByteSink& sink) override {
-    const Fd file = OpenObject(key, options.revalidate);
-    const ByteSink paced = [&](std::string_view piece) {
-      Pace(piece.size());
-      sink(piece);
-    };
-    if (UsrbioReader* usrbio = options.range ? Usrbio() : nullptr) {
-      if (usrbio->Read(file, key, options, paced)) return;
-      std::call_once(refused_, [&] { LogFallback("3FS refuses to register " + key); });
-    }
-    const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
-    const size_t buffer_size =
-        std::min<uint64_t>(range.size, On3fs() ? kPieceSizeOn3fs : kPieceSize);
-    const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_size);
-    for (uint64_t done = 0; done < range.size;) {
-      if (options.stop.stop_requested()) Fail("the read of {} was cancelled", key);
-      const ssize_t count = TEMP_FAILURE_RETRY(
-          pread(file.get(), buffer.get(), std::min<uint64_t>(range.size - done, buffer_size),
-                static_cast<off_t>(range.offset + done)));
-      if (count < 0) FailRead(key);
-      if (count == 0 && options.range) Fail(ErrorKind::kDamaged, "{} is cut short", key);
-      if (count == 0) break;
-      paced({buffer.get(), static_cast<size_t>(count)});
-      done += count;
-    }
+    NamingOutages([&] { ReadObject(key, options, sink); });
   }
 
   std::optional<uint64_t> Size(const std::string& key) override {
-    struct stat status{};
-    if (StatAfresh(key, status)) return status.st_size;
-    if (errno != ENOENT) FailRead(key);
-    return std::nullopt;
+    return NamingOutages([&]() -> std::optional<uint64_t> {
+      struct stat status{};
+      if (StatAfresh(key, status)) return status.st_size;
+      if (errno != ENOENT) FailRead(key);
+      RequireMounted();
+      return std::nullopt;
+    });
   }
 
   bool Create(const std::string& key, std::string_view bytes) override {
-    return Write(key, bytes, link);
+    return NamingOutages([&] { return Write(key, bytes, link); });
   }
 
-  void Put(const std::string& key, std::string_view bytes) override { Write(key, bytes, rename); }
+  void Put(const std::string& key, std::string_view bytes) override {
+    NamingOutages([&] { Write(key, bytes, rename); });
+  }
 
   void Delete(const std::string& key) override {
     LookUpAfresh(key);
-    if (unlink((directory_ / key).c_str()) != 0 && errno != ENOENT) {
-      FailErrno("cannot delete {}", key);
-    }
+    NamingOutages([&] {
+      if (unlink((directory_ / key).c_str()) != 0 && errno != ENOENT)
+        FailErrno("cannot delete {}", key);
+    });
   }
 
   void Scan(const std::string& folder, const ObjectVisitor& visit) override {
     if (Size(folder)) {
-      Walk(folder, /*unfinished=*/false, visit);
+      NamingOutages([&] { Walk(folder, /*unfinished=*/false, visit); });
       return;
     }
     Path path = directory_;
@@ -119,22 +122,67 @@ class DirectoryStore final : public ObjectStore {
   }
 
  private:
+  void ReadObject(const std::string& key, const ReadOptions& options, const ByteSink& sink) {
+    const Fd file = OpenObject(key, options.revalidate);
+    const ByteSink paced = [&](std::string_view piece) {
+      Pace(piece.size());
+      sink(piece);
+    };
+    if (const auto usrbio = options.range ? Usrbio() : nullptr) {
+      if (usrbio->Read(file, key, options, paced)) return;
+      std::call_once(refused_, [&] { LogFallback("3FS refuses to register " + key); });
+    }
+    const ByteRange range = options.range.value_or(ByteRange{0, UINT64_MAX});
+    const size_t buffer_size =
+        std::min<uint64_t>(range.size, On3fs() ? kPieceSizeOn3fs : kPieceSize);
+    const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_size);
+    for (uint64_t done = 0; done < range.size;) {
+      if (options.stop.stop_requested()) Fail("the read of {} was cancelled", key);
+      const ssize_t count = TEMP_FAILURE_RETRY(
+          pread(file.get(), buffer.get(), std::min<uint64_t>(range.size - done, buffer_size),
+                static_cast<off_t>(range.offset + done)));
+      if (count < 0) FailRead(key);
+      if (count == 0 && options.range) Fail(ErrorKind::kDamaged, "{} is cut short", key);
+      if (count == 0) break;
+      paced({buffer.get(), static_cast<size_t>(count)});
+      done += count;
+    }
+  }
+
   bool On3fs() {
-    std::call_once(probed_, [this] { BestEffort([this] { on_3fs_ = IsOn3fs(directory_); }); });
+    if (on_3fs_) return true;
+    const std::scoped_lock lock(mutex_);
+    if (Clock::now() < next_probe_) return on_3fs_;
+    BestEffort([this] { on_3fs_ = IsOn3fs(directory_); });
+    if (!on_3fs_) next_probe_ = Clock::now() + kBetweenProbes;
     return on_3fs_;
   }
 
+  // While the 3FS client restarts, its mount point is an empty local directory.
+  void RequireMounted() {
+    if (!On3fs()) return;
+    struct statfs filesystem{};
+    for (Path path = directory_; statfs(path.c_str(), &filesystem) != 0;
+         path = path.parent_path()) {
+      if (errno != ENOENT) FailErrno("cannot examine {}", path.native());
+    }
+    if (filesystem.f_type != FUSE_SUPER_MAGIC)
+      Fail(ErrorKind::kUnavailable, "3FS is not mounted; check its client");
+  }
+
   // Returns null if USRBIO is not available, in which case the caller uses pread().
-  UsrbioReader* Usrbio() {
+  std::shared_ptr<UsrbioReader> Usrbio() {
     if (!On3fs()) return nullptr;
-    std::call_once(loaded_, [this] {
-      try {
-        usrbio_.emplace(directory_);
-      } catch (const Error& error) {
-        LogFallback(error.what());
-      }
-    });
-    return usrbio_ ? &*usrbio_ : nullptr;
+    const std::scoped_lock lock(mutex_);
+    if (usrbio_ && usrbio_->is_forgotten()) usrbio_.reset();
+    if (usrbio_ || Clock::now() < next_probe_) return usrbio_;
+    try {
+      usrbio_ = std::make_shared<UsrbioReader>(directory_);
+    } catch (const Error& error) {
+      next_probe_ = Clock::now() + kBetweenProbes;
+      std::call_once(unavailable_, [&] { LogFallback(error.what()); });
+    }
+    return usrbio_;
   }
 
   void LogFallback(const std::string& reason) const {
@@ -173,13 +221,10 @@ class DirectoryStore final : public ObjectStore {
     Fail("cannot examine {}; check its permissions and, if it is a link, its target", key);
   }
 
-  [[noreturn]] static void FailRead(const std::string& key) {
+  [[noreturn]] void FailRead(const std::string& key) {
     const int number = errno;
-    const Error error = SystemError(number, "cannot read " + key);
-    // A network filesystem reports a temporary outage with these errors.
-    const bool transient = number == EIO || number == ETIMEDOUT || number == ENOTCONN ||
-                           number == ESTALE || number == EAGAIN;
-    throw Error(transient ? ErrorKind::kUnavailable : error.kind(), error.what(), number);
+    if (number == ENOENT) RequireMounted();
+    throw SystemError(number, "cannot read " + key);
   }
 
   // Writes a hidden temporary file, then calls `publish` to give the file its final name. Returns
@@ -187,6 +232,7 @@ class DirectoryStore final : public ObjectStore {
   bool Write(const std::string& key, std::string_view bytes,
              int (*publish)(const char*, const char*)) {
     const Path path = directory_ / key;
+    RequireMounted();
     LookUpAfresh(key);
     MakeDurableDirectories(path.parent_path());
     const Path temporary = path.parent_path() / (kUnfinishedPrefix + RandomHex(12));
@@ -219,6 +265,7 @@ class DirectoryStore final : public ObjectStore {
       struct stat status{};
       if (stat((directory_ / key).c_str(), &status) != 0 && !StatAfresh(key, status)) {
         if (errno == ENOENT && lstat((directory_ / key).c_str(), &status) != 0) continue;
+        if (errno != ENOENT && errno != EACCES && errno != ELOOP) FailRead(key);
         FailDangling(key);
       }
       if (S_ISDIR(status.st_mode)) {
@@ -231,10 +278,11 @@ class DirectoryStore final : public ObjectStore {
   }
 
   const Path directory_;
-  std::once_flag probed_;
-  bool on_3fs_ = false;
-  std::once_flag loaded_;
-  std::optional<UsrbioReader> usrbio_;
+  std::atomic<bool> on_3fs_ = false;
+  std::mutex mutex_;  // Guards the next two.
+  Clock::time_point next_probe_;
+  std::shared_ptr<UsrbioReader> usrbio_;
+  std::once_flag unavailable_;
   std::once_flag refused_;
 };
 

@@ -82,11 +82,6 @@ void SetMethod(CURL* curl, const HttpRequest& request) {
   }
   curl_easy_setopt(curl, CURLOPT_NETRC,
                    request.use_netrc ? CURL_NETRC_OPTIONAL : CURL_NETRC_IGNORED);
-  const auto& signer = request.signer;
-  curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, signer ? signer->scope.c_str() : nullptr);
-  curl_easy_setopt(curl, CURLOPT_HTTPAUTH, signer ? CURLAUTH_AWS_SIGV4 : CURLAUTH_BASIC);
-  curl_easy_setopt(curl, CURLOPT_USERNAME, signer ? signer->access_key.c_str() : nullptr);
-  curl_easy_setopt(curl, CURLOPT_PASSWORD, signer ? signer->secret_key.c_str() : nullptr);
 }
 
 void SetIfAny(CURL* curl, CURLoption option, const std::string& value) {
@@ -152,7 +147,7 @@ HttpClient::Handle HttpClient::TakeHandle() {
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(curl, CURLOPT_READFUNCTION, OnSend);
   curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, OnRewind);
-  // Waiting for "100 Continue" costs a round trip, and leaving Expect out breaks the signature.
+  // Waiting for "100 Continue" would cost a round trip.
   curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);

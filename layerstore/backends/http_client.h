@@ -36,14 +36,6 @@ struct HttpRequest {
   // rate.
   std::string_view body;
   std::function<void(size_t)> on_send;
-
-  // The credentials for signing with AWS Signature Version 4.
-  struct Signer {
-    std::string scope;  // "aws:amz:REGION:SERVICE"
-    std::string access_key;
-    std::string secret_key;
-  };
-  std::optional<Signer> signer;
 };
 
 // The last response, after any redirects.

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "layerstore/backends/http_read.h"
-#include "layerstore/format/sha256.h"
 
 namespace dsec {
 namespace {
@@ -20,11 +19,8 @@ constexpr Duration kLongestS3Pause(6400);
 constexpr Duration kLongestRetryAfter = std::chrono::seconds(30);
 // Bounds the total time when every attempt has to wait for a silent server.
 constexpr Duration kS3RetryWindow = std::chrono::minutes(2);
-// Credentials are reloaded this often, so a rotated key is usually in use before the old one is
-// refused.
-constexpr Duration kAccessLifetime = std::chrono::minutes(5);
 
-// libcurl 7.88 signs the URL as it stands, so it must already be in canonical form.
+// The result is canonical, as a signature needs.
 std::string UrlOf(const std::string& bucket_url, const std::string& prefix,
                   const S3Request& request) {
   std::vector<std::string> parts = {bucket_url};
@@ -46,44 +42,39 @@ bool IsRefusal(const S3Response& response) {
 
 }  // namespace
 
-S3Access S3Client::Access(bool reload) {
+S3Access S3Client::Access() {
   const std::scoped_lock lock(mutex_);
-  if (!access_) {
-    access_ = S3Access::Load(location_, variables_);
-    loaded_at_ = Clock::now();
-  } else if (reload || Clock::now() - loaded_at_ > kAccessLifetime) {
-    // Keep the old credentials if the new ones are unusable. A file that is being rewritten may
-    // hold part of a key or none, and a different endpoint would be a different store.
-    BestEffort([&] {
-      const S3Access loaded = S3Access::Load(location_, variables_);
-      if (!loaded.access_key.empty() && loaded.endpoint == access_->endpoint) access_ = loaded;
-    });
-    loaded_at_ = Clock::now();
-  }
-  if (!bucket_region_.empty()) access_->region = bucket_region_;
+  if (!access_) access_ = S3Access::Load(location_, variables_);
   return *access_;
 }
 
-bool S3Client::UpdateAccess(const S3Response& refusal, const S3Access& used) {
-  if (const std::string region = refusal.http.Header("x-amz-bucket-region"); IsRegionName(region)) {
-    const std::scoped_lock lock(mutex_);
-    bucket_region_ = region;
-  }
-  return Access(/*reload=*/true) != used;
+AwsCredentials S3Client::Credentials(bool refused) {
+  return credentials_.Get(
+      [this] {
+        return FindCredentials(location_.profile, S3Access::Load(location_, variables_).region,
+                               variables_);
+      },
+      refused);
 }
 
-S3Response S3Client::SendOnce(const S3Request& request, const S3Access& access,
+bool S3Client::UpdateAccess(const S3Response& refusal, const S3Access& used,
+                            const AwsKey& used_key) {
+  if (const std::string region = refusal.http.Header("x-amz-bucket-region"); IsRegionName(region)) {
+    const std::scoped_lock lock(mutex_);
+    access_->region = region;
+  }
+  return Access() != used || Credentials(/*refused=*/true).key != used_key;
+}
+
+S3Response S3Client::SendOnce(const S3Request& request, const S3Access& access, const AwsKey& key,
                               const HttpClient::BodySink& sink) {
   HttpRequest http = request.http;
   http.url = UrlOf(access.BucketUrl(location_.bucket), location_.prefix, request);
   http.follow_redirects = false;
-  if (!access.access_key.empty()) {
-    http.signer = {"aws:amz:" + access.region + ":s3", access.access_key, access.secret_key};
-    // Sending the body's hash lets the server reject a body that was damaged in transit.
-    http.headers.push_back("x-amz-content-sha256: " + Sha256(http.body).Hex());
-    if (!access.session_token.empty()) {
-      http.headers.push_back("x-amz-security-token: " + access.session_token);
-    }
+  if (!key.id.empty()) {
+    SignRequest(http, key,
+                access.service == S3Service::kGoogle ? SigningScope{"auto", "storage", true}
+                                                     : SigningScope{access.region, "s3"});
   }
   std::string page;
   S3Response response{http_.Send(http, [&](const HttpResponse& so_far, std::string_view piece) {
@@ -110,10 +101,12 @@ S3Response S3Client::Send(const S3Request& request, const HttpClient::BodySink& 
     };
     Duration retry_after{};
     try {
-      const S3Access access = Access(/*reload=*/false);
-      S3Response response = SendOnce(request, access, sink);
+      const S3Access access = Access();
+      const AwsKey key = Credentials().key;
+      S3Response response = SendOnce(request, access, key, sink);
       response.repeated = attempt > 1;
-      if (IsRefusal(response) && attempt < kAttempts && UpdateAccess(response, access)) continue;
+      if (IsRefusal(response) && attempt < kAttempts && UpdateAccess(response, access, key))
+        continue;
       if (!IsTransient(response) || !may_retry()) return response;
       retry_after = std::min(response.http.retry_after, kLongestRetryAfter);
     } catch (const Error& error) {
@@ -139,16 +132,18 @@ void S3Client::FailWith(const S3Response& response, const std::string& action) {
         .WithRetryAfter(response.http.retry_after);
   }
   if (response.code == "NoSuchBucket") Fail("{}; make the bucket, or correct its name", cause);
+  if (response.code == "SecondLevelDomainForbidden")
+    Fail("{}; add style=host to the address", cause);
   if (response.code == "RequestTimeTooSkewed") Fail("{}; set this machine's clock", cause);
   if (status == 401 || status == 403 || response.code.find("Token") != std::string::npos) {
-    const S3Access access = Access(/*reload=*/false);
-    if (access.access_key.empty()) {
+    const AwsCredentials credentials = Credentials();
+    if (credentials.key.id.empty()) {
       Fail(
-          "{}; no credentials were found, so set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-          "AWS_PROFILE",
-          cause);
+          "{}; no credentials were found, and {}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+          "or AWS_PROFILE",
+          cause, credentials.origin);
     }
-    Fail("{}; check the credentials in {}, and their permissions", cause, access.origin);
+    Fail("{}; check the credentials in {}, and their permissions", cause, credentials.origin);
   }
   Fail("{}; check the store's endpoint, region and style", cause);
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "layerstore/backends/aws_credentials.h"
 #include "layerstore/backends/http_client.h"
 #include "layerstore/backends/s3_config.h"
 
@@ -48,24 +49,25 @@ class S3Client {
 
   const S3Location& location() const { return location_; }
   // Empty for AWS itself. The endpoint never changes once it has been loaded.
-  std::string Endpoint() { return Access(/*reload=*/false).endpoint; }
+  std::string Endpoint() { return Access().endpoint; }
+  S3Service service() { return Access().service; }
 
  private:
-  S3Access Access(bool reload);
-  S3Response SendOnce(const S3Request& request, const S3Access& access,
+  S3Access Access();
+  AwsCredentials Credentials(bool refused = false);
+  S3Response SendOnce(const S3Request& request, const S3Access& access, const AwsKey& key,
                       const HttpClient::BodySink& sink);
   // Reloads the credentials and takes the region from `refusal`. Returns whether either differs
   // from `used`.
-  bool UpdateAccess(const S3Response& refusal, const S3Access& used);
+  bool UpdateAccess(const S3Response& refusal, const S3Access& used, const AwsKey& used_key);
 
   const S3Location location_;
   const StoreVariables variables_;
   HttpClient http_;
+  CredentialCache credentials_;
 
   std::mutex mutex_;  // Guards all below.
   std::optional<S3Access> access_;
-  Clock::time_point loaded_at_;
-  std::string bucket_region_;  // Set once the server has named the bucket's region.
 };
 
 }  // namespace dsec

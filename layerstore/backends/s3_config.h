@@ -1,6 +1,5 @@
-// Finds the endpoint and credentials of an s3:// store, in the variables and files that AWS's own
-// tools read. The instance metadata service is deliberately not asked, so that nothing is ever sent
-// to an address that the user did not give.
+// Finds the endpoint of an s3:// store, in its address and in the variables and files that AWS's
+// own tools read.
 #pragma once
 
 #include <string>
@@ -9,7 +8,7 @@
 
 namespace dsec {
 
-// s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME&profile=NAME&style=path|host]
+// s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME&profile=NAME&style=path|host&service=s3|gcs|oss]
 struct S3Location {
   std::string bucket;
   std::string prefix;  // Empty, or ends in '/'.
@@ -18,23 +17,22 @@ struct S3Location {
   std::string region;
   std::string profile;
   std::string style;
+  std::string service;
 
   // Throws a usage error if `url` does not have the form above.
   static S3Location Parse(const std::string& url);
 };
 
-// Everything that is needed to send a request to a bucket.
+// Google Cloud Storage and Aliyun OSS speak S3, except in how they create an object only once.
+enum class S3Service { kS3, kGoogle, kAliyun };
+
+// Where requests to a bucket go.
 struct S3Access {
   std::string endpoint;  // Empty for AWS itself.
   std::string region;
   bool path_style = false;
-  // If the keys are empty, requests are anonymous.
-  std::string access_key;
-  std::string secret_key;
-  std::string session_token;
-  std::string origin;  // Where the keys came from, for error messages.
+  S3Service service = S3Service::kS3;
 
-  // Reads the variables and AWS's files again on each call, so that rotated keys are picked up.
   static S3Access Load(const S3Location& location, const StoreVariables& variables = {});
   // The URL has no trailing slash.
   std::string BucketUrl(const std::string& bucket) const;

@@ -35,6 +35,15 @@ bool IsMissingKey(const S3Response& response) {
   return response.http.status == 404 && response.code != "NoSuchBucket";
 }
 
+const char* HeaderToCreateOnce(S3Service service) {
+  if (service == S3Service::kGoogle) return "x-goog-if-generation-match: 0";
+  return service == S3Service::kAliyun ? "x-oss-forbid-overwrite: true" : "If-None-Match: *";
+}
+
+bool SaysItExists(const S3Response& response) {
+  return response.http.status == 412 || response.code == "FileAlreadyExists";
+}
+
 class S3Store final : public ObjectStore {
  public:
   explicit S3Store(const StoreAddress& address) : name_(address.location), client_(address) {}
@@ -81,7 +90,7 @@ class S3Store final : public ObjectStore {
     RequireConditionalWrites();
     const S3Response response = Upload(key, bytes, /*only_new=*/true);
     if (response.ok()) return true;
-    if (response.http.status != 412) client_.FailWith(response, "write " + key);
+    if (!SaysItExists(response)) client_.FailWith(response, "write " + key);
     // The existing object may come from our own earlier attempt, whose response was lost.
     return response.repeated && GetIfExists(key) == bytes;
   }
@@ -125,17 +134,17 @@ class S3Store final : public ObjectStore {
     S3Request request{
         .key = key,
         .http = {.method = "PUT", .body = bytes, .on_send = [this](size_t size) { Pace(size); }}};
-    if (only_new) request.http.headers.emplace_back("If-None-Match: *");
+    if (only_new) request.http.headers.emplace_back(HeaderToCreateOnce(client_.service()));
     return client_.Send(request);
   }
 
-  // Some servers accept If-None-Match and ignore it. Two builders could then both believe that they
+  // Some servers accept the condition and ignore it. Two builders could then both believe that they
   // had created the same ref.
   void RequireConditionalWrites() {
     // The first write may create the probe object, so only the second is sure to be refused.
     for (int attempt = 0; attempt < 2 && !enforces_conditions_; ++attempt) {
       const S3Response response = Upload(kProbeKey, "", /*only_new=*/true);
-      if (response.http.status == 412) {
+      if (SaysItExists(response)) {
         enforces_conditions_ = true;
       } else if (!response.ok() && response.http.status != 501) {
         client_.FailWith(response, "write to the bucket");
@@ -143,8 +152,12 @@ class S3Store final : public ObjectStore {
     }
     if (enforces_conditions_) return;
     Fail(
-        "the server does not enforce conditional writes (If-None-Match), so two writers could "
-        "overwrite each other's versions; upgrade it, or use it only for reading");
+        "the server does not enforce conditional writes ({}), so two writers could "
+        "overwrite each other's versions; {}, or use it only for reading",
+        HeaderToCreateOnce(client_.service()),
+        client_.service() == S3Service::kAliyun
+            ? "choose a bucket that has never had versioning"
+            : "upgrade it, add service=gcs or service=oss to its address if it is one of those");
   }
 
   pugi::xml_document ReadListing(S3Request request, const std::string& folder) {

@@ -25,12 +25,16 @@ constexpr size_t kSlotSize = 512 * kKiB;
 constexpr size_t kSlotsOfOneRead = 8;
 // How often the collector thread checks whether it should stop.
 constexpr Duration kCollectorTick(100);
+// How often a read that gets no answer checks that the client still knows the ring.
+constexpr Duration kRingCheck(250);
 
 // Space for the library's buffer handle or ring handle, each of which takes under 700 bytes. We use
-// only the first field of a buffer handle, which is the buffer's address.
+// only the first fields of a buffer handle.
 struct Handle {
   char* base = nullptr;
-  std::array<uint64_t, 255> rest{};
+  void* inner = nullptr;
+  std::array<char, 16> id{};
+  std::array<uint64_t, 252> rest{};
 };
 
 struct Completion {
@@ -93,6 +97,7 @@ class UsrbioReader::Ring {
         LoadSymbol<int(Handle*, const char*, int, bool, int, int, int, uint64_t)>(
             "hf3fs_iorcreate4");
     const auto destroy_buffer = LoadSymbol<void(Handle*)>("hf3fs_iovdestroy");
+    const auto unlink_buffer = LoadSymbol<void(Handle*)>("hf3fs_iovunlink");
     const auto destroy_ring = LoadSymbol<void(Handle*)>("hf3fs_iordestroy");
     const auto check = [](int result, const char* what) {
       if (result < 0) throw SystemError(-result, fmt::format("cannot make {}", what));
@@ -102,6 +107,11 @@ class UsrbioReader::Ring {
                       /*numa=*/-1),
           "a shared buffer");
     destroy_buffer_ = Cleanup([=, this] { destroy_buffer(&buffer_); });
+    // The client has mapped the buffer by now. Its name in /dev/shm would outlive this process.
+    unlink_buffer(&buffer_);
+    std::string id = ToHex({buffer_.id.data(), buffer_.id.size()});
+    for (const size_t dash : {8, 13, 18, 23}) id.insert(dash, "-");
+    registration_ = Path(mount_point) / "3fs-virt/iovs" / id;
     // A positive depth would hold a lone read back until a batch was full.
     check(make_ring(&ring_, mount_point.c_str(), kSlots, /*for_read=*/true, /*depth=*/0,
                     /*timeout=*/0, /*numa=*/-1, /*flags=*/0),
@@ -110,6 +120,12 @@ class UsrbioReader::Ring {
   }
 
   char* buffer() const { return buffer_.base; }
+
+  // The client lists the buffers that it knows, and keeps that list only in its memory.
+  bool IsForgotten() const {
+    struct stat status{};
+    return lstat(registration_.c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTCONN);
+  }
 
   // The library returns 0 or less on success, and a positive errno on failure.
   bool Register(int fd) const { return register_(fd, 0) <= 0; }
@@ -140,6 +156,7 @@ class UsrbioReader::Ring {
 
   Handle buffer_;
   Handle ring_;
+  Path registration_;
   Cleanup destroy_buffer_;
   Cleanup destroy_ring_;
 };
@@ -175,7 +192,7 @@ UsrbioReader::UsrbioReader(const Path& directory)
 UsrbioReader::~UsrbioReader() {
   preparer_ = {};
   collector_ = {};
-  if (in_ring_ > 0) BestEffort([this] { AbandonRing(); });
+  if (in_ring_ > 0 && !is_forgotten_) BestEffort([this] { AbandonRing(); });
 }
 
 // 3FS may still complete the pending reads into the buffer. The ring, the buffer and the files are
@@ -185,6 +202,12 @@ void UsrbioReader::AbandonRing() {
   static std::mutex left_mutex;
   const std::scoped_lock lock(left_mutex);
   left->emplace_back(std::move(ring_), std::move(slots_));
+}
+
+void UsrbioReader::ThrowIfForgotten(const std::string& key) {
+  if (!is_forgotten_ && !ring_->IsForgotten()) return;
+  is_forgotten_ = true;
+  Fail(ErrorKind::kUnavailable, "the 3FS client ended during a read of {}", key);
 }
 
 bool UsrbioReader::Read(const Fd& file, const std::string& key, const ReadOptions& options,
@@ -201,8 +224,14 @@ bool UsrbioReader::Read(const Fd& file, const std::string& key, const ReadOption
     }
   });
   const auto await = [&](const auto& ready) {
-    if (changed_.wait_for(lock, options.stop, options.patience, ready)) return;
-    Fail(ErrorKind::kUnavailable, "3FS does not answer for {}; check its client", key);
+    const Clock::time_point deadline = Clock::now() + options.patience;
+    while (!changed_.wait_for(lock, options.stop, std::min(options.patience, kRingCheck), ready)) {
+      lock.unlock();
+      ThrowIfForgotten(key);
+      lock.lock();
+      if (options.stop.stop_requested() || Clock::now() >= deadline)
+        Fail(ErrorKind::kUnavailable, "3FS does not answer for {}; check its client", key);
+    }
   };
   uint64_t next = options.range->offset;
   const uint64_t end = next + options.range->size;

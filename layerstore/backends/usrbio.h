@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include <atomic>
 #include "base/fd.h"
 #include "layerstore/backends/object_store.h"
 
@@ -30,6 +31,10 @@ class UsrbioReader {
   bool Read(const Fd& file, const std::string& key, const ReadOptions& options,
             const ByteSink& sink);
 
+  // Whether a read has found that the 3FS client no longer knows the ring, as after its restart.
+  // This reader is then of no more use.
+  bool is_forgotten() const { return is_forgotten_; }
+
  private:
   class Ring;
   class File;
@@ -48,11 +53,13 @@ class UsrbioReader {
   void PrepareQueued(const std::stop_token& stop);
   void CollectResults(const std::stop_token& stop);
   void AbandonRing();
+  void ThrowIfForgotten(const std::string& key);
   // Complete() and Release() require mutex_.
   void Complete(Slot& slot, int64_t result);
   void Release(Slot& slot);
 
   std::unique_ptr<Ring> ring_;
+  std::atomic<bool> is_forgotten_ = false;
 
   std::mutex mutex_;  // Guards slots_, free_, queued_ and in_ring_.
   std::condition_variable_any changed_;

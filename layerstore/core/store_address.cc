@@ -14,11 +14,26 @@ namespace {
 
 using VariableMap = std::map<std::string, std::string>;
 
-constexpr const char* kAwsVariables[] = {"AWS_ACCESS_KEY_ID",   "AWS_CONFIG_FILE",
-                                         "AWS_DEFAULT_REGION",  "AWS_ENDPOINT_URL",
-                                         "AWS_ENDPOINT_URL_S3", "AWS_PROFILE",
-                                         "AWS_REGION",          "AWS_SECRET_ACCESS_KEY",
-                                         "AWS_SESSION_TOKEN",   "AWS_SHARED_CREDENTIALS_FILE"};
+constexpr const char* kAwsVariables[] = {"AWS_ACCESS_KEY_ID",
+                                         "AWS_CONFIG_FILE",
+                                         "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+                                         "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+                                         "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                                         "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                                         "AWS_DEFAULT_REGION",
+                                         "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+                                         "AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE",
+                                         "AWS_ENDPOINT_URL",
+                                         "AWS_ENDPOINT_URL_S3",
+                                         "AWS_ENDPOINT_URL_STS",
+                                         "AWS_PROFILE",
+                                         "AWS_REGION",
+                                         "AWS_ROLE_ARN",
+                                         "AWS_ROLE_SESSION_NAME",
+                                         "AWS_SECRET_ACCESS_KEY",
+                                         "AWS_SESSION_TOKEN",
+                                         "AWS_SHARED_CREDENTIALS_FILE",
+                                         "AWS_WEB_IDENTITY_TOKEN_FILE"};
 constexpr const char* kHttpVariables[] = {
     "ALL_PROXY",     "CURL_CA_BUNDLE", "HTTPS_PROXY", "NETRC",       "NO_PROXY",
     "SSL_CERT_FILE", "all_proxy",      "http_proxy",  "https_proxy", "no_proxy"};
@@ -26,6 +41,8 @@ constexpr const char* kHttpVariables[] = {
 constexpr std::pair<const char*, const char*> kFileVariables[] = {
     {"AWS_CONFIG_FILE", "/.aws/config"},
     {"AWS_SHARED_CREDENTIALS_FILE", "/.aws/credentials"},
+    {"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", nullptr},
+    {"AWS_WEB_IDENTITY_TOKEN_FILE", nullptr},
     {"CURL_CA_BUNDLE", nullptr},
     {"NETRC", "/.netrc"},
     {"SSL_CERT_FILE", nullptr}};
@@ -54,6 +71,9 @@ VariableMap OwnVariables(bool for_s3) {
     return variable.first.starts_with("AWS_") ? !with_aws : variable.second.empty();
   });
   if (with_aws) found["HOME"] = own["HOME"];
+  // Either side may switch the lookup off, and that alone is no setting of a store.
+  if (for_s3 && !own[kNoInstanceVariable].empty())
+    found[kNoInstanceVariable] = own[kNoInstanceVariable];
   return found;
 }
 

@@ -10,6 +10,9 @@
 
 namespace dsec {
 
+// Set to "true", this keeps a program from asking a cloud's metadata service for credentials.
+constexpr const char* kNoInstanceVariable = "AWS_EC2_METADATA_DISABLED";
+
 // The environment variables that select a store's server and credentials.
 class StoreVariables {
  public:
@@ -20,6 +23,7 @@ class StoreVariables {
   std::string operator[](const std::string& name) const;
   // Returns the value of the first of `names` that is set.
   std::string FirstOf(std::initializer_list<const char*> names) const;
+  const std::map<std::string, std::string>& given() const { return given_; }
 
  private:
   std::map<std::string, std::string> given_;

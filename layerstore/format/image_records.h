@@ -48,4 +48,27 @@ struct ExportRecord {
   }
 };
 
+// Keeps a registry's manifest for as long as its image is kept, so that it is pulled only once.
+struct PullRecord {
+  static constexpr ObjectType kType{"pl", "record of a pull"};
+
+  Digest environment;
+  std::string manifest;
+
+  static void Fields(auto& self, auto& visit) { visit(self.environment, self.manifest); }
+};
+
+// Says which environment came of building a Dockerfile with this input.
+struct BuildRecord {
+  static constexpr ObjectType kType{"bd", "record of a build"};
+
+  Digest fingerprint;
+  Digest environment;
+  uint64_t image_layers = 0;
+
+  static void Fields(auto& self, auto& visit) {
+    visit(self.fingerprint, self.environment, self.image_layers);
+  }
+};
+
 }  // namespace dsec

@@ -81,6 +81,13 @@ std::string Stack(const std::vector<Digest>& layers) {
   return Spread(kStacks, Sha256(EncodeFields(layers)).Hex());
 }
 std::string Export(const Digest& variant) { return Spread(kExports, variant.Hex()); }
+std::string Pull(const Digest& manifest) { return Spread(kPulls, manifest.Hex()); }
+std::string Build(const Digest& fingerprint) { return Spread(kBuilds, fingerprint.Hex()); }
+
+std::string Commits(const std::string& project) { return kCommits + Sha256(project).Hex() + "/"; }
+std::string Commit(const std::string& project, const LayerRef& tag) {
+  return Commits(project) + Sha256(tag.Label()).Hex();
+}
 
 std::string ProfileOfLayer(const Digest& layer) { return Spread(kLayerProfiles, layer.Hex()); }
 std::string ProfileOfName(const LayerRef& name) {

@@ -35,6 +35,9 @@ constexpr const char* kImports = "imports/";
 constexpr const char* kChains = "chains/";
 constexpr const char* kStacks = "stacks/";
 constexpr const char* kExports = "exports/";
+constexpr const char* kPulls = "pulls/";
+constexpr const char* kBuilds = "builds/";
+constexpr const char* kCommits = "commits/";
 constexpr const char* kCondemned = "condemned/";
 constexpr const char* kVerdicts = "verdicts/";
 
@@ -75,6 +78,12 @@ std::string Conversions(const Digest& diff_id);
 std::string Chain(const Digest& chain);
 std::string Stack(const std::vector<Digest>& layers);
 std::string Export(const Digest& variant);
+std::string Pull(const Digest& manifest);
+std::string Build(const Digest& fingerprint);
+
+// The folder of a project's commit records, and the record of one name.
+std::string Commits(const std::string& project);
+std::string Commit(const std::string& project, const LayerRef& tag);
 
 std::string ProfileOfLayer(const Digest& layer);
 std::string ProfileOfName(const LayerRef& name);

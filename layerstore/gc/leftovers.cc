@@ -7,6 +7,7 @@
 #include "layerstore/format/keys.h"
 #include "layerstore/publish/index_log.h"
 #include "layerstore/read/chain_index.h"
+#include "layerstore/read/commits.h"
 
 namespace dsec {
 namespace {
@@ -25,13 +26,21 @@ std::vector<ObjectInfo> ListOwnObjectsBefore(ObjectStore& store, const char* fol
   return objects;
 }
 
-// Returns no layer for a record that is damaged or gone.
+// Returns the layers, or the environment, that a record is about. A record that is damaged or gone
+// has none.
 std::vector<Digest> LayersOfImageRecord(ObjectStore& store, const std::string& key) {
   return UnlessDamaged([&]() -> std::optional<std::vector<Digest>> {
            const std::string object = store.Get(key, {.revalidate = true});
            if (key.starts_with(keys::kStacks)) return DecodeSealed<StackRecord>(object).layers;
            if (key.starts_with(keys::kExports))
              return std::vector{DecodeSealed<ExportRecord>(object).layer};
+           if (key.starts_with(keys::kPulls))
+             return std::vector{DecodeSealed<PullRecord>(object).environment};
+           if (key.starts_with(keys::kBuilds))
+             return std::vector{DecodeSealed<BuildRecord>(object).environment};
+           if (key.starts_with(keys::kCommits))
+             return std::vector{
+                 DecodeSealed<CommitRecord>(object).name.digest().value_or(Digest())};
            std::vector<LayerRef> layers = DecodeSealed<ChainEntry>(object).layers;
            std::erase_if(layers, [](const LayerRef& layer) { return !layer.digest(); });
            return DigestsOf(layers);
@@ -85,7 +94,8 @@ void MarkAsLeaving(ObjectStore& store, const std::set<Digest>& leaving) {
 std::vector<ObjectInfo> FindDeadImageRecords(ObjectStore& store, const Reachable& reachable,
                                              const std::set<Digest>& deleted, int64_t time) {
   std::vector<ObjectInfo> records;
-  for (const char* folder : {keys::kStacks, keys::kChains, keys::kExports}) {
+  for (const char* folder : {keys::kStacks, keys::kChains, keys::kExports, keys::kPulls,
+                             keys::kBuilds, keys::kCommits}) {
     std::ranges::move(ListOwnObjectsBefore(store, folder, INT64_MAX), std::back_inserter(records));
   }
   ParallelFor(records.size(), kObjectsAtOnce, [&](size_t i) {
@@ -93,9 +103,10 @@ std::vector<ObjectInfo> FindDeadImageRecords(ObjectStore& store, const Reachable
     bool is_kept = reachable.image_records.contains(record.key);
     if (!is_kept) {
       const std::vector<Digest> layers = LayersOfImageRecord(store, record.key);
-      const bool is_wanted =
-          record.written >= time || (record.key.starts_with(keys::kExports) && !layers.empty() &&
-                                     reachable.Has(layers.front()));
+      const bool is_of_chain =
+          record.key.starts_with(keys::kStacks) || record.key.starts_with(keys::kChains);
+      const bool is_wanted = record.written >= time ||
+                             (!is_of_chain && !layers.empty() && reachable.Has(layers.front()));
       is_kept = is_wanted && std::ranges::none_of(layers, [&](const Digest& layer) {
                   return deleted.contains(layer);
                 });

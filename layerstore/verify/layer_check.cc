@@ -41,7 +41,8 @@ void RunFsck(std::string_view metadata, uint64_t device_size) {
   WriteFile(image, metadata);
   Check(ftruncate(Open(device, O_WRONLY | O_CREAT).get(), static_cast<off_t>(device_size)),
         "cannot make {}", device.native());
-  const CommandResult result = RunCommand({kFsck, "--device=" + device.native(), image});
+  const CommandResult result =
+      RunCommand({FindOnPath(kFsck).value_or(kFsck), "--device=" + device.native(), image});
   if (result.status == 0 && result.err.find("<E>") == std::string::npos) return;
   Fail(ErrorKind::kDamaged, "{} refuses the metadata: {}", kFsck, Split(Trim(result.err), '\n')[0]);
 }

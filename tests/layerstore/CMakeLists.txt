@@ -5,13 +5,13 @@ dsec_test(format_test LABEL unit
 dsec_test_library(dsec_store_contract SOURCES backends/store_contract.cc LINKS dsec_layerstore_publish dsec_test_support)
 
 dsec_test(store_test LABEL concurrent
-  SOURCES backends/store_test.cc
+  SOURCES backends/aws_roles_test.cc backends/store_test.cc
   LINKS dsec_store_contract dsec_benchmarks_stores)
 
 dsec_test(s3_test LABEL system
   SOURCES backends/s3_test.cc
   LINKS dsec_store_contract dsec_benchmarks_stores nlohmann_json::nlohmann_json
-  PROGRAMS dsec-sync dsecfsd mkdsec-layer mount.dsec)
+  PROGRAMS dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
 
 dsec_test(upkeep_test LABEL concurrent
   SOURCES gc/collector_test.cc publish/damage_test.cc dedup/dedup_test.cc publish/fault_test.cc publish/parallel_test.cc

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/files.h"
+#include "layerstore/backends/aws_profile.h"
 #include "layerstore/backends/s3_config.h"
 #include "tests/support/errors.h"
 
@@ -11,11 +12,15 @@ namespace {
 class AwsFiles : public testing::Test {
  protected:
   S3Access Load(const std::string& profile, std::string_view credentials) {
+    return S3Access::Load({.bucket = "b", .profile = profile}, With(credentials));
+  }
+
+  StoreVariables With(std::string_view credentials) {
     WriteFile(file_, credentials);
     std::map<std::string, std::string> variables = WithoutStoreVariables();
     variables["HOME"] = directory_.path();
     variables["AWS_SHARED_CREDENTIALS_FILE"] = file_;
-    return S3Access::Load({.bucket = "b", .profile = profile}, StoreVariables(variables));
+    return StoreVariables(variables);
   }
 
   const TemporaryDirectory directory_;
@@ -24,7 +29,9 @@ class AwsFiles : public testing::Test {
 
 TEST_F(AwsFiles, KeepsLongValuesWhole) {
   const std::string token = std::string(100'000, 'x') + ":a;b#c==";
-  EXPECT_EQ(Load("p", "[p]\naws_session_token = " + token + " # note").session_token, token);
+  EXPECT_EQ(AwsProfile::Read(
+                "p", With("[p]\naws_session_token = " + token + " # note"))["aws_session_token"],
+            token);
 }
 
 TEST_F(AwsFiles, TellsLongProfileNamesApart) {
@@ -40,7 +47,7 @@ TEST_F(AwsFiles, ReadsNestedKeysAndSkipsOtherLines) {
       Load("p", "[p]\n#region=no\nnonsense\ns3 =\n  addressing_style = path\nregion = r\n");
   EXPECT_TRUE(access.path_style);
   EXPECT_EQ(access.region, "r");
-  EXPECT_EQ(Load("empty", "[empty]\n").access_key, "");
+  EXPECT_EQ(Load("empty", "[empty]\n").region, "us-east-1");
 }
 
 TEST_F(AwsFiles, NamesAFileThatIsUtf16) {

@@ -30,6 +30,7 @@ def pytest_configure():
         # A thread or server that strays from a test's namespaces then reaches nothing.
         leave_the_machines_network()
     os.umask(0o022)
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -54,7 +54,7 @@ class Installed : public NodeTest {
     }
     const Path completion = prefix / "share/bash-completion/completions/mkdsec-layer";
     EXPECT_EQ(node_.MustRun({"bash", "-ec", kComplete, completion, "mkdsec-layer", "r"}),
-              "resolve rm\n");
+              "replace resolve rm\n");
     EXPECT_EQ(node_.MustRun({"bash", "-ec", kComplete, completion, "mkdsec-layer", "gc", "--g"}),
               "--grace\n");
     EXPECT_THAT(ReadFile(prefix / "lib/systemd/system/dsecfsd.service"),
@@ -74,7 +74,10 @@ TEST_F(Installed, FromTheDeb) {
   SKIP_UNLESS_PROGRAM("dpkg-shlibdeps");
   node_.MustRun({"cpack", "--config", build_ / "CPackConfig.cmake", "-B", node_.scratch()});
   const std::vector<std::string> made = ListDirectory(node_.scratch());
-  ASSERT_THAT(made.back(), testing::EndsWith(".deb"));
+  ASSERT_THAT(made.back(), testing::AllOf(testing::StartsWith("dsec_"), testing::EndsWith(".deb")));
+  EXPECT_THAT(node_.MustRun(
+                  {"dpkg-deb", "--field", node_.scratch() / made.end()[-2], "Package", "Depends"}),
+              testing::ContainsRegex("dsec-vm\n.*qemu"));
   const Path package = node_.scratch() / made.back();
   EXPECT_THAT(node_.MustRun({"dpkg-deb", "--field", package, "Depends"}),
               testing::ContainsRegex("libfuse3.*librocksdb"));

@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
   // Whatever a test mounts then ends with it, even if it crashes. Where root may not mount, the
   // tests that need to say so themselves.
   if (geteuid() == 0) dsec::BestEffort(dsec::EnterPrivateMountNamespace);
+  // No test may reach for a cloud's metadata service.
+  setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
   testing::InitGoogleMock(&argc, argv);
   dsec::ForbidSkipsInCi();
   return RUN_ALL_TESTS();

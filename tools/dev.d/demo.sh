@@ -27,7 +27,7 @@ command_demo() {
   check_kernel
   install_packages "${build_packages[@]}" "${demo_packages[@]}"
   say "Building the programs"
-  command_build mkdsec-layer dsecfsd dsec
+  command_build mkdsec-layer dsecfsd dsec dsec-server
   local tar=$build/images/demo.tar
   make_debian_tar "$tar" python3,python3-pytest
   PATH=$build/bin:$PATH unshare --mount "$top/tools/demo/run" "$tar"

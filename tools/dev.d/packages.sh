@@ -1,17 +1,18 @@
 # shellcheck shell=bash disable=SC2034
-# Part of tools/dev: the Debian packages that each command needs.
+# Part of tools/dev: the Debian packages that each command needs, in Debian 12 and 13 and Ubuntu 24.04. Of
+# alternatives, as in A|B, the first that the distribution has is taken.
 
 build_packages=(
-  clang-22 cmake g++ ninja-build pkg-config
-  libacl1-dev libarchive-dev libboost1.81-dev libboost-url1.81-dev libbpf-dev libbz2-dev libcli11-dev
+  'clang-22|clang' cmake g++ ninja-build pkg-config
+  libacl1-dev libarchive-dev 'libboost-url-dev|libboost-url1.81-dev' libbpf-dev libbz2-dev libcli11-dev
   libcurl4-openssl-dev libdeflate-dev libfmt-dev libfuse3-dev libgrpc++-dev libinih-dev libisal-dev
   liblzma-dev libprotobuf-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
   libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler-grpc
 )
-demo_packages=(jq mmdebstrap)
-packaging_packages=(dpkg-dev file)
+demo_packages=(buildah debian-archive-keyring jq mmdebstrap runc)
+packaging_packages=(dpkg-dev e2fsprogs erofs-utils file patchelf python3 slirp4netns)
 test_packages=(
-  "${packaging_packages[@]}" acl attr bubblewrap busybox-static bzip2 e2fsprogs erofs-utils fuse3 git groff-base
+  "${packaging_packages[@]}" acl attr bubblewrap buildah busybox-static bzip2 e2fsprogs erofs-utils fuse3 git groff-base
   iproute2 libarchive-tools libgmock-dev libgtest-dev mold openssl qemu-system-x86 qemu-utils runc
   skopeo slirp4netns umoci xz-utils zstd
 )
@@ -19,7 +20,7 @@ python_packages=(python3-venv)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 sanitizer_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(
-  bubblewrap e2fsprogs erofs-utils fuse3 mmdebstrap qemu-system-x86 qemu-utils runc squashfs-tools
+  bubblewrap buildah e2fsprogs erofs-utils fuse3 mmdebstrap qemu-system-x86 qemu-utils runc squashfs-tools
   squashfuse zstd
 )
 
@@ -29,10 +30,10 @@ install_packages() {
     say "This is not Debian; assuming that it has the likes of: $*"
     return
   fi
-  local package installed missing=() as_root=()
-  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  local package installed i missing=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
   for package; do
-    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    grep -qxF "${package//|/$'\n'}" <<<"$installed" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
 
@@ -43,9 +44,17 @@ install_packages() {
   say "Installing ${missing[*]}"
   # An unrelated source that is out of reach fails the update, and need not stop us.
   "${as_root[@]}" apt-get update -qq >&2 || true
+  for i in "${!missing[@]}"; do
+    [[ ${missing[i]} == *'|'* ]] || continue
+    if [[ $(apt-cache madison "${missing[i]%|*}") ]]; then
+      missing[i]=${missing[i]%|*}
+    else
+      missing[i]=${missing[i]#*|}
+    fi
+  done
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -q \
     --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2 ||
-    die "cannot install ${missing[*]}; these are the names in Debian 12"
+    die "cannot install ${missing[*]}; on an older distribution, use the self-contained folder, as docs/install.md says"
 }
 
 # Prints the Debian archive that this machine's apt uses.

@@ -76,7 +76,7 @@ lint_python() {
     # What imports a harness or pydantic is left to `tools/dev harnesses`.
     "$venv/bin/mypy" --strict --no-error-summary --cache-dir "$build/cache/mypy" \
       --exclude 'dsec/(harbor|inspect_ai|minisweagent|_harness/(compose|rollout|settings))\.py$' \
-      launcher/python/src/dsec launcher/python/examples/*.py || status=1
+      launcher/python/src/dsec launcher/python/examples/*.py packaging/*.py || status=1
   fi
   return "$status"
 }

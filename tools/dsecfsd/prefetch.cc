@@ -1,5 +1,7 @@
 #include <future>
 
+#include <unistd.h>
+#include <algorithm>
 #include "base/error.h"
 #include "fs/client/node_client.h"
 #include "layerstore/core/store_address.h"
@@ -11,8 +13,24 @@ namespace {
 
 constexpr Duration kProgressCheck(100);
 
-uint64_t FetchedSoFar(const NodeRoot& root) {
-  return NodeClient::Connect(root).Call(protocol::Status{}).counters["fetched_bytes"];
+// How often a line of progress goes to a log, which unlike a terminal cannot rewrite one.
+constexpr std::chrono::seconds kProgressInLog(10);
+
+struct Fetched {
+  uint64_t bytes = 0;
+  uint64_t stored_bytes = 0;  // The size of the layers in the store.
+};
+
+Fetched FetchedSoFar(const NodeRoot& root, const std::vector<LayerRef>& layers) {
+  Fetched fetched;
+  for (auto& [name, counters] :
+       NodeClient::Connect(root).Call(protocol::Status{}).CountersOfEach("layer")) {
+    if (std::ranges::count(layers, LayerRef::Parse(name).digest(), &LayerRef::digest) == 0)
+      continue;
+    fetched.bytes += counters["fetched_bytes"];
+    fetched.stored_bytes += counters["stored_bytes"];
+  }
+  return fetched;
 }
 
 int Prefetch(protocol::Prefetch request, const Settings& settings) {
@@ -21,11 +39,26 @@ int Prefetch(protocol::Prefetch request, const Settings& settings) {
   request.only_profile = request.only_profile || request.profile_from;
   const NodeRoot root(settings.root);
   StartDaemon(settings, WithoutStoreVariables());
-  const uint64_t before = FetchedSoFar(root);
+  const std::vector<LayerRef> layers =
+      NodeClient::Connect(root).Call(protocol::Pin{request.stores, request.environment}).layers;
+  const uint64_t before = FetchedSoFar(root, layers).bytes;
+  const Clock::time_point start = Clock::now();
+  const auto describe = [&] {
+    const Fetched now = FetchedSoFar(root, layers);
+    const uint64_t bytes = now.bytes - std::min(before, now.bytes);
+    return fmt::format(
+        "{} of at most {} fetched, at {}/s", FormatSize(bytes),
+        FormatSize(std::max(bytes, now.stored_bytes)),
+        FormatSize(static_cast<uint64_t>(static_cast<double>(bytes) / SecondsSince(start))));
+  };
   auto reply =
       std::async(std::launch::async, [&] { return NodeClient::Connect(root).Call(request); });
+  Clock::time_point next_line = start + kProgressInLog;
   for (ProgressLine progress; reply.wait_for(kProgressCheck) != std::future_status::ready;) {
-    if (progress.Due()) progress.Show(FormatSize(FetchedSoFar(root) - before) + " fetched");
+    if (progress.Due()) progress.Show(describe());
+    if (Clock::now() < next_line || isatty(STDERR_FILENO) != 0) continue;
+    fmt::print(stderr, "dsecfsd: {}\n", describe());
+    next_line += kProgressInLog;
   }
   for (const std::string& layer : reply.get().without_profile) {
     fmt::print(stderr, "dsecfsd: {} has no profile; record one with `dsec profile`\n", layer);

@@ -19,22 +19,47 @@ std::optional<double> HitRate(const protocol::Status::Reply& status) {
 
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+using Counters = std::map<std::string, uint64_t>;
+
+std::map<Digest, Counters> CountersByDigest(const protocol::Status::Reply& status) {
+  std::map<Digest, Counters> each;
+  for (auto& [name, counters] : status.CountersOfEach("layer"))
+    each[*LayerRef::Parse(name).digest()] = std::move(counters);
+  return each;
+}
+
+std::vector<std::string> WithTraffic(std::vector<std::string> row, Counters count) {
+  row.insert(row.end(),
+             {FormatSize(count["fetched_bytes"]), std::to_string(count["requests"]),
+              std::to_string(count["failed_requests"]), std::to_string(count["waits"]),
+              fmt::format("{:.2f} s", static_cast<double>(count["wait_microseconds"]) / 1e6),
+              std::to_string(count["read_errors"])});
+  return row;
+}
+
 void PrintAsJson(const protocol::Status::Reply& status) {
   Json report = {{"pid", status.pid},
                  {"holder_pid", status.holder_pid != 0 ? Json(status.holder_pid) : Json()}};
-  for (const auto& [name, value] : status.counters) report[name] = value;
+  for (const auto& [name, value] : status.counters) {
+    if (name.find('/') == std::string::npos) report[name] = value;
+  }
   report["hit_rate"] = HitRate(status) ? Json(*HitRate(status)) : Json();
   report["cache_problem"] = OrNull(status.cache_problem);
   report["metrics_problem"] = OrNull(status.metrics_problem);
   report["start_problem"] = OrNull(status.start_problem);
-  report["layers"] = Json::array();
+  report["layers"] = report["stores"] = Json::array();
+  std::map<Digest, Counters> of_layers = CountersByDigest(status);
   for (const protocol::Status::Layer& layer : status.layers) {
     report["layers"].push_back({{"name", layer.name.Label()},
                                 {"digest", layer.name.digest()->ToString()},
                                 {"driver", layer.driver},
                                 {"path", OrNull(layer.path)},
                                 {"users", layer.users}});
+    for (const auto& [name, value] : of_layers[*layer.name.digest()])
+      report["layers"].back()[name] = value;
   }
+  for (const auto& [name, counters] : status.CountersOfEach("store"))
+    report["stores"].emplace_back(Json{{"name", name}}).update(Json(counters));
   report["mounts"] = Json::array();
   for (const auto& [environment, description] : status.users)
     report["mounts"].push_back({{"environment", environment}, {"user", description}});
@@ -59,10 +84,20 @@ void PrintForPeople(protocol::Status::Reply status) {
     rows.push_back({"program", "an earlier one, since " + status.start_problem});
   if (!status.metrics_problem.empty()) rows.push_back({"metrics", status.metrics_problem});
   PrintTable(rows);
+  const std::vector<std::string> columns = {"FETCHED", "REQUESTS", "FAILED",
+                                            "WAITS",   "WAITED",   "ERRORS"};
+  rows = {{}, {"STORE"}};
+  rows.back().insert(rows.back().end(), columns.begin(), columns.end());
+  for (const auto& [name, counters] : status.CountersOfEach("store"))
+    rows.push_back(WithTraffic({name}, counters));
+  if (rows.size() > 2) PrintTable(rows);
   rows = {{}, {"LAYER", "DRIVER", "USERS", "DIGEST"}};
+  rows.back().insert(rows.back().end(), columns.begin(), columns.end());
+  std::map<Digest, Counters> of_layers = CountersByDigest(status);
   for (const protocol::Status::Layer& layer : status.layers) {
-    rows.push_back({layer.name.Label(), layer.driver, std::to_string(layer.users),
-                    layer.name.digest()->ToString()});
+    rows.push_back(WithTraffic({layer.name.Label(), layer.driver, std::to_string(layer.users),
+                                layer.name.digest()->ToString()},
+                               of_layers[*layer.name.digest()]));
   }
   if (!status.layers.empty()) PrintTable(rows);
   rows = {{}, {"ENVIRONMENT", "USED BY"}};

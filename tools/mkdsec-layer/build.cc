@@ -36,6 +36,7 @@ struct BuildArguments {
   std::optional<std::string> profile_from;
   std::optional<std::string> project;
   std::optional<std::string> threads;
+  bool with_lower = false;
   BuildOptions options;
 };
 
@@ -101,6 +102,9 @@ int Build(const BuildArguments& arguments, const Settings& settings) {
   if (arguments.on) options.on = ParseEnvironment(*arguments.on);
   options.index_copies = settings.index_copies();
   options.selection = PathSelection(arguments.only, arguments.omit);
+  if (arguments.with_lower && arguments.only.empty())
+    Fail(ErrorKind::kUsage, "--with-lower needs --only, with the paths to take");
+  if (arguments.with_lower) options.selection.IncludeLower();
   options.rules = ParseRules(arguments, options.tag);
   options.threads = arguments.threads
                         ? static_cast<unsigned>(ParseCount(*arguments.threads, 1, 1024))
@@ -147,6 +151,8 @@ void AddBuild(Command program) {
   command.Option(
       "--only", "PATH", arguments.only,
       "With --from-upper, keep only the changes at and under this path; may be repeated");
+  command.Flag("--with-lower", arguments.with_lower,
+               "Keep all that the --only paths hold, also what came from the --on environment");
   command.Option("--omit", "PATH", arguments.omit,
                  "With --from-upper, drop the changes at and under this path; may be repeated");
   command.Option("--exclude", "PATTERN", arguments.exclude,

@@ -17,9 +17,11 @@ void AddInspect(Command program);
 void AddList(Command program);
 void AddLs(Command program);
 void AddPin(Command program);
+void AddReplace(Command program);
 void AddResolve(Command program);
 void AddRm(Command program);
 void AddTag(Command program);
+void AddUsers(Command program);
 void AddVerify(Command program);
 
 }  // namespace dsec

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
+#include "builder/dockerfile/dockerfile_importer.h"
 #include "builder/oci/image_list.h"
 #include "builder/oci/importer.h"
 #include "layerstore/publish/profile_transfer.h"
@@ -30,8 +31,7 @@ struct ImportArguments {
   std::optional<std::string> platform;
   std::optional<std::string> profile_from;
   std::optional<std::string> jobs;
-  std::vector<std::string> mirrors;
-  bool plain_http = false;
+  DockerfileOptions build;
   bool force = false;
   bool fresh = false;
   bool json = false;
@@ -61,10 +61,13 @@ class ImportSession {
       : arguments_(arguments),
         platform_(arguments.platform ? std::optional(Platform::Parse(*arguments.platform))
                                      : std::nullopt),
-        registries_(arguments.plain_http, arguments.mirrors),
+        registries_(arguments.build.plain_http, arguments.build.mirrors,
+                    [this](const Digest& digest) { return importer_.FindManifest(digest); }),
         stores_(OpenStores(StoresToWrite(settings))),
         index_copies_(settings.index_copies()),
         importer_(stores_.front()),
+        dockerfiles_(stores_, importer_, settings.root / "buildah", arguments.build, platform_,
+                     [this](const std::string& output) { ShowOutput(output); }),
         total_(images.size()) {
     for (const ListedImage& image : images) {
       if (image.name) names_.Claim(image);
@@ -75,7 +78,9 @@ class ImportSession {
   // Imports one image. If `listed` has no name yet, this sets it.
   ImportResult Import(ListedImage& listed) {
     const ImageSource source = ImageSource::Parse(listed.source);
-    const NamedImage opened = source.Open(registries_, platform_, [&] { Advance(0); });
+    const Tick tick = [&] { Advance(0); };
+    const bool is_built = source.transport() == ImageSource::Transport::kDockerfile;
+    const NamedImage opened = is_built ? NamedImage() : source.Open(registries_, platform_, tick);
     if (!listed.name) {
       listed.name = source.DefaultName(opened.reference);
       const std::scoped_lock lock(mutex_);
@@ -90,7 +95,8 @@ class ImportSession {
     options.on_progress = [&](const BuildProgress& so_far) {
       Advance(so_far.read_bytes - std::exchange(counted, so_far.read_bytes));
     };
-    const ImportResult result = importer_.Import(opened.image, options);
+    const ImportResult result = is_built ? dockerfiles_.Import(source, options, tick)
+                                         : importer_.Import(opened.image, options);
     if (!borrowed_.traces.empty()) Lend(options.tag.PinnedTo(result.digest));
     return result;
   }
@@ -104,6 +110,12 @@ class ImportSession {
   }
 
  private:
+  void ShowOutput(const std::string& output) {
+    const std::scoped_lock lock(mutex_);
+    progress_.Clear();
+    fmt::print(stderr, "{}", output);
+  }
+
   void Advance(uint64_t bytes) {
     CheckInterrupt();
     const std::scoped_lock lock(mutex_);
@@ -134,6 +146,7 @@ class ImportSession {
   const StoreList stores_;
   const Path index_copies_;
   Importer importer_;
+  DockerfileImporter dockerfiles_;
   const size_t total_;
   std::vector<Digest> lender_layers_;
   Profile borrowed_;
@@ -216,12 +229,12 @@ int Import(const ImportArguments& arguments, const Settings& settings) {
 
 void AddImport(Command program) {
   Command command = program.Subcommand(
-      "import", "Make an environment from a container image, and print its digest");
+      "import", "Make an environment from a container image or a Dockerfile, and print its digest");
   auto& arguments = command.State<ImportArguments>();
   command.Argument("NAME", arguments.name, "env/NAME:VERSION");
   command.Argument("SOURCE", arguments.source,
-                   "docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG] or "
-                   "oci-archive:FILE[:TAG]");
+                   "docker://REF, docker-daemon:REF, docker-archive:FILE[:REF], oci:DIR[:TAG], "
+                   "oci-archive:FILE[:TAG] or dockerfile:DIR[:FILE]");
   command.Option(
       "--from-file", "LIST", arguments.list,
       "Import the images in this file, whose lines are SOURCE [NAME]; - is standard input");
@@ -229,12 +242,22 @@ void AddImport(Command program) {
                  "How many images of a list to import at once; 4 by default");
   command.Option("--platform", "linux/ARCH", arguments.platform,
                  "The platform to take from a multi-platform image; this machine's by default");
-  command.Option("--mirror", "HOST", arguments.mirrors, "A registry to try first; may be repeated");
-  command.Flag("--plain-http", arguments.plain_http, "Reach registries without TLS");
+  command.Option("--mirror", "HOST", arguments.build.mirrors,
+                 "A registry to try first; may be repeated");
+  command.Flag("--plain-http", arguments.build.plain_http, "Reach registries without TLS");
+  command.Option("--build-arg", "K=V", arguments.build.arguments,
+                 "Set an ARG of a Dockerfile; may be repeated");
+  command.Option("--target", "STAGE", arguments.build.target, "The stage of a Dockerfile to build");
+  command.Option("--secret", "id=ID,src=FILE", arguments.build.secrets,
+                 "A file for RUN --mount=type=secret; may be repeated");
+  command.Option("--build-context", "NAME=ENV", arguments.build.contexts,
+                 "Let FROM NAME mean this environment of the store; may be repeated");
+  command.Option("--network", "host|private|none", arguments.build.network,
+                 "The network of a Dockerfile's RUN steps; host by default");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Copy this environment's prefetch profiles to the new layers");
   command.Flag("--force", arguments.force, "Replace a version that has other content");
-  command.Flag("--fresh", arguments.fresh, "Convert every layer again");
+  command.Flag("--fresh", arguments.fresh, "Build every Dockerfile and convert every layer again");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] { return Import(arguments, LoadSettings(flags)); });

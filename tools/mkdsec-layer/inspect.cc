@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "layerstore/format/keys.h"
 #include "layerstore/format/profile.h"
+#include "layerstore/gc/name_patterns.h"
 #include "layerstore/read/layer_objects.h"
 #include "layerstore/read/profile_store.h"
 #include "layerstore/read/resolve.h"
@@ -51,7 +53,26 @@ Json DescribeLayer(ObjectStore& store, const LayerRef& name, const ReadOptions& 
           {"made_on", made_on}};
 }
 
-Json Describe(const StoreList& stores, const std::string& text) {
+// Describes each layer once, since thousands of environments may share it. Safe for concurrent use.
+class DescribedLayers {
+ public:
+  Json Get(const StoreList& stores, const LayerRef& layer) {
+    const std::string key = layer.ToString();
+    if (const std::scoped_lock lock(mutex_); known_.contains(key)) return known_[key];
+    Json described;
+    FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
+      described = DescribeLayer(store, layer, options);
+    });
+    const std::scoped_lock lock(mutex_);
+    return known_[key] = described;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, Json> known_;
+};
+
+Json Describe(const StoreList& stores, const std::string& text, DescribedLayers& described) {
   const std::vector<LayerRef> names = ParseEnvironment(text);
   Json report = {{"name", text}, {"digest", nullptr}};
   const Environment environment = Resolve(names, [&](const LayerRef& name) {
@@ -60,11 +81,7 @@ Json Describe(const StoreList& stores, const std::string& text) {
     return ref;
   });
   Json layers = Json::array();
-  for (const LayerRef& layer : environment.layers) {
-    FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
-      layers.push_back(DescribeLayer(store, layer, options));
-    });
-  }
+  for (const LayerRef& layer : environment.layers) layers.push_back(described.Get(stores, layer));
   for (const char* key :
        {"entries", "unpacked_bytes", "stored_bytes", "metadata_bytes", "traces"}) {
     uint64_t total = 0;
@@ -101,18 +118,43 @@ void PrintInspection(const Json& report) {
   PrintTable(rows);
 }
 
+// Describes each name that the pattern matches, in one row or one item of an array.
+void InspectMatches(const StoreList& stores, const InspectArguments& arguments) {
+  const std::vector<LayerRef> names = NameMatcher(*stores.front()).Expand(arguments.environment);
+  DescribedLayers layers;
+  std::vector<Json> reports(names.size());
+  ParallelFor(names.size(), kObjectsAtOnce,
+              [&](size_t i) { reports[i] = Describe(stores, names[i].Label(), layers); });
+  if (arguments.json) return PrintJson(reports);
+  std::vector<std::vector<std::string>> rows = {
+      {"NAME", "LAYERS", "ENTRIES", "UNPACKED", "STORED", "TRACES", "DIGEST"}};
+  for (const Json& report : reports) {
+    rows.push_back({report["name"], std::to_string(report["layers"].size()),
+                    report["entries"].dump(), FormatSize(report["unpacked_bytes"]),
+                    FormatSize(report["stored_bytes"]), report["traces"].dump(), report["digest"]});
+  }
+  PrintTable(rows);
+}
+
 }  // namespace
 
 void AddInspect(Command program) {
   Command command =
       program.Subcommand("inspect", "Show an environment's layers, sizes and defaults");
   auto& arguments = command.State<InspectArguments>();
-  command.Argument("ENV", arguments.environment, "Layers and environments, with commas between");
+  command.Argument("ENV", arguments.environment,
+                   "Layers and environments, with commas between, or a pattern with *, ? or [");
   command.Flag("--json", arguments.json, "Print JSON");
   const SettingFlags& flags = AddSettingFlags(command);
   command.OnRun([&] {
-    const Json report = Describe(OpenStores(LoadSettings(flags).stores), arguments.environment);
-    (arguments.json ? PrintJson : PrintInspection)(report);
+    const StoreList stores = OpenStores(LoadSettings(flags).stores);
+    if (IsPattern(arguments.environment)) {
+      InspectMatches(stores, arguments);
+    } else {
+      DescribedLayers layers;
+      (arguments.json ? PrintJson
+                      : PrintInspection)(Describe(stores, arguments.environment, layers));
+    }
     return 0;
   });
 }

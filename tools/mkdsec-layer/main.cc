@@ -6,6 +6,8 @@ int main(int argc, char** argv) {
                             dsec::AddBuild(program);
                             dsec::AddImport(program);
                             dsec::AddCompose(program);
+                            dsec::AddReplace(program);
+                            dsec::AddUsers(program);
                             dsec::AddResolve(program);
                             dsec::AddList(program);
                             dsec::AddInspect(program);

@@ -12,30 +12,6 @@ constexpr int kWarmRuns = 7;
 constexpr size_t kTaskImages = 20;
 constexpr double kEngineSlack = 0.3;
 
-// Exports `environment`, unless that is done, and serves it in every shaped store as a registry
-// would. Returns the image's name on the store of that shape.
-std::string ServeAsImage(Workload& workload, const std::string& environment, const std::string& tag,
-                         const Shape& shape) {
-  Session& session = workload.session();
-  const Path layout = workload.store().native() + ".images";
-  const std::string repository = "v2/" + workload.name();
-  if (!exists(session.scratch() / "served" / repository / "manifests" / tag)) {
-    const Json exported = Json::parse(OutputOf(
-        {{Program("mkdsec-layer"), "export", environment,
-          fmt::format("oci:{}:{}", layout.native(), tag), "--json", "--store", workload.store()}}));
-    const Path blobs = layout / "blobs/sha256";
-    for (const std::string& hex : ListDirectory(blobs))
-      session.Publish(repository + "/blobs/sha256:" + hex, blobs / hex);
-    const auto digest = exported.at("digest").get<std::string>();
-    for (const std::string& name : {digest, tag}) {
-      session.Publish(repository + "/manifests/" + name,
-                      blobs / digest.substr(digest.find(':') + 1));
-    }
-    session.Settle();
-  }
-  return session.Url(shape, workload.name() + ":" + tag).substr(std::string_view("http://").size());
-}
-
 // The detail "warm_seconds" is the time of later runs.
 Sample RunColdThenWarm(Workload& workload, const Node* node, const Shape& shape) {
   const Job& job = workload.jobs().front();
@@ -90,6 +66,28 @@ Sample RunTaskImages(Workload& workload, bool on_dsec) {
 }
 
 }  // namespace
+
+std::string ServeAsImage(Workload& workload, const std::string& environment, const std::string& tag,
+                         const Shape& shape) {
+  Session& session = workload.session();
+  const Path layout = workload.store().native() + ".images";
+  const std::string repository = "v2/" + workload.name();
+  if (!exists(session.scratch() / "served" / repository / "manifests" / tag)) {
+    const Json exported = Json::parse(OutputOf(
+        {{Program("mkdsec-layer"), "export", environment,
+          fmt::format("oci:{}:{}", layout.native(), tag), "--json", "--store", workload.store()}}));
+    const Path blobs = layout / "blobs/sha256";
+    for (const std::string& hex : ListDirectory(blobs))
+      session.Publish(repository + "/blobs/sha256:" + hex, blobs / hex);
+    const auto digest = exported.at("digest").get<std::string>();
+    for (const std::string& name : {digest, tag}) {
+      session.Publish(repository + "/manifests/" + name,
+                      blobs / digest.substr(digest.find(':') + 1));
+    }
+    session.Settle();
+  }
+  return session.Url(shape, workload.name() + ":" + tag).substr(std::string_view("http://").size());
+}
 
 void AddDockerSuite(Plan& plan, Workload& workload, double far_limit) {
   const Job& job = workload.jobs().front();

@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE suites.h
+  INTERFACE object_checks.h suites.h
   USES benchmarks/suites)

@@ -54,8 +54,9 @@ std::unique_ptr<Machine> VmBackends::VmBackend::HandOver(std::unique_ptr<Machine
 
 std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) {
   const VmHost& host = shared_.host_;
-  Qemu::Identity();  // Throws if QEMU is missing, before any kernel is downloaded.
-  Hardware hardware{.kvm = shared_.kvm(), .has_agent = !spec.disk_image};
+  // Throws if QEMU is missing, before any kernel is downloaded.
+  const std::string newest = Qemu::NewestMachine();
+  Hardware hardware{.kvm = shared_.kvm(), .has_agent = !spec.disk_image, .machine = newest};
   std::optional<BootFiles> boot;
   if (hardware.has_agent) {
     if (whole_system_) boot = FindOwnKernel(host, spec.environment, shared_.directory_);
@@ -72,7 +73,7 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Create(const MachineSpec& spec) 
 
 std::unique_ptr<Machine> VmBackends::VmBackend::Adopt(const std::string& record,
                                                       const MachineSpec& spec) {
-  const auto identity = DecodeMachineRecord<VmMachine::Identity>(record);
+  const auto identity = VmMachine::Identity::Decode(record);
   if (shared_.adopted_) shared_.adopted_->insert(identity.name);
   auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);
   machine->Adopt();
@@ -82,7 +83,7 @@ std::unique_ptr<Machine> VmBackends::VmBackend::Adopt(const std::string& record,
 std::unique_ptr<Machine> VmBackends::VmBackend::Import(const std::string& record,
                                                        const Path& directory,
                                                        const MachineSpec& spec) {
-  auto identity = DecodeMachineRecord<VmMachine::Identity>(record);
+  auto identity = VmMachine::Identity::Decode(record);
   identity.name = RandomHex(8);
   if (identity.hardware.kvm && !shared_.kvm()) Fail("the VM ran on KVM, which this node lacks");
   auto machine = std::make_unique<VmMachine>(shared_.host_, shared_.directory_, identity, spec);

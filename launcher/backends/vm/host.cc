@@ -22,7 +22,7 @@ struct KvmTrial {
 // machines /dev/kvm opens but cannot run a guest.
 std::string WhyNotKvm(const VmHost& host) {
   if (!Qemu::CanOpenKvm()) return "/dev/kvm cannot be opened";
-  VmParts parts{.hardware = {.kvm = true},
+  VmParts parts{.hardware = {.kvm = true, .machine = Qemu::NewestMachine()},
                 .limits = {.memory_bytes = kMiB, .cpus = 1},
                 .cpu_class = CpuClass::kLatency,
                 .boot = NodeBootFiles(host.boot_files)};
@@ -49,7 +49,7 @@ BootedGuest::BootedGuest(const VmHost& host, const VmParts& parts, Duration time
     : qemu(host.containers.Take(), parts, host.boot_files.agent_program, host.poller),
       serial_port(host.poller, timeout) {
   try {
-    serial_port.Attach(qemu.Connect());
+    serial_port.Attach(qemu.Connect(), qemu);
     qemu.Continue();
     AwaitBoot(serial_port, parts.hardware, timeout);
   } catch (const Error& error) {

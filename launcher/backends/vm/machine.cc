@@ -42,7 +42,8 @@ guest::Start PlanStart(const MachineSpec& spec, const LayerDevices& devices) {
                      .memory_bytes = spec.limits.memory_bytes,
                      .millicores = static_cast<uint64_t>(spec.limits.cpus * 1000),
                      .pids = spec.limits.pids,
-                     .system = spec.system};
+                     .system = spec.system,
+                     .search_path = spec.environment.defaults.WholePath()};
   for (size_t slot = 0; const size_t layer : LayersBySlot(devices)) {
     start.layers[layer] = Qemu::AddressOfLayer(slot++);
   }
@@ -63,6 +64,13 @@ std::function<void()> GiveUpAfter(Duration timeout) {
 }
 
 }  // namespace
+
+VmMachine::Identity VmMachine::Identity::Decode(const std::string& record) {
+  const bool is_first = record.starts_with(ToHex(Header({kType.tag, kType.name, 1})));
+  Encoder machine;
+  if (is_first) machine(std::string("pc-q35-6.2"));
+  return DecodeMachineRecord<Identity>(record + ToHex(machine.Take()));
+}
 
 VmMachine::VmMachine(const VmHost& host, const Path& parent, Identity identity, MachineSpec spec)
     : host_(host),
@@ -179,7 +187,7 @@ void VmMachine::Start(const std::optional<BootFiles>& boot, TemplateCache* templ
   guest_survives([&] {
     Fd port = qemu()->Connect();
     if (saved) qemu()->Load(saved->state);
-    serial_port_.Attach(std::move(port));
+    serial_port_.Attach(std::move(port), *qemu());
     qemu()->Continue();
     if (has_agent()) StartGuest(start);
     UpdateNameFiles();
@@ -202,7 +210,7 @@ void VmMachine::Adopt() {
     if (container->ended()) Fail("QEMU's container has ended");
     container->ExpectNetwork(spec_.network);
     SetQemu(std::make_shared<Qemu>(std::move(container)), run.lease);
-    serial_port_.Attach(qemu()->Connect());
+    serial_port_.Attach(qemu()->Connect(), *qemu());
     Continue();
     Thaw();
   } catch (const Error& error) {
@@ -339,7 +347,7 @@ void VmMachine::Restore() {
   Cleanup stay_paused([this] { SetQemu(nullptr, ""); });
   remove(directory_ / "state");
   stay_paused.Cancel();
-  serial_port_.Attach(std::move(port));
+  serial_port_.Attach(std::move(port), *qemu());
   Cleanup give_up([this] { agent()->Close("the VM did not resume"); });
   Sync(directory_);
   qemu()->Continue();

@@ -18,11 +18,16 @@ class VmMachine : public Machine {
  public:
   // The properties that stay the same for the VM's whole life.
   struct Identity {
-    static constexpr ObjectType kType{"vm", "record of a sandbox's VM"};
+    static constexpr ObjectType kType{"vm", "record of a sandbox's VM", 2};
+    // Version 1 has no machine.
+    static Identity Decode(const std::string& record);
+
     std::string name;
     Hardware hardware;
     std::string hostname;
-    static void Fields(auto& self, auto& visit) { visit(self.name, self.hardware, self.hostname); }
+    static void Fields(auto& self, auto& visit) {
+      visit(self.name, self.hardware, self.hostname, self.hardware.machine);
+    }
   };
 
   // Follow this with Start(), Adopt() or Import().

@@ -6,6 +6,7 @@
 
 #include "base/socket.h"
 #include "launcher/backends/vm/guest/protocol.h"
+#include "launcher/backends/vm/qemu/qemu.h"
 
 namespace dsec {
 namespace {
@@ -33,11 +34,11 @@ GuestSerialPort::GuestSerialPort(agent::ClientPoller& poller, Duration max_silen
 
 void GuestSerialPort::ResumeIfPaused() const { eventfd_write(wake_.get(), 1); }
 
-void GuestSerialPort::Attach(Fd port) {
+void GuestSerialPort::Attach(Fd port, const Qemu& qemu) {
   packets_.emplace(std::move(port), kMaxReplyBytes);
   if (!std::exchange(sent_handshake_, true)) packets_->SendHandshake();
   stopping_ = false;
-  thread_ = std::thread([this] { ForwardLoop(); });
+  thread_ = std::thread([this, &qemu] { ForwardLoop(qemu); });
 }
 
 void GuestSerialPort::Detach() noexcept {
@@ -110,17 +111,21 @@ void GuestSerialPort::ForwardOnce() {
   if (!open) Fail("the VM has ended");
 }
 
-void GuestSerialPort::ForwardLoop() noexcept {
+void GuestSerialPort::ForwardLoop(const Qemu& qemu) noexcept {
   std::unique_lock lock(mutex_);
   try {
     while (!stopping_) {
       const agent::Channel& port = packets_->port();
       pollfd watched[] = {{wake_.get(), POLLIN},
                           stream_->Watch(forwarding_ && port.unsent() < kMaxQueuedBytes),
-                          port.Watch(stream_->unsent() < kMaxQueuedBytes)};
-      const int64_t wait = std::chrono::ceil<Duration>(next_heartbeat_ - Clock::now()).count();
+                          port.Watch(stream_->unsent() < kMaxQueuedBytes),
+                          {qemu.events(), POLLIN}};
+      const Clock::time_point heartbeat = next_heartbeat_;
+      const int64_t wait = std::chrono::ceil<Duration>(heartbeat - Clock::now()).count();
       lock.unlock();
       poll(watched, std::size(watched), static_cast<int>(std::clamp<int64_t>(wait, 0, INT32_MAX)));
+      // Another thread's call may have taken the event, so also look at each heartbeat.
+      if (watched[3].revents != 0 || Clock::now() >= heartbeat) qemu.ThrowIfStopped();
       lock.lock();
       if (eventfd_t count = 0; watched[0].revents != 0) eventfd_read(wake_.get(), &count);
       if ((watched[1].revents & POLLHUP) != 0) Fail("the sandbox has ended");
@@ -128,6 +133,7 @@ void GuestSerialPort::ForwardLoop() noexcept {
     }
     return;
   } catch (const Error& error) {
+    if (!lock) lock.lock();
     const bool garbage = error.kind() == ErrorKind::kDamaged;
     problem_ = (garbage ? "the guest sent garbage: " : "") + std::string(error.what());
   }

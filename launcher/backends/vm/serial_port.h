@@ -10,6 +10,8 @@
 
 namespace dsec {
 
+class Qemu;
+
 // The agent client lives as long as this object, while the port underneath is replaced at each
 // pause and resume. If a port closes or carries malformed data, the client is closed. The caller
 // must serialize calls.
@@ -22,8 +24,9 @@ class GuestSerialPort {
 
   const std::shared_ptr<agent::Client>& agent() const { return agent_; }
 
-  // The agent's stream starts on the first port, and continues on each later one.
-  void Attach(Fd port);
+  // The agent's stream starts on the first port, and continues on each later one. `qemu` must
+  // live until Detach().
+  void Attach(Fd port, const Qemu& qemu);
   void Detach() noexcept;
   // Turns forwarding of the agent client's bytes on or off. They are queued while it is off, which
   // it is at first.
@@ -43,7 +46,7 @@ class GuestSerialPort {
   uint64_t Post(std::string message);
   agent::Response Await(uint64_t id, Duration timeout);
   void ResumeIfPaused() const;
-  void ForwardLoop() noexcept;
+  void ForwardLoop(const Qemu& qemu) noexcept;
   void ForwardOnce();
   void CheckHeartbeat();
 

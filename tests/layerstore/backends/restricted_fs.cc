@@ -43,12 +43,17 @@ void* Init(fuse_conn_info* connection, fuse_config* config) {
   return nullptr;
 }
 
+// While the backing directory has this file, the servers are out of reach.
+bool IsCutOff() { return access(Real("/outage").c_str(), F_OK) == 0; }
+
 int GetAttributes(const char* path, struct stat* status, fuse_file_info* info) {
+  if (IsCutOff()) return -EREMOTEIO;
   return Result(path == nullptr ? fstat(FileOf(info).fd.get(), status)
                                 : lstat(Real(path).c_str(), status));
 }
 
 int Create(const char* path, mode_t mode, fuse_file_info* info) {
+  if (IsCutOff()) return -EREMOTEIO;
   Fd fd(open(Real(path).c_str(), info->flags | O_CLOEXEC, mode));
   if (!fd) return -errno;
   info->fh = reinterpret_cast<uint64_t>(new OpenFile{std::move(fd)});

@@ -47,7 +47,39 @@ TEST_F(Restricted3fs, TwoNodesKeepTheContractWithAndWithoutUsrbio) {
   EXPECT_EQ(usrbio_control()->reads, reads);
 }
 
-// The test above is meaningful only if the imitation enforces these restrictions.
+TEST_F(Restricted3fs, ReadsGoThroughANewRingAfterTheClientRestarts) {
+  const auto store = OpenStore(MountClient() / "a");
+  store->Put("key", "value");
+  const ReadOptions part{.range = ByteRange{1, 3}, .patience = std::chrono::hours(1)};
+  EXPECT_EQ(store->Get("key", part), "alu");
+  EXPECT_EQ(usrbio_control()->names_in_shared_memory, 0);
+  for (size_t restarts = 1; restarts <= 3; ++restarts) {
+    usrbio_restart_client();
+    EXPECT_FAILS(kUnavailable, "client ended", store->Get("key", part));
+    EXPECT_EQ(store->Get("key", part), "alu");
+    EXPECT_EQ(usrbio_control()->reads, 1 + restarts);
+    EXPECT_EQ(usrbio_control()->buffers, 1);
+  }
+}
+
+TEST_F(Restricted3fs, AnOutageOrAMissingMountIsNeitherFinalNorAMissingObject) {
+  const auto store = OpenStore(MountClient() / "a");
+  store->Put("folder/key", "value");
+  const auto expect_outage = [&](const char* words) {
+    EXPECT_FAILS(kUnavailable, words, store->Get("folder/key"));
+    EXPECT_FAILS(kUnavailable, words, store->Size("folder/key"));
+    EXPECT_FAILS(kUnavailable, words, store->List("folder/"));
+    EXPECT_FAILS(kUnavailable, words, store->Create("folder/new", ""));
+  };
+  WriteFile(node_.scratch() / "cluster/outage", "");
+  expect_outage("Remote I/O error");
+  remove(node_.scratch() / "cluster/outage");
+  EXPECT_EQ(store->Get("folder/key"), "value");
+  mounts_.clear();
+  expect_outage("not mounted");
+}
+
+// The tests above are meaningful only if the imitation enforces these restrictions.
 TEST_F(Restricted3fs, TheFilesystemHasTheRestrictions) {
   const Path one = MountClient() / "file";
   const Path two = MountClient() / "file";

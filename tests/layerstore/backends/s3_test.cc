@@ -1,8 +1,11 @@
 // The S3 store. The RealS3 tests run MinIO. Faults come from a mock.
 #include <nlohmann/json.hpp>
 
+#include <sched.h>
 #include "base/thread_pool.h"
 #include "benchmarks/stores/s3_server.h"
+#include "layerstore/backends/aws_credentials.h"
+#include "layerstore/backends/s3_client.h"
 #include "layerstore/backends/s3_config.h"
 #include "layerstore/backends/store_list.h"
 #include "tests/layerstore/backends/store_contract.h"
@@ -75,7 +78,8 @@ TEST_F(RealS3, KeepsTheContractInBothStylesAndUnderAnyPrefix) {
 }
 
 TEST_F(RealS3, AListingGoesOnPastItsFirstPage) {
-  const auto store = OpenStore("s3://dsec/many");
+  // The token of the second page then has a '+', as AWS's do.
+  const auto store = OpenStore("s3://dsec/many+~~~>>>");
   ParallelFor(1100, 8, [&](size_t i) { store->Put(fmt::format("f/{}", i), ""); });
   const std::vector<std::string> keys = store->List("f/");
   EXPECT_EQ(keys.size(), 1100);
@@ -133,16 +137,17 @@ TEST_F(S3, SettingsComeFromTheAddressThenVariablesThenFiles) {
             "[default]\nregion=r0\n[profile work]\nregion = r1\nendpoint_url = http://h:1/\ns3 =\n "
             " addressing_style = virtual\n");
   setenv("AWS_PROFILE", "work", 1);
-  EXPECT_THAT(load("s3://b"),
-              testing::FieldsAre("http://h:1", "r1", false, "id", "a/b=#c", "", testing::_));
+  EXPECT_THAT(load("s3://b"), testing::FieldsAre("http://h:1", "r1", false, S3Service::kS3));
+  EXPECT_EQ(FindCredentials("", "r", {}).key, (AwsKey{"id", "a/b=#c"}));
   setenv("AWS_REGION", "r2", 1);
   setenv("AWS_ACCESS_KEY_ID", "other", 1);
-  EXPECT_FAILS(kFailed, "half of a key", load("s3://b"));
+  EXPECT_FAILS(kFailed, "half of a key", FindCredentials("", "r", {}));
   setenv("AWS_SECRET_ACCESS_KEY", "secret", 1);
   EXPECT_THAT(load("s3://b?style=path"),
-              testing::FieldsAre("http://h:1", "r2", true, "other", "secret", "", testing::_));
-  EXPECT_THAT(load("s3://b?profile=work&region=r3"),
-              testing::FieldsAre(testing::_, "r3", false, "id", testing::_, "", testing::_));
+              testing::FieldsAre("http://h:1", "r2", true, S3Service::kS3));
+  EXPECT_EQ(FindCredentials("", "r", {}).key, (AwsKey{"other", "secret"}));
+  EXPECT_EQ(load("s3://b?profile=work&region=r3").region, "r3");
+  EXPECT_EQ(FindCredentials("work", "r", {}).key.id, "id");
   EXPECT_FAILS(kFailed, "no profile 'none'", load("s3://b?profile=none"));
   for (const char* url : {"s3://", "s3://id:secret@b/", "s3://b/../c", "s3://b?colour=red",
                           "s3://b?style=x", "s3://b?endpoint=h:1"}) {
@@ -181,6 +186,93 @@ TEST_F(S3, ARotatedKeyAndTheBucketsRegionAreTakenUp) {
   EXPECT_FAILS(kFailed, "ExpiredToken", store->Get("k"));
   WriteKey("new", "secret", "aws_session_token = second\n");
   EXPECT_EQ(store->Get("k", {.once = true}), "data");
+}
+
+// The mocks follow each service's documentation, and stand in for it as a proxy on loopback.
+TEST_F(S3, GoogleAndAliyunCreateOnceWithTheirOwnHeaders) {
+  WriteKey("id", "secret");
+  std::set<std::string> objects;
+  const MockServer proxy([&](const std::string& request) {
+    const auto has = [&](const char* words) { return request.find(words) != std::string::npos; };
+    const bool is_new = objects.insert(request.substr(0, request.find('\r'))).second;
+    if (has("googleapis")) {
+      if (has("x-amz-") && has("x-goog-")) return Refusal(400, "ExcessHeaderValues");
+      if (!has("GOOG4-HMAC-SHA256 Credential=id/") ||
+          !has("x-goog-date;x-goog-if-generation-match,"))
+        return Refusal(403, "AccessDenied");
+      return is_new || !has("x-goog-if-generation-match: 0") ? Reply(200)
+                                                             : Refusal(412, "PreconditionFailed");
+    }
+    if (!request.starts_with("PUT http://b.oss-"))
+      return Refusal(403, "SecondLevelDomainForbidden");
+    if (has("If-None-Match")) return Refusal(501, "NotImplemented");
+    return is_new || !has("x-oss-forbid-overwrite: true") ? Reply(200)
+                                                          : Refusal(409, "FileAlreadyExists");
+  });
+  setenv("no_proxy", "none.invalid", 1);
+  setenv("http_proxy", proxy.host().c_str(), 1);
+  for (const std::string host : {"mock.invalid.googleapis.com", "oss-mock.invalid.aliyuncs.com",
+                                 "oss-own.invalid&service=oss"}) {
+    const auto store = OpenStore("s3://b?endpoint=http://" + host);
+    EXPECT_TRUE(store->Create("key", "first")) << host;
+    EXPECT_FALSE(store->Create("key", "second")) << host;
+  }
+  EXPECT_FAILS(kFailed, "style=host",
+               OpenStore("s3://b?endpoint=http://oss-own.invalid")->Put("k", ""));
+  EXPECT_FAILS(kFailed, "service=oss",
+               OpenStore("s3://b?endpoint=http://oss-own.invalid&style=host")->Create("k", ""));
+}
+
+TEST_F(RealS3, ARoleIsAssumedAndUsed) {
+  WriteFile(config_,
+            "[profile role]\nrole_arn = arn:aws:iam::1:role/r\nsource_profile = default\n");
+  const AwsCredentials role = FindCredentials("role", "us-east-1", {});
+  EXPECT_NE(role.key.token, "");
+  EXPECT_GT(role.expires, UnixSeconds());
+  OpenStore("s3://dsec?profile=role")->Put("key", "value");
+  EXPECT_EQ(OpenStore("s3://dsec")->Get("key"), "value");
+}
+
+// A second server, so that nothing depends on MinIO's habits.
+TEST_F(S3, SeaweedFsKeepsTheContract) {
+  const Path program = ProgramPath("").parent_path().parent_path() / "servers/seaweedfs/bin/weed";
+  SKIP_UNLESS(exists(program) && geteuid() == 0,
+              "needs root, and the SeaweedFS that tools/dev test --all gets");
+  // It listens on several fixed ports, so it gets a network of its own.
+  ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+  node_.MustRun({"ip", "link", "set", "lo", "up"});
+  const Path users = node_.scratch() / "users.json";
+  WriteFile(
+      users,
+      R"({"identities": [{"name": "u", "credentials": [{"accessKey": "id", "secretKey": "secret"}], "actions": ["Admin"]}]})");
+  const Fd log = Open(node_.scratch() / "log", O_WRONLY | O_CREAT);
+  const Process server = Process::Spawn(
+      {program, "server", "-dir=.", "-ip=127.0.0.1", "-s3", "-s3.config=users.json",
+       "-master.volumeSizeLimitMB=64"},
+      {.descriptors = {{1, log.get()}, {2, log.get()}}, .directory = node_.scratch()});
+  WriteKey("id", "secret");
+  setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:8333", 1);
+  S3Client client({"s3://dsec"});
+  while (!BestEffort([&] {
+    client.Send({.http = {.method = "PUT"}, .once = true});
+    OpenStore("s3://dsec/ready")->Put("key", "value");
+  })) {
+    std::this_thread::sleep_for(Duration(200));
+  }
+  const std::string odd = "s3://dsec/a b+c%41/ü=~(x)";
+  ExpectContract(*OpenStore(odd), *OpenStore(odd));
+  EXPECT_THAT(node_.MustRun({"dsec-bench", "check-store", "s3://dsec/check+ed", "--size=8M"}),
+              HasSubstr("passed"));
+}
+
+TEST_F(RealS3, PassesTheCheckForOperators) {
+  SKIP_UNLESS_ROOT();
+  EXPECT_THAT(node_.MustRun({"dsec-bench", "check-store", "s3://dsec/a+b", "--size=8M"}),
+              HasSubstr("latency"));
+  EXPECT_THAT(OpenStore("s3://dsec")->List(""), testing::IsEmpty());
+  const CommandResult elsewhere = node_.Run(
+      {"dsec-bench", "check-store", "s3://dsec/a", "--size=8M", "--second-reader=s3://dsec/b"});
+  EXPECT_THAT(elsewhere.out, testing::ContainsRegex("FAILED +a second reader"));
 }
 
 TEST_F(S3, AServerThatIgnoresConditionsGetsNoRef) {

@@ -16,6 +16,8 @@
 #include <thread>
 #include <vector>
 
+#include <filesystem>
+#include <utility>
 #include "tests/layerstore/backends/usrbio_library.h"
 
 namespace {
@@ -23,9 +25,12 @@ namespace {
 // As large as the real ones, and filled to their ends.
 struct Buffer {
   char* base;
+  bool* is_named;
+  unsigned char id[16];
+  char mount_point[256];
   size_t size;
   size_t block_size;
-  char rest[288];
+  int numa;
 };
 
 struct Read {
@@ -38,6 +43,7 @@ struct Read {
 
 struct RingState {
   size_t entries = 0;
+  int client = 0;
   std::vector<Read> prepared;
   std::vector<Read> submitted;
   std::thread::id preparer;
@@ -66,6 +72,22 @@ std::condition_variable submitted;
 std::map<int, Registration> files;
 std::vector<Read> unfinished;
 UsrbioControl control;
+int client = 0;
+
+// Stands for the mount's directory of buffers, 3fs-virt/iovs.
+struct Registry {
+  const std::filesystem::path top =
+      std::filesystem::temp_directory_path() / ("usrbio-" + std::to_string(getpid()));
+  ~Registry() {
+    std::error_code ignored;
+    remove_all(top, ignored);
+  }
+};
+
+const std::filesystem::path& MountPoint() {
+  static const Registry registry;
+  return registry.top;
+}
 
 void Require(bool condition, const char* rule) {
   if (condition) return;
@@ -92,13 +114,32 @@ UsrbioControl* usrbio_control() { return &control; }
 
 int hf3fs_extract_mount_point(char* mount_point, int size, const char* path) {
   if (access(path, F_OK) != 0) throw std::runtime_error("no such path");
-  return std::snprintf(mount_point, size, "/") + 1;
+  return std::snprintf(mount_point, size, "%s", MountPoint().c_str()) + 1;
 }
 
 int hf3fs_iovcreate(Buffer* buffer, const char* /*mount_point*/, size_t size, size_t block_size,
                     int /*numa*/) {
-  *buffer = {new char[size], size, block_size, {}};
+  static std::atomic<unsigned char> number = 0;
+  *buffer = {new char[size], new bool(true), {0xAB, ++number}, {}, size, block_size, -1};
+  char name[40];
+  std::snprintf(name, sizeof name, "ab%02x0000-0000-0000-0000-000000000000", buffer->id[1]);
+  create_directories(MountPoint() / "3fs-virt/iovs");
+  create_symlink("/dev/shm/gone", MountPoint() / "3fs-virt/iovs" / name);
+  ++control.buffers;
+  ++control.names_in_shared_memory;
   return 0;
+}
+
+void hf3fs_iovunlink(Buffer* buffer) {
+  if (std::exchange(*buffer->is_named, false)) --control.names_in_shared_memory;
+}
+
+void usrbio_restart_client() {
+  const std::scoped_lock lock(mutex);
+  remove_all(MountPoint());
+  ++client;
+  unfinished.clear();
+  for (auto& [fd, registration] : files) registration.reads = 0;
 }
 
 void hf3fs_iovdestroy(Buffer* buffer) {
@@ -107,6 +148,9 @@ void hf3fs_iovdestroy(Buffer* buffer) {
     Require(read.target < buffer->base || read.target >= buffer->base + buffer->size,
             "a buffer outlives its reads");
   }
+  hf3fs_iovunlink(buffer);
+  --control.buffers;
+  delete buffer->is_named;
   delete[] buffer->base;
 }
 
@@ -114,7 +158,8 @@ int hf3fs_iorcreate4(Ring* ring, const char* /*mount_point*/, int entries, bool 
                      int /*timeout*/, int /*numa*/, uint64_t /*flags*/) {
   Require(for_read && depth <= 0, "a positive depth stalls a lone read");
   // Smaller than asked for, so that callers meet a full ring.
-  *ring = {new RingState{static_cast<size_t>(entries) / 4}, {}};
+  const std::scoped_lock lock(mutex);
+  *ring = {new RingState{static_cast<size_t>(entries) / 4, client}, {}};
   return 0;
 }
 
@@ -150,6 +195,7 @@ int hf3fs_prep_io(const Ring* ring, const Buffer* buffer, bool is_read, char* ta
             "nothing cancels a read");
   }
   if (state.prepared.size() + state.submitted.size() == state.entries) return -EAGAIN;
+  if (state.client != client) return 0;
   ++files[fd].reads;
   unfinished.push_back(state.prepared.emplace_back(Read{target, fd, offset, size, tag}));
   return static_cast<int>(state.prepared.size() - 1);
@@ -174,8 +220,9 @@ int hf3fs_wait_for_ios(const Ring* ring, Completion* completions, int room, int 
           "the timeout is absolute, on CLOCK_REALTIME");
   const auto until = std::chrono::system_clock::from_time_t(deadline->tv_sec) +
                      std::chrono::nanoseconds(deadline->tv_nsec);
-  if (!submitted.wait_until(lock, until,
-                            [&] { return !state.submitted.empty() && !control.stalled; }))
+  if (!submitted.wait_until(lock, until, [&] {
+        return !state.submitted.empty() && !control.stalled && state.client == client;
+      }))
     return 0;
   int count = 0;
   for (; count < std::min(room, 3) && !state.submitted.empty();

@@ -11,6 +11,10 @@ struct UsrbioControl {
 
   std::atomic<size_t> reads = 0;
   std::atomic<size_t> largest_batch = 0;
+  std::atomic<int> buffers = 0;
+  std::atomic<int> names_in_shared_memory = 0;
 };
 
 extern "C" UsrbioControl* usrbio_control();  // NOLINT(readability-identifier-naming)
+// The client forgets all rings and buffers, and never answers their reads.
+extern "C" void usrbio_restart_client();  // NOLINT(readability-identifier-naming)

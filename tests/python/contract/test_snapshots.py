@@ -29,6 +29,25 @@ def test_a_commit_starts_sandboxes_in_that_state(create):
     assert output(create(snapshot.environment), script) == "work\nother\n100000 29 4751 2\n"
 
 
+@pytest.mark.parametrize("kind", ["toolkit", "workspace"])
+def test_a_toolkit_or_workspace_goes_on_any_environment(create, images, kind):
+    files = ["kept", "deleted", "moved/inner", "remade/old", "cache/junk"]
+    below = images.of_files("toolkit", {f"opt/venv/{name}": b"old\n" for name in files})
+    sandbox, name = create([images.busybox, below], env={"A": "1"}), f"{kind}/{unique('t')}:1"
+    changes = "rm -r deleted remade; mkdir remade; echo new >remade/new; mv moved there"
+    output(sandbox, f"chmod 700 /opt; touch /opt/other; cd /opt/venv; {changes}")
+    layer = sandbox.commit(name, only=["/opt/venv"], exclude=["/opt/venv/cache"])
+    assert (layer.entries, layer.bytes) == (8, 12)
+    other = images.of_files("base", {"opt/venv/deleted": b"", "opt/venv/remade/own": b""})
+    script = "stat -c %a /opt; cd /opt; find . -type f | sort; cat venv/kept venv/there/inner"
+    assert output(create([images.busybox, other, name]), script).split() == [
+        "755",
+        *(f"./venv/{path}" for path in "deleted kept remade/new remade/own there/inner".split()),
+        "old",
+        "old",
+    ]
+
+
 def test_a_commit_has_none_of_our_files(create, images):
     sandbox = create(images.bare)
     sandbox.write_file("/only", "x")

@@ -104,6 +104,28 @@ def test_it_goes_on_through_the_other_members_of_etcd(fleet):
     fleet.add("b", etcd=urls[1:]).settle()
 
 
+def test_a_signed_token_is_renewed_after_etcds_users_change(fleet, tmp_path):
+    key, public = tmp_path / "key.pem", tmp_path / "public.pem"
+    subprocess.run(["openssl", "genrsa", "-traditional", "-out", key], check=True)
+    subprocess.run(["openssl", "rsa", "-in", key, "-pubout", "-out", public], check=True)
+    flags = ["--auth-token", f"jwt,pub-key={public},priv-key={key},sign-method=RS256"]
+    etcd = fleet.stack.enter_context(Etcd(fleet.directory / "signing", HUB, 3000, flags))
+    etcd.call("auth/user/add", name="root", password="secret")
+    etcd.call("auth/role/add", name="root")
+    etcd.call("auth/user/grant", user="root", role="root")
+    etcd.call("auth/enable")
+    fleet.add("a", etcd=etcd.url, etcd_user="root", etcd_password="secret").settle()
+    token = etcd.call("auth/authenticate", name="root", password="secret")["token"]
+    etcd.call("auth/role/add", {"Authorization": token}, name="another")
+    assert fleet.client("a").drain("a").state == "drained"
+
+
+def test_an_etcd_without_its_gateway_is_explained(fleet):
+    flags = ["--enable-grpc-gateway=false"]
+    etcd = fleet.stack.enter_context(Etcd(fleet.directory / "closed", HUB, 3000, flags))
+    assert "enable-grpc-gateway: true" in fleet.prepare("a", etcd=etcd.url).refusal()
+
+
 def test_with_tls_and_passwords_everywhere(fleet, images, tmp_path):
     # The gateway of an etcd with users refuses a certificate that has a common name.
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"

@@ -22,6 +22,31 @@ def issue(node, project, *flags):
     return token
 
 
+def test_a_project_lists_and_removes_only_what_it_committed(make_node, images):
+    node, stem = make_node(), unique("t")
+    red, blue = (node.client(token=issue(node, name)) for name in (unique("r"), unique("b")))
+    sandbox = red.create(images.busybox)
+    sandbox.write_file("/opt/tool", "12345")
+    toolkit = sandbox.commit(f"toolkit/{stem}:1", only=["/opt"])
+    sandbox.commit(f"env/{stem}:1")
+    names = {f"{kind}/{stem}:1" for kind in ("toolkit", "snapshot", "env")}
+    assert ({each.name for each in red.commits()}, blue.commits()) == (names, [])
+    assert [(each.digest, each.bytes) for each in red.commits("toolkit/")] == [(toolkit.digest, 5)]
+    with pytest.raises(dsec.ForbiddenError):
+        blue.create([images.busybox, toolkit.name])
+    for client, name in (blue, toolkit.name), (red, images.busybox), (node.client(), images.busybox):
+        with pytest.raises(dsec.ForbiddenError):
+            client.remove_commit(name)
+    user = red.create([images.busybox, toolkit.name])
+    assert stem not in node.run("dsecfsd", "metrics")
+    red.remove_commit(toolkit.name)
+    images.mkdsec_layer("rm", f"env/{stem}:1")
+    assert [each.name for each in red.commits()] == [f"snapshot/{stem}:1"]
+    assert user.read_file("/opt/tool") == b"12345"
+    with pytest.raises(dsec.NotFoundError):
+        red.remove_commit(toolkit.name)
+
+
 def test_a_project_sees_only_its_own(make_node, images):
     node = make_node()
     token = issue(node, "blue")

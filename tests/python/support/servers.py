@@ -80,8 +80,8 @@ class Etcd(Server):
     def _request(self, method, path, **options):
         return httpx.request(method, self.url + path, verify=self._tls, trust_env=False, **options)
 
-    def call(self, route, **body):
-        response = self._request("POST", f"/v3/{route}", json=body)
+    def call(self, route, headers=None, **body):
+        response = self._request("POST", f"/v3/{route}", json=body, headers=headers)
         assert response.status_code == 200, response.text
         return response.json()
 

@@ -24,6 +24,8 @@ void Commit(Api api, const CommitArguments& arguments) {
   if (arguments.json) {
     PrintJson(made);
   } else {
+    fmt::print(stderr, "{}: {} entries, {}\n", Printable(arguments.name), made.at("entries").dump(),
+               FormatSize(made.at("bytes")));
     fmt::print("{}\n", Printable(made.at("digest").get<std::string>()));
   }
 }
@@ -41,7 +43,8 @@ void AddCommit(Command& program) {
   const SettingFlags& flags = AddClientFlags(command);
   command.Argument("ID", arguments.id, "The sandbox");
   command.Argument("NAME", arguments.name,
-                   "snapshot/NAME:V for a layer, or env/NAME:V for the whole environment");
+                   "snapshot/NAME:V for its changes, env/NAME:V for the whole environment, or "
+                   "toolkit/NAME:V or workspace/NAME:V for a layer that goes on any environment");
   command.OnRun([&arguments, &flags] {
     Commit(Api(LoadSettings(flags)), arguments);
     return 0;

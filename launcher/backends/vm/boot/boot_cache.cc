@@ -21,7 +21,7 @@ constexpr std::chrono::days kBetweenSweeps(1);
 // This lock guards the files and records. Its modification time is the time of the last sweep.
 constexpr const char* kFilesLock = "files.lock";
 // Increase this whenever the output of MakeInitramfs() changes.
-constexpr int kInitramfsVersion = 1;
+constexpr int kInitramfsVersion = 2;
 
 Cleanup Lock(const Path& path) {
   const auto file = std::make_shared<Fd>(Open(path, O_RDWR | O_CREAT, 0600));
@@ -66,6 +66,9 @@ void BootCache::Save(const std::string& name, const std::optional<Kernel>& kerne
     for (const KernelModule& module : kernel->modules) {
       record.modules.emplace_back(module.name, WriteByDigest(module.bytes));
     }
+    for (const KernelModule& module : kernel->engine_modules) {
+      record.engine_modules.emplace_back(module.name, WriteByDigest(module.bytes));
+    }
   }
   Write(name, record.Encode());
 }
@@ -83,12 +86,13 @@ std::optional<BootFiles> BootCache::Find(const std::string& name, std::string_vi
       Sha256(fmt::format("{} {} {}", kInitramfsVersion, agent_digest, record->Encode())).Hex();
   const std::string initramfs = id + ".cpio";
   if (!MarkUsed(directory_ / initramfs)) {
-    std::vector<KernelModule> modules;
-    modules.reserve(record->modules.size());
-    for (const auto& [module, file] : record->modules) {
-      modules.push_back({module, ReadByDigest(file)});
-    }
-    Write(initramfs, MakeInitramfs(agent, modules));
+    const auto read = [this](const auto& listed) {
+      std::vector<KernelModule> modules;
+      modules.reserve(listed.size());
+      for (const auto& [module, file] : listed) modules.push_back({module, ReadByDigest(file)});
+      return modules;
+    };
+    Write(initramfs, MakeInitramfs(agent, read(record->modules), read(record->engine_modules)));
   }
   BestEffort([this] { RemoveUnused(); });
   return BootFiles{.kernel = directory_ / record->image,

@@ -7,6 +7,7 @@
 #include "launcher/backends/vm/boot/boot_cache.h"
 #include "launcher/backends/vm/boot/kernel_image.h"
 #include "launcher/backends/vm/boot/kernel_package.h"
+#include "launcher/backends/vm/boot/records/boot_checks.h"
 #include "layerstore/format/sha256.h"
 
 namespace dsec {
@@ -14,6 +15,7 @@ namespace {
 
 // The caller must hold the lock from LockForMaking() for the node's kernel.
 std::string PrepareNodesKernel(const BootCache& cache, const std::optional<std::string>& source) {
+  RequireVmArchitecture();
   const Path unpacking = cache.directory() / "unpacking";
   MakeDirectories(unpacking, 0700);
   // Remove what a killed process left. This may fail, since its children may still be writing

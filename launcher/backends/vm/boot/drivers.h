@@ -27,6 +27,7 @@ class DriverSet {
   // Adds all of the drivers or none, and returns whether it added them.
   bool AddIfPresent(const std::vector<std::string>& drivers);
 
+  size_t count() const { return modules_.size(); }
   // Each module comes after the modules that it depends on.
   std::vector<KernelModule> TakeModules() { return std::move(modules_); }
 

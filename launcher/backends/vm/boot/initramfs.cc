@@ -56,15 +56,17 @@ class CpioWriter {
 
 }  // namespace
 
-std::string MakeInitramfs(std::string_view init, const std::vector<KernelModule>& modules) {
+std::string MakeInitramfs(std::string_view init, const std::vector<KernelModule>& modules,
+                          const std::vector<KernelModule>& engine_modules) {
   CpioWriter cpio;
   cpio.Add("dev", S_IFDIR | 0755);
   cpio.Add("dev/console", S_IFCHR | 0600, {}, makedev(5, 1));
   cpio.Add("init", S_IFREG | 0755, init);
-  cpio.Add("modules", S_IFDIR | 0755);
-  for (size_t index = 0; index < modules.size(); ++index) {
-    cpio.Add(fmt::format("modules/{:02}-{}.ko", index, modules[index].name), S_IFREG | 0644,
-             modules[index].bytes);
+  for (const auto& [folder, list] : {std::pair("modules", &modules), {"engine", &engine_modules}}) {
+    cpio.Add(folder, S_IFDIR | 0755);
+    for (size_t index = 0; const KernelModule& module : *list)
+      cpio.Add(fmt::format("{}/{:02}-{}.ko", folder, index++, module.name), S_IFREG | 0644,
+               module.bytes);
   }
   return cpio.Finish();
 }

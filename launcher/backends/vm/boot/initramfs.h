@@ -11,6 +11,7 @@ namespace dsec {
 
 // Returns an uncompressed cpio archive with /init, /dev/console and /modules/NN-NAME.ko. The same
 // arguments always give the same bytes.
-std::string MakeInitramfs(std::string_view init, const std::vector<KernelModule>& modules);
+std::string MakeInitramfs(std::string_view init, const std::vector<KernelModule>& modules,
+                          const std::vector<KernelModule>& engine_modules);
 
 }  // namespace dsec

@@ -16,6 +16,14 @@ constexpr size_t kMaxBootEntries = 1000;
 constexpr size_t kLargestImage = 128 * kMiB;
 constexpr size_t kLargestConfig = 2 * kMiB;
 
+// What Docker needs for its bridge networks, with either kind of iptables or with nftables.
+constexpr const char* kEngineDrivers[] = {"veth",           "br_netfilter", "nf_conntrack_netlink",
+                                          "nft_chain_nat",  "nft_compat",   "nft_ct",
+                                          "nft_fib_ipv4",   "nft_masq",     "nft_nat",
+                                          "iptable_filter", "iptable_nat",  "iptable_raw",
+                                          "xt_MASQUERADE",  "xt_addrtype",  "xt_conntrack",
+                                          "xt_nat",         "xt_tcpudp"};
+
 Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::string& release) {
   // Options that are not modules appear only in the kernel's configuration file.
   const std::string config = tree.Read("/boot/config-" + release, kLargestConfig).value_or("");
@@ -32,7 +40,12 @@ Kernel ReadKernel(const UntrustedTree& tree, const Path& image, const std::strin
       {"virtio_pci", "virtio_console", "virtio_blk", "virtio_net", "erofs", "overlay", "ext4"});
   drivers.AddIfPresent({"virtio_balloon"});
   kernel.has_pmem = has_option("FS_DAX") && drivers.AddIfPresent({"nd_pmem", "virtio_pmem"});
+  const size_t needed = drivers.count();
+  for (const char* driver : kEngineDrivers) drivers.AddIfPresent({driver});
   kernel.modules = drivers.TakeModules();
+  std::move(kernel.modules.begin() + static_cast<ptrdiff_t>(needed), kernel.modules.end(),
+            std::back_inserter(kernel.engine_modules));
+  kernel.modules.resize(needed);
   kernel.image = tree.Read(image, kLargestImage).value_or("");
   return kernel;
 }

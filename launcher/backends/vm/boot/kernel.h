@@ -13,6 +13,8 @@ struct Kernel {
   std::string release;
   std::string image;
   std::vector<KernelModule> modules;  // In load order.
+  // A guest loads these only for a container engine.
+  std::vector<KernelModule> engine_modules;
   bool has_pmem = false;
   bool has_damon_reclaim = false;
 };

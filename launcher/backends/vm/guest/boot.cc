@@ -22,15 +22,14 @@ namespace {
 constexpr Duration kDevicePollInterval{5};
 constexpr int64_t kNanosecondsInSecond = 1'000'000'000;
 
-void LoadDrivers() {
-  for (const std::string& name : ListDirectory("/modules")) {
-    const Fd module = Open(Path("/modules") / name, O_RDONLY);
-    // ENODEV means that the module is for another kind of processor.
-    if (syscall(SYS_finit_module, module.get(), "", 0) != 0 && errno != ENODEV && errno != EEXIST) {
-      FailErrno("cannot load {}", name);
-    }
-  }
-  RemoveTree("/modules");
+// The files are unlinked, so their memory is freed when the result is destroyed.
+std::vector<Driver> TakeDrivers(const Path& folder) {
+  std::vector<Driver> drivers;
+  if (!exists(folder)) return drivers;
+  for (const std::string& name : ListDirectory(folder))
+    drivers.push_back({name, Open(folder / name, O_RDONLY)});
+  RemoveTree(folder);
+  return drivers;
 }
 
 void MountNew(const char* type, const Path& target) {
@@ -48,8 +47,17 @@ void LeaveInitramfs() {
 
 }  // namespace
 
-Fd SetUpMachine() {
-  if (exists(Path("/modules"))) LoadDrivers();
+void LoadDrivers(const std::vector<Driver>& drivers) {
+  for (const auto& [name, file] : drivers) {
+    // ENODEV means that the module is for another kind of processor.
+    if (syscall(SYS_finit_module, file.get(), "", 0) != 0 && errno != ENODEV && errno != EEXIST)
+      FailErrno("cannot load {}", name);
+  }
+}
+
+BootLeftovers SetUpMachine() {
+  LoadDrivers(TakeDrivers("/modules"));
+  std::vector<Driver> engine_drivers = TakeDrivers("/engine");
   LeaveInitramfs();
   MountNew("devtmpfs", "/dev");
   MountNew("proc", "/proc");
@@ -60,7 +68,7 @@ Fd SetUpMachine() {
   WidenOwnUlimits();
   Fd first = Open("/proc/self/ns/mnt", O_RDONLY);
   EnterPrivateMountNamespace();
-  return first;
+  return {std::move(first), std::move(engine_drivers)};
 }
 
 Fd OpenPort() {

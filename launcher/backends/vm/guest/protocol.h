@@ -58,9 +58,11 @@ struct Start {
   uint64_t pids = 0;
   bool reclaims = false;
   SystemSettings system;
+  std::string search_path;  // The PATH of commands.
   static void Fields(auto& self, auto& visit) {
     visit(self.disk, self.layers, self.dax, self.directories, self.whole_system, self.latency_class,
-          self.memory_bytes, self.millicores, self.pids, self.reclaims, self.system);
+          self.memory_bytes, self.millicores, self.pids, self.reclaims, self.system,
+          self.search_path);
   }
 };
 

@@ -47,6 +47,11 @@ Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners) {
   return MountOverlay(plan);
 }
 
+Path DirectoryOnDisk(const std::string& name) {
+  MakeDirectories(kDisk / name, 0710);
+  return kDisk / name;
+}
+
 void SyncDisk() {
   // Remember the failure, because the kernel reports it only to the first caller that syncs.
   static bool lost_writes = false;

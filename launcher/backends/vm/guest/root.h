@@ -10,6 +10,9 @@ namespace dsec::guest {
 // Returns the root as a detached mount. Call it only once.
 Fd MountRoot(const Start& start, std::optional<OwnerMapping> owners);
 
+// Makes a directory on the VM's disk, outside the writable layer. Call it after MountRoot().
+Path DirectoryOnDisk(const std::string& name);
+
 // Syncs the VM's disk. Once a write to the disk has been lost, every call throws.
 void SyncDisk();
 

@@ -126,8 +126,9 @@ class Supervisor {
       const CgroupPaths system = cgroups_.paths().Child("system");
       system_.emplace(system).Make(0);
       workload_ = StartSystem(start, std::move(agent_setup), Open(system.unified, O_PATH).get(),
-                              first_mounts_.get());
+                              std::move(boot_));
     } else {
+      boot_ = {};
       workload_ = StartContainer(start, std::move(agent_setup), cgroups_.agents());
     }
     agent_.emplace(std::move(workload_.agent));
@@ -170,7 +171,7 @@ class Supervisor {
     return packer_->Read();
   }
 
-  const Fd first_mounts_ = SetUpMachine();
+  BootLeftovers boot_ = SetUpMachine();
   const CgroupTree cgroups_{"dsec", std::nullopt, kFirstHostId};
   Cgroup commands_{cgroups_.paths().Child("commands")};
   std::optional<Cgroup> system_;

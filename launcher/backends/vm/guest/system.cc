@@ -12,6 +12,7 @@
 #include "base/socket.h"
 #include "launcher/agent/agent.h"
 #include "launcher/agent/execute.h"
+#include "launcher/backends/vm/guest/engine.h"
 #include "launcher/backends/vm/guest/root.h"
 #include "launcher/backends/vm/guest/workload.h"
 #include "launcher/container/agent_init.h"
@@ -57,17 +58,19 @@ void AwaitBoot(const Fd& notices, const Fd& init) {
 
 // Enters the sandbox's root and executes its init. Just before, it sends kReady with the name of
 // that program.
-[[noreturn]] void BecomeInit(int control, int root, int mounts,
-                             const SystemSettings& settings) noexcept {
+[[noreturn]] void BecomeInit(int control, int root, BootLeftovers boot,
+                             const Start& start) noexcept {
   std::error_code absent;
   SetUpOrReport(control, [&] {
-    Check(setns(mounts, CLONE_NEWNS), "cannot enter the first mount namespace");
+    EngineSupport engine(std::move(boot.engine_drivers));
+    Check(setns(boot.first_mounts.get(), CLONE_NEWNS), "cannot enter the first mount namespace");
     Mount("proc", "/proc", "proc").Release();
     MakeDirectories("/system");
     AttachMount(root, "/system");
     // The kernel's helper programs share this namespace, so the kernel can load modules on demand.
-    EnterTree("/system", "/", settings);
+    EnterTree("/system", "/", start.system);
     Mount("cgroup2", "/sys/fs/cgroup", "cgroup2").Release();
+    std::move(engine).SetUp(start.search_path);
     Tell(control, InitMessage::kReady,
          std::filesystem::canonical(kInit, absent).filename().native());
   });
@@ -109,7 +112,7 @@ std::map<std::string, std::string> LimitsForEachJob(const Path& cgroup) {
 
 }  // namespace
 
-Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, int first_mounts) {
+Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, BootLeftovers boot) {
   Workload workload;
   RaiseLoopback();
   // Do this before systemd starts, because it turns off controllers that no cgroup delegates.
@@ -118,7 +121,8 @@ Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, int
   const Fd notices = ListenToSystemd();
   auto [control, theirs] = MakeSocketPair();
   const pid_t init = Check(ForkInto(system, CLONE_NEWPID), "cannot start {}", kInit);
-  if (init == 0) BecomeInit(theirs.get(), root.get(), first_mounts, start.system);
+  if (init == 0) BecomeInit(theirs.get(), root.get(), std::move(boot), start);
+  boot = {};
   theirs.Reset();
   workload.processes.push_back(OpenPidFd(init));
   if (AwaitReady(control.get()).bytes.substr(1) == "systemd") {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/process.h"
+#include "launcher/backends/vm/guest/boot.h"
 #include "launcher/backends/vm/guest/protocol.h"
 #include "launcher/limits/cgroup.h"
 
@@ -24,9 +25,9 @@ struct AgentSetup {
 Workload StartContainer(const Start& start, AgentSetup agent_setup, int agents);
 
 // Starts the environment's /sbin/init, if it has one, in the cgroup `system` and the mount
-// namespace `first_mounts`. Init is pid 1 of a pid namespace that commands share. The supervisor
-// and the agent stay outside that namespace, so that killing the system's processes does not kill
-// them. With systemd, this returns once the boot is complete.
-Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, int first_mounts);
+// namespace that the guest began in. Init is pid 1 of a pid namespace that commands share. The
+// supervisor and the agent stay outside that namespace, so that killing the system's processes does
+// not kill them. With systemd, this returns once the boot is complete.
+Workload StartSystem(const Start& start, AgentSetup agent_setup, int system, BootLeftovers boot);
 
 }  // namespace dsec::guest

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "base/process.h"
+#include "base/text.h"
+#include "launcher/backends/vm/boot/records/boot_checks.h"
 #include "launcher/backends/vm/guest/protocol.h"
 #include "launcher/backends/vm/qemu/paths.h"
 
@@ -41,11 +43,12 @@ class CommandLine {
   }
 
   void AddMachine() {
-    // The machine is q35 because `microvm` has no virtio-pmem. Its version is pinned, so that a
-    // saved VM still loads after QEMU is upgraded.
-    Add("-machine",
-        "pc-q35-6.2,memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
-        hardware_.has_agent ? "sata=off" : "graphics=off");
+    // The name may come from another node.
+    if (hardware_.machine.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") !=
+        std::string::npos)
+      Fail("'{}' is not the name of a machine", Printable(hardware_.machine));
+    Add("-machine", "{},memory-backend=ram,usb=off,vmport=off,smm=off,smbus=off,mem-merge=off,{}",
+        hardware_.machine, hardware_.has_agent ? "sata=off" : "graphics=off");
     // TCG gets one thread. With a thread for each core, QEMU 7.2 may keep running code that another
     // core has patched.
     Add("-accel", "{}", hardware_.kvm ? "kvm" : "tcg,tb-size=128,thread=single");
@@ -161,7 +164,10 @@ Path qemu::FindProgram(const std::string& name, std::string_view package) {
   return program;
 }
 
-Path qemu::FindEmulator() { return FindProgram("qemu-system-x86_64", "qemu-system-x86"); }
+Path qemu::FindEmulator() {
+  RequireVmArchitecture();
+  return FindProgram("qemu-system-x86_64", "qemu-system-x86");
+}
 
 std::vector<std::string> qemu::CommandFor(const VmParts& parts) {
   return CommandLine(parts).Build();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <string>
 #include "launcher/limits/limits.h"
 
 namespace dsec {
@@ -19,6 +20,8 @@ struct Hardware {
   unsigned cores = 0;
   uint64_t ram_bytes = 0;
   std::vector<uint64_t> layer_bytes;  // The size of each layer slot, largest first.
+  // QEMU's name for one version of its machine. Fields() leaves it out.
+  std::string machine;
 
   // Sets `cores`, `ram_bytes` and `layer_bytes`, rounded up so that few templates are needed.
   void Fit(const Limits& limits, std::vector<uint64_t> layers);

@@ -31,16 +31,32 @@ nlohmann::json Monitor::NextMessage(Clock::time_point deadline) {
   channel_.Consume(end + 1);
   if (!message.is_object()) Fail("QEMU sent garbage");
   if (message["event"] == "SHUTDOWN") guest_shut_down_ = message["data"]["guest"] == true;
+  if (message["event"] == "STOP") has_stopped_ = true;
   return message;
 }
 
 bool Monitor::GuestHasShutDown() {
+  TakeEvents();
+  const std::scoped_lock lock(mutex_);
+  return guest_shut_down_;
+}
+
+// The event gives no reason, and a save stops the guest too.
+void Monitor::ThrowIfStopped() {
+  TakeEvents();
+  if (!has_stopped_.exchange(false)) return;
+  nlohmann::json status;
+  BestEffort([&] { status = Call("query-status").at("status"); });
+  if (status == "internal-error" || status == "io-error")
+    Fail("QEMU stopped the guest with {}", status.dump());
+}
+
+void Monitor::TakeEvents() {
   const std::scoped_lock lock(mutex_);
   channel_.Fill();
   BestEffort([this] {
     while (channel_.unread().find('\n') != std::string_view::npos) NextMessage(Clock::now());
   });
-  return guest_shut_down_;
 }
 
 nlohmann::json Monitor::Call(std::string_view command, const nlohmann::json& arguments,

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include <atomic>
 #include "base/units.h"
 #include "launcher/agent/channel.h"
 
@@ -25,14 +26,19 @@ class Monitor {
   // Returns whether QEMU has announced that the guest shut down or rebooted. It does not block, and
   // works after QEMU has exited.
   bool GuestHasShutDown();
+  // Takes the events that have arrived. Throws if QEMU has stopped the guest for an error.
+  void ThrowIfStopped();
+  int socket() const { return channel_.fd(); }
 
  private:
+  void TakeEvents();
   nlohmann::json NextMessage(Clock::time_point deadline);
 
   std::mutex mutex_;
   agent::Channel channel_;
   uint64_t last_id_ = 0;
   bool guest_shut_down_ = false;
+  std::atomic<bool> has_stopped_ = false;
 };
 
 }  // namespace dsec

@@ -7,6 +7,10 @@
 
 #include <csignal>
 
+#include <sys/socket.h>
+#include "base/files.h"
+#include "base/process.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "launcher/agent/task.h"
 #include "launcher/backends/vm/qemu/command.h"
@@ -78,6 +82,20 @@ std::string Qemu::Identity() {
   struct stat status{};
   Check(stat(program.c_str(), &status), "cannot examine {}", program.native());
   return fmt::format("{} {} {}", program.native(), status.st_size, status.st_mtime);
+}
+
+std::string Qemu::NewestMachine() {
+  static std::mutex mutex;
+  static std::map<std::string, std::string> known;
+  const std::scoped_lock lock(mutex);
+  std::string& machine = known[Identity()];
+  if (!machine.empty()) return machine;
+  // The machine is q35 because `microvm` has no virtio-pmem.
+  const std::string list = RunCommand({qemu::FindEmulator(), "-machine", "help"}).out;
+  const size_t alias = list.find("(alias of pc-q35-", list.find("\nq35 "));
+  if (alias == std::string::npos) Fail("this QEMU has no q35 machine");
+  const size_t name = list.find("pc-", alias);
+  return machine = list.substr(name, list.find(')', name) - name);
 }
 
 bool Qemu::CanOpenKvm() { return static_cast<bool>(Fd(open("/dev/kvm", O_RDWR | O_CLOEXEC))); }
@@ -180,7 +198,14 @@ std::string Qemu::AwaitMigration() {
 }
 
 void Qemu::Load(const Path& state) {
-  monitor_->Call("getfd", {{"fdname", "state"}}, Open(state, O_RDONLY).get());
+  // QEMU 11 takes no file for "fd:", and QEMU 7 has no "file:". All of them take a socket.
+  auto [ours, theirs] = MakeSocketPair();
+  const MappedFile saved(state);
+  const std::jthread sender(
+      [&, socket = ours.get()] { BestEffort([&] { SendBytes(socket, saved.bytes(), {}); }); });
+  const Cleanup stop_sending([socket = ours.get()] { shutdown(socket, SHUT_RDWR); });
+  monitor_->Call("getfd", {{"fdname", "state"}}, theirs.get());
+  theirs.Reset();
   monitor_->Call("migrate-incoming", {{"uri", "fd:state"}});
   // The status is empty until loading has begun. If loading fails, QEMU exits.
   for (const auto deadline = Clock::now() + Monitor::kTimeout; AwaitMigration() != "completed";) {
@@ -236,10 +261,13 @@ bool Qemu::LeftGuestInControl() const {
   bool runs = false;
   BestEffort([&] {
     const Json status = monitor_->Call("query-status").at("status");
-    runs = status == "running" || status == "suspended";
+    runs = status == "running" || status == "suspended" || status == "internal-error";
   });
   return runs || monitor_->GuestHasShutDown();
 }
+
+int Qemu::events() const { return monitor_->socket(); }
+void Qemu::ThrowIfStopped() const { monitor_->ThrowIfStopped(); }
 
 Console Qemu::console() const { return {container_->agent(), kEmulatorJob}; }
 

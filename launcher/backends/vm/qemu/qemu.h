@@ -45,6 +45,9 @@ class Qemu {
   // Returns text that changes when QEMU is upgraded. If QEMU is missing, the error says how to
   // install it.
   static std::string Identity();
+  // QEMU drops a version of its machine after six years. A VM keeps the one that it started with,
+  // so the newest lets a paused VM outlive the most upgrades.
+  static std::string NewestMachine();
   static bool CanOpenKvm();
   static std::string AddressOfDisk();
   static std::string AddressOfLayer(size_t slot);
@@ -61,6 +64,11 @@ class Qemu {
   // functions below.
   Fd Connect();
 
+  // Under KVM, QEMU stops a guest whose memory cannot be read, and does not exit. When `events`
+  // is readable, call ThrowIfStopped().
+  int events() const;
+  void ThrowIfStopped() const;
+
   void Load(const Path& state);
   void Continue();
   // Applies the sandbox's CPU limit. Until then, the VM may use all of its cores to start.
@@ -72,7 +80,7 @@ class Qemu {
   // Throws if QEMU reports that a write to the guest's disk has failed on the node.
   void CheckWrites() const;
   // Returns whether the guest still runs, or ended by its own act. It is false if QEMU was killed,
-  // crashed, hangs or stopped the guest.
+  // crashed or hangs. A guest that KVM gave up on counts as its own doing, unless a read failed.
   bool LeftGuestInControl() const;
   Console console() const;
   // Kills QEMU, and returns the last lines of its console and error output, joined into one line.

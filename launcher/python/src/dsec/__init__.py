@@ -28,6 +28,7 @@ from ._errors import (
 )
 from ._models import (
     CommandInfo,
+    Committed,
     JobResult,
     Limits,
     Listing,
@@ -52,6 +53,7 @@ __all__ = [
     "Client",
     "Command",
     "CommandInfo",
+    "Committed",
     "CommandOptions",
     "ConfigurationError",
     "ConflictError",

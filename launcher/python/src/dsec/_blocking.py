@@ -207,6 +207,8 @@ class Client(_Facade[AsyncClient]):
     pause_job = _blocking(AsyncClient.pause_job)
     resume_job = _blocking(AsyncClient.resume_job)
     remove_job = _blocking(AsyncClient.remove_job)
+    commits = _blocking(AsyncClient.commits)
+    remove_commit = _blocking(AsyncClient.remove_commit)
     log = _blocking(AsyncClient.log)
     node = _blocking(AsyncClient.node)
     nodes = _blocking(AsyncClient.nodes)

@@ -10,6 +10,8 @@ from ._endpoint import EndpointFinder
 from ._errors import NotFoundError
 from ._link import Link, Request, segment
 from ._models import (
+    Committed,
+    parse_committed,
     JobResult,
     Listing,
     NodeInfo,
@@ -150,6 +152,15 @@ class AsyncClient:
     async def remove_job(self, labels: Mapping[str, str]) -> JobResult:
         """Removes every sandbox that has all of `labels`."""
         return await self._act_on_job("remove", labels)
+
+    async def commits(self, prefix: str | None = None) -> builtins.list[Committed]:
+        """Lists the names that this project has committed, oldest first."""
+        answer = await self._link.json(Request("GET", "/v1/commits", {"prefix": prefix}))
+        return [parse_committed(fields) for fields in answer["commits"]]
+
+    async def remove_commit(self, name: str) -> None:
+        """Removes a name that this project has committed. Sandboxes that use it run on."""
+        await self._link.fetch(Request("DELETE", "/v1/commits", {"name": name}, repeatable=False))
 
     async def log(self, id: str) -> builtins.list[dict[str, Any]]:
         """Returns a sandbox's trajectory log, even if the sandbox has been removed."""

@@ -246,6 +246,26 @@ class Snapshot(_Model):
     digest: str
     environment: str
     """The environment that starts a sandbox in the committed state. It is pinned by digest."""
+    entries: int
+    """How many files, directories and links the layer has."""
+    bytes: int
+    """The size of the layer's files, before compression and deduplication."""
+
+
+@dataclass(frozen=True)
+class Committed(_Model):
+    """A name that the project has committed."""
+
+    name: str
+    digest: str
+    entries: int
+    bytes: int
+    created: datetime
+
+
+def parse_committed(fields: Json) -> Committed:
+    sizes = fields["entries"], fields["bytes"]
+    return Committed(fields, fields["name"], fields["digest"], *sizes, _time(fields["created"]))
 
 
 @dataclass(frozen=True)

@@ -206,14 +206,16 @@ class AsyncSandbox:
         """Stores what the sandbox wrote, as `snapshot/NAME:VERSION` or as `env/NAME:VERSION`.
 
         A snapshot is one layer. An `env/` name stores the whole environment, with that layer on
-        top.
+        top. A `toolkit/` or `workspace/` name stores all that the `only` paths hold, as a layer
+        that goes on any environment.
         """
         if only is not None and not only:
             raise InvalidRequestError("`only` names no path; pass None to commit everything")
         body = encode(name=name, only=only, exclude=exclude, force=force)
         request = Request("POST", f"{self._path}/commit", body=body, repeatable=False)
         fields = await self._link.json(request)
-        return Snapshot(fields, fields["name"], fields["digest"], fields["environment"])
+        sizes = fields.get("entries", 0), fields.get("bytes", 0)
+        return Snapshot(fields, fields["name"], fields["digest"], fields["environment"], *sizes)
 
     async def fork(
         self,

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "launcher/backends/vm/boot/records/kernel_record.h"
+#include "layerstore/core/environment.h"
 
 namespace dsec {
 namespace {
@@ -41,7 +42,18 @@ Finding CheckGuestKernel(const Path& directory) {
 
 }  // namespace
 
+void RequireVmArchitecture() {
+  if (HostArchitecture() == "amd64") return;
+  Fail(ErrorKind::kUsage, "VMs run only on x86-64, and this node is {}; use the backend container",
+       HostArchitecture());
+}
+
 std::vector<Finding> CheckVmBoot(const Path& guest_directory) {
+  try {
+    RequireVmArchitecture();
+  } catch (const Error& error) {
+    return {{Finding::Level::kWarning, "qemu", error.what()}};
+  }
   return {CheckQemu(), CheckGuestKernel(guest_directory)};
 }
 

@@ -11,4 +11,7 @@ namespace dsec {
 // Looks for QEMU and the guest kernel. Containers need neither, so a missing one is only a warning.
 std::vector<Finding> CheckVmBoot(const Path& guest_directory);
 
+// Throws unless VMs can run on this kind of processor.
+void RequireVmArchitecture();
+
 }  // namespace dsec

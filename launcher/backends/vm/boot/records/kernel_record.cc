@@ -25,6 +25,7 @@ KernelRecord Decode(const std::string& text, const Path& path) {
     json.at("modules").get_to(record.modules);
     json.at("has_pmem").get_to(record.has_pmem);
     json.at("has_damon_reclaim").get_to(record.has_damon_reclaim);
+    record.engine_modules = json.value("engine_modules", record.engine_modules);
     return record;
   } catch (const nlohmann::json::exception&) {
     Fail(ErrorKind::kDamaged, "{} is damaged", path.native());
@@ -41,6 +42,7 @@ std::vector<std::string> KernelRecord::Files() const {
   if (release.empty()) return {};
   std::vector<std::string> files = {image};
   for (const auto& [name, file] : modules) files.push_back(file);
+  for (const auto& [name, file] : engine_modules) files.push_back(file);
   return files;
 }
 
@@ -49,6 +51,8 @@ std::string KernelRecord::Encode() const {
                          {"image", image},       {"modules", nlohmann::json::array()},
                          {"has_pmem", has_pmem}, {"has_damon_reclaim", has_damon_reclaim}};
   for (const auto& [name, file] : modules) json["modules"].push_back({Printable(name), file});
+  for (const auto& [name, file] : engine_modules)
+    json["engine_modules"].push_back({Printable(name), file});
   return json.dump() + "\n";
 }
 

@@ -21,6 +21,7 @@ struct KernelRecord {
   std::vector<std::pair<std::string, std::string>> modules;  // Names and files, in load order.
   bool has_pmem = false;
   bool has_damon_reclaim = false;
+  std::vector<std::pair<std::string, std::string>> engine_modules;
 
   // Whether the kernel can map layers with DAX and stay correct. Before Linux 6.15, a write to
   // another process's DAX page, such as a breakpoint, fills the page with the wrong bytes.

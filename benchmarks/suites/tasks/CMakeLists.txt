@@ -1,0 +1,3 @@
+dsec_module(
+  INTERFACE suites.h
+  USES benchmarks/suites)

@@ -1,0 +1,4 @@
+FROM debian
+COPY testbed /testbed
+WORKDIR /testbed
+RUN python3 -m compileall -q .
