@@ -45,7 +45,9 @@ def forget_new_versions(file: Path) -> None:
     data = bytearray(file.read_bytes())
     start = int(re.findall(r"Offset: (0x\w+)", needs)[0], 16)
     for library in needs.split("File: ")[1:]:
-        entries = {name: start + int(at, 16) for at, name in re.findall(r"(0x\w+): +Name: (\S+)", library)}
+        entries = {
+            name: start + int(at, 16) for at, name in re.findall(r"(0x\w+): +Name: (\S+)", library)
+        }
         for new in (at for name, at in entries.items() if is_too_new(name)):
             old = next(at for name, at in entries.items() if not is_too_new(name))
             for field in (0, 8):
@@ -59,7 +61,9 @@ def make_portable(file: Path, libraries: str, shimmed: set[str]) -> None:
         return
     too_new = {symbol for symbol, version in used if is_too_new(version)}
     if missing := too_new - shimmed:
-        sys.exit(f"{file.name} needs a newer glibc for {min(missing)}; make the folder on Debian 12")
+        sys.exit(
+            f"{file.name} needs a newer glibc for {min(missing)}; make the folder on Debian 12"
+        )
     for symbol in too_new:
         run("patchelf", "--clear-symbol-version", symbol, file)
     if too_new:
@@ -83,10 +87,17 @@ def fill(top: Path, build: str) -> None:
     programs = [*(top / "bin").iterdir(), *map(Path, HELPERS)]
     libraries = {library for program in programs for library in libraries_of(program)}
     run("cc", "-O2", "-shared", "-fPIC", "-o", top / "lib" / SHIM, HERE / "glibc_2_36.c")
-    shimmed = set(run("nm", "--dynamic", "--defined-only", "--format=just-symbols", top / "lib" / SHIM).split())
+    shimmed = set(
+        run(
+            "nm", "--dynamic", "--defined-only", "--format=just-symbols", top / "lib" / SHIM
+        ).split()
+    )
     for program in (top / "bin").iterdir():
         make_portable(program, "../lib", shimmed)
-    for files, folder, way in ((map(Path, HELPERS), helpers, "../../lib"), (libraries, top / "lib", ".")):
+    for files, folder, way in (
+        (map(Path, HELPERS), helpers, "../../lib"),
+        (libraries, top / "lib", "."),
+    ):
         for file in files:
             make_portable(Path(shutil.copy(file, folder)), way, shimmed)
             copy_licence(file, licences)
@@ -97,7 +108,18 @@ def main(build: str, output: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         fill(Path(scratch, name), build)
         owners = ("--owner=0", "--group=0", "--mode=u=rwX,go=rX")
-        run("tar", "--create", "--gzip", "--sort=name", *owners, "--file", output, "-C", scratch, name)
+        run(
+            "tar",
+            "--create",
+            "--gzip",
+            "--sort=name",
+            *owners,
+            "--file",
+            output,
+            "-C",
+            scratch,
+            name,
+        )
 
 
 if __name__ == "__main__":

@@ -21,9 +21,11 @@ install_cri_tools() {
   [[ ! -x $target/critest ]] && command -v go >/dev/null || return 0
   say "Installing crictl and critest in $target"
   mkdir -p "$target"
-  source=$(cd "$target" && go mod download -json sigs.k8s.io/cri-tools@v1.34.0 | jq -r .Dir) &&
+  if ! { source=$(cd "$target" && go mod download -json sigs.k8s.io/cri-tools@v1.34.0 | jq -r .Dir) &&
     go -C "$source" build -mod=mod -o "$target/crictl" ./cmd/crictl &&
-    go -C "$source" test -mod=mod -c -vet=off -o "$target/critest" ./cmd/critest || say "Cannot get them"
+    go -C "$source" test -mod=mod -c -vet=off -o "$target/critest" ./cmd/critest; }; then
+    say "Cannot get them"
+  fi
 }
 
 command_docker() {

@@ -266,7 +266,8 @@ TEST_F(RealRegistry, BearerLoginAndTls) {
     Configure({{"auths", {{host_, entry}}}});
     ExpectTask(Remote("a:1"));
   }
-  EXPECT_EQ(tokens.Count("/token"), 3);
+  // One for each login that works, and for the refused one, one each for HEAD and GET.
+  EXPECT_EQ(tokens.Count("/token"), 4);
 
   Start(auth, {{"certificate", File("certificate")}, {"key", File("key")}});
   ExpectFailure(Try(Remote("a:1"), {}), "SSL_CERT_FILE");

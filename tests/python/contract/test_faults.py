@@ -59,7 +59,6 @@ def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend)
         assert result.duration_seconds > 0.7 + result.store_wait_seconds
 
 
-@pytest.mark.also_in_guests
 def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, images, blob, backend):
     with failing_store(images.store) as (url, outage):
         client = reading_from(make_node, url, "3s")

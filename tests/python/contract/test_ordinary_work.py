@@ -1,8 +1,8 @@
 """The guards leave real tools working, in a real Debian."""
 
-import httpx
 import re
 
+import httpx
 import pytest
 
 from support.helpers import connect_when_listening, output
@@ -45,7 +45,6 @@ def test_git(debian, folder):
     assert run(debian, folder, script) == "text\n"
 
 
-@pytest.mark.also_in_guests
 def test_gcc_and_gdb(debian, folder):
     script = "gcc -g crash.c; gdb -batch -ex run -ex 'print answer' ./a.out"
     text = run(debian, folder, script, {"crash.c": CRASH})

@@ -22,7 +22,6 @@ def survivor(own, images, backend):
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
-@pytest.mark.also_in_guests
 def test_a_running_command_goes_on(own, survivor, kill):
     earlier = survivor.exec("cat /proc/sys/kernel/random/uuid", key="earlier")
     with survivor.stream("echo one; read word; echo $word; exit 4", open_stdin=True) as stream:

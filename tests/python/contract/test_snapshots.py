@@ -42,7 +42,10 @@ def test_a_toolkit_or_workspace_goes_on_any_environment(create, images, kind):
     script = "stat -c %a /opt; cd /opt; find . -type f | sort; cat venv/kept venv/there/inner"
     assert output(create([images.busybox, other, name]), script).split() == [
         "755",
-        *(f"./venv/{path}" for path in "deleted kept remade/new remade/own there/inner".split()),
+        *(
+            f"./venv/{path}"
+            for path in ["deleted", "kept", "remade/new", "remade/own", "there/inner"]
+        ),
         "old",
         "old",
     ]

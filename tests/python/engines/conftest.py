@@ -1,4 +1,4 @@
-"""Docker, containerd and the CRI on DSec's snapshotter. The newest and oldest run only with --all."""
+"""Docker, containerd and the CRI on DSec's snapshotter. Most versions run only with --all."""
 
 import io
 import json

@@ -29,13 +29,14 @@ def cri_settings(suite, pause, directory):
         json.dumps({"cniVersion": "0.4.0", "name": "test", "plugins": [network]})
     )
     chosen = '[plugins."io.containerd.cri.v1.images"]\n' if suite == "sid" else "containerd."
-    # The machine may forbid lowering a process's OOM score. critest would put its cgroups at the top.
+    # The machine may forbid lowering an OOM score. critest would put its cgroups at the top.
+    plugins = SERVERS / "containernetworking-plugins/usr/lib/cni"
     return f"""[plugins."io.containerd.grpc.v1.cri"]
         sandbox_image = "{pause}"
         restrict_oom_score_adj = true
         disable_cgroup = true
         registry.config_path = "{directory}"
-        cni = {{conf_dir = "{directory}", bin_dir = "{SERVERS}/containernetworking-plugins/usr/lib/cni"}}
+        cni = {{conf_dir = "{directory}", bin_dir = "{plugins}"}}
         {chosen}snapshotter = "dsec"
         """
 
@@ -122,7 +123,8 @@ def test_critests_cases_for_images_pods_and_containers(node, export, registry, t
         directory=tmp_path,
     )
     endpoint = node.variables["CONTAINER_RUNTIME_ENDPOINT"]
-    focus = r"Image Manager|Image Consistency|\] Container runtime|\] PodSandbox runtime should support basic"
+    focus = r"Image Manager|Image Consistency|\] Container runtime"
+    focus += r"|\] PodSandbox runtime should support basic"
     report = node.run(
         "critest",
         f"-runtime-endpoint={endpoint}",

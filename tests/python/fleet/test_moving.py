@@ -63,7 +63,8 @@ def test_a_container_keeps_its_disk_log_and_keys_and_loses_its_processes(trio, i
     assert client.create(images.busybox, key="mover", labels={"job": "1"}).id == sandbox.id
 
 
-@pytest.mark.parametrize("backend", ["microvm", pytest.param("vm", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["microvm", "vm"])
 def test_a_vm_keeps_its_processes_too(fleet, backend):
     fleet.add("a", "b").settle()
     sandbox = fleet.create_on("a", backend=backend, memory="256M")

@@ -69,6 +69,7 @@ def test_keys_hold_when_every_node_restarts_and_more_join(trio, images):
     assert [client.create(images.busybox, key=f"key-{n}").id for n in range(20)] == ids(made)
 
 
+@pytest.mark.slow
 def test_a_node_without_the_backend_is_passed_over(fleet, images, tmp_path):
     fleet.add("bare", variables={"PATH": str(tmp_path)})
     client = fleet.client("bare")

@@ -66,7 +66,10 @@ def test_every_route_answers_as_described(api, client, images, job):
         content = api.get(f"{base}/{route}", params={"path": path}).content
         api.put(f"{base}/{route}", params={"path": route}, content=content)
     api.put(f"{base}/network", json={"network": "none"})
-    api.post(f"{base}/commit", json={"name": f"snapshot/{unique('t')}:1"})
+    committed = {"name": f"snapshot/{unique('t')}:1"}
+    api.post(f"{base}/commit", json=committed)
+    api.get("/v1/commits")
+    api.delete("/v1/commits", params=committed)
     for action in ("fork", "pause", "resume"):
         api.post(f"{base}/{action}")
     api.post("/v1/jobs/pause", json={"labels": job})

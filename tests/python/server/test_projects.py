@@ -34,7 +34,11 @@ def test_a_project_lists_and_removes_only_what_it_committed(make_node, images):
     assert [(each.digest, each.bytes) for each in red.commits("toolkit/")] == [(toolkit.digest, 5)]
     with pytest.raises(dsec.ForbiddenError):
         blue.create([images.busybox, toolkit.name])
-    for client, name in (blue, toolkit.name), (red, images.busybox), (node.client(), images.busybox):
+    for client, name in (
+        (blue, toolkit.name),
+        (red, images.busybox),
+        (node.client(), images.busybox),
+    ):
         with pytest.raises(dsec.ForbiddenError):
             client.remove_commit(name)
     user = red.create([images.busybox, toolkit.name])

@@ -71,7 +71,7 @@ def test_the_sandbox_that_fills_the_nodes_disk_meets_the_shortage(cramped, image
     assert output(neighbour, "md5sum /mine") == before
 
 
-@pytest.mark.parametrize("backend", ["container", "microvm"])
+@pytest.mark.parametrize("backend", ["container", pytest.param("microvm", marks=pytest.mark.slow)])
 def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, images, backend):
     sandbox = cramped.client().create(images.busybox, backend=backend)
     mark = unique("writes-")

@@ -1,4 +1,4 @@
-"""A real registry, and real containerd and Docker on the snapshotter, in the caller's namespaces."""
+"""A real registry, and containerd and Docker on the snapshotter, in the caller's namespaces."""
 
 import contextlib
 import json

@@ -7,10 +7,15 @@ import threading
 import time
 
 
+class _Server(http.server.ThreadingHTTPServer):
+    # With the default of 5, a burst of connections would wait a second for the kernel's retry.
+    request_queue_size = 1024
+
+
 @contextlib.contextmanager
 def serving(handler):
     """Gives the URL of a server that runs during the block."""
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with _Server(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

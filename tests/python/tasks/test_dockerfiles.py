@@ -26,7 +26,8 @@ def test_a_build_has_its_files_and_settings_and_stands_on_its_context(builder):
         ARG WHO=nobody
         WORKDIR /app
         COPY note .
-        RUN --mount=type=secret,id=key wc -c </run/secrets/key >size; echo $WHO $FROM_BASE >who; rm /bin/vi
+        RUN --mount=type=secret,id=key wc -c </run/secrets/key >size
+        RUN echo $WHO $FROM_BASE >who; rm /bin/vi
         ENV MODE=fast
         USER ann
         FROM first
@@ -41,7 +42,11 @@ def test_a_build_has_its_files_and_settings_and_stands_on_its_context(builder):
     assert shown == f"text{len(secret)}\n$(me) 'too' yes"
     assert "vi" not in builder("ls", "env/t:1", "/bin").split()
     defaults = builder.json("inspect", "env/t:1")["defaults"]
-    assert (defaults["env"]["MODE"], defaults["workdir"], defaults["user"]) == ("fast", "/app", "ann")
+    assert (defaults["env"]["MODE"], defaults["workdir"], defaults["user"]) == (
+        "fast",
+        "/app",
+        "ann",
+    )
     assert builder.layers_of("env/t:1")[:-1] == ["base/busy:1", "toolkit/small:1"]
     assert secret not in builder("inspect", "--json", "env/t:1")
     builder("export", "env/t:1", "whole.tar")
@@ -49,7 +54,9 @@ def test_a_build_has_its_files_and_settings_and_stands_on_its_context(builder):
 
 
 def test_a_list_goes_on_after_a_failed_step_and_then_builds_only_what_changed(builder):
-    broken = "# Comment\nFROM busy\nRUN true\n\nRUN echo one && \\\n  echo the cause && exit 3\nRUN true\n"
+    broken = (
+        "# Note\nFROM busy\nRUN true\n\nRUN echo one && \\\n  echo the cause && exit 3\nRUN true"
+    )
     builder.write("bad", {"Dockerfile": broken})
     for name in ("Kept/environment", "changed"):
         builder.write(name, {"Dockerfile": f"FROM busy\nCOPY data /\n{RANDOM}", "data": name})

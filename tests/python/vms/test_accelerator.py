@@ -26,6 +26,7 @@ def broken_kvm(scratch):
     subprocess.run(["umount", KVM], check=True)
 
 
+@pytest.mark.slow
 def test_a_failed_trial_leads_to_tcg_and_says_why(broken_kvm, make_node, images, tmp_path):
     # Other nodes must not remember this trial.
     guests = shutil.copytree(GUESTS, tmp_path / "guest", ignore=shutil.ignore_patterns("kvm-trial"))

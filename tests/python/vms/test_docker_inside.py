@@ -9,6 +9,9 @@ from support.servers import SERVERS
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+START = """dockerd >/log 2>&1 &
+until docker ps; do kill -0 $! || { tail /log >&2; false; }; sleep 1; done
+"""
 COMPOSE = """
 services:
   web: {image: busy, command: [httpd, -f, -h, /etc], ports: ["8080:80"], stop_signal: SIGKILL}
@@ -30,8 +33,7 @@ def toolkit(images, tmp_path):
 def test_docker_run_and_compose_up_work(client, images, toolkit):
     options = {"backend": "vm", "memory": "2G", "pids": 2000, "shell": "bash -ec"}
     with client.create([images.debian, toolkit], **options) as sandbox:
-        start = "dockerd >/log 2>&1 & until docker ps; do kill -0 $! || { tail /log >&2; false; }; sleep 1; done"
-        output(sandbox, start)
+        output(sandbox, START)
         assert output(sandbox, "docker info -f '{{.Driver}}'") == "overlay2\n"
         output(sandbox, "docker import /busy.tar busy")
         assert "172.17.0.2" in output(sandbox, "docker run --rm busy ip address")

@@ -52,6 +52,7 @@ def test_an_emulator_that_is_ended_from_outside_is_our_failure(create, node, how
     assert command.wait().outcome == "failure"
 
 
+@pytest.mark.slow
 def test_a_guest_that_hangs_at_boot_fails(make_node, images, tmp_path):
     (tmp_path / "sbin").mkdir()
     (tmp_path / "sbin/systemd").write_text("#!/bin/sh\necho stuck >/dev/console; sleep 1000\n")

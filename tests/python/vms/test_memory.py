@@ -19,6 +19,7 @@ def start(node, environment):
     return sandbox, emulators(node)[0]
 
 
+@pytest.mark.slow
 def test_a_layer_is_mapped_from_the_nodes_one_copy(make_node, images):
     layer = images.of_files("workspace", {"blob": os.urandom(96 << 20)})
     sandbox, qemu = start(make_node(), [images.busybox, layer])
@@ -28,6 +29,7 @@ def test_a_layer_is_mapped_from_the_nodes_one_copy(make_node, images):
     assert memory(qemu, "RssAnon") - own < 30
 
 
+@pytest.mark.slow
 def test_freed_pages_go_back_to_the_node(make_node, images):
     sandbox, qemu = start(make_node(), images.busybox)
     command = start_when_ready(sandbox, HOLD)

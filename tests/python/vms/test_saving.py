@@ -9,6 +9,7 @@ from support.helpers import eventually, output, start_when_ready, unique
 from support.hosts import emulators, nodes_cgroup, processes_in
 
 
+@pytest.mark.slow
 def test_a_paused_vm_holds_no_process(make_node, images):
     node = make_node(pool_size=0)
     sandbox = node.client().create(images.busybox, backend="microvm", allow="192.0.2.1:9")

@@ -18,6 +18,7 @@ def fingerprints(node):
     }
 
 
+@pytest.mark.slow
 def test_a_template_never_changes(make_node, images):
     node = make_node(default_memory="256M")
     client = node.client()

@@ -11,11 +11,11 @@ from ._errors import NotFoundError
 from ._link import Link, Request, segment
 from ._models import (
     Committed,
-    parse_committed,
     JobResult,
     Listing,
     NodeInfo,
     Result,
+    parse_committed,
     parse_node,
     parse_result,
     parse_unanswered,

@@ -49,7 +49,7 @@ TEST_F(OwnKernel, HasTheAgentAConsoleAndDriversInOrder) {
   const BootFiles files = WriteAndRead();
   EXPECT_EQ(files.release, kernel_.release);
   EXPECT_EQ(ReadFile(files.kernel), ReadFile(image_));
-  EXPECT_TRUE(files.can_use_dax);
+  EXPECT_FALSE(files.can_use_dax) << "Linux 6.1 corrupts debugged programs under DAX";
   EXPECT_FALSE(files.has_damon_reclaim);
   EXPECT_EQ(ReadFile(files.initramfs).substr(0, 6), "070701");
   const auto entries = ReadCpio(files.initramfs);
@@ -100,9 +100,11 @@ TEST_F(OwnKernel, NamesWhatItLacks) {
 }
 
 TEST_F(OwnKernel, DoesWithoutPmem) {
+  kernel_.release = "6.15.0";
+  EXPECT_TRUE(WriteAndRead().can_use_dax);
   kernel_.config = "#\n# CONFIG_FS_DAX is not set\n";
   EXPECT_FALSE(WriteAndRead().can_use_dax);
-  kernel_ = {};
+  kernel_ = {.release = "6.15.0"};
   kernel_.modules.erase("virtio_pmem.ko");
   const BootFiles files = WriteAndRead();
   EXPECT_FALSE(files.can_use_dax);
