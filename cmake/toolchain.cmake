@@ -35,7 +35,7 @@ endif()
 add_link_options(-Wl,--as-needed -Wl,--gc-sections)
 
 if(DSEC_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  set(CMAKE_CXX_FLAGS_RELEASE -O0)
   add_compile_options(-fsanitize=${DSEC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # 3FS's library is found at run time, and we pass its structures as plain memory.
   add_compile_options(-fno-sanitize=function)

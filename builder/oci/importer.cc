@@ -164,6 +164,7 @@ ImportResult Importer::Import(const Image& image, const ImportOptions& options) 
 
   std::deque<StoredLayer> loaded;
   std::vector<const StoredLayer*> stack;
+  stack.reserve(image.layers.size());
   for (const LayerRef& layer : options.known)
     stack.push_back(&loaded.emplace_back(StoreList{store_}, layer));
   for (const ImageLayer& source : std::span(image.layers).subspan(stack.size())) {

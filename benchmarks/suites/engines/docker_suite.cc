@@ -78,10 +78,10 @@ std::string ServeAsImage(Workload& workload, const std::string& environment, con
           fmt::format("oci:{}:{}", layout.native(), tag), "--json", "--store", workload.store()}}));
     const Path blobs = layout / "blobs/sha256";
     for (const std::string& hex : ListDirectory(blobs))
-      session.Publish(repository + "/blobs/sha256:" + hex, blobs / hex);
+      session.Publish(fmt::format("{}/blobs/sha256:{}", repository, hex), blobs / hex);
     const auto digest = exported.at("digest").get<std::string>();
     for (const std::string& name : {digest, tag}) {
-      session.Publish(repository + "/manifests/" + name,
+      session.Publish(fmt::format("{}/manifests/{}", repository, name),
                       blobs / digest.substr(digest.find(':') + 1));
     }
     session.Settle();

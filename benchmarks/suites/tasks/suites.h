@@ -11,7 +11,7 @@ struct TaskSet {
   std::string base;   // What their FROM lines name. The workload's image stands in for it.
 };
 
-void AddDockerfileSuite(Plan& plan, Workload& workload, const TaskSet& tasks);
+void AddDockerfileSuite(Plan& plan, Workload& workload, const TaskSet& given);
 void AddReplaceSuite(Plan& plan, Workload& workload);
 
 }  // namespace dsec

@@ -113,7 +113,9 @@ TEST_F(ProfileTest, UpkeepPacksTheProfileOfAMuchUsedLayer) {
   Pack();
   ExpectForeseen("base/b:1", Job());
   EXPECT_THAT(Requests(kOwnPacks), IsEmpty());
-  EXPECT_LE(Requests(kProfilePacks).size(), 4U);
+  // With no reader, whose reads could overtake the requests and split them.
+  ExpectPrefetched("base/b:1", Job(), {"--profile"});
+  EXPECT_THAT(Requests(kProfilePacks).size(), testing::AllOf(testing::Gt(0U), testing::Le(4U)));
 }
 
 TEST_F(ProfileTest, JobsMerge) {

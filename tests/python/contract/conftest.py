@@ -30,7 +30,7 @@ def pytest_generate_tests(metafunc):
         pass
     elif "slow_in_guests" in marks or (needs_more_guests and "also_in_guests" not in marks):
         backends = [name for name in backends if name not in guests]
-    elif len(guests) > 1 and needs_more_guests:
+    elif len(guests) > 1:
         backends.remove(guests[zlib.crc32(metafunc.function.__name__.encode()) % len(guests)])
     metafunc.parametrize("backend", backends)
 

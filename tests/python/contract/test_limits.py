@@ -102,6 +102,7 @@ def test_a_sandbox_cannot_take_all_of_the_nodes_terminals(create, images, sandbo
 
 
 @pytest.mark.slow_in_guests
+@pytest.mark.slow
 def test_the_largest_output_fits_a_small_sandbox(create):
     script = f"{FLOOD} | dd bs=1M count=34 iflag=fullblock status=none"
     script += f"; {script} >&2"

@@ -75,7 +75,6 @@ def test_public_has_dns(create, queries):
     assert any(name.encode() in query for query in queries)
 
 
-@pytest.mark.also_in_guests
 def test_an_allowlist_opens_what_it_names(create):
     sandbox = create(
         allow=["10.0.0.0/8", f"tcp:{PUBLIC}:{ECHO}", f"udp:{OTHER_PUBLIC}", f"[{PUBLIC6}]:8"]

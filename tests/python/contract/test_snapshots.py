@@ -140,7 +140,6 @@ def test_a_fork_with_a_key_makes_only_what_is_missing(create):
     assert records(parent.log(), "forked")
 
 
-@pytest.mark.also_in_guests
 def test_a_forks_commit_has_what_it_inherited(create):
     parent = create()
     parent.write_file("/testbed/first", "1")

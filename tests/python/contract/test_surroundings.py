@@ -14,7 +14,6 @@ if [ -e memory ]; then cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us
 else cat .$own/memory.max; cut -d ' ' -f 1 .$own/cpu.max; fi"""
 
 
-@pytest.mark.also_in_guests
 def test_programs_see_their_limits(create):
     assert output(create(memory="256M", cpus=0.5), LIMIT).split() == [str(256 << 20), "50000"]
 

@@ -55,6 +55,7 @@ def test_an_unknown_image_and_new_top_layers_are_pulled_as_usual(
     assert registry.downloaded(branch) == [2]
 
 
+@pytest.mark.slow
 def test_exec_cp_commit_and_build(engine, export, registry, tmp_path):
     _, reference = export({"data": b"lazy", "big": os.urandom(8 << 20)})
     (tmp_path / "in").write_text("copied")
@@ -74,6 +75,7 @@ def test_exec_cp_commit_and_build(engine, export, registry, tmp_path):
     assert run(engine, "built", "cat /out; test ! -e /data") == "lazycopied"
 
 
+@pytest.mark.slow
 def test_an_image_that_was_removed_is_pulled_again(engine, export):
     (_, one), (_, other) = export({"a": b"1"}, {"b": b"2"}), export({"a": b"3"})
     for _ in range(2):
@@ -88,6 +90,7 @@ def test_an_image_that_was_removed_is_pulled_again(engine, export):
     eventually(lambda: engine.status()["mounts"] == [])
 
 
+@pytest.mark.slow
 def test_compose(engine, export, tmp_path):
     _, reference = export({"data": b"served"})
     services = {

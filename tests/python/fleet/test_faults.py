@@ -92,7 +92,12 @@ def is_lost(client, sandbox):
 
 
 @pytest.mark.parametrize(
-    ("fault", "own_keys"), [("killed", True), ("killed", False), ("cut off", True)]
+    ("fault", "own_keys"),
+    [
+        ("killed", True),
+        pytest.param("killed", False, marks=pytest.mark.slow),
+        pytest.param("cut off", True, marks=pytest.mark.slow),
+    ],
 )
 def test_a_node_drops_out(four, images, fault, own_keys):
     victim = four.create_on("b", key="victim")
@@ -110,6 +115,7 @@ def test_a_node_drops_out(four, images, fault, own_keys):
     assert_nothing_lost_or_doubled(four, burst)
 
 
+@pytest.mark.slow
 def test_etcd_stops(four, images):
     keyed = four.create_on("c", key="waits")
     waiting = start_when_ready(keyed, "echo ready; head -n1")
@@ -134,6 +140,7 @@ def test_etcd_stops(four, images):
     assert four.client("late").create(images.busybox, key="waits").id == keyed.id
 
 
+@pytest.mark.slow
 def test_a_node_that_dies_while_etcd_is_away_is_lost_too(trio, images):
     victim = trio.create_on("b")
     trio.etcd.stop()

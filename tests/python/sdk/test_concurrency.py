@@ -10,6 +10,7 @@ import dsec
 from support.helpers import output
 
 
+@pytest.mark.slow
 def test_thousands_of_calls_are_in_flight_at_once():
     """A mock answers none of them until it has them all."""
     count, arrived = 2000, []

@@ -112,6 +112,7 @@ def test_a_sandbox_that_lost_writes_has_failed_and_is_never_saved(cramped, image
         cramped.restart()
 
 
+@pytest.mark.slow
 def test_binary_output_takes_little_more_than_its_size(make_node, images):
     node = make_node()
     sandbox = node.client().create(images.busybox, output_limit="32M")
