@@ -39,7 +39,8 @@ RoleAnswer AskForRole(HttpRequest request, const StoreVariables& variables) {
 
 // A link-local service cannot be reached through a proxy, and its secrets must not go to one.
 RoleAnswer AskDirectly(const HttpRequest& request) {
-  return AskForRole(request, StoreVariables({{"no_proxy", "*"}}));
+  const std::map<std::string, std::string> no_proxy = {{"no_proxy", "*"}};
+  return AskForRole(request, StoreVariables(no_proxy));
 }
 
 void RequireSuccess(const RoleAnswer& answer, const std::string& origin,

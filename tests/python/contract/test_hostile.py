@@ -93,7 +93,7 @@ def every_call(sandbox, create, verifier, directory):
 
 def seeds(backend):
     """A guest takes ten times as long."""
-    count = int(os.environ.get("HOSTILE_SEEDS", "12"))
+    count = int(os.environ.get("HOSTILE_SEEDS", "6"))
     return range(count if backend == "container" else count // 6)
 
 

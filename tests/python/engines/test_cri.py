@@ -16,9 +16,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 
 def cri_settings(suite, pause, directory):
     """Every registry is the tests' own, and pods get a bridge in the tests' network."""
+    local = f"http://{pause.split('/')[0]}"
     for host in "gcr.io", "registry.k8s.io":
         (directory / host).mkdir()
-        (directory / host / "hosts.toml").write_text(f'server = "http://{pause.split("/")[0]}"')
+        (directory / host / "hosts.toml").write_text(f'server = "{local}"\n[host."{local}"]\n')
     network = {
         "type": "bridge",
         "bridge": "pods",
@@ -54,7 +55,7 @@ def node(request, scratch, images, export, tmp_path):
         engine.variables["CONTAINER_RUNTIME_ENDPOINT"] = f"unix://{engine.containerd.socket}"
         eventually(lambda: engine.attempt("crictl", "images").returncode == 0)
         yield engine
-        engine.run("crictl", "rmp", "--all", "--force")
+        engine.run("crictl", "--timeout=2m", "rmp", "--all", "--force")
 
 
 def configure(source, target, *settings, directory):
@@ -92,14 +93,14 @@ def test_a_pod_starts_without_a_download(node, export, registry, tmp_path):
     eventually(lambda: node.attempt("crictl", "exec", started, "cat", "/data").stdout == "lazyx\n")
     assert reference[:-2] in node.run("crictl", "images")
     assert registry.downloaded(reference) == []
-    node.run("crictl", "rmp", "--all", "--force")
+    node.run("crictl", "--timeout=2m", "rmp", "--all", "--force")
     node.run("crictl", "rmi", reference)
 
 
 # containerd 2 has no disable_cgroup.
 @pytest.mark.parametrize("node", ["bookworm", "trixie"], indirect=True)
 def test_critests_cases_for_images_pods_and_containers(node, export, registry, tmp_path):
-    """BusyBox stands in for critest's images. Its case that pulls by digest needs the real one."""
+    """BusyBox stands in for critest's images. Two cases need their digest, or their pgrep."""
     _, busybox = export()
     users = {
         "uid": "1002",
@@ -131,7 +132,7 @@ def test_critests_cases_for_images_pods_and_containers(node, export, registry, t
         f"-image-endpoint={endpoint}",
         "-ginkgo.no-color",
         f"-ginkgo.focus={focus}",
-        "-ginkgo.skip=with digest",
+        "-ginkgo.skip=with digest|execSync with timeout",
         cwd=tmp_path,
     )
     assert int(re.search(r"(\d+) Passed \| 0 Failed", report)[1]) >= 20

@@ -11,18 +11,29 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docker")]
 
 @pytest.mark.parametrize(
     ("suite", "flags", "downloaded"),
-    [("bookworm", [], [0]), ("trixie", ["--local=false"], []), ("sid", [], [])],
+    [
+        ("bookworm", [], [0]),
+        ("trixie", ["--local=false", "--platform=linux/amd64"], []),
+        ("sid", [], []),
+    ],
 )
 def test_the_transfer_service_skips_downloads(
     scratch, images, tmp_path, monkeypatch, suite, flags, downloaded
 ):
-    with Registry(tmp_path / "registry", tls=True) as registry:
+    with Registry(tmp_path / "registry", tls=suite != "bookworm") as registry:
         monkeypatch.setenv("SSL_CERT_FILE", str(registry.certificate))
         reference = f"{registry.host}/busybox:1"
         assert images.busybox
+        insecure = [] if registry.certificate else ["--plain-http"]
         with Engine(scratch, images.store, suite, docker=False) as engine:
-            engine.run(PROGRAMS / "mkdsec-layer", "export", images.busybox, f"docker://{reference}")
-            engine.run("ctr", "images", "pull", *flags, "--snapshotter=dsec", reference)
+            engine.run(
+                PROGRAMS / "mkdsec-layer",
+                "export",
+                images.busybox,
+                f"docker://{reference}",
+                *insecure,
+            )
+            engine.run("ctr", "images", "pull", *flags, *insecure, "--snapshotter=dsec", reference)
             options = ["--rm", "--snapshotter=dsec", f"--cgroup={engine.cgroup}/{unique()}"]
             assert (
                 engine.run("ctr", "run", *options, reference, "test", "/bin/echo", "hi") == "hi\n"

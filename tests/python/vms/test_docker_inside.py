@@ -9,7 +9,10 @@ from support.servers import SERVERS
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-START = """dockerd >/log 2>&1 &
+# dockerd would wait only 15 s for a containerd of its own, which an emulated guest may exceed.
+START = """containerd >/log 2>&1 &
+until ctr version; do kill -0 $!; sleep 1; done
+dockerd >/log 2>&1 &
 until docker ps; do kill -0 $! || { tail /log >&2; false; }; sleep 1; done
 """
 COMPOSE = """
