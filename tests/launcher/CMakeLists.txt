@@ -27,6 +27,6 @@ dsec_test(prepare_vm_test LABEL system
   SOURCES backends/vm/prepare_vm_test.cc
   LINKS dsec_fake_kernel
   PROGRAMS dsec dsec-server)
-dsec_test(monitor_test LABEL system
-  SOURCES backends/vm/monitor_test.cc
-  LINKS dsec_launcher_backends_vm_qemu)
+dsec_test(qemu_test LABEL system
+  SOURCES backends/vm/identity_test.cc backends/vm/monitor_test.cc
+  LINKS dsec_launcher_backends_vm)
