@@ -69,9 +69,10 @@ Sample BuildTasks(Workload& workload, const TaskSet& tasks) {
   });
   Sample sample{.seconds = SecondsSince(start)};
   // A layout holds each compressed blob once, as a registry does.
+  const Path pushed = scratch.path() / "pushed";
   for (size_t i = 0; i < tasks.directories.size(); ++i)
-    buildah({"push", fmt::format("task-{}", i), fmt::format("oci:{}:{}", layout.native(), i)});
-  sample.details["stored_bytes"] = BytesUnder(layout / "blobs");
+    buildah({"push", fmt::format("task-{}", i), fmt::format("oci:{}:{}", pushed.native(), i)});
+  sample.details["stored_bytes"] = BytesUnder(pushed / "blobs");
   return sample;
 }
 
