@@ -7,14 +7,17 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
-foreach(package fuse3 grpc++ libarchive libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
+foreach(package fuse3 grpc++ libcrypto libcurl libisal libseccomp libsystemd libxxhash libzstd
                 prometheus-cpp-core prometheus-cpp-pull protobuf pugixml)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
-# For programs that must start quickly. The shared libarchive loads a dozen more libraries.
+# The shared libarchive loads a dozen libraries for formats that we never read. They take 40 MB on a
+# node, and slow every start.
 find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_library(STATIC_LIBACL libacl.a REQUIRED)
+add_library(dsec_libarchive INTERFACE)
+target_link_libraries(dsec_libarchive INTERFACE ${STATIC_LIBARCHIVE} ${STATIC_LIBACL} bz2 lz4 lzma z zstd)
 # inih is so small that it is not worth a package on every node and guest.
 find_library(STATIC_LIBINIH libinih.a REQUIRED)
 find_library(LIBDEFLATE deflate REQUIRED)

@@ -96,7 +96,6 @@ endfunction()
 
 # For a program whose start is a large part of its time: it loads as few libraries as it can.
 function(dsec_start_quickly name)
-  set_target_properties(${name} PROPERTIES DSEC_STATIC_LIBARCHIVE ON)
   if(NOT DSEC_SANITIZE)
     target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
   endif()

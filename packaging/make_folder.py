@@ -56,9 +56,9 @@ def forget_new_versions(file: Path) -> None:
 
 
 def make_portable(file: Path, libraries: str, shimmed: set[str]) -> None:
-    used = re.findall(r" UND (\w+)@(\S+)", run("readelf", "--wide", "--dyn-syms", file))
-    if not used:
+    if "(NEEDED)" not in run("readelf", "--dynamic", file):
         return
+    used = re.findall(r" UND (\w+)@(\S+)", run("readelf", "--wide", "--dyn-syms", file))
     too_new = {symbol for symbol, version in used if is_too_new(version)}
     if missing := too_new - shimmed:
         sys.exit(

@@ -9,7 +9,8 @@ find_program(BPF_CLANG NAMES clang-22 clang REQUIRED)
 set(object ${CMAKE_CURRENT_BINARY_DIR}/filter.bpf.o)
 add_custom_command(OUTPUT ${object} DEPENDS filter.bpf.c filter_maps.h
   COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -fdebug-compilation-dir=. -Wall -Werror
-          -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c filter.bpf.c -o ${object}
+          -I${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -I${CMAKE_SYSROOT}/usr/include
+          -c filter.bpf.c -o ${object}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/filter.bpf.inc)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${object}

@@ -16,6 +16,24 @@
 #include "base/text.h"
 
 namespace dsec {
+
+// These two are not local to this file, because GCC 14 then crashes on the class that has them.
+
+// Space for the library's buffer handle or ring handle, each of which takes under 700 bytes. We use
+// only the first fields of a buffer handle.
+struct UsrbioHandle {
+  char* base = nullptr;
+  void* inner = nullptr;
+  std::array<char, 16> id{};
+  std::array<uint64_t, 252> rest{};
+};
+
+struct UsrbioCompletion {
+  int64_t index_and_padding;
+  int64_t result;
+  const void* tag;
+};
+
 namespace {
 
 constexpr const char* kLibrary = "libhf3fs_api_shared.so";
@@ -27,21 +45,6 @@ constexpr size_t kSlotsOfOneRead = 8;
 constexpr Duration kCollectorTick(100);
 // How often a read that gets no answer checks that the client still knows the ring.
 constexpr Duration kRingCheck(250);
-
-// Space for the library's buffer handle or ring handle, each of which takes under 700 bytes. We use
-// only the first fields of a buffer handle.
-struct Handle {
-  char* base = nullptr;
-  void* inner = nullptr;
-  std::array<char, 16> id{};
-  std::array<uint64_t, 252> rest{};
-};
-
-struct Completion {
-  int64_t index_and_padding;
-  int64_t result;
-  const void* tag;
-};
 
 // Returns a function from the 3FS library. The library is never unloaded, since it runs its own
 // threads.
@@ -92,13 +95,13 @@ class UsrbioReader::Ring {
  public:
   explicit Ring(const std::string& mount_point) {
     const auto make_buffer =
-        LoadSymbol<int(Handle*, const char*, size_t, size_t, int)>("hf3fs_iovcreate");
+        LoadSymbol<int(UsrbioHandle*, const char*, size_t, size_t, int)>("hf3fs_iovcreate");
     const auto make_ring =
-        LoadSymbol<int(Handle*, const char*, int, bool, int, int, int, uint64_t)>(
+        LoadSymbol<int(UsrbioHandle*, const char*, int, bool, int, int, int, uint64_t)>(
             "hf3fs_iorcreate4");
-    const auto destroy_buffer = LoadSymbol<void(Handle*)>("hf3fs_iovdestroy");
-    const auto unlink_buffer = LoadSymbol<void(Handle*)>("hf3fs_iovunlink");
-    const auto destroy_ring = LoadSymbol<void(Handle*)>("hf3fs_iordestroy");
+    const auto destroy_buffer = LoadSymbol<void(UsrbioHandle*)>("hf3fs_iovdestroy");
+    const auto unlink_buffer = LoadSymbol<void(UsrbioHandle*)>("hf3fs_iovunlink");
+    const auto destroy_ring = LoadSymbol<void(UsrbioHandle*)>("hf3fs_iordestroy");
     const auto check = [](int result, const char* what) {
       if (result < 0) throw SystemError(-result, fmt::format("cannot make {}", what));
     };
@@ -137,7 +140,7 @@ class UsrbioReader::Ring {
                     &slot);
   }
   int Submit() { return submit_(&ring_); }
-  int Await(std::span<Completion> completions) {
+  int Await(std::span<UsrbioCompletion> completions) {
     const auto deadline = (std::chrono::system_clock::now() + kCollectorTick).time_since_epoch();
     const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline);
     const timespec absolute{seconds.count(), std::chrono::nanoseconds(deadline - seconds).count()};
@@ -145,17 +148,18 @@ class UsrbioReader::Ring {
   }
 
  private:
-  using PrepareCall = int(Handle*, Handle*, bool, void*, int, size_t, uint64_t, const void*);
-  using AwaitCall = int(Handle*, Completion*, int, int, const timespec*);
+  using PrepareCall = int(UsrbioHandle*, UsrbioHandle*, bool, void*, int, size_t, uint64_t,
+                          const void*);
+  using AwaitCall = int(UsrbioHandle*, UsrbioCompletion*, int, int, const timespec*);
 
   int (*const register_)(int, uint64_t) = LoadSymbol<int(int, uint64_t)>("hf3fs_reg_fd");
   void (*const deregister_)(int) = LoadSymbol<void(int)>("hf3fs_dereg_fd");
   PrepareCall* const prepare_ = LoadSymbol<PrepareCall>("hf3fs_prep_io");
-  int (*const submit_)(Handle*) = LoadSymbol<int(Handle*)>("hf3fs_submit_ios");
+  int (*const submit_)(UsrbioHandle*) = LoadSymbol<int(UsrbioHandle*)>("hf3fs_submit_ios");
   AwaitCall* const await_ = LoadSymbol<AwaitCall>("hf3fs_wait_for_ios");
 
-  Handle buffer_;
-  Handle ring_;
+  UsrbioHandle buffer_;
+  UsrbioHandle ring_;
   Path registration_;
   Cleanup destroy_buffer_;
   Cleanup destroy_ring_;
@@ -285,7 +289,7 @@ void UsrbioReader::PrepareQueued(const std::stop_token& stop) {
 }
 
 void UsrbioReader::CollectResults(const std::stop_token& stop) {
-  std::array<Completion, kSlots> completions{};
+  std::array<UsrbioCompletion, kSlots> completions{};
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [this] { return in_ring_ > 0; })) {
     lock.unlock();
