@@ -16,8 +16,10 @@ find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 # node, and slow every start.
 find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_library(STATIC_LIBACL libacl.a REQUIRED)
-add_library(dsec_libarchive INTERFACE)
-target_link_libraries(dsec_libarchive INTERFACE ${STATIC_LIBARCHIVE} ${STATIC_LIBACL} bz2 lz4 lzma z zstd)
+set(LIBARCHIVE ${STATIC_LIBARCHIVE} ${STATIC_LIBACL})
+# CMake may put the archive after these, and the linker would by then have dropped them as unused.
+set(LIBARCHIVE_WITH_FILTERS ${LIBARCHIVE}
+    -Wl,--push-state,--no-as-needed,-lbz2,-llz4,-llzma,-lnettle,-lz,-lzstd,--pop-state)
 # inih is so small that it is not worth a package on every node and guest.
 find_library(STATIC_LIBINIH libinih.a REQUIRED)
 find_library(LIBDEFLATE deflate REQUIRED)

@@ -1,4 +1,4 @@
 dsec_module(
   INTERFACE archive.h archive_input.h pack_directory.h
   USES base
-  LINKS dsec_libarchive)
+  LINKS ${LIBARCHIVE})

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include <unistd.h>
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -46,6 +47,11 @@ struct CopiedLayers {
 Buildah::Buildah(Path directory, const std::vector<std::string>& mirrors)
     : directory_(std::move(directory)) {
   WriteFile(registries_.path() / "dsec.conf", RegistriesFile(mirrors));
+  // Buildah fails if this variable names a directory in which nobody has logged in.
+  const char* logins = std::getenv("DOCKER_CONFIG");
+  if (logins == nullptr || access((Path(logins) / "config.json").c_str(), F_OK) == 0) return;
+  WriteFile(registries_.path() / "config.json", "{}");
+  variables_["DOCKER_CONFIG"] = registries_.path();
 }
 
 std::vector<std::string> Buildah::CommandLine(const std::vector<std::string>& arguments) const {
@@ -98,6 +104,7 @@ CommandResult Buildah::Try(const std::vector<std::string>& arguments, const Tick
       Process::Spawn(CommandLine(arguments), {.descriptors = {{0, nothing.get()},
                                                               {1, output.write_end.get()},
                                                               {2, output.write_end.get()}},
+                                              .variables = variables_,
                                               .directory = directory});
   output.write_end.Reset();
   // Unlike SIGKILL, this lets Buildah end the step that is running.

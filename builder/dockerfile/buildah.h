@@ -41,6 +41,7 @@ class Buildah {
 
   const Path directory_;
   const TemporaryDirectory registries_;
+  std::map<std::string, std::string> variables_;
 };
 
 // Returns the cause from the output of a command that failed.

@@ -1,4 +1,4 @@
 dsec_module(
   INTERFACE archive_reader.h byte_stream.h tar_end.h tar_header.h tar_reader.h
   USES base/archive builder/tree
-  LINKS dsec_libarchive PkgConfig::libisal)
+  LINKS ${LIBARCHIVE_WITH_FILTERS} PkgConfig::libisal)

@@ -6,7 +6,7 @@ build_packages=(
   'clang-22|clang' cmake g++ ninja-build pkg-config
   libacl1-dev libarchive-dev 'libboost-url-dev|libboost-url1.81-dev' libbpf-dev libbz2-dev libcli11-dev
   libcurl4-openssl-dev libdeflate-dev libfmt-dev libfuse3-dev libgrpc++-dev libinih-dev libisal-dev
-  liblz4-dev liblzma-dev libprotobuf-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
+  liblz4-dev liblzma-dev nettle-dev libprotobuf-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
   libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler-grpc zlib1g-dev
 )
 demo_packages=(buildah debian-archive-keyring jq mmdebstrap runc)

@@ -18,6 +18,7 @@ class Builder:
             "DSEC_ROOT": str(directory / "root"),
             "DSEC_STORE": str(self.store),
             "DSEC_CONFIG": str(directory / "config.json"),
+            "DOCKER_CONFIG": str(directory / "never logged in"),
         }
 
     def attempt(self, *arguments, **options):
