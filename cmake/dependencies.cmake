@@ -16,7 +16,8 @@ find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 # node, and slow every start.
 find_library(STATIC_LIBARCHIVE libarchive.a REQUIRED)
 find_library(STATIC_LIBACL libacl.a REQUIRED)
-set(LIBARCHIVE ${STATIC_LIBARCHIVE} ${STATIC_LIBACL})
+# From 3.7 on, its tar writer refers to the other writers, so the linker asks for their libraries.
+set(LIBARCHIVE ${STATIC_LIBARCHIVE} ${STATIC_LIBACL} nettle z zstd)
 # CMake may put the archive after these, and the linker would by then have dropped them as unused.
 set(LIBARCHIVE_WITH_FILTERS ${LIBARCHIVE}
     -Wl,--push-state,--no-as-needed,-lbz2,-llz4,-llzma,-lnettle,-lz,-lzstd,--pop-state)
