@@ -1,5 +1,8 @@
 #include "builder/dockerfile/dockerfile_importer.h"
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -19,6 +22,13 @@ namespace {
 constexpr size_t kMaxDockerfileSize = 16 * kMiB;
 
 std::string ImageOfContext(const Digest& digest) { return "localhost/dsec:" + digest.Hex(); }
+
+// Newer Buildahs give each step 2^20 files and processes, and fail where no limit may be raised.
+std::string LimitFlag(const char* name, int resource) {
+  rlimit limit{};
+  Check(getrlimit(resource, &limit), "cannot read the limit {}", name);
+  return fmt::format("--ulimit={0}={1}:{1}", name, std::min<rlim_t>(limit.rlim_max, 1 << 20));
+}
 
 Path FindDockerfile(const ImageSource& source) {
   const Path& directory = source.path();
@@ -75,6 +85,8 @@ DockerfileImporter::DockerfileImporter(const StoreList& stores, Importer& import
   if (network != "host" && network != "private" && network != "none")
     Fail(ErrorKind::kUsage, "--network {}: choose host, private or none", network);
   fetching_flags_.push_back("--network=" + network);
+  fetching_flags_.push_back(LimitFlag("nofile", RLIMIT_NOFILE));
+  fetching_flags_.push_back(LimitFlag("nproc", RLIMIT_NPROC));
   if (options.plain_http) fetching_flags_.emplace_back("--tls-verify=false");
   for (const std::string& secret : options.secrets) fetching_flags_.push_back("--secret=" + secret);
 }

@@ -9,19 +9,20 @@ build_packages=(
   liblz4-dev liblzma-dev nettle-dev libprotobuf-dev libpugixml-dev librocksdb-dev libseccomp-dev libspdlog-dev libssl-dev libsystemd-dev
   libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler-grpc zlib1g-dev
 )
-demo_packages=(buildah debian-archive-keyring jq mmdebstrap runc)
+# Debian 13's Buildah does not start without netavark, which it only recommends.
+demo_packages=(buildah debian-archive-keyring e2fsprogs jq mmdebstrap netavark runc)
 packaging_packages=(dpkg-dev e2fsprogs erofs-utils file patchelf python3 slirp4netns)
 test_packages=(
   "${packaging_packages[@]}" acl attr bubblewrap buildah busybox-static bzip2 e2fsprogs erofs-utils fuse3 git groff-base
-  iproute2 libarchive-tools libgmock-dev libgtest-dev mold openssl qemu-system-x86 qemu-utils runc
+  iproute2 libarchive-tools libgmock-dev libgtest-dev mold netavark openssl qemu-system-x86 qemu-utils runc
   skopeo slirp4netns umoci xz-utils zstd
 )
 python_packages=(python3-venv)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-dev shellcheck)
 sanitizer_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(
-  bubblewrap buildah e2fsprogs erofs-utils fuse3 mmdebstrap qemu-system-x86 qemu-utils runc squashfs-tools
-  squashfuse zstd
+  bubblewrap buildah e2fsprogs erofs-utils fuse3 mmdebstrap netavark qemu-system-x86 qemu-utils runc
+  squashfs-tools squashfuse zstd
 )
 
 # Installs those of the named packages that are missing, and upgrades none of the others.
