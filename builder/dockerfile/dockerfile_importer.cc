@@ -24,10 +24,10 @@ constexpr size_t kMaxDockerfileSize = 16 * kMiB;
 std::string ImageOfContext(const Digest& digest) { return "localhost/dsec:" + digest.Hex(); }
 
 // Newer Buildahs give each step 2^20 files and processes, and fail where no limit may be raised.
-std::string LimitFlag(const char* name, int resource) {
+std::string LimitFlag(const char* name, int resource, rlim_t most) {
   rlimit limit{};
   Check(getrlimit(resource, &limit), "cannot read the limit {}", name);
-  return fmt::format("--ulimit={0}={1}:{1}", name, std::min<rlim_t>(limit.rlim_max, 1 << 20));
+  return fmt::format("--ulimit={0}={1}:{1}", name, std::min(limit.rlim_max, most));
 }
 
 Path FindDockerfile(const ImageSource& source) {
@@ -85,8 +85,10 @@ DockerfileImporter::DockerfileImporter(const StoreList& stores, Importer& import
   if (network != "host" && network != "private" && network != "none")
     Fail(ErrorKind::kUsage, "--network {}: choose host, private or none", network);
   fetching_flags_.push_back("--network=" + network);
-  fetching_flags_.push_back(LimitFlag("nofile", RLIMIT_NOFILE));
-  fetching_flags_.push_back(LimitFlag("nproc", RLIMIT_NPROC));
+  fetching_flags_.push_back(LimitFlag("nofile", RLIMIT_NOFILE, 1 << 20));
+  // Older Buildahs lower their own limit to the kernel's number of processes.
+  const rlim_t pid_max = std::stoul(ReadFile("/proc/sys/kernel/pid_max"));
+  fetching_flags_.push_back(LimitFlag("nproc", RLIMIT_NPROC, pid_max));
   if (options.plain_http) fetching_flags_.emplace_back("--tls-verify=false");
   for (const std::string& secret : options.secrets) fetching_flags_.push_back("--secret=" + secret);
 }

@@ -52,7 +52,7 @@ class DockerfileImporter {
   const std::function<void(const std::string&)> show_output_;
   std::vector<Context> contexts_;
   std::vector<std::string> flags_;           // They decide the result.
-  std::vector<std::string> fetching_flags_;  // They decide only what a build can reach.
+  std::vector<std::string> fetching_flags_;  // They decide what a build can reach and use.
 };
 
 }  // namespace dsec
