@@ -1,13 +1,12 @@
 // An EROFS image is read by mounting it, so every layout and compression that the kernel supports
 // works. The mount is detached: no other process sees it, and it disappears when this process ends.
 
-#include <linux/loop.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
 #include <optional>
 
+#include "base/loop.h"
 #include "builder/sources/disk_reader.h"
 #include "builder/sources/sources.h"
 #include "layerstore/format/erofs_format.h"
@@ -15,7 +14,6 @@
 namespace dsec {
 namespace {
 
-constexpr int kLoopAttempts = 100;  // Another process may take the free device first.
 constexpr int kLargestBlockBits = 16;
 
 std::optional<erofs::Superblock> ReadSuperblock(int file) {
@@ -42,19 +40,6 @@ void CheckIsWhole(const erofs::Superblock& super, uint64_t size) {
   if (super.block_bits > kLargestBlockBits || size < uint64_t{super.block_count}
                                                          << super.block_bits) {
     Fail(ErrorKind::kDamaged, "this EROFS image is damaged or cut short; make or copy it again");
-  }
-}
-
-// The device is freed once the descriptor and the mount are gone.
-Fd AttachLoop(int file) {
-  const Fd control = Open("/dev/loop-control", O_RDWR);
-  loop_config config{.fd = static_cast<uint32_t>(file)};
-  config.info.lo_flags = LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR;
-  for (int attempt = 1;; ++attempt) {
-    const int number = Check(ioctl(control.get(), LOOP_CTL_GET_FREE), "cannot get a loop device");
-    Fd loop = Open(fmt::format("/dev/loop{}", number), O_RDONLY);
-    if (ioctl(loop.get(), LOOP_CONFIGURE, &config) == 0) return loop;
-    if (errno != EBUSY || attempt == kLoopAttempts) FailErrno("cannot set up a loop device");
   }
 }
 
@@ -94,7 +79,11 @@ void ReadErofsImage(int file, const SourceSink& sink) {
   CheckIsWhole(ReadSuperblock(file).value_or(erofs::Superblock{}),
                Check(lseek(file, 0, SEEK_END), "cannot find the image's size"));
   Fd mount = MountImage(file);
-  if (!mount) mount = MountImage(AttachLoop(file).get());
+  if (!mount) {
+    const Loop loop = AttachLoop(file);
+    if (!loop.device) FailErrno("cannot set up a loop device");
+    mount = MountImage(loop.device.get());
+  }
   if (!mount) Fail("the kernel takes this EROFS image neither as a file nor as a loop device");
   ReadDirectory(PathOfFd(mount.get()), sink);
   CheckUnchanged(file, status);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <sys/uio.h>
 #include "layerstore/core/codec.h"
 
 namespace dsec {
@@ -19,6 +20,9 @@ constexpr uint64_t kQueuedEntryBytes = 256;
 constexpr uint64_t kMostSpilled = 2 * kGiB;
 // A file is freed when its last chunk has been written, so each holds only a part of the limit.
 constexpr uint64_t kSpillFiles = 8;
+// The kernel takes half as long for each byte of a large write as for a single chunk's.
+constexpr uint64_t kSpillBytes = 2 * kMiB;
+constexpr size_t kSpillChunks = 256;
 
 }  // namespace
 
@@ -138,33 +142,42 @@ void WriteQueue::WriteOldest(std::unique_lock<std::mutex>& lock, bool from_memor
   if (tickets_.empty() || *tickets_.begin() > entry->ticket) changed_.notify_all();
 }
 
-// Returns false if the chunk has to stay in memory, as on a full disk.
+// Returns false if the chunks have to stay in memory, as on a full disk.
 bool WriteQueue::SpillOldest(std::unique_lock<std::mutex>& lock) {
   if (!spill_file_ || spill_file_->size > most_spilled_ / kSpillFiles) {
     Fd file(open(directory_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     if (!file) return false;
     spill_file_ = std::make_shared<SpillFile>(SpillFile{std::move(file)});
   }
-  const EntryPtr entry = std::move(in_memory_.front());
-  in_memory_.pop_front();
-  const StoredPtr stored = entry->place.memory;
-  const uint64_t cost = stored->size() + kQueuedEntryBytes;
-  Place place{
-      .file = spill_file_, .offset = spill_file_->size, .stored_size = entry->place.stored_size};
-  spill_file_->size += stored->size();
+  const std::shared_ptr<SpillFile> file = spill_file_;
+  const uint64_t start = file->size;
+  std::vector<EntryPtr> batch;
+  std::vector<iovec> pieces;
+  for (; !in_memory_.empty() && batch.size() < kSpillChunks &&
+         file->size - start < std::min(kSpillBytes, most_spilled_ - spilled_bytes_);
+       in_memory_.pop_front()) {
+    const std::string& stored = *batch.emplace_back(in_memory_.front())->place.memory;
+    pieces.push_back({const_cast<char*>(stored.data()), stored.size()});
+    file->size += stored.size();
+  }
+  const uint64_t bytes = file->size - start;
+  const uint64_t cost = bytes + batch.size() * kQueuedEntryBytes;
   memory_bytes_ -= cost;
   lock.unlock();
 
-  place.checksum = Checksum(*stored);
-  const bool written = pwrite(place.file->file.get(), stored->data(), stored->size(),
-                              static_cast<off_t>(place.offset)) == std::ssize(*stored);
-  lock.lock();
-  if (written) {
-    entry->place = std::move(place);
-    spilled_.push_back(entry);
-  } else {
-    in_memory_.push_front(entry);
+  std::vector<Place> places;
+  for (uint64_t offset = start; const EntryPtr& entry : batch) {
+    places.push_back({.file = file,
+                      .offset = std::exchange(offset, offset + entry->place.stored_size),
+                      .checksum = Checksum(*entry->place.memory),
+                      .stored_size = entry->place.stored_size});
   }
+  const bool written = pwritev(file->file.get(), pieces.data(), static_cast<int>(pieces.size()),
+                               static_cast<off_t>(start)) == static_cast<ssize_t>(bytes);
+  lock.lock();
+  for (size_t i = 0; written && i < batch.size(); ++i) batch[i]->place = std::move(places[i]);
+  std::deque<EntryPtr>& queue = written ? spilled_ : in_memory_;
+  queue.insert(written ? queue.end() : queue.begin(), batch.begin(), batch.end());
   (written ? spilled_bytes_ : memory_bytes_) += cost;
   changed_.notify_all();
   return written;

@@ -6,7 +6,10 @@
 
 #include <csignal>
 
+#include <sys/mman.h>
+#include <cstring>
 #include "base/mount.h"
+#include "base/units.h"
 #include "fs/daemon/control_server.h"
 #include "fs/daemon/daemon.h"
 #include "fs/handover/systemd_descriptors.h"
@@ -31,13 +34,20 @@ Fd TakeSignals() {
   return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
 }
 
-// Chunks are allocated and freed at a high rate. Returning their memory to the kernel each time and
-// faulting it in again would cost more than decompressing them.
-void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  mallopt(M_TOP_PAD, 1 << 20);
-  mallopt(M_ARENA_MAX, 4);
+// Chunks are allocated and freed at a high rate, and faulting in new memory for them costs as much
+// as hashing them. So all threads share one heap, which always has room for a usual start.
+void KeepMemoryReady() {
+  constexpr int kRoom = 32 * kMiB;
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
+  mallopt(M_TOP_PAD, kRoom);
+  mallopt(M_TRIM_THRESHOLD, 2 * kRoom);
+  // This does not fit in the heap so far, and so makes it grow by kRoom.
+  const auto first = std::make_unique_for_overwrite<char[]>(4 * kMiB);
+  explicit_bzero(first.get(), 1);
+  char* const room = static_cast<char*>(sbrk(0)) - kRoom;
+  madvise(room, kRoom, MADV_HUGEPAGE);
+  madvise(room - 4 * kMiB, kRoom, MADV_POPULATE_WRITE);
 }
 
 // Returns the exit status.
@@ -76,7 +86,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
   StartLog();
   try {
     const Fd signals = TakeSignals();
-    KeepFreedMemory();
+    KeepMemoryReady();
     Node node(root, options);
     ThreadPool clients(kMaxClients);
     WriteAll(ready.get(), kWorkerReady, "the holder's pipe");

@@ -40,6 +40,11 @@ void Layer::Load() {
   loaded_ = true;
 }
 
+Loop Layer::TakeMetadataLoop() {
+  const std::scoped_lock lock(load_mutex_);
+  return files_->TakeLoop();
+}
+
 std::vector<IndexedChunk> Layer::AwaitChunksIn(const std::vector<ByteRange>& ranges,
                                                const std::function<void()>& meanwhile) const {
   Await([&](Completion done) {

@@ -45,6 +45,8 @@ class Layer : public std::enable_shared_from_this<Layer> {
   const LayerFiles& files() const { return *files_; }
   const Manifest& manifest() const { return files_->manifest(); }
   ChunkIndex& index() const { return *index_; }
+  // See LayerFiles::TakeLoop().
+  Loop TakeMetadataLoop();
 
   // Returns the chunks in `ranges` of the device, in the order given. Blocks until the pages of the
   // chunk list have arrived, and runs `meanwhile` after requesting them.
@@ -73,7 +75,7 @@ class Layer : public std::enable_shared_from_this<Layer> {
   std::optional<Error> load_error_;
   Clock::time_point load_failed_;
   std::vector<ChunkFetcher*> failed_stores_;
-  std::shared_ptr<const LayerFiles> files_;
+  std::shared_ptr<LayerFiles> files_;
   std::shared_ptr<ChunkIndex> index_;
   std::atomic<bool> loaded_ = false;
 };

@@ -4,9 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <latch>
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "layerstore/core/codec.h"
 #include "layerstore/format/sha256.h"
 #include "layerstore/read/layer_objects.h"
 
@@ -15,7 +19,8 @@ namespace dsec {
 LayerFiles::LayerFiles(const Path& directory, const LayerRef& layer, const StoreList& stores,
                        const std::function<void()>& meanwhile)
     : manifest_path_(directory / (layer.digest()->Hex() + ".manifest")),
-      metadata_path_(directory / (layer.digest()->Hex() + ".erofs")) {
+      metadata_path_(directory / (layer.digest()->Hex() + ".erofs")),
+      checksum_path_(directory / (layer.digest()->Hex() + ".checksum")) {
   if (!BestEffort([&] { LoadLocal(*layer.digest()); })) Download(layer, stores, meanwhile);
   // Verifying has touched every page. Release them, since a node with a thousand layers needs few
   // of them again.
@@ -33,7 +38,10 @@ void LayerFiles::LoadLocal(const Digest& layer) {
   const std::string object = ReadFile(manifest_path_);
   if (Sha256(object) != layer) Fail(ErrorKind::kDamaged, "the manifest does not match its digest");
   manifest_ = Manifest::Decode(object);
-  CheckMetadata(manifest_, Sha256(metadata_.emplace(metadata_path_).bytes()));
+  // The checksum is of bytes that matched the digest, and takes a tenth of the time.
+  const std::string_view bytes = metadata_.emplace(metadata_path_).bytes();
+  if (ReadFileIfExists(checksum_path_) != std::to_string(Checksum(bytes)))
+    CheckMetadata(manifest_, Sha256(bytes));
 }
 
 void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
@@ -44,15 +52,25 @@ void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
   // A kill therefore leaves at most one partial file for the layer.
   const Path partial = Path(metadata_path_) += ".partial";
   const Cleanup remove([&] { unlink(partial.c_str()); });
+  const Fd file = Open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
+  std::latch attached(1);
+  std::optional<ChecksumStream> checksum;
   const auto stream = [&](ObjectStore& store, const ReadOptions& options) {
-    const Fd file = Open(partial, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (checksum) Check(ftruncate(file.get(), 0), "cannot write {}", metadata_path_.native());
+    checksum.emplace();
     return StreamMetadata(store, digest, options, [&](std::string_view piece) {
+      attached.wait();
+      checksum->Update(piece);
       WriteAll(file.get(), piece, metadata_path_.native());
     });
   };
 
   Digest streamed;
   const std::function<void()> tasks[] = {
+      [&] {
+        loop_ = AttachLoop(Fd(open(partial.c_str(), O_RDONLY | O_CLOEXEC)).get());
+        attached.count_down();
+      },
       [&] {
         FromAnyStore(stores, layer.Label(), [&](ObjectStore& store, const ReadOptions& options) {
           manifest_ = ReadManifest(store, digest, options);
@@ -69,8 +87,11 @@ void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,
   }
   Check(rename(partial.c_str(), metadata_path_.c_str()), "cannot write {}",
         metadata_path_.native());
+  ReplaceFile(checksum_path_, std::to_string(checksum.value().Finish()));
   ReplaceFile(manifest_path_, manifest_.Encode());
   metadata_.emplace(metadata_path_);
+  // Until now the device was empty, so the kernel has seen nothing that was not checked.
+  if (loop_.device && ioctl(loop_.device.get(), LOOP_SET_CAPACITY) != 0) loop_ = {};
 }
 
 }  // namespace dsec

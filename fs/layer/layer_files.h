@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/files.h"
+#include "base/loop.h"
 #include "layerstore/backends/store_list.h"
 #include "layerstore/format/erofs_reader.h"
 #include "layerstore/format/manifest.h"
@@ -28,6 +29,10 @@ class LayerFiles {
   const ErofsReader& image() const { return *image_; }
   std::string_view metadata() const { return metadata_->bytes(); }
   const Path& metadata_path() const { return metadata_path_; }
+  // Attaching a loop device syncs its file, which for new metadata means waiting until all of it is
+  // on the disk. So a download attaches one while the file is still empty. This returns that device
+  // once, if there is one.
+  Loop TakeLoop() { return std::move(loop_); }
 
  private:
   void LoadLocal(const Digest& layer);
@@ -36,9 +41,11 @@ class LayerFiles {
 
   const Path manifest_path_;
   const Path metadata_path_;
+  const Path checksum_path_;
   Manifest manifest_;
   std::optional<MappedFile> metadata_;
   std::optional<ErofsReader> image_;
+  Loop loop_;
 };
 
 }  // namespace dsec

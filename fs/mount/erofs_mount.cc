@@ -1,6 +1,5 @@
 #include "fs/mount/erofs_mount.h"
 
-#include <linux/loop.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -32,30 +31,9 @@ struct MountAttempt {
   int error = EINTR;
 };
 
-using LoopName = char[32];
-
-// The descriptors are left open until the child process ends. After that, the mount keeps the loop
-// device alive.
-bool AttachLoop(const char* path, bool direct, LoopName& name) {
-  const int file = open(path, O_RDONLY | O_CLOEXEC | (direct ? O_DIRECT : 0));
-  const int control = file < 0 ? -1 : open("/dev/loop-control", O_RDWR | O_CLOEXEC);
-  if (control < 0) return false;
-  loop_config config{.fd = static_cast<uint32_t>(file), .block_size = kSectorSize};
-  // With direct I/O, the loop device runs reads in parallel.
-  config.info.lo_flags =
-      LO_FLAGS_READ_ONLY | LO_FLAGS_AUTOCLEAR | (direct ? LO_FLAGS_DIRECT_IO : 0);
-  // Another process may take or remove the free device before it is configured.
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    const int number = ioctl(control, LOOP_CTL_GET_FREE);
-    std::snprintf(name, sizeof name, "/dev/loop%d", number);
-    const int loop = number < 0 ? -1 : open(name, O_RDONLY | O_CLOEXEC);
-    if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
-      if (!direct) ioctl(loop, BLKRASET, kReadAheadSectors);
-      return true;
-    }
-    if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
-  }
-  return false;
+Loop AttachTo(const char* path, int flags) {
+  const Fd file(open(path, O_RDONLY | O_CLOEXEC | flags));
+  return file ? AttachLoop(file.get(), kSectorSize) : Loop();
 }
 
 // Returns the errno, or 0.
@@ -66,31 +44,38 @@ int TryMount(MountAttempt& job) {
   if (directory < 0) return errno;
   char device[64];
   std::snprintf(device, sizeof device, "/proc/self/fd/%d/%s", directory, job.device_name);
-  LoopName metadata_loop;
-  LoopName device_loop;
-  job.failed_at_loop = job.through_loops && !(AttachLoop(job.metadata, false, metadata_loop) &&
-                                              AttachLoop(device, true, device_loop));
-  if (job.failed_at_loop) return errno;
   char options[128];
-  std::snprintf(options, sizeof options, "device=%s", job.through_loops ? device_loop : device);
-  const char* source = job.through_loops ? metadata_loop : job.metadata;
-  return mount(source, job.target, "erofs", kFlags, options) == 0 ? 0 : errno;
+  const auto mount_from = [&](const char* metadata, const char* data) {
+    std::snprintf(options, sizeof options, "device=%s", data);
+    return mount(metadata, job.target, "erofs", kFlags, options) == 0 ? 0 : errno;
+  };
+  if (!job.through_loops) return mount_from(job.metadata, device);
+
+  // With direct I/O, the loop device runs reads in parallel.
+  const Loop data = AttachTo(device, O_DIRECT);
+  job.failed_at_loop = !data.device;
+  return job.failed_at_loop ? errno : mount_from(job.metadata, data.path.data());
 }
 
 }  // namespace
 
-std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
-                       const std::string& driver) {
+std::string MountErofs(const Path& metadata, Loop metadata_loop, const Path& device,
+                       const Path& target, const std::string& driver) {
   const Path directory = device.parent_path();
   const Path name = device.filename();
   const auto attempt = [&](bool through_loops) {
-    MountAttempt job{metadata.c_str(), directory.c_str(), name.c_str(), target.c_str(),
-                     through_loops};
+    MountAttempt job{through_loops ? metadata_loop.path.data() : metadata.c_str(),
+                     directory.c_str(), name.c_str(), target.c_str(), through_loops};
     RunInChildProcess([&job] { job.error = TryMount(job); });
     return job;
   };
   // Loop devices come first, since EROFS refuses O_DIRECT on a mount straight from files.
-  MountAttempt job = attempt(true);
+  if (!metadata_loop.device) metadata_loop = AttachTo(metadata.c_str(), 0);
+  MountAttempt job{.failed_at_loop = true, .error = errno};
+  if (metadata_loop.device) {
+    ioctl(metadata_loop.device.get(), BLKRASET, kReadAheadSectors);
+    job = attempt(true);
+  }
   if (job.failed_at_loop && driver != "loop") {
     if (const MountAttempt from_files = attempt(false); from_files.error != ENOTBLK)
       job = from_files;

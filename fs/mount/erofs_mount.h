@@ -3,15 +3,16 @@
 
 #include <string>
 
-#include "base/fd.h"
+#include "base/loop.h"
 
 namespace dsec {
 
 // Mounts a layer's metadata and data device with the kernel's EROFS, through loop devices. If those
 // cannot be set up and `driver` is not "loop", it mounts the files directly, which needs Linux 6.12
 // and metadata on a disk. Returns the driver that was used: "loop" or "file".
-std::string MountErofs(const Path& metadata, const Path& device, const Path& target,
-                       const std::string& driver);
+// `metadata_loop` may be a device that already shows the metadata.
+std::string MountErofs(const Path& metadata, Loop metadata_loop, const Path& device,
+                       const Path& target, const std::string& driver);
 
 // Bind-mounts a layer's flat file on a new file, `target`. The file's page cache lasts while it is
 // mounted.

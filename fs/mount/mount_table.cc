@@ -105,7 +105,8 @@ std::string MountTable::Mount(uint64_t id, const Entry& entry) {
       return entry.request.driver;
     }
     MakeDirectories(target);
-    return MountErofs(entry.device->layer().files().metadata_path(), device, target,
+    Layer& layer = entry.device->layer();
+    return MountErofs(layer.files().metadata_path(), layer.TakeMetadataLoop(), device, target,
                       entry.request.driver);
   } catch (const Error& error) {
     throw error.Within(entry.request.name.Label());

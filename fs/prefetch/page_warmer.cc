@@ -9,8 +9,10 @@
 namespace dsec {
 namespace {
 
-// The kernel silently limits each posix_fadvise() call to its read-ahead size.
-constexpr uint64_t kLargestAdvice = 128 * kKiB;
+// The kernel silently limits each posix_fadvise() call to the device's largest request, or else to
+// its read-ahead size. So each call asks for all that is left, and counts on getting only this
+// much.
+constexpr uint64_t kAssuredAdvice = 128 * kKiB;
 
 struct Advice {
   const std::string* path;
@@ -30,9 +32,8 @@ bool Advise(const Path& directory, const std::vector<Advice>& step) {
       if (file < 0) continue;
       mounted = true;
       for (uint64_t at = advice.begin - advice.begin % erofs::kBlockSize; at < advice.end;
-           at += kLargestAdvice) {
-        posix_fadvise(file, static_cast<off_t>(at),
-                      static_cast<off_t>(std::min(kLargestAdvice, advice.end - at)),
+           at += kAssuredAdvice) {
+        posix_fadvise(file, static_cast<off_t>(at), static_cast<off_t>(advice.end - at),
                       POSIX_FADV_WILLNEED);
       }
       close(file);
@@ -47,6 +48,7 @@ bool PageWarmer::Warm(const LayerMount& mount, const std::vector<Playback::Step>
                       const std::vector<std::string>& paths) {
   const std::string flat_name = mount.path.filename();
   std::vector<Advice> joined;
+  std::unique_lock lock(mutex_);
   for (const Playback::Step& step : steps) {
     const Chunk& chunk = step.chunk;
     Advice advice{&paths[step.file], step.file_offset, step.file_offset + chunk.size};
@@ -66,6 +68,7 @@ bool PageWarmer::Warm(const LayerMount& mount, const std::vector<Playback::Step>
       joined.push_back(advice);
     }
   }
+  lock.unlock();
   return Advise(mount.flat ? mount.path.parent_path() : mount.path, joined);
 }
 

@@ -69,9 +69,9 @@ std::vector<Playback::Segment*> Playback::Advance(uint64_t lead, uint64_t limit)
   return due;
 }
 
-Playback::Segment* Playback::NextToWarm() {
+Playback::Segment* Playback::ClaimToWarm() {
   for (; next_to_warm_ < segments_.size() && segments_[next_to_warm_].fetched; ++next_to_warm_) {
-    if (!segments_[next_to_warm_].warmed) return &segments_[next_to_warm_];
+    if (!std::exchange(segments_[next_to_warm_].claimed, true)) return &segments_[next_to_warm_];
   }
   return nullptr;
 }

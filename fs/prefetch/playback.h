@@ -32,6 +32,7 @@ class Playback {
     size_t end = 0;
     uint64_t bytes = 0;
     bool fetched = false;
+    bool claimed = false;  // Whether a thread has set out to warm it.
     bool warmed = false;
     bool reached = false;  // Whether the job has read any of it.
   };
@@ -56,8 +57,9 @@ class Playback {
   // Marks the next segments as fetched, and returns them. What is fetched and not yet reached stays
   // within `lead` plus three times what the job has followed, and within `limit`.
   std::vector<Segment*> Advance(uint64_t lead, uint64_t limit);
-  // Returns the first segment at or after the job's place that is fetched and not warmed.
-  Segment* NextToWarm();
+  // Returns the first segment at or after the job's place that is fetched and not yet claimed, or
+  // null.
+  Segment* ClaimToWarm();
 
  private:
   void ChooseProbe(const Segment& segment);

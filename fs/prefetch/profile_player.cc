@@ -1,5 +1,6 @@
 #include "fs/prefetch/profile_player.h"
 
+#include "base/process.h"
 #include "base/text.h"
 #include "fs/prefetch/profile_finder.h"
 
@@ -11,6 +12,7 @@ constexpr Duration kFreshFor = std::chrono::seconds(30);
 constexpr size_t kMaxRecentJobs = 8;
 constexpr size_t kMaxTracks = 24;
 constexpr size_t kMaxFilesAsked = 24;
+constexpr unsigned kMaxWarmersOfTrack = 8;
 
 // How far a trace is played before the job has followed any of it, in decompressed bytes. The
 // traces of other commands share one lead. A mount or a server's sandbox is in less of a hurry than
@@ -121,7 +123,7 @@ void ProfilePlayer::Adopt(std::vector<Trace> traces) {
     if (known != tracks_.end() && (*known)->trace == trace) continue;
     if (known != tracks_.end() || tracks_.size() == kMaxTracks)
       tracks_.erase(known != tracks_.end() ? known : tracks_.begin());
-    tracks_.push_back(std::make_shared<Track>(Track{std::move(trace)}));
+    tracks_.push_back(std::make_shared<Track>(std::move(trace)));
   }
   for (const Job& job : recent_jobs_) StartTracksFor(job);
 }
@@ -171,53 +173,61 @@ void ProfilePlayer::Advance(const TrackPtr& track) {
       if (!read_.contains(step.chunk.index)) chunks.push_back(step.chunk);
     }
   }
-  const bool starts_warming = track->warms_pages && !track->is_warming &&
-                              playback.NextToWarm() != nullptr && !mount_.path.empty();
-  if (chunks.empty() && !starts_warming) return;
-  track->is_warming |= starts_warming;
-  InBackground([this, track, chunks = std::move(chunks), starts_warming] {
+  static const size_t most_warmers = std::min(CoreCount(), kMaxWarmersOfTrack);
+  std::vector<Playback::Segment*> to_warm;
+  while (track->warms_pages && !mount_.path.empty() && running_jobs_ > 0 &&
+         track->warmers < most_warmers) {
+    Playback::Segment* segment = playback.ClaimToWarm();
+    if (segment == nullptr) break;
+    to_warm.push_back(segment);
+    ++track->warmers;
+  }
+  if (chunks.empty() && to_warm.empty()) return;
+  InBackground([this, track, chunks = std::move(chunks), to_warm] {
     BestEffort([&] { FetchChunks(layer_, track->trace, chunks); });
-    if (starts_warming) Warm(track);
+    for (Playback::Segment* segment : to_warm)
+      InBackground([this, track, segment] { WarmFrom(*track, segment); });
   });
 }
 
-// One thread decompresses and verifies the segments in order, which leaves the other cores to the
-// job. The threads that answer the kernel then only copy.
-void ProfilePlayer::Warm(const TrackPtr& track) {
-  std::unique_lock lock(mutex_);
-  Playback& playback = track->playback.value();
-  for (bool works = true; works;) {
-    Playback::Segment* segment = playback.NextToWarm();
-    if (segment == nullptr || running_jobs_ == 0) break;
-    const auto unread_steps = [&] {
-      std::vector<Playback::Step> steps;
-      for (const Playback::Step& step : playback.StepsOf(*segment)) {
-        if (!read_.contains(step.chunk.index) && !warmed_.contains(step.chunk.index))
-          steps.push_back(step);
-      }
-      return steps;
-    };
-    std::vector<IndexedChunk> chunks;
-    for (const Playback::Step& step : unread_steps()) chunks.push_back(step.chunk);
-    lock.unlock();
-    works = BestEffort(
-        [&] { layer_.AwaitContent(chunks, Urgency::kPrefetch, [](size_t, const ChunkPtr&) {}); });
-    lock.lock();
-
-    segment->warmed = true;
-    std::vector<Playback::Step> steps = unread_steps();
-    if (!segment->reached) std::erase_if(steps, std::mem_fn(&Playback::Step::is_probe));
-    for (const Playback::Step& step : steps) {
-      warmed_.insert(step.chunk.index);
-      if (segment->reached) Record(step.chunk);
-    }
-    const LayerMount mount = mount_;
-    lock.unlock();
-    if (works && !steps.empty())
-      BestEffort([&] { works = track->warmer.Warm(mount, steps, playback.paths()); });
-    lock.lock();
+// A job needs data faster than one core can decompress and verify it, so several threads do that,
+// a segment each. The threads that answer the kernel then only copy.
+void ProfilePlayer::WarmFrom(Track& track, Playback::Segment* segment) {
+  while (segment != nullptr) {
+    bool works = false;
+    BestEffort([&] { works = Warm(track, *segment); });
+    const std::scoped_lock lock(mutex_);
+    segment = works && running_jobs_ > 0 ? track.playback->ClaimToWarm() : nullptr;
+    if (segment == nullptr) --track.warmers;
   }
-  track->is_warming = false;
+}
+
+// Returns false if the layer has been unmounted.
+bool ProfilePlayer::Warm(Track& track, Playback::Segment& segment) {
+  const Playback& playback = track.playback.value();
+  const auto is_in_kernel = [this](const Playback::Step& step) {
+    return read_.contains(step.chunk.index) || warmed_.contains(step.chunk.index);
+  };
+  const std::span<const Playback::Step> all = playback.StepsOf(segment);
+  std::vector<Playback::Step> steps(all.begin(), all.end());
+  // The job may overtake this thread, so look again before each chunk.
+  for (const Playback::Step& step : steps) {
+    if (const std::scoped_lock lock(mutex_); is_in_kernel(step)) continue;
+    layer_.AwaitContent({&step.chunk, 1}, Urgency::kPrefetch, [](size_t, const ChunkPtr&) {});
+  }
+
+  std::unique_lock lock(mutex_);
+  segment.warmed = true;
+  std::erase_if(steps, [&](const Playback::Step& step) {
+    return is_in_kernel(step) || (step.is_probe && !segment.reached);
+  });
+  for (const Playback::Step& step : steps) {
+    warmed_.insert(step.chunk.index);
+    if (segment.reached) Record(step.chunk);
+  }
+  const LayerMount mount = mount_;
+  lock.unlock();
+  return steps.empty() || track.warmer.Warm(mount, steps, playback.paths());
 }
 
 Prefetcher::Read ProfilePlayer::OnRead(std::span<const IndexedChunk> chunks, bool is_miss) {

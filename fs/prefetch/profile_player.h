@@ -30,12 +30,14 @@ class ProfilePlayer final : public Prefetcher {
 
  private:
   struct Track {
+    explicit Track(Trace played) : trace(std::move(played)) {}
+
     Trace trace;
     std::optional<Playback> playback;  // Set once the trace has been fitted to the layer.
-    PageWarmer warmer;                 // For the one thread that has set `is_warming`.
-    uint64_t lead = 0;                 // Zero until the track is started.
+    PageWarmer warmer;
+    uint64_t lead = 0;  // Zero until the track is started.
     bool warms_pages = false;
-    bool is_warming = false;
+    size_t warmers = 0;  // The threads in WarmFrom().
   };
   using TrackPtr = std::shared_ptr<Track>;
 
@@ -53,7 +55,8 @@ class ProfilePlayer final : public Prefetcher {
 
   // These block, and take mutex_ themselves.
   void Fit(const TrackPtr& track, uint64_t lead);
-  void Warm(const TrackPtr& track);
+  void WarmFrom(Track& track, Playback::Segment* segment);
+  bool Warm(Track& track, Playback::Segment& segment);
 
   Layer& layer_;
   const bool records_;

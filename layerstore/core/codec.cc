@@ -29,15 +29,17 @@ void Decoder::Require(bool condition) const {
 
 uint64_t Decoder::GetNumber() {
   uint64_t number = 0;
-  for (int shift = 0;; shift += 7) {
-    const auto byte = static_cast<uint8_t>(GetBytes(1)[0]);
-    number |= static_cast<uint64_t>(byte & 0x7F) << shift;
-    if (shift == 63) Require(byte == 1);
-    if (byte < 0x80) {
-      if (shift > 0) Require(byte != 0);  // Only the shortest encoding of a number is valid.
-      return number;
-    }
+  for (size_t i = 0; i < rest_.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(rest_[i]);
+    // A number has at most 64 bits, and only its shortest encoding is valid.
+    if ((i == 9 && byte != 1) || (i > 0 && byte == 0)) break;
+    number |= static_cast<uint64_t>(byte & 0x7F) << (7 * i);
+    if (byte >= 0x80) continue;
+    rest_.remove_prefix(i + 1);
+    return number;
   }
+  Require(false);
+  return 0;
 }
 
 std::string_view Decoder::GetBytes(uint64_t count) {
@@ -95,6 +97,18 @@ std::string_view Unseal(const ObjectType& type, std::string_view object) {
 
 uint64_t Checksum(std::string_view bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+ChecksumStream::ChecksumStream() : state_(XXH3_createState(), XXH3_freeState) {
+  if (XXH3_64bits_reset(static_cast<XXH3_state_t*>(state_.get())) != XXH_OK) throw std::bad_alloc();
+}
+
+void ChecksumStream::Update(std::string_view bytes) {
+  XXH3_64bits_update(static_cast<XXH3_state_t*>(state_.get()), bytes.data(), bytes.size());
+}
+
+uint64_t ChecksumStream::Finish() const {
+  return XXH3_64bits_digest(static_cast<XXH3_state_t*>(state_.get()));
 }
 
 }  // namespace dsec

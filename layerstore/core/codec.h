@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "layerstore/core/digest.h"
 #include "layerstore/core/names.h"
 
@@ -135,6 +136,17 @@ std::string_view Unseal(const ObjectType& type, std::string_view object);
 
 // XXH3, which detects accidental damage but not forgery.
 uint64_t Checksum(std::string_view bytes, uint64_t seed = 0);
+
+// The same, for bytes that come in pieces.
+class ChecksumStream {
+ public:
+  ChecksumStream();
+  void Update(std::string_view bytes);
+  uint64_t Finish() const;
+
+ private:
+  std::shared_ptr<void> state_;
+};
 
 template <typename T>
 std::string EncodeFields(const T& value) {

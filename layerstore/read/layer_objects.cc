@@ -16,6 +16,8 @@ namespace {
 constexpr ObjectType kMetadataType{"md", "metadata"};
 // Every cold start transfers the metadata, so it is compressed harder than a chunk.
 constexpr int kMetadataLevel = 7;
+// A reader's window then fits in the processor's cache, for under 1% in size.
+constexpr int kMetadataWindowLog = 17;
 
 }  // namespace
 
@@ -74,8 +76,12 @@ void CheckMetadata(const Manifest& manifest, const Digest& actual) {
 std::string CompressMetadata(std::string_view metadata) {
   const size_t bound = ZSTD_compressBound(metadata.size());
   const auto frame = std::make_unique_for_overwrite<char[]>(bound);
+  const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                   ZSTD_freeCCtx);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kMetadataLevel);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog, kMetadataWindowLog);
   const size_t size =
-      ZSTD_compress(frame.get(), bound, metadata.data(), metadata.size(), kMetadataLevel);
+      ZSTD_compress2(context.get(), frame.get(), bound, metadata.data(), metadata.size());
   if (ZSTD_isError(size) != 0) Fail("cannot compress the metadata: {}", ZSTD_getErrorName(size));
   return Header(kMetadataType).append(frame.get(), size);
 }

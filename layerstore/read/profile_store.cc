@@ -39,12 +39,16 @@ Profile ReadProfileAt(ObjectStore& store, const std::string& key) {
 
 Profile ReadProfile(ObjectStore& store, const LayerRef& layer) {
   const std::vector<std::string> keys = ProfileKeys(layer);
-  std::vector<Profile> found(keys.size());
+  std::vector<std::string> objects(keys.size());
   ParallelFor(keys.size(), keys.size(), [&](size_t i) {
-    BestEffort([&] {
-      found[i] = Profile::Decode(store.Get(keys[i], {.revalidate = true, .once = true}));
-    });
+    BestEffort([&] { objects[i] = store.Get(keys[i], {.revalidate = true, .once = true}); });
   });
+  std::vector<Profile> found(keys.size());
+  for (size_t i = 0; i < objects.size(); ++i) {
+    // The name's profile is usually a copy of the layer's.
+    if (!objects[i].empty() && (i == 0 || objects[i] != objects[0]))
+      BestEffort([&] { found[i] = Profile::Decode(objects[i]); });
+  }
   if (found.size() > 1) found[0].FillFrom(std::move(found[1]));
   return std::move(found[0]);
 }

@@ -35,7 +35,7 @@ TEST(Playback, StaysAheadOfAJobThatReadsOnlyTheProbesAndWithinItsLimit) {
   constexpr uint64_t kLimit = 64 * kMiB;
   uint64_t fetched = AdvanceOnce(playback, kLimit);
   for (const Playback::Segment& segment : playback.segments()) {
-    while (Playback::Segment* next = playback.NextToWarm()) next->warmed = true;
+    while (Playback::Segment* next = playback.ClaimToWarm()) next->warmed = true;
     ASSERT_TRUE(segment.warmed);
     const auto steps = playback.StepsOf(segment);
     ASSERT_EQ(std::ranges::count_if(steps, &Playback::Step::is_probe), 1);
