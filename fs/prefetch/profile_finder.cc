@@ -92,6 +92,11 @@ void FetchStartOfTrace(const Layer& layer, const Trace& trace, uint64_t bytes) {
     chunks.push_back(
         {{.size = read.chunk.size, .digest = read.chunk.digest}, read.index.value_or(0)});
   }
+  // A node that has both ends is probably warm, and would only look each chunk up twice.
+  NodeCache& cache = layer.context().cache;
+  if (chunks.empty() ||
+      (cache.Contains(chunks.front().digest) && cache.Contains(chunks.back().digest)))
+    return;
   FetchChunks(layer, trace, chunks);
 }
 

@@ -213,6 +213,7 @@ bool ProfilePlayer::Warm(Track& track, Playback::Segment& segment) {
   // The job may overtake this thread, so look again before each chunk.
   for (const Playback::Step& step : steps) {
     if (const std::scoped_lock lock(mutex_); is_in_kernel(step)) continue;
+    if (layer_.context().cache.Find(step.chunk.digest, step.chunk.size)) continue;
     layer_.AwaitContent({&step.chunk, 1}, Urgency::kPrefetch, [](size_t, const ChunkPtr&) {});
   }
 
