@@ -97,6 +97,6 @@ endfunction()
 # For a program whose start is a large part of its time: it loads as few libraries as it can.
 function(dsec_start_quickly name)
   if(NOT DSEC_SANITIZE)
-    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
+    target_link_options(${name} PRIVATE -static-libstdc++)
   endif()
 endfunction()

@@ -17,6 +17,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports an overlap inside std::string's own operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # It suspects every function that takes a temporary and returns a reference.
+  add_compile_options(-Wno-dangling-reference)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # It reports deprecated calls that are inside GCC 12's own standard library.

@@ -40,8 +40,10 @@ void LayerFiles::LoadLocal(const Digest& layer) {
   manifest_ = Manifest::Decode(object);
   // The checksum is of bytes that matched the digest, and takes a tenth of the time.
   const std::string_view bytes = metadata_.emplace(metadata_path_).bytes();
-  if (ReadFileIfExists(checksum_path_) != std::to_string(Checksum(bytes)))
-    CheckMetadata(manifest_, Sha256(bytes));
+  const std::string checksum = std::to_string(Checksum(bytes));
+  if (ReadFileIfExists(checksum_path_) == checksum) return;
+  CheckMetadata(manifest_, Sha256(bytes));
+  BestEffort([&] { ReplaceFile(checksum_path_, checksum); });
 }
 
 void LayerFiles::Download(const LayerRef& layer, const StoreList& stores,

@@ -298,6 +298,15 @@ TEST_F(ReadPathTest, ADamagedLocalCopyIsFetchedAgain) {
   }
 }
 
+TEST_F(ReadPathTest, ALocalCopyWithoutItsChecksumNeedsNoStore) {
+  Model& layer = Open(BuildRandom(1000));
+  StartNode();
+  ASSERT_TRUE(
+      std::filesystem::remove(Place("layers") / (layer.name.digest()->Hex() + ".checksum")));
+  OpenStore(Place("a"))->Delete(keys::Metadata(*layer.name.digest()));
+  EXPECT_TRUE(Open(layer).Reads(0));
+}
+
 TEST_F(ReadPathTest, StaleLocationsAreLoadedAgain) {
   const Model& layer = Ready(BuildRandom(kMiB));
   Locations moved = layer.locations;

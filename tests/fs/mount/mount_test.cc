@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "fs/client/environment_mount.h"
+#include "layerstore/format/keys.h"
 #include "tests/fs/mount_fixture.h"
 #include "tests/support/errors.h"
 #include "tests/support/tar_writer.h"
@@ -195,6 +196,26 @@ TEST_P(DriverTest, AMountEndsWithItsNamespace) {
                      ProgramPath("mount.dsec"), mounted}),
       "bytes");
   ExpectRelease();
+}
+
+TEST_F(MountTest, TheKernelNeverSeesMetadataThatFailedItsCheck) {
+  const Files files = {{"file", "bytes"}};
+  const Digest right = Digest::Parse(Build("base/one:1", files));
+  const Digest wrong = Digest::Parse(Build("base/other:1", RandomFiles(1, 200, 10)));
+  const Path second = node_.scratch() / "second";
+  std::filesystem::copy(node_.store(), second, std::filesystem::copy_options::recursive);
+  ReplaceFile(node_.store() / keys::Metadata(right),
+              ReadFile(node_.store() / keys::Metadata(wrong)));
+  const Path mounted = MountNew(
+      "base/one:1", fmt::format("store={},store={}", node_.store().native(), second.native()));
+  EXPECT_THAT(ListDirectory(mounted), ElementsAre("file"));
+  EXPECT_TRUE(Holds(mounted, files));
+}
+
+TEST_F(MountTest, ALayerThatIsLoadedAndNeverMountedKeepsNoLoopDevice) {
+  Build("base/one:1", {{"file", "bytes"}});
+  node_.MustRun({"dsecfsd", "prefetch", "base/one:1"});
+  EXPECT_TRUE(Eventually([this] { return LoopDevicesUnder(node_.root()) == 0; }));
 }
 
 TEST_F(MountTest, TheRootMayBeOnTmpfs) {
