@@ -14,11 +14,11 @@ constexpr int kAttempts = 100;
 
 }  // namespace
 
-Loop AttachLoop(int file, uint32_t block_size) noexcept {
+Loop AttachLoop(int file, LoopIo io, uint32_t block_size) noexcept {
   const int flags = fcntl(file, F_GETFL);
   const Fd control(flags < 0 ? -1 : open("/dev/loop-control", O_RDWR | O_CLOEXEC));
   loop_config config{.fd = static_cast<uint32_t>(file), .block_size = block_size};
-  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | ((flags & O_DIRECT) != 0 ? LO_FLAGS_DIRECT_IO : 0);
+  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | (io == LoopIo::kDirect ? LO_FLAGS_DIRECT_IO : 0);
   for (int attempt = 0; control && attempt < kAttempts; ++attempt) {
     Loop loop{.number = ioctl(control.get(), LOOP_CTL_GET_FREE)};
     if (loop.number < 0) break;

@@ -14,9 +14,11 @@ struct Loop {
   std::array<char, 32> path{};
 };
 
-// The device can be written if `file` can, and uses direct I/O if `file` does. A `block_size` of 0
-// is the default. Attaching syncs the file. It reports a failure in errno and allocates nothing, so
-// a child process that shares our memory may call it.
-Loop AttachLoop(int file, uint32_t block_size = 0) noexcept;
+enum class LoopIo { kCached, kDirect };
+
+// The device can be written if `file` can. A `block_size` of 0 is the default. Attaching syncs the
+// file. It reports a failure in errno and allocates nothing, so a child process that shares our
+// memory may call it.
+Loop AttachLoop(int file, LoopIo io = LoopIo::kCached, uint32_t block_size = 0) noexcept;
 
 }  // namespace dsec

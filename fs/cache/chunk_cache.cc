@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include <rocksdb/listener.h>
 #include "base/error.h"
 #include "base/files.h"
 #include "base/units.h"
@@ -88,6 +89,19 @@ class NullLogger final : public rocksdb::Logger {
   void Logv(const char* /*format*/, va_list /*arguments*/) override {}
 };
 
+// RocksDB's own recovery from a full disk can fail or hang, so Repair() opens the database again.
+class NoRecovery final : public rocksdb::EventListener {
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* recover) override {
+    *recover = false;
+  }
+};
+
+// Each flush makes one blob file, and a file is freed only as a whole.
+uint64_t WriteBufferSize(uint64_t capacity) {
+  return std::clamp(capacity / 16, 64 * kKiB, 64 * kMiB);
+}
+
 rocksdb::Options OptionsFor(uint64_t capacity) {
   rocksdb::Options options;
   options.create_if_missing = true;
@@ -95,14 +109,14 @@ rocksdb::Options OptionsFor(uint64_t capacity) {
   options.enable_blob_files = true;
   // Larger than the value of a log entry, so that only records go to blob files.
   options.min_blob_size = 64;
-  // Each flush makes one blob file, and a file is freed only as a whole.
-  options.write_buffer_size = std::clamp(capacity / 16, 64 * kKiB, 64 * kMiB);
+  options.write_buffer_size = WriteBufferSize(capacity);
   options.max_bytes_for_level_base = 4 * kMiB;
   options.max_manifest_file_size = std::clamp(capacity / 64, 64 * kKiB, 16 * kMiB);
   options.max_open_files = 4096;
   options.allow_fallocate = false;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
   options.info_log = std::make_shared<NullLogger>();
+  options.listeners.push_back(std::make_shared<NoRecovery>());
   rocksdb::BlockBasedTableOptions table;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -322,20 +336,20 @@ void ChunkCache::Repair() {
   std::unique_lock lock(state_mutex_);
   const bool discard = corrupt_ || access((directory_ / "CURRENT").c_str(), F_OK) != 0;
   lock.unlock();
-  // On a full disk the cached chunks are still readable, so keep the database and try to resume
-  // later.
-  if (!discard && database_ && !database_->Resume().ok()) return;
+  // On a full disk the cached chunks are still readable, so keep the database until there is room.
+  std::error_code unknown;
+  if (!discard && database_ &&
+      std::filesystem::space(directory_, unknown).free < 2 * WriteBufferSize(capacity_))
+    return;
 
   const std::scoped_lock database_lock(database_mutex_);
   lock.lock();
   problem_.clear();
   corrupt_ = false;
   lock.unlock();
-  if (discard) {
-    database_.reset();
-    BestEffort([this] { EmptyDirectory(directory_); });
-  }
-  if (!database_) Open();
+  database_.reset();
+  if (discard) BestEffort([this] { EmptyDirectory(directory_); });
+  Open();
 }
 
 }  // namespace dsec

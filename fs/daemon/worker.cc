@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include <sys/mman.h>
-#include <cstring>
+#include <cstdlib>
 #include "base/mount.h"
 #include "base/units.h"
 #include "fs/daemon/control_server.h"
@@ -38,16 +38,19 @@ Fd TakeSignals() {
 // as hashing them. So all threads share one heap, which always has room for a usual start.
 void KeepMemoryReady() {
   constexpr int kRoom = 32 * kMiB;
+  constexpr size_t kHugePage = 2 * kMiB;
+  constexpr int kDefaultMappings = 65536;
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TOP_PAD, kRoom);
   mallopt(M_TRIM_THRESHOLD, 2 * kRoom);
-  // This does not fit in the heap so far, and so makes it grow by kRoom.
-  const auto first = std::make_unique_for_overwrite<char[]>(4 * kMiB);
-  explicit_bzero(first.get(), 1);
-  char* const room = static_cast<char*>(sbrk(0)) - kRoom;
-  madvise(room, kRoom, MADV_HUGEPAGE);
-  madvise(room - 4 * kMiB, kRoom, MADV_POPULATE_WRITE);
+  // This block must come from the heap, which keeps its pages once it is freed.
+  mallopt(M_MMAP_MAX, 0);
+  const std::unique_ptr<void, void (*)(void*)> room(std::aligned_alloc(kHugePage, kRoom),
+                                                    std::free);
+  mallopt(M_MMAP_MAX, kDefaultMappings);
+  madvise(room.get(), kRoom, MADV_HUGEPAGE);
+  madvise(room.get(), kRoom, MADV_POPULATE_WRITE);
 }
 
 // Returns the exit status.

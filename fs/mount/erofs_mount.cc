@@ -31,9 +31,9 @@ struct MountAttempt {
   int error = EINTR;
 };
 
-Loop AttachTo(const char* path, int flags) {
-  const Fd file(open(path, O_RDONLY | O_CLOEXEC | flags));
-  return file ? AttachLoop(file.get(), kSectorSize) : Loop();
+Loop AttachTo(const char* path, LoopIo io) {
+  const Fd file(open(path, O_RDONLY | O_CLOEXEC | (io == LoopIo::kDirect ? O_DIRECT : 0)));
+  return file ? AttachLoop(file.get(), io, kSectorSize) : Loop();
 }
 
 // Returns the errno, or 0.
@@ -52,7 +52,7 @@ int TryMount(MountAttempt& job) {
   if (!job.through_loops) return mount_from(job.metadata, device);
 
   // With direct I/O, the loop device runs reads in parallel.
-  const Loop data = AttachTo(device, O_DIRECT);
+  const Loop data = AttachTo(device, LoopIo::kDirect);
   job.failed_at_loop = !data.device;
   return job.failed_at_loop ? errno : mount_from(job.metadata, data.path.data());
 }
@@ -70,7 +70,7 @@ std::string MountErofs(const Path& metadata, Loop metadata_loop, const Path& dev
     return job;
   };
   // Loop devices come first, since EROFS refuses O_DIRECT on a mount straight from files.
-  if (!metadata_loop.device) metadata_loop = AttachTo(metadata.c_str(), 0);
+  if (!metadata_loop.device) metadata_loop = AttachTo(metadata.c_str(), LoopIo::kCached);
   MountAttempt job{.failed_at_loop = true, .error = errno};
   if (metadata_loop.device) {
     ioctl(metadata_loop.device.get(), BLKRASET, kReadAheadSectors);

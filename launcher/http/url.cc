@@ -11,8 +11,8 @@ namespace {
 
 namespace urls = boost::urls;
 
-Address AddressOf(const urls::result<urls::authority_view>& authority, std::string_view text,
-                  std::optional<uint16_t> default_port) {
+Address AddressOf(const boost::system::result<urls::authority_view>& authority,
+                  std::string_view text, std::optional<uint16_t> default_port) {
   // Compare the port with its text, because an empty or too large port parses as 0.
   if (!authority || authority->has_userinfo() || authority->encoded_host().empty() ||
       (authority->has_port() ? authority->port() != std::to_string(authority->port_number())

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/loop.h"
 #include "base/units.h"
 #include "fs/client/environment_mount.h"
 
@@ -19,20 +20,12 @@ namespace {
 // Loop devices from this number up are removed after use, since each takes memory and a name in
 // /dev.
 constexpr int kKeptLoops = 128;
-constexpr int kAttachAttempts = 100;
 // A disk that has been used more than this is discarded, not wiped.
 constexpr uint64_t kMaxBytesToWipe = 8 * kMiB;
 constexpr uint64_t kMaxInodesToWipe = 256;
 constexpr auto kLostWritesMode = std::filesystem::perms::owner_read;
 
 Path DevicePath(int loop) { return fmt::format("/dev/loop{}", loop); }
-
-Fd OpenControl() {
-  Fd control(open("/dev/loop-control", O_RDWR | O_CLOEXEC));
-  if (!control)
-    Fail("{}; run `modprobe loop`", SystemError(errno, "cannot use loop devices").what());
-  return control;
-}
 
 // Opens the loop device if it is attached to `image`. It stays attached while the result is open.
 Fd OpenIfOn(int loop, const Path& image) {
@@ -50,20 +43,15 @@ Fd Attach(const Path& image, int& loop) {
   // Attaching syncs the file. Sync it first, so that nobody waits for the disk under the lock
   // below.
   Check(fsync(file.get()), "cannot write {}", image.native());
-  const Fd control = OpenControl();
-  loop_config config{.fd = static_cast<uint32_t>(file.get()), .block_size = 4096};
-  // Direct I/O avoids a second copy of each page in the host's page cache.
-  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
   // Take turns, because the kernel offers the same free device to all concurrent callers.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  for (int attempt = 0; attempt < kAttachAttempts; ++attempt) {
-    loop = Check(ioctl(control.get(), LOOP_CTL_GET_FREE), "cannot get a loop device");
-    Fd device(open(DevicePath(loop).c_str(), O_RDWR | O_CLOEXEC));
-    if (device && ioctl(device.get(), LOOP_CONFIGURE, &config) == 0) return device;
-    if (errno != EBUSY && errno != ENXIO && errno != ENOENT) break;
-  }
-  FailErrno("cannot set up {}", DevicePath(loop).native());
+  // Direct I/O avoids a second copy of each page in the host's page cache.
+  Loop attached = AttachLoop(file.get(), LoopIo::kDirect, 4096);
+  if (!attached.device)
+    Fail("{}; run `modprobe loop`", SystemError(errno, "cannot use loop devices").what());
+  loop = attached.number;
+  return std::move(attached.device);
 }
 
 }  // namespace
@@ -85,7 +73,7 @@ Disk::~Disk() {
   unlink(image_.c_str());
   mount_.Reset();
   if (loop_ >= kKeptLoops)
-    BestEffort([this] { ioctl(OpenControl().get(), LOOP_CTL_REMOVE, loop_); });
+    BestEffort([this] { ioctl(Open("/dev/loop-control", O_RDWR).get(), LOOP_CTL_REMOVE, loop_); });
 }
 
 Fd Disk::NewMount() const {

@@ -364,6 +364,7 @@ TEST_F(ReadPathTest, ALateFailureDoesNotLeadBackToTheStoreThatIsDown) {
     return request.key.starts_with("packs/") ? Fate::kFail : Fate::kPass;
   });
   EXPECT_TRUE(layer.Reads(0));
+  node_->background().AwaitIdle();  // A guess that began before the switch could ask for it too.
   first_->SetFateOfPacks(Fate::kFail);
   EXPECT_TRUE(layer.Gives(late, layer.chunks[last]));
   EXPECT_EQ(TimesFetched(layer, last), 1U);
