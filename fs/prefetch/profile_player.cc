@@ -218,6 +218,8 @@ bool ProfilePlayer::Warm(Track& track, Playback::Segment& segment) {
   }
 
   std::unique_lock lock(mutex_);
+  // A new command is getting a trace of its own, which is exact only if all its reads reach us.
+  if (records_ && observed_.knows_command && observed_.command != track.trace.command) return true;
   segment.warmed = true;
   std::erase_if(steps, [&](const Playback::Step& step) {
     return is_in_kernel(step) || (step.is_probe && !segment.reached);

@@ -1,6 +1,7 @@
 // Profiles that make themselves, and starts that have none, judged by what reaches the store.
 
 #include <fcntl.h>
+#include <thread>
 #include "base/thread_pool.h"
 #include "fs/client/environment_mount.h"
 #include "layerstore/format/keys.h"
@@ -120,6 +121,22 @@ TEST_F(LearningTest, ATraceGainsWhatLaterRunsNeedAndLosesWhatNoneDoes) {
   });
   MakeCold();
   EXPECT_LT(Stored().traces.at(0).reads.size(), kModuleCount / 2);
+}
+
+TEST_F(LearningTest, ACommandThatBeginsLikeAnotherLearnsOnlyItsOwnReads) {
+  RunJob("base/b:1", "long", image_);
+  constexpr size_t kAlike = 250;
+  size_t reads = 0;
+  WithJob("base/b:1", "short", [&](const Path& tree) {
+    EXPECT_TRUE(Eventually([&] { return Status("fetched_bytes") > kAlike * kModuleBytes; }));
+    for (size_t i = 0; i < kModuleCount; i += i < kAlike ? 1 : 2, ++reads) {
+      EXPECT_TRUE(Holds(tree, {*image_.find(NameOf(i))}));
+      if (i == kAlike) std::this_thread::sleep_for(Duration(200));  // Lets the prefetch get ahead.
+    }
+  });
+  MakeCold();
+  ASSERT_EQ(Stored().traces.size(), 2);
+  EXPECT_EQ(Stored().traces[0].reads.size(), reads);
 }
 
 TEST_F(LearningTest, ALongJobIsPublishedWhileItRuns) {
