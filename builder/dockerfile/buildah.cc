@@ -164,8 +164,10 @@ Image Buildah::Open(const std::string& image, const std::optional<Platform>& pla
           if (std::ranges::count(std::span(all).subspan(i), lower) == 0)
             WriteFile(layout / "blobs/sha256" / lower.Hex(), "");
         }
-        Run({"push", "--quiet", "--disable-compression", image, "oci:" + kLayout}, tick,
-            copied->scratch.path());
+        // Debian 12's Buildah ignores --disable-compression for a layout, but obeys a level of 0.
+        Run({"push", "--quiet", "--disable-compression", "--compression-format=gzip",
+             "--compression-level=0", image, "oci:" + kLayout},
+            tick, copied->scratch.path());
         copied->image = ReadLayout(ImageFiles::InDirectory(layout), "", platform, tick).image;
       }
       return copied->image.layers.at(i).open(tick);
