@@ -166,6 +166,7 @@ bool WriteQueue::SpillOldest(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
 
   std::vector<Place> places;
+  places.reserve(batch.size());
   for (uint64_t offset = start; const EntryPtr& entry : batch) {
     places.push_back({.file = file,
                       .offset = std::exchange(offset, offset + entry->place.stored_size),
