@@ -226,6 +226,8 @@ TEST_F(S3, GoogleAndAliyunCreateOnceWithTheirOwnHeaders) {
 TEST_F(RealS3, ARoleIsAssumedAndUsed) {
   WriteFile(config_,
             "[profile role]\nrole_arn = arn:aws:iam::1:role/r\nsource_profile = default\n");
+  // MinIO's token service starts a moment after its buckets.
+  Eventually([] { return BestEffort([] { FindCredentials("role", "us-east-1", {}); }); });
   const AwsCredentials role = FindCredentials("role", "us-east-1", {});
   EXPECT_NE(role.key.token, "");
   EXPECT_GT(role.expires, UnixSeconds());
