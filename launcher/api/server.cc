@@ -92,8 +92,10 @@ void Serve(const ServerOptions& options,
   workers.Run([] {});
   Quotas quotas(projects);
   UseCounts uses(directory / "uses.txt");
-  NodeServices services{admission, logs, metrics,  workers,
-                        quotas,    uses, redactor, options.make_fleet ? options.name : ""};
+  StallSampler stalls;
+  NodeServices services{admission, logs,     metrics,
+                        workers,   quotas,   uses,
+                        stalls,    redactor, options.make_fleet ? options.name : ""};
   // A private server needs no hold file, because its sandboxes end with it.
   NodeLayers layers(options.node,
                     options.is_private ? Path() : NodeRoot(options.node.root).holds() / "server");

@@ -100,9 +100,8 @@ class Machine {
 
   // Reports the failed and slow layer reads in `period`, so that commands are not blamed for them.
   virtual ReadReport CheckReads(const ReadPeriod& period) const = 0;
-  // Returns the total time that the machine has waited for any disk or layer, if the kernel counts
-  // it. The value never decreases.
-  virtual std::optional<Duration> TimeStalled() const = 0;
+  // Returns the v2 cgroup of the machine's processes on the node, or an empty path if it has none.
+  virtual Path FindCgroup() const = 0;
   // Throws if the machine's disk has lost writes or its network has died. Both are permanent.
   virtual void CheckDiskAndNetwork() const = 0;
   // Returns true if the machine never reached its own memory limit, in which case any out-of-memory

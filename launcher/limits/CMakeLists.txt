@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE cgroup.h cgroup_tree.h disk.h disk_guard.h disk_image.h limits.h load.h
+  INTERFACE cgroup.h cgroup_tree.h disk.h disk_guard.h disk_image.h limits.h load.h stall_sampler.h
   USES fs/client)

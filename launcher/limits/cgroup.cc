@@ -130,17 +130,6 @@ bool Cgroup::HasNetwork() const {
   return FindCount(events.value_or(""), "populated") == 1U;
 }
 
-std::optional<Duration> Cgroup::TimeStalled() const {
-  constexpr std::string_view kTotal = "total=";
-  std::optional<Duration> stalled;
-  BestEffort([&] {
-    const std::string text = ReadFile(paths_.unified + "/io.pressure");
-    stalled = std::chrono::floor<Duration>(
-        std::chrono::microseconds(std::stoll(text.substr(text.find(kTotal) + kTotal.size()))));
-  });
-  return stalled;
-}
-
 uint64_t Cgroup::UnwrittenBytes() const {
   const std::string counts = ReadFile(paths_.memory + "/memory.stat");
   const std::string prefix = paths_.IsPureV2() ? "file_" : "";

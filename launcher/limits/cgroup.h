@@ -39,8 +39,6 @@ class Cgroup {
 
   // Returns whether a process is running in the cgroup of ForNetwork().
   bool HasNetwork() const;
-  // Returns how long the processes have waited for any disk or layer, if the kernel counts that.
-  std::optional<Duration> TimeStalled() const;
   // Returns the bytes that the processes have written and the kernel has not yet written back.
   uint64_t UnwrittenBytes() const;
   void KillAll() const;

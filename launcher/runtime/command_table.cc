@@ -170,9 +170,7 @@ CommandTable::Started CommandTable::Start(CommandSpec command, bool paced,
   entries_.push_back({log_.Append("command", record)});
   if (key) keys_[*key] = {start.job, fingerprint};
   if (!start.session.empty()) sessions_.try_emplace(start.session, start.process.user, start.job);
-  StartedCommand started = StartedCommand::Of(request, start, now);
-  started.stalled_before = assignment.machine->TimeStalled().value_or(Duration(0));
-  Follow(std::move(started), start, std::move(assignment));
+  Follow(StartedCommand::Of(request, start, now), start, std::move(assignment));
   return {entries_.back().execution, true};
 }
 
@@ -185,7 +183,10 @@ void CommandTable::Follow(StartedCommand command, const agent::Start& start,
   command.has_own_machine = assignment.promise.has_value();
   const auto execution = entries_[start.job - 1].execution =
       std::make_shared<Execution>(assignment.machine, std::move(command));
-  running_[start.job] = {std::move(assignment), start.session};
+  Cleanup sampling =
+      services_.stalls.Watch([&machine = *assignment.machine] { return machine.FindCgroup(); },
+                             execution->started().unstalled);
+  running_[start.job] = {std::move(assignment), start.session, std::move(sampling)};
   client->Tell(start);
   if (start.timeout_milliseconds)
     WatchTimeout(services_.workers, execution, Duration(*start.timeout_milliseconds));

@@ -80,6 +80,7 @@ class CommandTable {
   struct Running {
     Assignment assignment;
     std::string session;
+    Cleanup sampling;
   };
 
   struct Session {

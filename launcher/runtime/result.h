@@ -1,6 +1,7 @@
 // Turns the agent's report of a finished job into the command result that users get.
 #pragma once
 
+#include "launcher/limits/stall_sampler.h"
 #include "launcher/runtime/faults.h"
 #include "launcher/runtime/redactor.h"
 
@@ -13,8 +14,7 @@ struct StartedCommand {
   std::string directory;
   std::string user;
   std::vector<std::string> collect;
-  // The machine's TimeStalled() when the command began, or less if that is not known.
-  Duration stalled_before{};
+  std::shared_ptr<UnstalledTime> unstalled = std::make_shared<UnstalledTime>();
   bool continues_session = false;
   bool has_own_machine = false;
 

@@ -3,6 +3,7 @@
 
 #include "base/thread_pool.h"
 #include "launcher/http/server.h"
+#include "launcher/limits/stall_sampler.h"
 #include "launcher/runtime/admission.h"
 #include "launcher/runtime/log_directory.h"
 #include "launcher/runtime/metrics.h"
@@ -21,6 +22,7 @@ struct NodeServices {
   ThreadPool& workers;
   Quotas& quotas;
   UseCounts& uses;
+  StallSampler& stalls;
   const Redactor& redactor;
   // The node's name, or empty if the node is not in a fleet.
   std::string node_in_fleet;

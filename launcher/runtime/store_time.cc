@@ -17,7 +17,7 @@ bool IsSignificant(Duration wait, Duration duration) {
 agent::Extend NextExtension(const StartedCommand& command, const Machine& machine, Duration timeout,
                             Duration so_far) {
   const int64_t began = command.unix_milliseconds;
-  const auto lost = StoreTime::Of(command, machine, machine.CheckReads({began, began}));
+  const auto lost = StoreTime::Of(command, machine.CheckReads({began, began}));
   const Duration total = std::min(lost.waited, std::max(timeout, kLongExtension));
   if (!IsSignificant(total, timeout) || total < so_far + kSmallestExtension ||
       lost.Excuses(timeout + so_far)) {
@@ -30,13 +30,10 @@ agent::Extend NextExtension(const StartedCommand& command, const Machine& machin
 
 // Two measures overstate the wait: the daemon's includes other sandboxes that read the same layers,
 // and the stall time includes the sandbox's own disk. The smaller one is close to the truth.
-StoreTime StoreTime::Of(const StartedCommand& command, const Machine& machine,
-                        const ReadReport& reads) {
-  const std::optional<Duration> stalled =
-      reads.waited > Duration(0) ? machine.TimeStalled() : std::nullopt;
-  const Duration waited =
-      stalled ? std::clamp(*stalled - command.stalled_before, Duration(0), reads.waited)
-              : reads.waited;
+StoreTime StoreTime::Of(const StartedCommand& command, const ReadReport& reads) {
+  const Duration stalled = Duration(UnixMilliseconds() - command.unix_milliseconds) -
+                           std::chrono::floor<Duration>(command.unstalled->load());
+  const Duration waited = std::clamp(stalled, Duration(0), reads.waited);
   return {waited, std::min(waited, reads.troubled)};
 }
 

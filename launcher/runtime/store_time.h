@@ -14,8 +14,7 @@ struct StoreTime {
   Duration waited{};
   Duration troubled{};
 
-  static StoreTime Of(const StartedCommand& command, const Machine& machine,
-                      const ReadReport& reads);
+  static StoreTime Of(const StartedCommand& command, const ReadReport& reads);
 
   // Whether the store's trouble took a significant part of `duration`.
   bool Excuses(Duration duration) const;

@@ -91,8 +91,8 @@ class ContainerBackend::ContainerMachine : public Machine {
     return backend_.layers_.CheckReads(lease_, layers_, container_->pid_namespace(), period);
   }
 
-  std::optional<Duration> TimeStalled() const override {
-    return agent()->lost() ? std::nullopt : container_->cgroup().TimeStalled();
+  Path FindCgroup() const override {
+    return agent()->lost() ? "" : container_->cgroup().paths().unified;
   }
 
   void CheckDiskAndNetwork() const override {

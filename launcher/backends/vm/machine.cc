@@ -108,7 +108,6 @@ std::shared_ptr<Qemu> VmMachine::qemu() const {
 // The swap leaves the previous Qemu in the argument, so it is destroyed after the lock is released.
 void VmMachine::SetQemu(std::shared_ptr<Qemu> qemu, std::string lease) {
   const std::scoped_lock lock(mutex_);
-  if (qemu_) stalled_earlier_ += qemu_->container().cgroup().TimeStalled().value_or(Duration(0));
   if (qemu) pid_namespace_ = qemu->container().pid_namespace();
   qemu_.swap(qemu);
   lease_ = std::move(lease);
@@ -233,10 +232,9 @@ ReadReport VmMachine::CheckReads(const ReadPeriod& period) const {
   return report;
 }
 
-std::optional<Duration> VmMachine::TimeStalled() const {
+Path VmMachine::FindCgroup() const {
   const std::scoped_lock lock(mutex_);
-  const auto stalled = qemu_ ? qemu_->container().cgroup().TimeStalled() : std::nullopt;
-  return stalled ? std::optional(stalled_earlier_ + *stalled) : std::nullopt;
+  return qemu_ ? qemu_->container().cgroup().paths().unified : "";
 }
 
 void VmMachine::CheckDiskAndNetwork() const {

@@ -44,7 +44,7 @@ class VmMachine : public Machine {
   std::string Record() const override;
   std::shared_ptr<agent::Client> agent() const override { return serial_port_.agent(); }
   ReadReport CheckReads(const ReadPeriod& period) const override;
-  std::optional<Duration> TimeStalled() const override;
+  Path FindCgroup() const override;
   void CheckDiskAndNetwork() const override;
   Diagnosis Diagnose() const override;
   uint64_t max_output_bytes() const override { return identity_.hardware.MaxOutputBytes(); }
@@ -99,7 +99,6 @@ class VmMachine : public Machine {
   std::shared_ptr<Qemu> qemu_;
   std::string lease_;
   uint64_t pid_namespace_ = 0;  // That of the most recent QEMU process.
-  Duration stalled_earlier_{};
   bool killed_ = false;
 };
 

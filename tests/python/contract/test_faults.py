@@ -1,5 +1,6 @@
 """The node's faults end in `failure`, for the sandbox that met them and for no other."""
 
+import itertools
 import os
 import signal
 
@@ -57,6 +58,23 @@ def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend)
         result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=0.8)
         assert (result.outcome, result.store_wait_seconds > 0.4) == ("timeout", True)
         assert result.duration_seconds > 0.7 + result.store_wait_seconds
+
+
+def test_a_reader_that_changes_processors_is_owed_its_whole_wait(make_node, images, backend):
+    names = [unique("blob") for _ in range(8)]
+    layers = [images.of_files("toolkit", {name: os.urandom(4096)}) for name in names]
+    processors = itertools.cycle(sorted(os.sched_getaffinity(0)))
+    # A guest has fewer processors, and stays where it is.
+    reads = [f"taskset -p {1 << next(processors):x} $$; cat /{name} >/dev/null" for name in names]
+    with failing_store(images.store, 0.2) as (url, delayed):
+        client = reading_from(make_node, url, "5s")
+        sandbox = client.create([images.busybox, *layers], backend=backend)
+        output(sandbox, WARM)
+        delayed.set()
+        result = sandbox.exec("; ".join(reads))
+        assert result.ok
+        # Each read is held up for 0.2 s, however fast the machine is.
+        assert result.store_wait_seconds > 0.7 * 0.2 * len(names)
 
 
 def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, images, blob, backend):

@@ -1,0 +1,54 @@
+// Measures how long sandboxes are held up by I/O, by looking at the states of their threads.
+//
+// A cgroup's io.pressure will not do. It is a mean over processors, so it shows only a fraction of
+// the wait of a process that wakes on a different processor each time.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "base/cleanup.h"
+#include "base/fd.h"
+#include "base/units.h"
+
+namespace dsec {
+
+// A time in which no thread was found waiting for I/O. Time that was not sampled is not part of it.
+using UnstalledTime = std::atomic<Clock::duration>;
+
+// Uses at most a fifth of a processor, so it samples less often on a full node. Safe for concurrent
+// use.
+class StallSampler {
+ public:
+  StallSampler();
+
+  // Adds to `time` while the result lives. `find_cgroup` returns a v2 cgroup, or an empty path if
+  // there is none at the moment. It may not block.
+  [[nodiscard]] Cleanup Watch(std::function<Path()> find_cgroup,
+                              std::shared_ptr<UnstalledTime> time);
+
+ private:
+  struct Entry {
+    std::function<Path()> find_cgroup;
+    std::shared_ptr<UnstalledTime> time;
+    Clock::time_point sampled;
+    int64_t rounds_to_skip = 0;
+  };
+
+  void Run(const std::stop_token& stop);
+  void SampleAll();
+
+  std::mutex mutex_;  // Guards the three members below.
+  std::condition_variable_any has_entries_;
+  uint64_t last_number_ = 0;
+  std::map<uint64_t, Entry> entries_;
+
+  std::jthread thread_;
+};
+
+}  // namespace dsec
