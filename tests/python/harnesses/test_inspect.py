@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import signal
 import subprocess
 
@@ -124,11 +125,17 @@ def test_our_failure_is_the_samples_error_and_has_no_score(evaluate, damaged, ca
     assert not sample.scores
 
 
-def test_our_failure_is_reported_even_if_the_scorer_needs_no_sandbox(evaluate, damaged):
-    task = {"solver": ignoring_errors(READ_BLOB), "scorer": match()}
-    log = evaluate(damaged, task=task, fail_on_error=False)
+@pytest.mark.parametrize("case", ["caught", "time limit"])
+def test_our_failure_counts_in_no_metric_even_if_the_scorer_needs_no_sandbox(
+    evaluate, damaged, case
+):
+    task = {"scorer": match()}
+    if case == "caught":
+        task["solver"] = ignoring_errors(READ_BLOB)
+    log = evaluate(damaged, f"{READ_BLOB}; sleep 100", task=task, time_limit=4, fail_on_error=False)
     assert "DSec failed" in log.samples[0].error.message
-    assert log.results.completed_samples == 0
+    assert math.isnan(log.samples[0].scores["match"].value)
+    assert not any(score.scored_samples for score in log.results.scores)
 
 
 def test_a_file_that_the_store_lost_is_our_failure(damaged):
@@ -159,6 +166,19 @@ def test_odd_files_and_unread_input_are_the_models_affair(debian):
         return await box.exec(["head", "-c", "1"], input=b"a" * (8 << 20))
 
     assert in_sandbox(debian, use).stdout == "a"
+
+
+def test_a_key_reaches_its_command_and_not_the_log(debian, client):
+    key = "hush 'a' \"$(touch /ran)\" \\n\n\nü\n"
+    script = 'test "$(cat)" = input && printf %s "$MY_API_KEY$EMPTY_TOKEN$PLAIN" >/seen'
+
+    async def use(box):
+        variables = {"MY_API_KEY": key, "EMPTY_TOKEN": "", "PLAIN": "shown"}
+        assert (await box.exec(["sh", "-c", script], input="input", env=variables)).success
+        return await box.read_file("/seen"), str(client.list()[0].log())
+
+    seen, log = in_sandbox(debian, use)
+    assert (seen, "shown" in log, "hush" in log) == (key + "shown", True, False)
 
 
 def test_a_dockerfile_is_built(evaluate, debian, tmp_path, monkeypatch):

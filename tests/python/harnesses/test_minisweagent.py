@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+import yaml
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments import get_environment
 from minisweagent.models.test_models import DeterministicModel, make_output
@@ -77,12 +78,6 @@ def test_our_failure_ends_the_run_and_sticks(make_agent, damaged):
         agent.env.execute({"command": "true"})
 
 
-def test_a_model_cannot_choose_the_image(make_agent, debian, client):
-    with pytest.raises(dsec.ConfigurationError, match="no image"):
-        make_agent(f"dsec-image {debian}").run("x")
-    assert not client.list()
-
-
 def test_a_dockerfile_is_built(make_agent, debian, tmp_path):
     (tmp_path / "Dockerfile").write_text("FROM debian:12\nARG WORD\nRUN echo $WORD >/word\n")
     agent = make_agent(
@@ -95,6 +90,8 @@ def test_a_dockerfile_is_built(make_agent, debian, tmp_path):
 
 
 def test_bad_settings_name_their_cause(registry, monkeypatch):
+    with pytest.raises(dsec.ConfigurationError, match="no image"):
+        environment()
     with pytest.raises(ValueError, match="run_args"):
         environment(image="env/a:1", run_args=["--gpus=all"])
     with pytest.raises(ValueError, match="keeps no files"):
@@ -122,7 +119,7 @@ def test_a_sandbox_lives_while_the_model_thinks_and_goes_with_its_environment(de
 def start_batch(tmp_path):
     """Starts the SWE-bench runner on instances with the given images, and its own configuration."""
 
-    def start(images, *commands):
+    def start(images, *commands, startup=""):
         (tmp_path / "data").mkdir(exist_ok=True)
         rows = (
             json.dumps({"instance_id": name, "image_name": image, "problem_statement": "x"})
@@ -131,9 +128,7 @@ def start_batch(tmp_path):
         (tmp_path / "data/test.jsonl").write_text("\n".join(rows))
         config = {
             "environment": {"environment_class": CLASS, "import_flags": ["--plain-http"]},
-            "run": {
-                "env_startup_command": "dsec-image {{ image_name }}\necho {{ instance_id }} >id"
-            },
+            "run": {"env_startup_command": "echo {{ instance_id }} >id; " + startup},
             "model": {"model_class": "deterministic", "outputs": script(commands)},
         }
         (tmp_path / "dsec.yaml").write_text(json.dumps(config))
@@ -143,25 +138,38 @@ def start_batch(tmp_path):
     return start
 
 
-def test_a_batch_gives_each_instance_its_image_and_can_redo_our_failures(
-    start_batch, push, debian, damaged, tmp_path
+def test_a_batch_gives_each_instance_its_image_and_no_patch_where_we_failed(
+    start_batch, push, debian, damaged, registry, tmp_path, client
 ):
     def patches():
         predictions = json.loads((tmp_path / "out/preds.json").read_text())
         return {name: prediction["model_patch"] for name, prediction in predictions.items()}
 
-    images = {"pulled": push({"word": b"image\n"}), "stored": debian, "failed": damaged}
+    images = {"pulled": push({"word": b"image\n"}), "stored": debian}
+    failing = {
+        "in_a_step": damaged,
+        "in_the_startup": damaged,
+        "in_the_import": f"{registry.host}/absent:1",
+        "in_the_create": "env/absent:1",
+    }
     commands = "cat /blob >/dev/null", f"{SUBMIT}; cat /testbed/id /word 2>/dev/null; true"
-    assert start_batch(images, *commands).wait() == 0
-    trajectory = json.loads((tmp_path / "out/failed/failed.traj.json").read_text())
-    assert trajectory["info"]["exit_status"] == "InfrastructureError"
-
-    drop = [sys.executable, "-m", "dsec.minisweagent", tmp_path / "out"]
-    assert subprocess.check_output(drop, text=True) == "failed\n"
+    startup = "if grep -q startup id; then cat /blob >/dev/null; fi; true"
+    assert start_batch(images | failing, *commands, startup=startup).wait() == 0
     assert patches() == {"pulled": "pulled\nimage\n", "stored": "stored\n"}
-    assert start_batch(images | {"failed": debian}, *commands).wait() == 0
-    assert subprocess.check_output(drop, text=True) == ""
-    assert patches()["failed"] == "failed\n"
+    (report,) = (tmp_path / "out").glob("exit_statuses_*.yaml")
+    statuses = yaml.safe_load(report.read_text())["instances_by_exit_status"]
+    assert {status: len(names) for status, names in statuses.items()} == {
+        "Submitted": 2,
+        "Uncaught InfrastructureError": 3,
+        "Uncaught ImageError": 1,
+    }
+    eventually(lambda: not client.list())
+
+    # The next run does only those that have no patch.
+    assert start_batch(dict.fromkeys(images | failing, debian), *commands).wait() == 0
+    assert patches() == {name: f"{name}\n" for name in images | failing} | {
+        "pulled": "pulled\nimage\n"
+    }
 
 
 @pytest.mark.parametrize("with_watchdog", [False, True], ids=["alone", "with its watchdog"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import math
 import os
 import shlex
 from collections.abc import AsyncIterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 import anyio
+from inspect_ai.solver._task_state import sample_state
 from inspect_ai.tool import ToolError
 from inspect_ai.util import (
     ComposeConfig,
@@ -104,6 +106,8 @@ class DsecSandbox(SandboxEnvironment):
             await rollout.close()
             _open_rollouts[config].discard(rollout)
             # A solver or a scorer may have caught the exception.
+            if rollout.failed:
+                _withdraw_scores()
             if not interrupted:
                 rollout.raise_if_failed()
 
@@ -114,9 +118,12 @@ class DsecSandbox(SandboxEnvironment):
         rollouts = _open_rollouts.get(config, set())
         while rollouts:
             rollout = rollouts.pop()
+            id = rollout.id
             if not cleanup:
-                print(f"Keeping sandbox {rollout.id}; `inspect sandbox cleanup dsec` removes it")
+                print(f"Keeping sandbox {id}; `inspect sandbox cleanup dsec` removes it")
             await rollout.close(keep=not cleanup)
+            if rollout.failed:
+                print(f"DSec failed in sandbox {id}, so disregard its sample's score")
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
@@ -204,6 +211,13 @@ class DsecSandbox(SandboxEnvironment):
                 raise OutputLimitExceededError(limit, None) from error
             # Any other exception would end the sample, and let the model escape its score.
             raise ToolError(str(error)) from error
+
+
+def _withdraw_scores() -> None:
+    """Inspect's metrics count a score even if its sample then fails, but they leave out NaN."""
+    state = sample_state()
+    for score in (state.scores or {}).values() if state else ():
+        score.value = math.nan
 
 
 async def _prepare(

@@ -1,25 +1,22 @@
-"""An environment for mini-swe-agent: `--environment-class dsec.minisweagent.DsecEnvironment`.
-
-`python -m dsec.minisweagent OUTPUT` prepares a batch's directory for running again the instances
-on which DSec failed.
-"""
+"""An environment for mini-swe-agent: `--environment-class dsec.minisweagent.DsecEnvironment`."""
 
 from __future__ import annotations
 
-import argparse
-import json
+import contextlib
 import os
 import platform
+import traceback
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
-import yaml
 from minisweagent.exceptions import Submitted
 from pydantic import Field
 
 from ._blocking import _NeverSuspendingClient
-from ._errors import ConfigurationError
+from ._errors import ConfigurationError, Error
 from ._harness.errors import ImageError, InfrastructureError
 from ._harness.images import Dockerfile, Importer
 from ._harness.rollout import Rollout
@@ -28,19 +25,17 @@ from ._runtime import finish
 
 __all__ = ["DsecEnvironment", "DsecEnvironmentConfig", "ImageError", "InfrastructureError"]
 
-_IMAGE_DIRECTIVE = "dsec-image "
 _SUBMIT_MARKER = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-_NO_IMAGE = (
-    "the environment has no image; set environment.image, or in a batch begin "
-    f"run.env_startup_command with the line '{_IMAGE_DIRECTIVE}IMAGE' (docs/harnesses.md)"
-)
 
 
 class DsecEnvironmentConfig(Settings):
     """The fields that Docker's environment also has mean the same here."""
 
     image: str = ""
-    """An environment, an image reference, or `dockerfile:DIRECTORY`."""
+    """An environment, an image reference, or `dockerfile:DIRECTORY`.
+
+    In the SWE-bench runners, the default is the instance's image.
+    """
     cwd: str = ""
     env: dict[str, str] = Field({})
     forward_env: list[str] = Field([])
@@ -49,20 +44,69 @@ class DsecEnvironmentConfig(Settings):
 
 
 class DsecEnvironment:
+    """After any exception, the SWE-bench batch runner records an empty patch, which scores 0.
+
+    It does not if saving the agent raises one. So in a batch, DSec's failure is held back until the
+    agent exists, and is raised again when the agent is saved.
+    """
+
     def __init__(self, **settings: Any) -> None:
         self.config = DsecEnvironmentConfig(**settings)
         self._rollout = Rollout()
+        self._held: Error | None = None
+        self._has_agent = False
         # The runners never clean up an environment. They only drop it.
         self._finalizer = weakref.finalize(self, _close, self._rollout, os.getpid())
-        if self.config.image:
+        runner = _find_swebench_runner()
+        self._in_batch = bool(
+            runner and runner.f_back and runner.f_back.f_code.co_name == "process_instance"
+        )
+        if runner and not self.config.image:
+            self.config.image = runner.f_locals.get("image_name", "")
+        with self._holding_errors():
             self._start()
 
     def execute(
         self, action: dict[str, Any], cwd: str = "", *, timeout: float | None = None
     ) -> dict[str, Any]:
-        command = action.get("command", "")
-        if not self.config.image:
-            command = self._start_from_directive(command)
+        with self._holding_errors():
+            self._raise_if_held()
+            return self._execute(action.get("command", ""), cwd, timeout)
+        # Only the batch's startup command gets here, and no model sees its result.
+        return {"output": "", "returncode": 0, "exception_info": ""}
+
+    def get_template_vars(self, **more: Any) -> dict[str, Any]:
+        # An agent calls this before its model acts.
+        self._has_agent = True
+        self._raise_if_held()
+        return self.config.model_dump() | platform.uname()._asdict() | {"system": "Linux"} | more
+
+    def serialize(self) -> dict[str, Any]:
+        self._raise_if_held()
+        config = {
+            "environment": self.config.model_dump(mode="json"),
+            "environment_type": f"{type(self).__module__}.{type(self).__name__}",
+        }
+        return {"info": {"config": config, "dsec_sandbox": self._rollout.id}}
+
+    def cleanup(self) -> None:
+        self._finalizer()
+
+    @contextlib.contextmanager
+    def _holding_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            if self._in_batch:
+                self._held = error
+            if self._has_agent or not self._in_batch:
+                raise
+
+    def _raise_if_held(self) -> None:
+        if self._held is not None:
+            raise self._held
+
+    def _execute(self, command: str, cwd: str, timeout: float | None) -> dict[str, Any]:
         config = self.config
         forwarded = {name: os.environ[name] for name in config.forward_env if name in os.environ}
         ending = finish(
@@ -84,38 +128,10 @@ class DsecEnvironment:
             "exception_info": ending.note,
         }
 
-    def get_template_vars(self, **more: Any) -> dict[str, Any]:
-        # An agent calls this before its model acts, so a model never gets to choose the image.
-        if not self.config.image:
-            raise ConfigurationError(_NO_IMAGE)
-        return self.config.model_dump() | platform.uname()._asdict() | {"system": "Linux"} | more
-
-    def serialize(self) -> dict[str, Any]:
-        config = {
-            "environment": self.config.model_dump(mode="json"),
-            "environment_type": f"{type(self).__module__}.{type(self).__name__}",
-        }
-        return {"info": {"config": config, "dsec_sandbox": self._rollout.id}}
-
-    def cleanup(self) -> None:
-        self._finalizer()
-
-    def _start_from_directive(self, command: str) -> str:
-        """Returns the rest of the command.
-
-        The batch runner tells a plug-in nothing about its instance, except through the template of
-        the startup command.
-        """
-        directive, _, rest = command.lstrip().partition("\n")
-        image = directive.removeprefix(_IMAGE_DIRECTIVE).strip()
-        if not directive.startswith(_IMAGE_DIRECTIVE) or not image:
-            raise ConfigurationError(_NO_IMAGE)
-        self.config.image = image
-        self._start()
-        return rest
-
     def _start(self) -> None:
         config = self.config
+        if not config.image:
+            raise ConfigurationError("the environment has no image; set environment.image")
         directory = config.image.removeprefix("dockerfile:")
         source = config.image if directory == config.image else Dockerfile(Path(directory))
         image = Importer(config.build_contexts, config.import_flags).resolve(source)
@@ -128,34 +144,7 @@ def _close(rollout: Rollout, owner_pid: int) -> None:
         finish(rollout.close())
 
 
-def _drop_failed_instances(output: Path) -> list[str]:
-    """The runner records an empty patch after any exception, and a grader would score that 0."""
-    statuses = {}
-    for report in sorted(output.glob("exit_statuses_*.yaml")):
-        for status, ids in yaml.safe_load(report.read_text())["instances_by_exit_status"].items():
-            statuses.update(dict.fromkeys(ids, status))
-    path = output / "preds.json"
-    predictions = json.loads(path.read_text())
-    ours = (InfrastructureError.__name__, ImageError.__name__, ConfigurationError.__name__)
-    failed = [id for id in predictions if statuses.get(id) in ours]
-    partial = path.with_suffix(".part")
-    partial.write_text(json.dumps({id: p for id, p in predictions.items() if id not in failed}))
-    partial.replace(path)
-    return failed
-
-
-def _main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m dsec.minisweagent",
-        description="Remove from a batch's preds.json the instances on which DSec failed.",
-    )
-    parser.add_argument("output", type=Path, help="the batch's output directory")
-    try:
-        for instance in _drop_failed_instances(parser.parse_args().output):
-            print(instance)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        parser.exit(1, f"{parser.prog}: {error}\n")
-
-
-if __name__ == "__main__":
-    _main()
+def _find_swebench_runner() -> FrameType | None:
+    """That function knows the instance's image, but tells it only to the built-in environments."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return next((each for each in frames if each.f_code.co_name == "get_sb_environment"), None)

@@ -27,6 +27,7 @@ from .._options import as_bytes, key_or_random
 from .._sandbox import AsyncSandbox
 from .._units import to_seconds
 from .errors import InfrastructureError
+from .secret_variables import READ_EXPORTS, split_secrets
 from .settings import Settings
 from .watchdog import watched_labels
 
@@ -80,6 +81,10 @@ class Rollout:
     def id(self) -> str | None:
         return self._sandbox.id if self._sandbox else None
 
+    @property
+    def failed(self) -> bool:
+        return self._failure is not None
+
     async def start(
         self, client: AsyncClient, environment: str, settings: Settings, options: Mapping[str, Any]
     ) -> None:
@@ -121,10 +126,11 @@ class Rollout:
             default = (await self.run(["/bin/sh", "-c", "pwd"])).stdout.removesuffix("\n")
             workdir = posixpath.join(default, workdir)
         key = key_or_random(None)
-        options |= {"key": key, "workdir": workdir or None}
+        plain, exports = split_secrets(options.get("env") or {})
+        options |= {"key": key, "workdir": workdir or None, "env": plain or None}
         try:
             async with self.use() as sandbox:
-                result = await _execute(sandbox, command, as_bytes(stdin or b""), options)
+                result = await _execute(sandbox, command, exports, as_bytes(stdin or b""), options)
         except _MODELS_OWN as error:
             return Ending(CANNOT_RUN, str(error))
         except (NotFoundError, ConflictError) as error:
@@ -211,9 +217,15 @@ class Rollout:
 
 
 async def _execute(
-    sandbox: AsyncSandbox, command: Sequence[str], stdin: bytes, options: Mapping[str, Any]
+    sandbox: AsyncSandbox,
+    command: Sequence[str],
+    exports: bytes,
+    stdin: bytes,
+    options: Mapping[str, Any],
 ) -> Result:
-    if len(stdin) <= _MAX_INLINE_INPUT:
+    if exports:
+        command, stdin = [*READ_EXPORTS, *command], exports + stdin
+    elif len(stdin) <= _MAX_INLINE_INPUT:
         return await sandbox.exec(command, stdin=stdin or None, **options)
     started = await sandbox.start(command, open_stdin=True, **options)
     with contextlib.suppress(ConflictError):  # It ended before it had read everything.
