@@ -33,8 +33,8 @@ make_test_image() {
 make_system_image() {
   local pattern options=() modules='/lib/modules/*/kernel' packages=(
     busybox-static e2fsprogs fuse3 iproute2 kmod linux-image-amd64 python3 slirp4netns systemd-sysv
-    udev libarchive13 libbpf1 libcurl4 libfmt9 libisal2 libprometheus-cpp-pull1.0 libpugixml1v5
-    librocksdb7.8 libspdlog1.10 libxxhash0
+    udev libarchive13 libbpf1 libcurl4 libdeflate0 libfmt9 libisal2 libprometheus-cpp-pull1.0
+    libpugixml1v5 librocksdb7.8 libspdlog1.10 libxxhash0
   )
   for pattern in '/usr/share/'{doc,info,locale,man,zoneinfo}'/*' '/usr/lib/*/gconv/*' \
     '/lib/udev/hwdb.d/*' "$modules/"{arch/x86/kvm,drivers,fs,sound}'/*'; do

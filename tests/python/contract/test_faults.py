@@ -61,11 +61,14 @@ def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend)
 
 
 def test_a_reader_that_changes_processors_is_owed_its_whole_wait(make_node, images, backend):
-    names = [unique("blob") for _ in range(8)]
-    layers = [images.of_files("toolkit", {name: os.urandom(4096)}) for name in names]
+    names = [unique("blob") for _ in range(6)]
+    layers = [images.of_files("toolkit", {name: os.urandom(8 << 20)}) for name in names]
     processors = itertools.cycle(sorted(os.sched_getaffinity(0)))
     # A guest has fewer processors, and stays where it is.
-    reads = [f"taskset -p {1 << next(processors):x} $$; cat /{name} >/dev/null" for name in names]
+    reads = [
+        f"taskset -p {1 << next(processors):x} $$; {READ_THE_MIDDLE.replace('blob', name)} >/tmp/x"
+        for name in names
+    ]
     with failing_store(images.store, 0.2) as (url, delayed):
         client = reading_from(make_node, url, "5s")
         sandbox = client.create([images.busybox, *layers], backend=backend)

@@ -20,7 +20,7 @@ GARBAGE = """echo 'last words' >/dev/console; cd /sys/bus/virtio/drivers/virtio_
     [
         ("echo c >/proc/sysrq-trigger", ["has ended", "Kernel panic"]),
         (GARBAGE, ["sent garbage", "last words"]),
-        pytest.param("poweroff -f", ["has ended", "Power down"], marks=pytest.mark.slow),
+        ("poweroff -f", ["the VM has ended", "init or agent has ended"]),
     ],
     ids=["panic", "garbage", "poweroff"],
 )

@@ -39,6 +39,11 @@ def test_freed_pages_go_back_to_the_node(make_node, images):
     eventually(lambda: memory(qemu, "RssAnon") < held - 150)
 
 
+def test_damon_runs_in_the_default_kernel(create):
+    state = "/sys/kernel/mm/damon/admin/kdamonds/0/state"
+    assert output(create(backend="vm"), f"cat {state}") == "on\n"
+
+
 @pytest.mark.slow
 def test_damon_drops_a_cache_that_lies_unused(make_node, images):
     sandbox, qemu = start(make_node(), images.busybox)

@@ -204,6 +204,8 @@ void RunSupervisor() noexcept {
       if (unsent == 0) break;
     }
   }
+  // This skips the shutdown of devices, in which Linux 7.3 waits for ever to flush a mapped layer.
+  BestEffort([] { WriteFile("/proc/sysrq-trigger", "b"); });
   reboot(RB_AUTOBOOT);
   _exit(1);
 }

@@ -132,6 +132,8 @@ class CommandLine {
     std::string line =
         "console=ttyS0 quiet panic=-1 reboot=t net.ifnames=0 tsc=reliable no_timer_check "
         "i8042.nokbd i8042.noaux cryptomgr.notests";
+    // Where DAMON gathers statistics from boot, nothing else may use it.
+    line += " damon_stat.enabled=0";
     // Emulated code does not execute speculatively, so the mitigations would only cost time.
     if (!hardware_.kvm) line += " mitigations=off";
     // Hide cmpxchg16b. In QEMU 7.2 it may corrupt the flags from which the kernel restores
