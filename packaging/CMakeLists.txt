@@ -65,9 +65,10 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_NODE_PACKAGE_NAME dsec)
-set(CPACK_DEBIAN_NODE_PACKAGE_RECOMMENDS "ca-certificates, e2fsprogs, erofs-utils, fuse3")
+set(CPACK_DEBIAN_NODE_PACKAGE_RECOMMENDS "ca-certificates, e2fsprogs, erofs-utils")
 # apt does not remove a suggested package that an earlier release had it install.
-set(CPACK_DEBIAN_NODE_PACKAGE_SUGGESTS "buildah, dsec-vm, qemu-system-x86, qemu-utils, slirp4netns")
+set(CPACK_DEBIAN_NODE_PACKAGE_SUGGESTS
+    "buildah, dsec-vm, fuse3, qemu-system-x86, qemu-utils, slirp4netns")
 set(CPACK_DEBIAN_VM_PACKAGE_DEPENDS "dsec, qemu-system-x86, qemu-utils, slirp4netns")
 set(CPACK_DEBIAN_VM_DESCRIPTION "Installs what the backends microvm and vm need.")
 set(CPACK_DEBIAN_NODE_PACKAGE_CONTROL_EXTRA
