@@ -9,15 +9,17 @@ namespace {
 using Samples = std::vector<Sample>;
 
 constexpr int kWarmRuns = 7;
+constexpr int kWarmPairs = 31;
 constexpr size_t kTaskImages = 20;
 constexpr double kEngineSlack = 0.3;
 
-// The detail "warm_seconds" is the time of later runs.
-Sample RunColdThenWarm(Workload& workload, const Node* node, const Shape& shape) {
+// Without a node, the detail "warm_seconds" is the time of later runs.
+Sample RunCold(Workload& workload, const Node* node, const Shape& shape) {
   const Job& job = workload.jobs().front();
   const std::string image = ServeAsImage(workload, workload.Environment(), "whole", shape);
   const Docker docker(workload.session(), node);
   Sample sample = workload.session().CountTraffic(shape, [&] { return docker.Run(image, job); });
+  if (node != nullptr) return sample;
   workload.session().Settle();
   sample.details["warm_seconds"] = TimeEach(kWarmRuns, {}, [&] { docker.Run(image, job); }).seconds;
   return sample;
@@ -26,7 +28,28 @@ Sample RunColdThenWarm(Workload& workload, const Node* node, const Shape& shape)
 Sample RunOnDsec(Workload& workload, const Shape& shape) {
   workload.RecordProfiles();
   const Node node(workload.session(), workload.Store(shape), Profiles::kUsed);
-  return RunColdThenWarm(workload, &node, shape);
+  return RunCold(workload, &node, shape);
+}
+
+// The engines differ by less than the machine's speed drifts in a few seconds, so they take turns.
+// The time is DSec's, and the detail "ratio" is the median over the pairs.
+Sample RunWarmInTurns(Workload& workload) {
+  const Job& job = workload.jobs().front();
+  const Shape near = ParseShape("near");
+  const std::string image = ServeAsImage(workload, workload.Environment(), "whole", near);
+  workload.RecordProfiles();
+  const Node node(workload.session(), workload.Store(near), Profiles::kUsed);
+  const Docker ours(workload.session(), &node);
+  const Docker theirs(workload.session(), nullptr);
+  for (const Docker* docker : {&ours, &theirs}) docker->Run(image, job);
+  workload.session().Settle();
+  std::vector<double> times;
+  std::vector<double> ratios;
+  for (int pair = 0; pair < kWarmPairs; ++pair) {
+    times.push_back(ours.Run(image, job).seconds);
+    ratios.push_back(times.back() / theirs.Run(image, job).seconds);
+  }
+  return {.seconds = Median(times), .details = {{"ratio", Median(ratios)}}};
 }
 
 // Counts each file once, and enters no mount.
@@ -113,16 +136,19 @@ void AddDockerSuite(Plan& plan, Workload& workload, double far_limit) {
          }});
   }
   plan.trials.push_back({GroupOf(job, far), "overlayfs",
-                         [&] { return RunColdThenWarm(workload, nullptr, far); },
+                         [&] { return RunCold(workload, nullptr, far); },
                          Docker::RequiredPrograms()});
   plan.figures.push_back({"docker.pull." + job.name,
                           "That, on the far store / the overlayfs snapshotter",
                           {ours, overlayfs},
                           AtMost(far_limit)});
-  plan.figures.push_back({"docker.warm." + job.name,
-                          "docker run of a warm image / the overlayfs snapshotter",
-                          {ours, overlayfs},
-                          DetailRatioAtMost("warm_seconds", 1.05)});
+  plan.trials.push_back({job.name + "/warm", "docker", [&] { return RunWarmInTurns(workload); },
+                         Docker::RequiredPrograms()});
+  plan.figures.push_back(
+      {"docker.warm." + job.name,
+       "docker run of a warm image / the overlayfs snapshotter",
+       {job.name + "/warm/docker"},
+       [](const Samples& sides) { return Verdict{sides[0].details.at("ratio"), 1.05}; }});
 }
 
 void AddDockerDiskSuite(Plan& plan, Workload& workload) {
