@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/mount.h"
+#include "base/process.h"
 #include "fs/client/node_client.h"
 #include "fs/client/overlay.h"
 #include "layerstore/core/store_address.h"
@@ -16,6 +17,7 @@ struct EnvironmentMount::State {
   bool recording = false;
   std::string lease;
   ProcessDefaults defaults;
+  std::vector<LayerRef> layers;
   Fd overlay;
 
   void Mount(NodeClient& client, const MountOptions& options) {
@@ -30,6 +32,7 @@ struct EnvironmentMount::State {
     protocol::Acquire::Reply reply = client.Call(request);
     lease = reply.lease;
     defaults = std::move(reply.defaults);
+    layers = std::move(reply.layers);
 
     OverlayPlan plan{.source = SourceInMountTable(options.environment),
                      .layers = client.TakeDescriptors(),
@@ -90,6 +93,21 @@ void EnvironmentMount::AttachAt(const Path& directory) {
   // An open descriptor makes the mount busy, so close it. A recording keeps it open, because the
   // mount must outlast the job until the profile is published.
   if (!state_->recording) state_->overlay.Reset();
+}
+
+ReadReport EnvironmentMount::CheckReads(uint64_t pid_namespace,
+                                        int64_t since_unix_milliseconds) const {
+  protocol::CheckReads::Reply reply{.has_lease = false};
+  // A daemon that was started for this would know nothing.
+  if (NodeClient::Find(state_->root)) {
+    RetryAcrossRestarts(state_->root, [&](NodeClient& client) {
+      reply = client.Call(protocol::CheckReads{state_->lease, state_->layers,
+                                               since_unix_milliseconds, since_unix_milliseconds,
+                                               pid_namespace, PidNamespaceOf("self")});
+    });
+  }
+  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds),
+          Duration(reply.troubled_milliseconds)};
 }
 
 std::vector<PublishedProfile> EnvironmentMount::PublishProfile() {

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/units.h"
+#include "fs/client/read_report.h"
 #include "layerstore/core/names.h"
 #include "layerstore/core/process_defaults.h"
 
@@ -92,6 +93,9 @@ class EnvironmentMount {
   void AttachAt(const Path& directory);
 
   const ProcessDefaults& defaults() const;
+
+  // Reports the failed and slow reads of a pid namespace. The tree must still exist.
+  ReadReport CheckReads(uint64_t pid_namespace, int64_t since_unix_milliseconds) const;
 
   // Publishes a profile of what has been read so far. Requires MountOptions::record.
   std::vector<PublishedProfile> PublishProfile();

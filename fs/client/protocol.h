@@ -39,15 +39,16 @@ struct User {
 // Mounts an environment's layers and creates a lease on them. The lease ends with the connection,
 // unless Bind is sent.
 struct Acquire {
-  static constexpr ObjectType kType{"aq", "request to mount", 3};
+  static constexpr ObjectType kType{"aq", "request to mount", 4};
 
   // The reply carries a detached mount for each layer, bottom first.
   struct Reply {
     std::string lease;
     ProcessDefaults defaults;
     std::vector<Composition::Directory> directories;
+    std::vector<LayerRef> layers;
     static void Fields(auto& self, auto& visit) {
-      visit(self.lease, self.defaults, self.directories);
+      visit(self.lease, self.defaults, self.directories, self.layers);
     }
   };
 

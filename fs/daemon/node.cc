@@ -233,7 +233,7 @@ protocol::Acquire::Reply Node::Acquire(const protocol::Acquire& request, std::ve
   std::erase_if(recordings_,
                 [](const auto& old) { return old.second.devices.front().second.expired(); });
   if (request.record) recordings_[lease] = std::move(recording);
-  return {lease, environment.defaults, composition->directories};
+  return {lease, environment.defaults, composition->directories, environment.layers};
 }
 
 std::string Node::MakerOf(const LayerRef& name, const Ref& ref,

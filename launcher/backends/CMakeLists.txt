@@ -1,3 +1,3 @@
 dsec_module(
-  INTERFACE backend.h node_layers.h read_report.h warm_pool.h
+  INTERFACE backend.h node_layers.h warm_pool.h
   USES launcher/container launcher/network)

@@ -35,8 +35,8 @@
 
 #include "base/text.h"
 #include "fs/client/environment_mount.h"
+#include "fs/client/read_report.h"
 #include "launcher/agent/client.h"
-#include "launcher/backends/read_report.h"
 #include "launcher/container/system_settings.h"
 #include "launcher/limits/limits.h"
 #include "launcher/network/network.h"

@@ -11,7 +11,7 @@
 #include "base/cleanup.h"
 #include "fs/client/environment_mount.h"
 #include "fs/client/node_client.h"
-#include "launcher/backends/read_report.h"
+#include "fs/client/read_report.h"
 
 namespace dsec {
 

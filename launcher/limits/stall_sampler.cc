@@ -1,6 +1,7 @@
 #include "launcher/limits/stall_sampler.h"
 
 #include <algorithm>
+#include <cctype>
 #include <ctime>
 #include <filesystem>
 
@@ -23,34 +24,53 @@ std::chrono::nanoseconds ProcessorTimeOfThisThread() {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-// Threads and cgroups come and go meanwhile, and then count as not stalled.
-bool HasStalledThread(const Path& cgroup, int64_t& threads_seen) {
-  bool found = false;
+bool IsStalled(const Path& thread) {
+  bool stalled = false;
   BestEffort([&] {
-    const std::string threads = ReadFile(cgroup / "cgroup.threads");
-    for (const std::string_view thread : Split(threads, '\n')) {
-      if (found || thread.empty()) continue;
-      ++threads_seen;
-      BestEffort([&] {
-        const std::string line = ReadFile(Path("/proc") / thread / "task" / thread / "stat");
-        found = line.at(line.rfind(')') + 2) == 'D';
-      });
-    }
-    for (const auto& child : std::filesystem::directory_iterator(cgroup)) {
-      found = found || (child.is_directory() && HasStalledThread(child, threads_seen));
-    }
+    const std::string line = ReadFile(thread / "stat");
+    stalled = line.at(line.rfind(')') + 2) == 'D';
   });
-  return found;
+  return stalled;
 }
 
 }  // namespace
 
+// Processes and cgroups may end while they are listed.
+std::vector<Path> ThreadsInCgroup(const Path& cgroup) {
+  std::vector<Path> threads;
+  BestEffort([&] {
+    const std::string ids = ReadFile(cgroup / "cgroup.threads");
+    for (const std::string_view id : Split(ids, '\n')) {
+      if (!id.empty()) threads.push_back(Path("/proc") / id / "task" / id);
+    }
+    for (const auto& child : std::filesystem::directory_iterator(cgroup)) {
+      if (child.is_directory())
+        std::ranges::move(ThreadsInCgroup(child), std::back_inserter(threads));
+    }
+  });
+  return threads;
+}
+
+std::vector<Path> ThreadsInProc(const Path& proc) {
+  std::vector<Path> threads;
+  BestEffort([&] {
+    for (const std::string& name : ListDirectory(proc)) {
+      if (std::isdigit(name[0]) == 0) continue;
+      BestEffort([&] {
+        for (const std::string& id : ListDirectory(proc / name / "task"))
+          threads.push_back(proc / name / "task" / id);
+      });
+    }
+  });
+  return threads;
+}
+
 StallSampler::StallSampler() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-Cleanup StallSampler::Watch(std::function<Path()> find_cgroup,
+Cleanup StallSampler::Watch(ListThreads list_threads, std::function<Path()> find_place,
                             std::shared_ptr<UnstalledTime> time) {
   const std::scoped_lock lock(mutex_);
-  entries_[++last_number_] = {std::move(find_cgroup), std::move(time), Clock::now()};
+  entries_[++last_number_] = {list_threads, std::move(find_place), std::move(time), Clock::now()};
   has_entries_.notify_one();
   return Cleanup([this, number = last_number_] {
     const std::scoped_lock relock(mutex_);
@@ -80,15 +100,16 @@ void StallSampler::SampleAll() {
     const uint64_t number = next->first;
     Entry& entry = next->second;
     if (entry.rounds_to_skip-- == 0) {
-      const Path cgroup = entry.find_cgroup();
+      const Path place = entry.find_place();
+      const ListThreads list_threads = entry.list_threads;
       lock.unlock();
-      int64_t threads = 0;
-      const bool stalled = !cgroup.empty() && HasStalledThread(cgroup, threads);
+      const std::vector<Path> threads = place.empty() ? std::vector<Path>() : list_threads(place);
+      const bool stalled = std::ranges::any_of(threads, IsStalled);
       lock.lock();
       if (entries_.contains(number)) {
         const Clock::time_point earlier = std::exchange(entry.sampled, Clock::now());
         if (!stalled) *entry.time = entry.time->load() + (entry.sampled - earlier);
-        entry.rounds_to_skip = threads / kThreadsPerRound;
+        entry.rounds_to_skip = std::ssize(threads) / kThreadsPerRound;
       }
     }
     next = entries_.upper_bound(number);

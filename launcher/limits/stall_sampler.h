@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "base/cleanup.h"
 #include "base/fd.h"
@@ -21,20 +22,27 @@ namespace dsec {
 // A time in which no thread was found waiting for I/O. Time that was not sampled is not part of it.
 using UnstalledTime = std::atomic<Clock::duration>;
 
+// These return the directories, under some /proc, of the threads in a v2 cgroup and below it, or of
+// all threads in a container's /proc.
+std::vector<Path> ThreadsInCgroup(const Path& cgroup);
+std::vector<Path> ThreadsInProc(const Path& proc);
+
 // Uses at most a fifth of a processor, so it samples less often on a full node. Safe for concurrent
 // use.
 class StallSampler {
  public:
   StallSampler();
 
-  // Adds to `time` while the result lives. `find_cgroup` returns a v2 cgroup, or an empty path if
-  // there is none at the moment. It may not block.
-  [[nodiscard]] Cleanup Watch(std::function<Path()> find_cgroup,
+  using ListThreads = std::vector<Path> (*)(const Path&);
+  // Adds to `time` while the result lives. `find_place` returns the argument for `list_threads`, or
+  // an empty path if the sandbox has no threads at the moment. It may not block.
+  [[nodiscard]] Cleanup Watch(ListThreads list_threads, std::function<Path()> find_place,
                               std::shared_ptr<UnstalledTime> time);
 
  private:
   struct Entry {
-    std::function<Path()> find_cgroup;
+    ListThreads list_threads;
+    std::function<Path()> find_place;
     std::shared_ptr<UnstalledTime> time;
     Clock::time_point sampled;
     int64_t rounds_to_skip = 0;

@@ -9,6 +9,7 @@
 #include "base/signals.h"
 #include "launcher/agent/client.h"
 #include "launcher/container/container_init.h"
+#include "launcher/limits/store_time.h"
 #include "launcher/run/terminal.h"
 
 namespace dsec {
@@ -31,8 +32,9 @@ Outcome OutcomeOf(const agent::Ending& ending, std::optional<Duration> timeout) 
 // The only command of a container. The container is killed as soon as the command has ended.
 class LocalCommand final : public RunningCommand {
  public:
-  LocalCommand(Fd agent_socket, const Process& init, const ProcessSpec& process,
-               std::optional<Duration> timeout) {
+  LocalCommand(Fd agent_socket, const Process& init, const EnvironmentMount& environment,
+               const ProcessSpec& process, std::optional<Duration> timeout)
+      : environment_(environment), pid_namespace_(PidNamespaceOf(std::to_string(init.pid()))) {
     const Cleanup unblock = BlockSignals();
     agent_ = poller_.emplace().Connect(std::move(agent_socket));
     const winsize window = OwnWindowSize();
@@ -45,11 +47,14 @@ class LocalCommand final : public RunningCommand {
     agent_->Tell(start);
     // Wait on a separate thread, so that the container ends even while nobody reads our output.
     ended_ = std::async(std::launch::async, [this, &init, timeout] {
+      if (timeout) ExtendTimeout(*timeout, init);
       const agent::Ending ending = agent_->Call(agent::Await{kOnlyJob});
+      // The layers go with the container, so ask about them first.
+      const std::optional<Outcome> fault = FindOurFault(ending);
       for (const std::scoped_lock lock(mutex_); !has_all_output_;) FetchOutput();
       // When pid 1 dies, the kernel kills the rest of its namespace.
       init.Signal(SIGKILL);
-      return OutcomeOf(ending, timeout);
+      return fault.value_or(OutcomeOf(ending, timeout));
     });
   }
 
@@ -91,6 +96,37 @@ class LocalCommand final : public RunningCommand {
   }
 
  private:
+  // Returns when the command has ended, or has had all the time that the store owes it.
+  void ExtendTimeout(Duration timeout, const Process& init) {
+    StallSampler sampler;
+    const Cleanup sampling = sampler.Watch(
+        ThreadsInProc, [&] { return fmt::format("/proc/{}/root/proc", init.pid()); }, unstalled_);
+    for (std::optional so_far = Duration(0); so_far;) {
+      if (!agent_->Call(agent::Extend{kOnlyJob, so_far->count()})) return;
+      const Duration earlier = *std::exchange(so_far, std::nullopt);
+      BestEffort([&] {
+        so_far = StoreTime::Of(began_, *unstalled_, environment_.CheckReads(pid_namespace_, began_))
+                     .NextExtension(timeout, earlier);
+      });
+    }
+    agent_->Tell(agent::Extend{.job = kOnlyJob, .last = true});
+  }
+
+  std::optional<Outcome> FindOurFault(const agent::Ending& ending) const {
+    try {
+      const ReadReport reads = environment_.CheckReads(pid_namespace_, began_);
+      if (reads.failure) Fail("{}", *reads.failure);
+      if (!reads.has_layers) Fail("the dsecfsd that served the sandbox's layers has ended");
+      if (ending.timed_out) {
+        StoreTime::Of(began_, *unstalled_, reads)
+            .CheckTimeout(std::chrono::microseconds(ending.microseconds));
+      }
+      return std::nullopt;
+    } catch (const Error& error) {
+      return Outcome{kStatusOurFailure, error.what()};
+    }
+  }
+
   // Needs `mutex_`. Waits for more output, and returns false if there will be none.
   bool FetchOutput() {
     auto [output, errors] =
@@ -103,6 +139,10 @@ class LocalCommand final : public RunningCommand {
     return !has_all_output_;
   }
 
+  const EnvironmentMount& environment_;
+  const uint64_t pid_namespace_;
+  const int64_t began_ = UnixMilliseconds();
+  const std::shared_ptr<UnstalledTime> unstalled_ = std::make_shared<UnstalledTime>();
   std::optional<agent::ClientPoller> poller_;
   std::shared_ptr<agent::Client> agent_;
 
@@ -136,7 +176,8 @@ Outcome RunInPlainContainer(
                                              options.ChooseStreamLayout(), options.forward_input);
   init.BuildPlain([&](const Path& place) { environment->AttachAt(place); }, system);
 
-  LocalCommand command(std::move(init.control), init_process, process, options.timeout);
+  LocalCommand command(std::move(init.control), init_process, *environment, process,
+                       options.timeout);
   Outcome outcome = RunInForeground(command, options);
   init_process.Wait();
   if (afterwards) afterwards(*environment, outcome);

@@ -1,7 +1,7 @@
 #include "launcher/runtime/command_table.h"
 
 #include "base/notice.h"
-#include "launcher/runtime/store_time.h"
+#include "launcher/runtime/timeout_watch.h"
 #include "launcher/runtime/timestamps.h"
 
 namespace dsec {
@@ -183,9 +183,9 @@ void CommandTable::Follow(StartedCommand command, const agent::Start& start,
   command.has_own_machine = assignment.promise.has_value();
   const auto execution = entries_[start.job - 1].execution =
       std::make_shared<Execution>(assignment.machine, std::move(command));
-  Cleanup sampling =
-      services_.stalls.Watch([&machine = *assignment.machine] { return machine.FindCgroup(); },
-                             execution->started().unstalled);
+  Cleanup sampling = services_.stalls.Watch(
+      ThreadsInCgroup, [&machine = *assignment.machine] { return machine.FindCgroup(); },
+      execution->started().unstalled);
   running_[start.job] = {std::move(assignment), start.session, std::move(sampling)};
   client->Tell(start);
   if (start.timeout_milliseconds)

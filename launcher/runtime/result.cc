@@ -3,7 +3,7 @@
 #include <csignal>
 #include "launcher/agent/output_log.h"
 #include "launcher/agent/task.h"
-#include "launcher/runtime/store_time.h"
+#include "launcher/limits/store_time.h"
 #include "launcher/runtime/timestamps.h"
 
 namespace dsec {
@@ -86,16 +86,13 @@ Json BuildResult(const StartedCommand& command, const Machine& machine, Platform
     if (!command.collect.empty()) result["files"] = Collect(command, machine);
     const ReadReport reads = faults.Settle(machine, command.unix_milliseconds);
     const std::chrono::microseconds duration(ending.microseconds);
-    const auto lost = StoreTime::Of(command, reads);
+    const auto lost = StoreTime::Of(command.unix_milliseconds, *command.unstalled, reads);
     store_wait = std::min<std::chrono::microseconds>(lost.waited, duration);
     if (reads.failure) Fail("{}", *reads.failure);
     if (ending.problem && ending.status == kStatusOurFailure && machine.agent()->blames_sandbox()) {
       ending.status = kStatusCannotRun;
     }
-    if (ending.timed_out && lost.Excuses(std::chrono::floor<Duration>(duration))) {
-      Fail("the command ran out of time, but had waited for the store for {:.3g} of its {:.3g} s",
-           InSeconds(store_wait), InSeconds(duration));
-    }
+    if (ending.timed_out) lost.CheckTimeout(duration);
     if (ending.limits.memory && machine.IsWithinMemoryLimit()) {
       Fail(
           "the node ran out of memory, and killed a process of a sandbox that was within its "

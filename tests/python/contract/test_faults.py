@@ -49,15 +49,15 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
 
 def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
     layers = [images.of_files("toolkit", {unique("blob"): os.urandom(1 << 20)}) for _ in range(16)]
-    with failing_store(images.store, 0.06) as (url, delayed):
+    with failing_store(images.store, 0.1) as (url, delayed):
         sandbox = reading_from(make_node, url, "5s").create(
             [images.busybox, *layers], backend=backend
         )
         output(sandbox, WARM)
         delayed.set()
-        result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=0.8)
-        assert (result.outcome, result.store_wait_seconds > 0.4) == ("timeout", True)
-        assert result.duration_seconds > 0.7 + result.store_wait_seconds
+        result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=2)
+        assert (result.outcome, result.store_wait_seconds > 0.5) == ("timeout", True)
+        assert result.duration_seconds > 1.8 + result.store_wait_seconds
 
 
 def test_a_reader_that_changes_processors_is_owed_its_whole_wait(make_node, images, backend):
