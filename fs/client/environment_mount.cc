@@ -97,15 +97,15 @@ void EnvironmentMount::AttachAt(const Path& directory) {
 
 ReadReport EnvironmentMount::CheckReads(uint64_t pid_namespace,
                                         int64_t since_unix_milliseconds) const {
-  protocol::CheckReads::Reply reply{.has_lease = false};
+  const protocol::CheckReads request{state_->lease,           state_->layers,
+                                     since_unix_milliseconds, since_unix_milliseconds,
+                                     pid_namespace,           PidNamespaceOf("self")};
   // A daemon that was started for this would know nothing.
-  if (NodeClient::Find(state_->root)) {
-    RetryAcrossRestarts(state_->root, [&](NodeClient& client) {
-      reply = client.Call(protocol::CheckReads{state_->lease, state_->layers,
-                                               since_unix_milliseconds, since_unix_milliseconds,
-                                               pid_namespace, PidNamespaceOf("self")});
-    });
-  }
+  std::optional<NodeClient> client = NodeClient::Find(state_->root);
+  if (!client) return {.has_layers = false};
+  protocol::CheckReads::Reply reply;
+  if (!BestEffort([&] { reply = client->Call(request); }))
+    RetryAcrossRestarts(state_->root, [&](NodeClient& next) { reply = next.Call(request); });
   return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds),
           Duration(reply.troubled_milliseconds)};
 }
