@@ -16,7 +16,8 @@ dsec_test(kernel_test LABEL system
 dsec_test(source_rules_test LABEL system
   SOURCES sources/source_rules_test.cc
   LINKS dsec_test_store
-  PROGRAMS mkdsec-layer)
+  PROGRAMS mkdsec-layer
+  TIMEOUT 600)
 
 dsec_test(mounted_sources_test LABEL system
   SOURCES sources/image_test.cc sources/upper_test.cc

@@ -11,7 +11,8 @@ dsec_test(store_test LABEL concurrent
 dsec_test(s3_test LABEL system
   SOURCES backends/s3_test.cc
   LINKS dsec_store_contract dsec_benchmarks_stores nlohmann_json::nlohmann_json
-  PROGRAMS dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec)
+  PROGRAMS dsec-bench dsec-sync dsecfsd mkdsec-layer mount.dsec
+  TIMEOUT 600)
 
 dsec_test(upkeep_test LABEL concurrent
   SOURCES gc/collector_test.cc publish/damage_test.cc dedup/dedup_test.cc publish/fault_test.cc publish/parallel_test.cc

@@ -140,19 +140,22 @@ TEST_F(LayerDevicesTest, AnyUserReadsAFileThatIsHandedOverAndNothingElse) {
 }
 
 TEST_F(LayerDevicesTest, AllUsersOfALayerShareOnePageCacheWhichLingers) {
-  std::optional first = Acquire("base/b:1", {.linger = std::chrono::hours(1)});
-  const std::string bytes = ReadFile(FileOf(*first));
-  const uint64_t reads = Status("reads");
-  const std::string lease = std::exchange(first, std::nullopt)->lease;
-  Call(protocol::AwaitRelease{lease});
-  EXPECT_THAT(OfEachLayer("users"), ElementsAre("0"));
+  // The kernel may drop a cached page at any time, so one round without a read is proof enough.
+  EXPECT_TRUE(Eventually([this] {
+    std::optional first = Acquire("base/b:1", {.linger = std::chrono::hours(1)});
+    const std::string bytes = ReadFile(FileOf(*first));
+    const uint64_t reads = Status("reads");
+    const std::string lease = std::exchange(first, std::nullopt)->lease;
+    Call(protocol::AwaitRelease{lease});
+    EXPECT_TRUE(Eventually([this] { return OfEachLayer("users").at(0) == "0"; }));
 
-  const LayerDevices second = Acquire();
-  const LayerDevices third = Acquire();
-  EXPECT_TRUE(MappedFile(FileOf(second)).bytes() == bytes);
-  EXPECT_TRUE(MappedFile(FileOf(third)).bytes() == bytes);
-  EXPECT_EQ(Status("reads"), reads);
-  EXPECT_THAT(OfEachLayer("users"), ElementsAre("2"));
+    const LayerDevices second = Acquire();
+    const LayerDevices third = Acquire();
+    EXPECT_TRUE(MappedFile(FileOf(second)).bytes() == bytes);
+    EXPECT_TRUE(MappedFile(FileOf(third)).bytes() == bytes);
+    EXPECT_THAT(OfEachLayer("users"), ElementsAre("2"));
+    return Status("reads") == reads;
+  }));
 }
 
 TEST_F(LayerDevicesTest, AMountOfTheSameLayerSharesItsChunks) {

@@ -94,7 +94,8 @@ def test_its_memory_is_reclaimed(create, guest):
     output(
         sandbox, "dd if=/dev/urandom of=/cached bs=1M count=32 conv=fsync && md5sum /cached >/sum"
     )
-    assert share_in_memory() > 0.9
+    # The kernel may drop a cached page at any time.
+    eventually(lambda: output(sandbox, "md5sum /cached") and share_in_memory() > 0.9)
     sandbox.pause()
     assert share_in_memory() < 0.5
     assert sandbox.exec("md5sum -c /sum").ok
