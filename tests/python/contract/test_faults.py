@@ -18,7 +18,7 @@ READ_THE_MIDDLE = "dd if=/blob bs=1 skip=5000000 count=1"
 @pytest.fixture
 def blob(images):
     """An environment with a large /blob, which nothing has read."""
-    return [images.busybox, images.of_files("workspace", {"blob": os.urandom(8 << 20)})]
+    return [images.busybox, images.with_blob("workspace", 8 << 20)]
 
 
 def reading_from(make_node, url, deadline):
@@ -48,7 +48,7 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
 
 
 def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
-    layers = [images.of_files("toolkit", {unique("blob"): os.urandom(1 << 20)}) for _ in range(16)]
+    layers = [images.with_blob("toolkit", 1 << 20, unique("blob")) for _ in range(16)]
     with failing_store(images.store, 0.1) as (url, delayed):
         sandbox = reading_from(make_node, url, "5s").create(
             [images.busybox, *layers], backend=backend
@@ -62,7 +62,7 @@ def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend)
 
 def test_a_reader_that_changes_processors_is_owed_its_whole_wait(make_node, images, backend):
     names = [unique("blob") for _ in range(6)]
-    layers = [images.of_files("toolkit", {name: os.urandom(8 << 20)}) for name in names]
+    layers = [images.with_blob("toolkit", 8 << 20, name) for name in names]
     processors = itertools.cycle(sorted(os.sched_getaffinity(0)))
     # A guest has fewer processors, and stays where it is.
     reads = [

@@ -11,9 +11,10 @@ from support.web import failing_store
 
 @pytest.mark.also_in_guests
 def test_a_layer_read_that_fails_is_our_failure(make_node, images, backend, guest):
-    layer = images.of_files("workspace", {"blob": os.urandom(1 << 20)})
+    layer = images.with_blob("workspace", 1 << 20)
     base = images.busybox
-    with failing_store(images.store) as (url, outage):
+    # A far store makes the node guess the most.
+    with failing_store(images.store, usual_delay=0.1) as (url, outage):
         client = make_node(url, variables={"DSEC_READ_DEADLINE": "3s"}).client()
         reader = client.create([base, layer], backend=backend)
         bystander = client.create(base, backend=backend)

@@ -1,5 +1,6 @@
 """The tests' layers, in one store. Each is built when it is first needed."""
 
+import os
 import shutil
 import subprocess
 from functools import cached_property
@@ -35,6 +36,12 @@ class Images:
     def of_files(self, kind, files, *flags):
         """`files` has the bytes of each path. All are executable."""
         return self.build(kind, self._tree(files), *flags)
+
+    def with_blob(self, kind, size, name="blob"):
+        """A layer with a random file, of which a node fetches nothing before someone reads it."""
+        # A guest that mounts the layer reads the start of its first file. The node then guesses at
+        # more of that file, and at all of it if the store seemed slow.
+        return self.of_files(kind, {"a-first-file": os.urandom(1 << 20), name: os.urandom(size)})
 
     @cached_property
     def busybox(self):

@@ -24,9 +24,9 @@ def serving(handler):
 
 
 @contextlib.contextmanager
-def failing_store(directory, delay=None):
+def failing_store(directory, delay=None, usual_delay=0):
     """Gives a store's URL, and an event. While that is set, every answer is 503, or else comes
-    after `delay` seconds."""
+    after `delay` seconds. At other times it comes after `usual_delay`."""
     outage = threading.Event()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -34,9 +34,11 @@ def failing_store(directory, delay=None):
             super().__init__(*arguments, directory=directory)
 
         def send_head(self):
-            if outage.is_set():
-                if delay is None:
-                    return self.send_error(503)
+            if not outage.is_set():
+                time.sleep(usual_delay)
+            elif delay is None:
+                return self.send_error(503)
+            else:
                 time.sleep(delay)
             return super().send_head()
 
