@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "builder/dockerfile/build_network.h"
 #include "builder/oci/json.h"
 #include "builder/oci/reference.h"
 
@@ -96,16 +97,30 @@ Fd Buildah::UseStorage(const Tick& tick) const {
   return LockByte(kStorageLock, F_RDLCK, tick);
 }
 
-CommandResult Buildah::Try(const std::vector<std::string>& arguments, const Tick& tick,
+CommandResult Buildah::Build(const Path& context, std::vector<std::string> flags,
+                             const std::string& network, const Tick& tick) const {
+  const bool is_private = network == "private";
+  flags.insert(flags.begin(), "build");
+  if (!is_private) flags.push_back("--network=" + network);
+  flags.push_back(context);
+  std::vector<std::string> command = CommandLine(flags);
+  if (!is_private) return Try(command, tick);
+  // Buildah's own private network changes the machine's firewall, or reaches its loopback.
+  command.insert(command.begin(), {OwnProgramPath(), kPrivateNetworkSubcommand, "--"});
+  if (geteuid() == 0) return Try(command, tick);
+  command.insert(command.begin(), {"unshare", "--"});
+  return Try(CommandLine(command), tick);
+}
+
+CommandResult Buildah::Try(const std::vector<std::string>& command, const Tick& tick,
                            const Path& directory) const {
   const Fd nothing = dsec::Open("/dev/null", O_RDONLY);
   Pipe output = MakePipe();
-  Process process =
-      Process::Spawn(CommandLine(arguments), {.descriptors = {{0, nothing.get()},
-                                                              {1, output.write_end.get()},
-                                                              {2, output.write_end.get()}},
-                                              .variables = variables_,
-                                              .directory = directory});
+  Process process = Process::Spawn(command, {.descriptors = {{0, nothing.get()},
+                                                             {1, output.write_end.get()},
+                                                             {2, output.write_end.get()}},
+                                             .variables = variables_,
+                                             .directory = directory});
   output.write_end.Reset();
   // Unlike SIGKILL, this lets Buildah end the step that is running.
   const Cleanup stop([&] {
@@ -129,7 +144,7 @@ CommandResult Buildah::Try(const std::vector<std::string>& arguments, const Tick
 
 std::string Buildah::Run(const std::vector<std::string>& arguments, const Tick& tick,
                          const Path& directory) const {
-  const CommandResult result = Try(arguments, tick, directory);
+  const CommandResult result = Try(CommandLine(arguments), tick, directory);
   if (result.status != 0) Fail("buildah {}: {}", arguments[0], ReasonOfBuildah(result.out));
   return result.out;
 }

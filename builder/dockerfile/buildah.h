@@ -20,9 +20,10 @@ class Buildah {
   // Waits until no thread or process holds `key`, and holds it until the result is closed.
   [[nodiscard]] Fd Lock(const Digest& key, const Tick& tick) const;
 
-  // `tick` may throw to stop the command. Both output streams go to the result's `out`.
-  CommandResult Try(const std::vector<std::string>& arguments, const Tick& tick,
-                    const Path& directory = {}) const;
+  // Runs `buildah build`. `network` is that of the RUN steps: private, host or none. `tick` may
+  // throw to stop the build. Both output streams go to the result's `out`.
+  CommandResult Build(const Path& context, std::vector<std::string> flags,
+                      const std::string& network, const Tick& tick) const;
   // Puts in the storage, as `image`, what `write` leaves in an OCI layout at the path that it gets.
   void Add(const std::string& image, const std::function<void(const Path&)>& write,
            const Tick& tick) const;
@@ -34,6 +35,8 @@ class Buildah {
 
  private:
   std::vector<std::string> CommandLine(const std::vector<std::string>& arguments) const;
+  CommandResult Try(const std::vector<std::string>& command, const Tick& tick,
+                    const Path& directory = {}) const;
   // Returns the output. Throws if the command fails.
   std::string Run(const std::vector<std::string>& arguments, const Tick& tick,
                   const Path& directory = {}) const;

@@ -60,6 +60,7 @@ DockerfileImporter::DockerfileImporter(const StoreList& stores, Importer& import
       exporter_(stores),
       buildah_(directory, options.mirrors),
       platform_(std::move(platform)),
+      network_(options.network.value_or("private")),
       show_output_(std::move(show_output)) {
   flags_.push_back("--platform=" + platform_.value_or(Platform::OfHost()).ToString());
   if (options.target) flags_.push_back("--target=" + *options.target);
@@ -81,10 +82,8 @@ DockerfileImporter::DockerfileImporter(const StoreList& stores, Importer& import
     const Digest digest = Sha256(environment.Encode());
     contexts_.push_back({text.substr(0, equals), std::move(environment), digest});
   }
-  const std::string network = options.network.value_or("host");
-  if (network != "host" && network != "private" && network != "none")
-    Fail(ErrorKind::kUsage, "--network {}: choose host, private or none", network);
-  fetching_flags_.push_back("--network=" + network);
+  if (network_ != "private" && network_ != "host" && network_ != "none")
+    Fail(ErrorKind::kUsage, "--network {}: choose private, host or none", network_);
   fetching_flags_.push_back(LimitFlag("nofile", RLIMIT_NOFILE, 1 << 20));
   // Older Buildahs lower their own limit to the kernel's number of processes.
   const rlim_t pid_max = std::stoul(ReadFile("/proc/sys/kernel/pid_max"));
@@ -162,8 +161,7 @@ ImportResult DockerfileImporter::Build(const Path& directory, const Path& file,
   const TemporaryDirectory scratch;
   const std::string text = ReadFile(file, kMaxDockerfileSize);
   // Docker's format keeps SHELL and HEALTHCHECK, which OCI's lacks.
-  std::vector<std::string> command = {"build",
-                                      "--layers",
+  std::vector<std::string> command = {"--layers",
                                       "--force-rm",
                                       "--format=docker",
                                       "--identity-label=false",
@@ -179,8 +177,8 @@ ImportResult DockerfileImporter::Build(const Path& directory, const Path& file,
     command.push_back(fmt::format("--build-context={}=container-image://{}", context.name,
                                   ImageOfContext(context.digest)));
   }
-  command.push_back(directory);
-  if (const CommandResult result = buildah_.Try(command, tick); result.status != 0) {
+  if (const CommandResult result = buildah_.Build(directory, command, network_, tick);
+      result.status != 0) {
     const FailedStep step = FindFailedStep(result.out, text).value_or(FailedStep());
     if (!step.output.empty()) show_output_(step.output);
     Fail(ErrorKind::kContent, "{}{}: {}", file.filename().native(),

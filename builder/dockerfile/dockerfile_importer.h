@@ -49,6 +49,7 @@ class DockerfileImporter {
   Exporter exporter_;
   const Buildah buildah_;
   const std::optional<Platform> platform_;
+  const std::string network_;
   const std::function<void(const std::string&)> show_output_;
   std::vector<Context> contexts_;
   std::vector<std::string> flags_;           // They decide the result.

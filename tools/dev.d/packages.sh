@@ -10,7 +10,7 @@ build_packages=(
   libxxhash-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler-grpc zlib1g-dev
 )
 # Debian 13's Buildah does not start without netavark, which it only recommends.
-demo_packages=(buildah debian-archive-keyring e2fsprogs jq mmdebstrap netavark runc)
+demo_packages=(buildah debian-archive-keyring e2fsprogs jq mmdebstrap netavark runc slirp4netns)
 packaging_packages=(dpkg-dev e2fsprogs erofs-utils file patchelf python3 slirp4netns)
 test_packages=(
   "${packaging_packages[@]}" acl attr bubblewrap buildah busybox-static bzip2 e2fsprogs erofs-utils fuse3 git groff-base
@@ -22,7 +22,7 @@ lint_packages=(clang-22 clang-format-22 clang-tidy-22 jq libgmock-dev libgtest-d
 sanitizer_packages=(clang-22 libclang-rt-22-dev libgmock-dev libgtest-dev)
 bench_packages=(
   bubblewrap buildah e2fsprogs erofs-utils fuse3 mmdebstrap netavark qemu-system-x86 qemu-utils runc
-  squashfs-tools squashfuse zstd
+  slirp4netns squashfs-tools squashfuse zstd
 )
 
 # Installs those of the named packages that are missing, and upgrades none of the others.

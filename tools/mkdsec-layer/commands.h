@@ -13,6 +13,7 @@ void AddDu(Command program);
 void AddExport(Command program);
 void AddGc(Command program);
 void AddImport(Command program);
+void AddInPrivateNetwork(Command program);
 void AddInspect(Command program);
 void AddList(Command program);
 void AddLs(Command program);

@@ -252,8 +252,8 @@ void AddImport(Command program) {
                  "A file for RUN --mount=type=secret; may be repeated");
   command.Option("--build-context", "NAME=ENV", arguments.build.contexts,
                  "Let FROM NAME mean this environment of the store; may be repeated");
-  command.Option("--network", "host|private|none", arguments.build.network,
-                 "The network of a Dockerfile's RUN steps; host by default");
+  command.Option("--network", "private|host|none", arguments.build.network,
+                 "The network of a Dockerfile's RUN steps; private by default");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Copy this environment's prefetch profiles to the new layers");
   command.Flag("--force", arguments.force, "Replace a version that has other content");

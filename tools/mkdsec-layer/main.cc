@@ -21,5 +21,6 @@ int main(int argc, char** argv) {
                             dsec::AddPin(program);
                             dsec::AddGc(program);
                             dsec::AddVerify(program);
+                            dsec::AddInPrivateNetwork(program);
                           });
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -63,3 +64,15 @@ def builder(scratch):
     yield Builder(directory)
     # Buildah makes its storage a mount point.
     subprocess.run(["umount", "--quiet", directory / "root/buildah/storage/overlay"])
+
+
+@pytest.fixture
+def base(builder, images):
+    """env/base:1, for Dockerfiles to build on."""
+    for program in "buildah", "slirp4netns":
+        if shutil.which(program) is None:
+            pytest.skip(f"needs {program}")
+    images.mkdsec_layer("export", images.busybox, builder.directory / "base.tar")
+    builder("build", "base/busy:1", "base.tar")
+    builder.layer("toolkit/small:1", {"opt/tool": "one"})
+    builder("compose", "env/base:1", "base/busy:1", "toolkit/small:1", "--env=FROM_BASE=yes")

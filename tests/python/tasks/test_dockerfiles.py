@@ -1,7 +1,5 @@
 """`mkdsec-layer import dockerfile:`, with the real Buildah."""
 
-import shutil
-
 import pytest
 
 from support.engines import Registry
@@ -10,15 +8,7 @@ from support.helpers import unique
 ON_BASE = "--build-context=busy=env/base:1"
 RANDOM = "RUN head -c 8 /dev/urandom | od -x >/random\n"
 
-
-@pytest.fixture(autouse=True)
-def _base(builder, images):
-    if shutil.which("buildah") is None:
-        pytest.skip("needs buildah")
-    images.mkdsec_layer("export", images.busybox, builder.directory / "base.tar")
-    builder("build", "base/busy:1", "base.tar")
-    builder.layer("toolkit/small:1", {"opt/tool": "one"})
-    builder("compose", "env/base:1", "base/busy:1", "toolkit/small:1", "--env=FROM_BASE=yes")
+pytestmark = pytest.mark.usefixtures("base")
 
 
 def test_a_build_has_its_files_and_settings_and_stands_on_its_context(builder):
@@ -120,7 +110,7 @@ def test_a_dockerfile_from_a_windows_editor_builds(builder):
         (["dockerfile:task:Nope"], "there is no file task/Nope"),
         (["dockerfile:task", "--build-context=busy"], "write NAME=ENV"),
         (["dockerfile:task", "--build-context=busy=env/nope:1"], "env/nope:1"),
-        (["dockerfile:task", "--network=bridge"], "host, private or none"),
+        (["dockerfile:task", "--network=bridge"], "private, host or none"),
         (["dockerfile:task", "--target=nope", ON_BASE], "nope"),
     ],
 )
