@@ -106,8 +106,7 @@ ReadReport EnvironmentMount::CheckReads(uint64_t pid_namespace,
   protocol::CheckReads::Reply reply;
   if (!BestEffort([&] { reply = client->Call(request); }))
     RetryAcrossRestarts(state_->root, [&](NodeClient& next) { reply = next.Call(request); });
-  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds),
-          Duration(reply.troubled_milliseconds)};
+  return reply.ToReport();
 }
 
 std::vector<PublishedProfile> EnvironmentMount::PublishProfile() {

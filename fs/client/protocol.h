@@ -106,6 +106,9 @@ struct CheckReads {
     static void Fields(auto& self, auto& visit) {
       visit(self.has_lease, self.failure, self.waited_milliseconds, self.troubled_milliseconds);
     }
+    ReadReport ToReport() const {
+      return {has_lease, failure, Duration(waited_milliseconds), Duration(troubled_milliseconds)};
+    }
   };
 
   std::string lease;  // Empty if the reader has no lease at the moment, such as a paused VM.

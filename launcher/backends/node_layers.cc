@@ -54,11 +54,10 @@ ReadReport NodeLayers::CheckReads(const std::string& lease, const std::vector<La
                                   uint64_t pid_namespace, const ReadPeriod& period) {
   static const uint64_t own_namespace = PidNamespaceOf("self");
   const protocol::CheckReads::Reply with_no_daemon{.has_lease = lease.empty()};
-  auto reply = Call(protocol::CheckReads{lease, layers, period.failures_since, period.waits_since,
-                                         pid_namespace, own_namespace},
-                    &with_no_daemon);
-  return {reply.has_lease, std::move(reply.failure), Duration(reply.waited_milliseconds),
-          Duration(reply.troubled_milliseconds)};
+  return Call(protocol::CheckReads{lease, layers, period.failures_since, period.waits_since,
+                                   pid_namespace, own_namespace},
+              &with_no_daemon)
+      .ToReport();
 }
 
 Cleanup NodeLayers::Hold(const PinnedEnvironment& environment, const std::string& user) {
