@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <cstdlib>
 #include "base/mount.h"
@@ -53,6 +54,13 @@ void KeepMemoryReady() {
   madvise(room.get(), kRoom, MADV_POPULATE_WRITE);
 }
 
+// Each time that the kernel doubles the descriptor table of a process with threads, everyone who
+// opens something waits for about 10 ms. A start would meet that twice, so it happens now.
+void GrowDescriptorTable() {
+  constexpr int kRoom = 4096;
+  const Fd highest(fcntl(kControlSocket, F_DUPFD_CLOEXEC, kRoom - 1));
+}
+
 // Returns the exit status.
 int Serve(Node& node, ThreadPool& clients, const Fd& signals) {
   pollfd sources[] = {{signals.get(), POLLIN}, {kControlSocket, POLLIN}, {kLeaseWatches, POLLIN}};
@@ -90,6 +98,7 @@ void RunWorker(const NodeRoot& root, const WorkerOptions& options) {
   try {
     const Fd signals = TakeSignals();
     KeepMemoryReady();
+    GrowDescriptorTable();
     Node node(root, options);
     ThreadPool clients(kMaxClients);
     WriteAll(ready.get(), kWorkerReady, "the holder's pipe");

@@ -160,9 +160,9 @@ bool ChunkFetcher::MayStart(const Owner& owner, Urgency urgency) const {
            (running_ < kMaxRequests ? kMaxRequestsOfOwner : kAssuredRequestsOfOwner);
   }
   const MeteredStore::Link link = store_->link();
-  // Two round trips' worth of bytes in flight keeps the link full. More would only delay the next
-  // reader.
-  const uint64_t enough = std::clamp(2 * link.RoundTripBytes(), 4 * kMiB, 64 * kMiB);
+  // A little over one round trip's worth of bytes in flight keeps the link full. Requests share it
+  // equally, so more would only delay the first chunks of a trace, and the next reader.
+  const uint64_t enough = std::clamp(link.RoundTripBytes() * 3 / 2, 2560 * kKiB, 64 * kMiB);
   const size_t connections = std::clamp(static_cast<size_t>(link.latency / kLatencyPerConnection),
                                         kFewestConnectionsToSpeculate, kMostConnectionsToSpeculate);
   return running_ < kMaxRequestsToSpeculate && owner.running < connections &&

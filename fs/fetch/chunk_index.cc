@@ -65,7 +65,8 @@ void ChunkIndex::Load(const std::vector<ByteRange>& ranges, uint64_t extra, Comp
     const size_t middle = wanted.begin()->first;
     const size_t first = std::min(middle - std::min(middle, reach / 2), pages_.size() - reach);
     for (size_t number = first; number < first + reach; ++number) {
-      wanted.try_emplace(number, Urgency::kReadAhead);
+      // A read-ahead would be one large request, which on a full link ends long after the others.
+      wanted.try_emplace(number, Urgency::kPrefetch);
     }
   }
 
