@@ -92,9 +92,9 @@ def test_a_job_is_removed_by_its_labels(create, client, job):
 
 @pytest.mark.slow_in_guests
 def test_only_an_idle_sandbox_expires(create, client, job):
-    busy = create(ttl="2s")
+    busy = create(ttl="4s")
     command = start_when_ready(busy, "echo ready; read _")
-    lasting, idle = create(), create(ttl="2.2s")
+    lasting, idle = create(), create(ttl="4.2s")
     eventually(lambda: idle.id not in ids(client.list(job)))
     assert ids(client.list(job)) == [busy.id, lasting.id]
     eventually(lambda: records(client.log(idle.id), "removed"))

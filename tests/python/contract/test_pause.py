@@ -75,9 +75,9 @@ def test_a_commands_timeout_stops_meanwhile(create):
 
 @pytest.mark.slow_in_guests
 def test_the_time_to_live_stops_meanwhile(create, client, job):
-    paused = create(ttl="2s")
+    paused = create(ttl="4s")
     paused.pause()
-    witness = create(ttl="2.2s")
+    witness = create(ttl="4.2s")
     eventually(lambda: witness.id not in ids(client.list(job)))
     assert ids(client.list(job)) == [paused.id]
 
