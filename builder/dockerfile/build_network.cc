@@ -14,7 +14,9 @@
 #include <csignal>
 #include <future>
 
+#include "base/cleanup.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -87,22 +89,30 @@ class PrivateNetwork {
   Process slirp_;
 };
 
-// Returns a descriptor that becomes readable when we are to stop.
-Fd WatchForStop() {
+Fd CatchStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  // `buildah unshare` passes no signal on.
-  Check(prctl(PR_SET_PDEATHSIG, SIGTERM), "cannot watch our parent");
   return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
+}
+
+// Buildah leaves a step running if it is stopped just as that step starts. Such a step becomes our
+// child, and the result kills it.
+Cleanup AdoptOrphans() {
+  Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt processes");
+  return Cleanup([] {
+    for (std::string children; !(children = ReadFile("/proc/thread-self/children")).empty();)
+      const Process killed(std::stoi(children));
+  });
 }
 
 }  // namespace
 
 int BuildInPrivateNetwork(std::vector<std::string> command) {
   if (command.empty()) Fail(ErrorKind::kUsage, "the command is missing");
+  const Cleanup kill_orphans = AdoptOrphans();
   std::optional<PrivateNetwork> network;
   try {
     network.emplace();
@@ -116,11 +126,13 @@ int BuildInPrivateNetwork(std::vector<std::string> command) {
       command.end() - 1,
       {"--network=" + network->path(), fmt::format("--dns={}", kResolver), "--cap-drop=NET_RAW",
        "--uts=host", fmt::format("--add-host={}:127.0.0.1", kHostName)});
-  const Fd stop = WatchForStop();
+  const Fd stop = CatchStopSignals();
   Process buildah = Process::Spawn(command);
   const Fd built = OpenPidFd(buildah.pid());
   const Fd lost = OpenPidFd(network->slirp());
-  std::array<pollfd, 3> events{{{built.get(), POLLIN}, {stop.get(), POLLIN}, {lost.get(), POLLIN}}};
+  // `buildah unshare` passes no signal on, but our output breaks when the importer gives up.
+  std::array<pollfd, 4> events{
+      {{built.get(), POLLIN}, {stop.get(), POLLIN}, {STDOUT_FILENO, 0}, {lost.get(), POLLIN}}};
   Check(poll(events.data(), events.size(), -1), "cannot wait for Buildah");
   buildah.Signal(SIGTERM);
   const int status = buildah.Wait();

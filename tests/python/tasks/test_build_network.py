@@ -1,17 +1,19 @@
 """What a Dockerfile's RUN steps reach, in network namespaces that have no route out."""
 
 import os
+import random
+import shutil
 import signal
 import socket
 import subprocess
-import shutil
 
 import pytest
 
 from support import internet
 from support.helpers import eventually
-from support.node import PROGRAMS
+from support.hosts import processes_with
 from support.internet import ECHO, LINK_LOCAL, NODE, PRIVATE, PUBLIC
+from support.node import PROGRAMS
 
 ON_BASE = "--build-context=busy=env/base:1"
 GATEWAY = "192.0.0.2"
@@ -92,8 +94,11 @@ def test_a_user_other_than_root_gets_the_same_network(builder, as_nobody):
 @pytest.mark.parametrize("user", ["root", "nobody"])
 @pytest.mark.parametrize("victim", ["importer", "network"])
 def test_a_build_ends_with_its_importer_and_with_its_network(builder, request, user, victim):
-    builder.write("task", {"Dockerfile": f"FROM busy\nRUN nc {NODE} 99 -e sleep 1000\n"})
-    program = [PROGRAMS / "mkdsec-layer"] if user == "root" else request.getfixturevalue("as_nobody")
+    mark = str(random.randrange(10**8, 10**9))
+    builder.write("task", {"Dockerfile": f"FROM busy\nRUN nc {NODE} 99 -e sleep {mark}\n"})
+    program = (
+        [PROGRAMS / "mkdsec-layer"] if user == "root" else request.getfixturevalue("as_nobody")
+    )
     with (
         socket.create_server((NODE, 99)) as server,
         start_import(builder, program) as importer,
@@ -103,5 +108,6 @@ def test_a_build_ends_with_its_importer_and_with_its_network(builder, request, u
         os.kill(importer.pid if victim == "importer" else int(slirp), signal.SIGTERM)
         errors = importer.communicate()[1]
     assert importer.returncode != 0
+    eventually(lambda: not processes_with(mark), seconds=30)
     assert victim == "importer" or "gives the build its network, has ended" in errors
     assert builder.names("env/") == ["env/base:1"]
