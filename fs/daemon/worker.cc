@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <cstdlib>
 #include "base/mount.h"
+#include "base/signals.h"
 #include "base/units.h"
 #include "fs/daemon/control_server.h"
 #include "fs/daemon/daemon.h"
@@ -26,13 +27,8 @@ constexpr int kTickMilliseconds = 500;
 
 // Must be called before any thread starts, so that all of them inherit the mask.
 Fd TakeSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
   for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
+  return CatchSignals({SIGINT, SIGTERM});
 }
 
 // Chunks are allocated and freed at a high rate, and faulting in new memory for them costs as much

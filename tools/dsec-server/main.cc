@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/files.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "launcher/backends/vm/boot/boot_files.h"
 #include "launcher/fleet/fleet.h"
@@ -84,11 +85,7 @@ ServerOptions OptionsFrom(const Settings& settings, bool is_private) {
 // that reports them.
 Fd WatchSignals() {
   std::signal(SIGPIPE, SIG_IGN);
-  sigset_t stopping;
-  sigemptyset(&stopping);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&stopping, signal);
-  pthread_sigmask(SIG_BLOCK, &stopping, nullptr);
-  return Fd(Check(signalfd(-1, &stopping, SFD_CLOEXEC), "cannot watch for signals"));
+  return CatchSignals({SIGTERM, SIGINT, SIGHUP});
 }
 
 int Run(const Settings& settings, bool is_private) {
