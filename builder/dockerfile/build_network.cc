@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/signals.h"
 #include "base/text.h"
 
 namespace dsec {
@@ -79,6 +80,24 @@ class PrivateNetwork {
       Fail("slirp4netns ended: {}", Trim(ReadToEnd(errors.read_end.get(), "a pipe")));
   }
 
+  // Moves this thread into the network, with a resolver that can be reached from there.
+  void Enter() const {
+    constexpr const char* kResolvers = "/etc/resolv.conf";
+    Check(setns(namespace_.get(), CLONE_NEWNET), "cannot enter it");
+    const std::optional<std::string> outside = ReadFileIfExists(kResolvers);
+    if (!outside) return;
+    std::string inside = fmt::format("nameserver {}\n", kResolver);
+    for (const std::string_view line : Split(*outside, '\n')) {
+      if (!line.starts_with("nameserver")) inside += fmt::format("{}\n", line);
+    }
+    const TemporaryDirectory scratch;
+    const Path file = scratch.path() / "resolv.conf";
+    WriteFile(file, inside);
+    Check(unshare(CLONE_NEWNS), "cannot make a mount namespace");
+    Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "cannot keep mounts apart");
+    Check(mount(file.c_str(), kResolvers, nullptr, MS_BIND, nullptr), "cannot set its resolver");
+  }
+
   // Other processes can open this.
   std::string path() const { return fmt::format("/proc/{}/fd/{}", getpid(), namespace_.get()); }
   pid_t slirp() const { return slirp_.pid(); }
@@ -88,15 +107,6 @@ class PrivateNetwork {
   const Pipe lifeline_ = MakePipe();  // Ends slirp4netns even if we are killed.
   Process slirp_;
 };
-
-Fd CatchStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return Fd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "cannot wait for signals"));
-}
 
 // Buildah leaves a step running if it is stopped just as that step starts. Such a step becomes our
 // child, and the result kills it.
@@ -110,12 +120,13 @@ Cleanup AdoptOrphans() {
 
 }  // namespace
 
-int BuildInPrivateNetwork(std::vector<std::string> command) {
+int BuildInPrivateNetwork(std::vector<std::string> command, bool only_steps) {
   if (command.empty()) Fail(ErrorKind::kUsage, "the command is missing");
   const Cleanup kill_orphans = AdoptOrphans();
   std::optional<PrivateNetwork> network;
   try {
     network.emplace();
+    if (!only_steps) network->Enter();
     Check(unshare(CLONE_NEWUTS), "cannot make a namespace for the host's name");
     Check(sethostname(kHostName.data(), kHostName.size()), "cannot set the host's name");
   } catch (const Error& error) {
@@ -126,7 +137,7 @@ int BuildInPrivateNetwork(std::vector<std::string> command) {
       command.end() - 1,
       {"--network=" + network->path(), fmt::format("--dns={}", kResolver), "--cap-drop=NET_RAW",
        "--uts=host", fmt::format("--add-host={}:127.0.0.1", kHostName)});
-  const Fd stop = CatchStopSignals();
+  const Fd stop = CatchSignals({SIGINT, SIGTERM});
   Process buildah = Process::Spawn(command);
   const Fd built = OpenPidFd(buildah.pid());
   const Fd lost = OpenPidFd(network->slirp());

@@ -1,4 +1,4 @@
-// Gives the RUN steps of one build a network of their own, as Docker does.
+// Gives one build of a Dockerfile a network of its own.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@ namespace dsec {
 constexpr const char* kPrivateNetworkSubcommand = "in-private-network";
 
 // Runs `command`, a `buildah build` whose last word is the context, and returns its status. The
-// steps reach what this machine does, except its loopback and the clouds' metadata services.
-// Buildah itself stays in our network, so it can still pull from a registry on loopback.
-int BuildInPrivateNetwork(std::vector<std::string> command);
+// build reaches what this machine does, except its loopback and the clouds' metadata services.
+// With `only_steps`, Buildah itself, which downloads for FROM and ADD, stays in our network.
+int BuildInPrivateNetwork(std::vector<std::string> command, bool only_steps);
 
 }  // namespace dsec

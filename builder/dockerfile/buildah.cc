@@ -7,6 +7,7 @@
 #include <thread>
 
 #include <unistd.h>
+#include <algorithm>
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -46,7 +47,7 @@ struct CopiedLayers {
 }  // namespace
 
 Buildah::Buildah(Path directory, const std::vector<std::string>& mirrors)
-    : directory_(std::move(directory)) {
+    : directory_(std::move(directory)), has_mirrors_(!mirrors.empty()) {
   WriteFile(registries_.path() / "dsec.conf", RegistriesFile(mirrors));
   // Buildah fails if this variable names a directory in which nobody has logged in.
   const char* logins = std::getenv("DOCKER_CONFIG");
@@ -107,6 +108,9 @@ CommandResult Buildah::Build(const Path& context, std::vector<std::string> flags
   if (!is_private) return Try(command, tick);
   // Buildah's own private network changes the machine's firewall, or reaches its loopback.
   command.insert(command.begin(), {OwnProgramPath(), kPrivateNetworkSubcommand, "--"});
+  // A user who names a mirror or turns TLS off may well have the registry on loopback.
+  if (has_mirrors_ || std::ranges::count(flags, "--tls-verify=false") > 0)
+    command.insert(command.begin() + 2, "--only-steps");
   if (geteuid() == 0) return Try(command, tick);
   command.insert(command.begin(), {"unshare", "--"});
   return Try(CommandLine(command), tick);

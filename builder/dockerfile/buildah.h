@@ -20,7 +20,7 @@ class Buildah {
   // Waits until no thread or process holds `key`, and holds it until the result is closed.
   [[nodiscard]] Fd Lock(const Digest& key, const Tick& tick) const;
 
-  // Runs `buildah build`. `network` is that of the RUN steps: private, host or none. `tick` may
+  // Runs `buildah build`. `network` is private, host or none. `tick` may
   // throw to stop the build. Both output streams go to the result's `out`.
   CommandResult Build(const Path& context, std::vector<std::string> flags,
                       const std::string& network, const Tick& tick) const;
@@ -43,6 +43,7 @@ class Buildah {
   Fd LockByte(uint64_t offset, short type, const Tick& tick) const;
 
   const Path directory_;
+  const bool has_mirrors_;
   const TemporaryDirectory registries_;
   std::map<std::string, std::string> variables_;
 };

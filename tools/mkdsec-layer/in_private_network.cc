@@ -7,8 +7,10 @@ namespace dsec {
 void AddInPrivateNetwork(Command program) {
   Command command = program.Subcommand(kPrivateNetworkSubcommand, "");
   auto& words = command.State<std::vector<std::string>>();
+  auto& only_steps = command.State<bool>();
+  command.Flag("--only-steps", only_steps, "Leave Buildah itself in this network");
   command.Trailing(words);
-  command.OnRun([&] { return BuildInPrivateNetwork(words); });
+  command.OnRun([&] { return BuildInPrivateNetwork(words, only_steps); });
 }
 
 }  // namespace dsec

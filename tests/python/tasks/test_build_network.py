@@ -1,11 +1,13 @@
-"""What a Dockerfile's RUN steps reach, in network namespaces that have no route out."""
+"""What a Dockerfile's build reaches, in network namespaces that have no route out."""
 
+import functools
 import os
 import random
 import shutil
 import signal
 import socket
 import subprocess
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
@@ -14,6 +16,7 @@ from support.helpers import eventually
 from support.hosts import processes_with
 from support.internet import ECHO, LINK_LOCAL, NODE, PRIVATE, PUBLIC
 from support.node import PROGRAMS
+from support.web import serving
 
 ON_BASE = "--build-context=busy=env/base:1"
 GATEWAY = "192.0.0.2"
@@ -44,6 +47,27 @@ def test_what_a_step_reaches(builder, flags, reached):
     builder.write("task", {"Dockerfile": TRY_PLACES})
     builder("import", "env/t", "dockerfile:task", ON_BASE, *flags)
     assert builder("cat", "env/t", "/reached").split() == reached
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", NODE])
+def test_add_downloads_from_the_node_but_not_from_its_loopback(builder, host):
+    builder.write("www", {"file": "text"})
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=builder.directory / "www")
+    with serving(handler, address=host) as url:
+        builder.write("task", {"Dockerfile": f"FROM busy\nADD {url}/file /file\n"})
+        done = builder.attempt("import", "env/t", "dockerfile:task", ON_BASE)
+    if host == NODE:
+        assert builder("cat", "env/t", "/file") == "text", done.stderr
+    else:
+        assert (done.returncode, "connection refused" in done.stderr) == (1, True), done.stderr
+
+
+def test_add_resolves_names_and_reaches_nothing_link_local(builder):
+    for name in "example.test", LINK_LOCAL:
+        builder.write("task", {"Dockerfile": f"FROM busy\nADD http://{name}:81/file /file\n"})
+        errors = builder.attempt("import", "env/t", "dockerfile:task", ON_BASE).stderr
+        ending = "no route to host" if name == LINK_LOCAL else f"{PUBLIC}:81: connect: connection"
+        assert ending in errors
 
 
 def test_builds_at_once_have_their_own_ports_and_know_their_own_address(builder):
