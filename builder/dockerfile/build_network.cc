@@ -93,8 +93,6 @@ class PrivateNetwork {
     const TemporaryDirectory scratch;
     const Path file = scratch.path() / "resolv.conf";
     WriteFile(file, inside);
-    Check(unshare(CLONE_NEWNS), "cannot make a mount namespace");
-    Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "cannot keep mounts apart");
     Check(mount(file.c_str(), kResolvers, nullptr, MS_BIND, nullptr), "cannot set its resolver");
   }
 
@@ -125,6 +123,10 @@ int BuildInPrivateNetwork(std::vector<std::string> command, bool only_steps) {
   const Cleanup kill_orphans = AdoptOrphans();
   std::optional<PrivateNetwork> network;
   try {
+    // This comes first. slirp4netns's sandbox unmounts everything that it sees, and with shared
+    // mounts, as under systemd, that would reach the whole machine.
+    Check(unshare(CLONE_NEWNS), "cannot make a mount namespace");
+    Check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "cannot keep mounts apart");
     network.emplace();
     if (!only_steps) network->Enter();
     Check(unshare(CLONE_NEWUTS), "cannot make a namespace for the host's name");

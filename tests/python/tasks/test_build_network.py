@@ -105,6 +105,20 @@ def start_import(builder, program):
     )
 
 
+@pytest.mark.parametrize("flags", ["", "--plain-http"])
+def test_a_machine_with_shared_mounts_keeps_them(builder, flags):
+    builder.write("task", {"Dockerfile": "FROM busy\nRUN true\n"})
+    script = f"""mount --make-rshared /
+        mkdir disk; mount -t tmpfs tmpfs disk; mkdir disk/inner; mount -t tmpfs tmpfs disk/inner
+        cat /etc/resolv.conf >before
+        "$@" {flags}
+        mountpoint disk/inner; cmp before /etc/resolv.conf"""
+    program = ["unshare", "--mount", "sh", "-ec", script, "sh", PROGRAMS / "mkdsec-layer"]
+    with start_import(builder, program) as importer:
+        errors = importer.communicate()[1]
+    assert importer.returncode == 0, errors
+
+
 @pytest.mark.slow
 def test_a_user_other_than_root_gets_the_same_network(builder, as_nobody):
     builder.write("task", {"Dockerfile": TRY_PLACES})
