@@ -129,10 +129,17 @@ TEST_F(ProfileTest, JobsMerge) {
 }
 
 TEST_F(ProfileTest, RecordingTheSameAgainStoresNothingMore) {
+  const auto stored = [&] {
+    std::vector<Path> files = FilesUnder(node_.store());
+    // The node writes its lease on a timer, whatever is recorded.
+    std::erase_if(files,
+                  [](const Path& file) { return file.parent_path().filename() == "tombstones"; });
+    return files;
+  };
   Record("base/b:1", Job());
-  const std::vector<Path> before = FilesUnder(node_.store());
+  const std::vector<Path> before = stored();
   Record("base/b:1", Job());
-  EXPECT_EQ(FilesUnder(node_.store()), before);
+  EXPECT_EQ(stored(), before);
 }
 
 TEST_F(ProfileTest, ABadProfileOrPackOnlyCostsTime) {
