@@ -130,7 +130,9 @@ void SendInput(Request& request) {
             command->Write({.offset = offset, .data = part.substr(0, size)}, request.Watchdog());
     if (offset) *offset += size;
   }
-  if (close) command->Write({.offset = offset, .last = true}, request.Watchdog());
+  if (close) reads = reads && command->Write({.offset = offset, .last = true}, request.Watchdog());
+  // A removal also ends the command. Report it, whether it fell within a part or between two.
+  if (!reads) request.sandbox().Visit();
   request.ReplyDone();
 }
 

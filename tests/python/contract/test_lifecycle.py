@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
+from support.api import Api, assert_refused
 from support.helpers import eventually, ids, output, records, start_when_ready, unique
 
 
@@ -79,6 +80,22 @@ def test_a_request_that_a_removal_interrupts_finds_no_sandbox(create):
         assert next(command.stream()).text == "x"
         sandbox.remove()
         assert isinstance(write.exception(), dsec.NotFoundError)
+
+
+@pytest.mark.slow_in_guests
+def test_input_is_not_called_accepted_when_a_removal_falls_between_its_parts(create, node):
+    sandbox = create()
+    command = sandbox.start(f"head -c{1 << 20} | wc -c; cat", open_stdin=True)
+
+    def parts():
+        yield b"x" * (1 << 20)
+        assert int(next(command.stream()).text) == 1 << 20
+        sandbox.remove()
+        yield b"more"
+
+    with Api(node) as api:
+        path = f"/v1/sandboxes/{sandbox.id}/commands/{command.info.number}/input"
+        assert_refused(api.post(path, content=parts()), 404, "has been removed")
 
 
 @pytest.mark.slow_in_guests
