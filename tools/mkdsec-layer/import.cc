@@ -253,7 +253,7 @@ void AddImport(Command program) {
   command.Option("--build-context", "NAME=ENV", arguments.build.contexts,
                  "Let FROM NAME mean this environment of the store; may be repeated");
   command.Option("--network", "private|host|none", arguments.build.network,
-                 "The network of a Dockerfile's RUN steps; private by default");
+                 "The network of a Dockerfile's build; private by default");
   command.Option("--profile-from", "ENV", arguments.profile_from,
                  "Copy this environment's prefetch profiles to the new layers");
   command.Flag("--force", arguments.force, "Replace a version that has other content");

@@ -162,9 +162,11 @@ TEST_F(LayerDevicesTest, AMountOfTheSameLayerSharesItsChunks) {
   const LayerDevices devices = Acquire();
   EXPECT_TRUE(Holds(MountNew("base/b:1"), files_));
   EXPECT_THAT(OfEachLayer("driver"), UnorderedElementsAre("flat", testing::Ne("flat")));
-  const uint64_t fetched = Status("fetched_bytes");
+  // The node's total also has the profile, which it reads on a timer.
+  const Words fetched = OfEachLayer("fetched_bytes");
+  EXPECT_GE(std::stoull(fetched.at(0)), 40 * 200 * kKiB);
   EXPECT_TRUE(Holds(MountAsGuest(Attach(devices.layers[0].file).target()).target(), files_));
-  EXPECT_EQ(Status("fetched_bytes"), fetched);
+  EXPECT_EQ(OfEachLayer("fetched_bytes"), fetched);
 }
 
 TEST_F(LayerDevicesTest, TheLeaseLastsThroughRestartsUntilTheAnchorIsGone) {

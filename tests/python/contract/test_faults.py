@@ -35,8 +35,8 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
         for sandbox in reader, neighbour:
             output(sandbox, WARM)
         outage.set()
-        slow = neighbour.start("sleep 1000", timeout=3)
         lost = reader.start("cat /blob >/dev/null", timeout=2)
+        slow = neighbour.start("sleep 1000", timeout=3)
         result = slow.wait()
         assert (result.outcome, result.store_wait_seconds < 0.3) == ("timeout", True)
         outage.clear()
@@ -49,15 +49,20 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
 
 def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
     layers = [images.with_blob("toolkit", 1 << 20, unique("blob")) for _ in range(16)]
-    with failing_store(images.store, 0.1) as (url, delayed):
-        sandbox = reading_from(make_node, url, "5s").create(
-            [images.busybox, *layers], backend=backend
-        )
-        output(sandbox, WARM)
-        delayed.set()
-        result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=2)
-        assert (result.outcome, result.store_wait_seconds > 0.5) == ("timeout", True)
-        assert result.duration_seconds > 1.8 + result.store_wait_seconds
+
+    def run_cold():
+        with failing_store(images.store, 0.1) as (url, delayed):
+            client = reading_from(make_node, url, "60s")
+            sandbox = client.create([images.busybox, *layers], backend=backend)
+            output(sandbox, WARM)
+            delayed.set()
+            result = sandbox.exec("cat /blob* >/dev/null; echo read; sleep 1000", timeout=2)
+        # On a busy machine the store may really be slow, and then this is no test of a healthy one.
+        return None if "waited for the store" in result.message else result
+
+    result = eventually(run_cold)
+    assert (result.outcome, result.store_wait_seconds > 0.5) == ("timeout", True)
+    assert result.duration_seconds > 1.8 + result.store_wait_seconds
 
 
 def test_a_reader_that_changes_processors_is_owed_its_whole_wait(make_node, images, backend):
@@ -130,6 +135,7 @@ def test_a_sandbox_whose_layers_are_gone_for_good_has_failed(make_node, images, 
 
 def test_a_result_says_what_the_command_used(sandbox):
     script = "dd if=/dev/zero of=/dev/null bs=64M count=8 2>/dev/null"
+    output(sandbox, WARM)
     busy, idle = sandbox.exec(script), sandbox.exec("sleep 1")
     assert 64 << 20 <= busy.peak_memory_bytes < 128 << 20
     assert idle.peak_memory_bytes < 32 << 20

@@ -83,6 +83,9 @@ def test_a_terminal_has_a_size_and_takes_keys(sandbox):
         stream.command.resize(50, 132)
         stream.command.write("\r")
         read_through(stream, "50 132")
+        # The terminal echoes the line, and cat repeats it once it has replaced the shell.
+        stream.command.write("line\r")
+        read_through(stream, "line\r\nline")
         stream.command.write("\x03")
         assert stream.result().exit_code == 130
 

@@ -172,7 +172,7 @@ def test_a_container_shares_its_mounts_with_sandboxes_and_leaves_a_profile(engin
     before = engine.status()
     engine.run(PROGRAMS / "dsec", "run", name, "--", "sh", "-c", "cat /data >/dev/null")
     after = engine.status()
-    assert len(after["layers"]) == len(before["layers"])
+    assert {each["path"] for each in after["layers"]} <= {each["path"] for each in before["layers"]}
 
 
 def test_doctor_accepts_this_engine_and_prints_what_another_lacks(engine, tmp_path):

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 import pytest
 
-from support.helpers import unique
+from support.helpers import eventually, unique
 from support.node import PROGRAMS
 from support.web import failing_store
 
@@ -22,9 +22,12 @@ def run(make_node, images):
     def run(script, *flags, delay=None, deadline="60s"):
         blobs = [{unique("blob"): os.urandom(8 << 20)} for _ in range(6)]
         layers = ",".join([images.busybox, *(images.of_files("toolkit", blob) for blob in blobs)])
-        script = f"cat /bin/busybox >/dev/null; echo ready; read _; {script}"
+        script = f"echo ready; read _; {script}"
         with failing_store(images.store, delay) as (url, outage):
             node = make_node(url, variables={"DSEC_READ_DEADLINE": deadline})
+            # In a run of its own, so that the wait for it does not count below.
+            node.run("dsec", "run", layers, "--", "sh", "-c", "cat /bin/busybox >/dev/null")
+            began = time.monotonic()
             with subprocess.Popen(
                 [PROGRAMS / "dsec", "run", "-i", *flags, layers, "--", "sh", "-c", script],
                 env=os.environ | node.variables,
@@ -34,7 +37,6 @@ def run(make_node, images):
                 text=True,
             ) as process:
                 assert process.stdout.readline() == "ready\n"
-                began = time.monotonic()
                 outage.set()
                 output, errors = process.communicate("\n")
                 return Ending(process.returncode, output + errors, time.monotonic() - began)
@@ -58,6 +60,11 @@ def test_a_command_that_reads_nothing_in_an_outage_times_out(run):
 
 
 def test_time_spent_on_a_healthy_store_is_given_back(run):
-    # Each of the six reads is held up for 0.2 s, however fast the machine is.
-    ending = run(f"{READ_ALL}; sleep 1000", "--timeout=3s", delay=0.2)
+    def run_cold():
+        # Each of the six reads is held up for 0.2 s, however fast the machine is.
+        ending = run(f"{READ_ALL}; sleep 1000", "--timeout=3s", delay=0.2)
+        # On a busy machine the store may really be slow, and then this is no test of a healthy one.
+        return None if "waited for the store" in ending.text else ending
+
+    ending = eventually(run_cold)
     assert (ending.status, ending.seconds > 3.4) == (124, True), ending

@@ -60,7 +60,9 @@ def test_the_sandbox_that_fills_the_nodes_disk_meets_the_shortage(cramped, image
     filler, neighbour = (client.create(images.busybox, backend=backend) for _ in range(2))
     before = output(neighbour, "head -c 4000000 /dev/urandom >/mine; md5sum /mine")
 
-    result = filler.exec("dd if=/dev/zero of=/file bs=1M count=900; sync")
+    # Paced, so that the reserve outlasts a moment in which the server gets no processor.
+    append = "dd if=/dev/zero bs=1M count=4 status=none >>/file"
+    result = filler.exec(f"for _ in $(seq 225); do {append}; usleep 30000; done; sync")
     assert result.outcome == "failure"
     assert "the one that fills it" in result.message
     eventually(lambda: filler.refresh().state == "failed")

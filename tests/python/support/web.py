@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import sys
 import threading
 import time
 
@@ -10,6 +11,11 @@ import time
 class _Server(http.server.ThreadingHTTPServer):
     # With the default of 5, a burst of connections would wait a second for the kernel's retry.
     request_queue_size = 1024
+
+    def handle_error(self, request, client_address):
+        """A node hangs up once it has the range that it wanted."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
 
 
 @contextlib.contextmanager
