@@ -99,16 +99,24 @@ TEST_F(OperationTest, StatusMetricsAndLogsTellWhatHappened) {
   Build("toolkit/t:1", {{"damaged", content}});
   DamageCopyOf(content, node_.store() / "packs");
   // One read from the store, and one from the cache.
-  for (int pass = 0; pass < 2; ++pass) ExpectToRead("base/b:1", files_);
+  for (int pass = 0; pass < 2; ++pass) {
+    ExpectToRead("base/b:1", files_);
+    // While the layer stays mounted, the kernel answers from its page cache.
+    ASSERT_TRUE(Eventually([this] { return OfEachLayer("name").empty(); }));
+  }
   EXPECT_EQ(json::parse(node_.MustRun({"dsecfsd", "status", "--json"}))["hit_rate"], 0.5);
   EXPECT_EQ(ErrorOfReading(MountNew("toolkit/t:1") / "damaged"), EIO);
   EXPECT_THAT(node_.MustRun({"dsecfsd", "status"}),
               testing::ContainsRegex("hit rate .*waits .*toolkit/t:1 .*the mount at"));
 
-  const Fd scraper = ConnectOnLoopback(port);
-  ASSERT_TRUE(SendAll(scraper, "GET /metrics HTTP/1.0\r\n\r\n"));
-  const std::string metrics = node_.MustRun({"dsecfsd", "metrics"});
-  EXPECT_THAT(ReadToEnd(scraper.get(), "the answer"), HasSubstr(metrics));
+  std::string metrics;
+  // Work in the background may change a count between the two.
+  EXPECT_TRUE(Eventually([&] {
+    const Fd scraper = ConnectOnLoopback(port);
+    metrics = node_.MustRun({"dsecfsd", "metrics"});
+    return SendAll(scraper, "GET /metrics HTTP/1.0\r\n\r\n") &&
+           ReadToEnd(scraper.get(), "the answer").ends_with(metrics);
+  }));
   EXPECT_THAT(metrics, testing::ContainsRegex(
                            "# TYPE dsecfsd_read_errors_total counter\ndsecfsd_read_errors_total "
                            "[1-9].*dsecfsd_mounts 1\n"));

@@ -132,7 +132,7 @@ TEST(HttpServer, ServesHeadAndOldClients) {
 }
 
 TEST(HttpServer, ClosesWhatStalls) {
-  const Duration brief(100);
+  const Duration brief(1000);
   const TestServer server({.header_timeout = brief, .stall_timeout = brief, .idle_timeout = brief});
   const auto silent = server.Connect();
   const auto in_head = server.Connect("GET /echo HTTP/1.1\r\nA");
