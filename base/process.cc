@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace dsec {
@@ -134,6 +135,16 @@ Fd OpenPidFd(pid_t pid) {
 uint64_t PidNamespaceOf(const std::string& process) {
   struct stat status{};
   return stat(fmt::format("/proc/{}/ns/pid", process).c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+bool MayWaitForLayer(const Path& thread) {
+  bool may_wait = true;
+  BestEffort([&] {
+    // The innermost call comes first. No layer is on ext4, but a write to ext4 may fault on one.
+    const std::string stack = ReadFile(thread / "stack");
+    may_wait = std::min(stack.find("_read"), stack.find("fault")) < stack.find("ext4_");
+  });
+  return may_wait;
 }
 
 Path OwnProgramPath() { return std::filesystem::read_symlink("/proc/self/exe"); }

@@ -69,6 +69,11 @@ Fd OpenPidFd(pid_t pid);
 // The inode of the pid namespace of /proc/`process`, or 0 if that cannot be seen.
 uint64_t PidNamespaceOf(const std::string& process);
 
+// Whether `thread`, a directory under /proc, is asleep in a read or a page fault that a layer might
+// serve. Its state alone does not tell that from a write, a sync or a vfork, so this reads its
+// kernel stack. If the kernel does not show that, the answer is yes.
+bool MayWaitForLayer(const Path& thread);
+
 Path OwnProgramPath();
 // Looks last among the programs that the self-contained folder brings along.
 std::optional<Path> FindOnPath(const std::string& program);

@@ -96,7 +96,10 @@ std::set<uint64_t> FindBlockedNamespaces() {
     if (samples >= kMinSamples && std::ranges::none_of(candidates, &Candidate::runnable)) break;
   }
   std::set<uint64_t> namespaces;
-  for (const Candidate& candidate : candidates) namespaces.insert(candidate.pid_namespace);
+  for (const Candidate& candidate : candidates) {
+    if (candidate.runnable || MayWaitForLayer(candidate.thread))
+      namespaces.insert(candidate.pid_namespace);
+  }
   return namespaces;
 }
 

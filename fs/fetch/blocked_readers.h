@@ -7,7 +7,7 @@
 
 namespace dsec {
 
-// Returns the pid namespaces, other than ours, in which a thread stays blocked in the kernel while
+// Returns the pid namespaces, other than ours, in which a thread stays blocked in a read while
 // it is sampled. Call this before answering the read. It returns at once if there is no such
 // thread, and otherwise takes up to a second.
 std::set<uint64_t> FindBlockedNamespaces();

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
 
@@ -28,7 +29,7 @@ bool IsStalled(const Path& thread) {
   bool stalled = false;
   BestEffort([&] {
     const std::string line = ReadFile(thread / "stat");
-    stalled = line.at(line.rfind(')') + 2) == 'D';
+    stalled = line.at(line.rfind(')') + 2) == 'D' && MayWaitForLayer(thread);
   });
   return stalled;
 }

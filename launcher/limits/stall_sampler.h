@@ -1,4 +1,4 @@
-// Measures how long sandboxes are held up by I/O, by looking at the states of their threads.
+// Measures how long sandboxes are held up by reads, by looking at their threads.
 //
 // A cgroup's io.pressure will not do. It is a mean over processors, so it shows only a fraction of
 // the wait of a process that wakes on a different processor each time.
@@ -19,7 +19,7 @@
 
 namespace dsec {
 
-// A time in which no thread was found waiting for I/O. Time that was not sampled is not part of it.
+// A time in which no thread was found waiting for a read. It leaves out time that was not sampled.
 using UnstalledTime = std::atomic<Clock::duration>;
 
 // These return the directories, under some /proc, of the threads in a v2 cgroup and below it, or of

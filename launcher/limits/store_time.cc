@@ -20,7 +20,7 @@ bool IsSignificant(Duration wait, Duration duration) {
 }  // namespace
 
 // Two measures overstate the wait: the daemon's includes other sandboxes that read the same layers,
-// and the stall time includes the sandbox's own disk. The smaller one is close to the truth.
+// and the stall time includes reads that need no store. The smaller one is close to the truth.
 StoreTime StoreTime::Of(int64_t began_unix_milliseconds, const UnstalledTime& unstalled,
                         const ReadReport& reads) {
   const Duration stalled = Duration(UnixMilliseconds() - began_unix_milliseconds) -

@@ -47,6 +47,25 @@ def test_time_that_the_store_took_is_no_timeout(make_node, images, blob, backend
         assert output(reader, "wc -c </blob; cat /blob >/dev/null") == f"{8 << 20}\n"
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        "dd if=/blob of=/dev/null bs=1M iflag=direct",
+        "echo >>/blob",
+        "probe write-mapped /blob >/own",
+    ],
+    ids=["direct", "copy-up", "mapped"],
+)
+@pytest.mark.slow_in_guests
+def test_every_kind_of_read_counts_as_a_wait(make_node, images, blob, backend, read):
+    with failing_store(images.store) as (url, outage):
+        sandbox = reading_from(make_node, url, "3s").create(blob, backend=backend)
+        output(sandbox, f"{WARM}; cat /bin/probe >/dev/null")
+        outage.set()
+        result = sandbox.exec(f"{read}; true")
+        assert (result.outcome, result.store_wait_seconds > 1) == ("failure", True)
+
+
 def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
     layers = [images.with_blob("toolkit", 1 << 20, unique("blob")) for _ in range(16)]
 
@@ -96,6 +115,33 @@ def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, image
         waiting.write("\n")
         assert waiting.wait().ok
         assert output(reader, "echo next") == "next\n"
+
+
+@pytest.mark.parametrize(
+    "stall",
+    [
+        "while :; do dd if=/dev/zero of=/own bs=64k count=128 oflag=direct 2>/dev/null; done",
+        "dd if=/dev/zero of=/own bs=1M count=8 conv=fsync; "
+        "while :; do dd if=/own of=/dev/null bs=64k iflag=direct 2>/dev/null; done",
+        "probe block",
+    ],
+    ids=["writes its disk", "reads its disk", "waits for a child"],
+)
+@pytest.mark.slow_in_guests
+def test_a_stall_of_its_own_is_no_part_of_a_neighbours_outage(
+    make_node, images, blob, backend, stall
+):
+    with failing_store(images.store) as (url, outage):
+        client = reading_from(make_node, url, "2s")
+        reader, neighbour = (client.create(blob, backend=backend) for _ in range(2))
+        for sandbox in reader, neighbour:
+            output(sandbox, f"{WARM}; cat /bin/probe >/dev/null")
+        outage.set()
+        stalled = neighbour.start(stall, timeout=3)
+        assert reader.exec(READ_THE_MIDDLE).outcome == "failure"
+        result = stalled.wait()
+        assert (result.outcome, result.message) == ("timeout", "")
+        assert result.store_wait_seconds < 0.5
 
 
 @pytest.mark.stateful

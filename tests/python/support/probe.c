@@ -99,6 +99,14 @@ static void Sweep(void) {
   }
 }
 
+// The kernel then meets the missing pages in the middle of a write.
+static int WriteFromMapping(const char* path) {
+  const int file = open(path, O_RDONLY);
+  const off_t size = lseek(file, 0, SEEK_END);
+  const void* data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+  return write(STDOUT_FILENO, data, size) != size;
+}
+
 int main(int argc, char** argv) {
   if (argc == 2 && strcmp(argv[1], "calls") == 0) {
     TryForbiddenCalls();
@@ -108,8 +116,13 @@ int main(int argc, char** argv) {
     PrintScheduling();
   } else if (argc == 2 && strcmp(argv[1], "sweep") == 0) {
     Sweep();
+  } else if (argc == 2 && strcmp(argv[1], "block") == 0) {
+    // The parent sleeps in the kernel, in the same state as a reader that waits for a page.
+    if (vfork() == 0) pause();
   } else if (argc == 3 && strcmp(argv[1], "in-memory") == 0) {
     PrintShareInMemory(argv[2]);
+  } else if (argc == 3 && strcmp(argv[1], "write-mapped") == 0) {
+    return WriteFromMapping(argv[2]);
   } else if (argc == 3 && strcmp(argv[1], "echo") == 0) {
     Echo(atoi(argv[2]));
   } else {
