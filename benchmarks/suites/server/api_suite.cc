@@ -66,7 +66,7 @@ void AddApiSuite(Plan& plan, Workload& workload, size_t divisor) {
     plan.figures.push_back({"api." + create,
                             fmt::format("Create and first command, {} / runc run", pace.meaning),
                             {create + "/dsec", create + "/runc"},
-                            AtMost(0.35)});
+                            AtMost(0.25)});
 
     const std::string call = fmt::format("call{}", pace.suffix);
     plan.trials.push_back({call, "dsec", [&, time] { return OnServer(workload, time, Call); }});
