@@ -5,6 +5,7 @@ import socket
 import socketserver
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support.namespaces import OWN_NAMESPACE, ip, new_namespace
@@ -41,10 +42,11 @@ class _EchoServer(socketserver.ThreadingTCPServer):
         super().__init__(("::", ECHO), None)
 
     def finish_request(self, client, _):
-        with contextlib.suppress(OSError):
+        # nc reads nothing while its write waits, so this side must read on while its own does.
+        with contextlib.suppress(OSError), ThreadPoolExecutor(1) as sender:
             client.sendall(b"hello\n")
             while data := client.recv(1 << 16):
-                client.sendall(data)
+                sender.submit(client.sendall, data)
 
 
 class _Resolver(socketserver.UDPServer):
