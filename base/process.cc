@@ -147,6 +147,11 @@ bool MayWaitForLayer(const Path& thread) {
   return may_wait;
 }
 
+uint64_t CountSleeps(const std::string& status) {
+  constexpr std::string_view kSleeps = "\nvoluntary_ctxt_switches:";
+  return std::stoull(status.substr(status.rfind(kSleeps) + kSleeps.size()));
+}
+
 Path OwnProgramPath() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 std::optional<Path> FindOnPath(const std::string& program) {

@@ -73,6 +73,8 @@ uint64_t PidNamespaceOf(const std::string& process);
 // serve. Its state alone does not tell that from a write, a sync or a vfork, so this reads its
 // kernel stack. If the kernel does not show that, the answer is yes.
 bool MayWaitForLayer(const Path& thread);
+// How often a thread has gone to sleep, according to the text of its `status` file.
+uint64_t CountSleeps(const std::string& status);
 
 Path OwnProgramPath();
 // Looks last among the programs that the self-contained folder brings along.

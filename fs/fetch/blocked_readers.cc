@@ -33,7 +33,6 @@ struct ThreadSample {
 std::optional<ThreadSample> SampleThread(const Path& thread) {
   constexpr size_t kUserTicks = 11;
   constexpr size_t kSystemTicks = 12;
-  constexpr std::string_view kSleeps = "\nvoluntary_ctxt_switches:";
   std::optional<ThreadSample> sample;
   BestEffort([&] {
     const std::string line = ReadFile(thread / "stat");
@@ -47,7 +46,7 @@ std::optional<ThreadSample> SampleThread(const Path& thread) {
     sample = {fields[0] == "R",
               ParseCount(fields.at(kUserTicks), 0, INT64_MAX) +
                   ParseCount(fields.at(kSystemTicks), 0, INT64_MAX),
-              std::stoull(status.substr(status.rfind(kSleeps) + kSleeps.size()))};
+              CountSleeps(status)};
   });
   return sample;
 }

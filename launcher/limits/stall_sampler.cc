@@ -4,6 +4,7 @@
 #include <cctype>
 #include <ctime>
 #include <filesystem>
+#include <optional>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -15,6 +16,8 @@ namespace dsec {
 namespace {
 
 constexpr Duration kSampleInterval{20};
+// Longer than a read of a local disk, and much shorter than a wait for a store that is in trouble.
+constexpr Duration kBriefStall{50};
 constexpr int kPausePerWork = 4;
 // A sandbox with more threads than this is sampled less often, so that it does not slow the rest.
 constexpr int64_t kThreadsPerRound = 64;
@@ -25,13 +28,15 @@ std::chrono::nanoseconds ProcessorTimeOfThisThread() {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-bool IsStalled(const Path& thread) {
-  bool stalled = false;
+// Returns the number of the sleep in which `thread` waits for a read, if it does.
+std::optional<uint64_t> FindStall(const Path& thread) {
+  std::optional<uint64_t> sleep;
   BestEffort([&] {
     const std::string line = ReadFile(thread / "stat");
-    stalled = line.at(line.rfind(')') + 2) == 'D' && MayWaitForLayer(thread);
+    if (line.at(line.rfind(')') + 2) == 'D' && MayWaitForLayer(thread))
+      sleep = CountSleeps(ReadFile(thread / "status"));
   });
-  return stalled;
+  return sleep;
 }
 
 }  // namespace
@@ -69,7 +74,7 @@ std::vector<Path> ThreadsInProc(const Path& proc) {
 StallSampler::StallSampler() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 Cleanup StallSampler::Watch(ListThreads list_threads, std::function<Path()> find_place,
-                            std::shared_ptr<UnstalledTime> time) {
+                            std::shared_ptr<SampledTime> time) {
   const std::scoped_lock lock(mutex_);
   entries_[++last_number_] = {list_threads, std::move(find_place), std::move(time), Clock::now()};
   has_entries_.notify_one();
@@ -86,9 +91,11 @@ void StallSampler::Run(const std::stop_token& stop) {
       std::unique_lock lock(mutex_);
       has_entries_.wait(lock, stop, [this] { return !entries_.empty(); });
     }
-    SleepUnlessStopped(std::max<std::chrono::nanoseconds>(kSampleInterval, kPausePerWork * work),
-                       stop);
     const std::chrono::nanoseconds before = ProcessorTimeOfThisThread();
+    for (int64_t pauses = kPausePerWork * work / kSampleInterval; pauses >= 0; --pauses) {
+      SleepUnlessStopped(kSampleInterval, stop);
+      LookAgainAtStalls();
+    }
     BestEffort([this] { SampleAll(); });
     work = ProcessorTimeOfThisThread() - before;
   }
@@ -105,15 +112,35 @@ void StallSampler::SampleAll() {
       const ListThreads list_threads = entry.list_threads;
       lock.unlock();
       const std::vector<Path> threads = place.empty() ? std::vector<Path>() : list_threads(place);
-      const bool stalled = std::ranges::any_of(threads, IsStalled);
+      std::map<Path, uint64_t> stalled;
+      for (const Path& thread : threads) {
+        if (const auto sleep = FindStall(thread)) stalled[thread] = *sleep;
+      }
+      LookAgainAtStalls();
       lock.lock();
       if (entries_.contains(number)) {
         const Clock::time_point earlier = std::exchange(entry.sampled, Clock::now());
-        if (!stalled) *entry.time = entry.time->load() + (entry.sampled - earlier);
+        const Clock::duration span = entry.sampled - earlier;
+        if (stalled.empty()) {
+          entry.time->unstalled = entry.time->unstalled.load() + span;
+        } else {
+          stalls_.push_back({std::move(stalled), entry.sampled, span, entry.time});
+        }
         entry.rounds_to_skip = std::ssize(threads) / kThreadsPerRound;
       }
     }
     next = entries_.upper_bound(number);
+  }
+}
+
+// A stack does not say whose page a thread waits for, but the length of the wait does.
+void StallSampler::LookAgainAtStalls() {
+  const auto lasts = [](const auto& sleep) { return FindStall(sleep.first) == sleep.second; };
+  while (!stalls_.empty() && stalls_.front().found + kBriefStall <= Clock::now()) {
+    const Stall& stall = stalls_.front();
+    if (std::ranges::none_of(stall.sleeps_by_thread, lasts))
+      stall.time->briefly_stalled = stall.time->briefly_stalled.load() + stall.span;
+    stalls_.pop_front();
   }
 }
 

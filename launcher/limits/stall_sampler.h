@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -19,8 +20,13 @@
 
 namespace dsec {
 
-// A time in which no thread was found waiting for a read. It leaves out time that was not sampled.
-using UnstalledTime = std::atomic<Clock::duration>;
+// Both leave out time that was not sampled.
+struct SampledTime {
+  // No thread was found waiting for a read.
+  std::atomic<Clock::duration> unstalled{};
+  // Threads were, but all of their waits ended soon, as those for the sandbox's own disk do.
+  std::atomic<Clock::duration> briefly_stalled{};
+};
 
 // These return the directories, under some /proc, of the threads in a v2 cgroup and below it, or of
 // all threads in a container's /proc.
@@ -37,19 +43,30 @@ class StallSampler {
   // Adds to `time` while the result lives. `find_place` returns the argument for `list_threads`, or
   // an empty path if the sandbox has no threads at the moment. It may not block.
   [[nodiscard]] Cleanup Watch(ListThreads list_threads, std::function<Path()> find_place,
-                              std::shared_ptr<UnstalledTime> time);
+                              std::shared_ptr<SampledTime> time);
 
  private:
   struct Entry {
     ListThreads list_threads;
     std::function<Path()> find_place;
-    std::shared_ptr<UnstalledTime> time;
+    std::shared_ptr<SampledTime> time;
     Clock::time_point sampled;
     int64_t rounds_to_skip = 0;
   };
 
+  // A sample that found threads waiting, and stands for `span`.
+  struct Stall {
+    std::map<Path, uint64_t> sleeps_by_thread;
+    Clock::time_point found;
+    Clock::duration span;
+    std::shared_ptr<SampledTime> time;
+  };
+
   void Run(const std::stop_token& stop);
   void SampleAll();
+  void LookAgainAtStalls();
+
+  std::deque<Stall> stalls_;  // Oldest first. Only `thread_` uses it.
 
   std::mutex mutex_;  // Guards the three members below.
   std::condition_variable_any has_entries_;

@@ -21,12 +21,15 @@ bool IsSignificant(Duration wait, Duration duration) {
 
 // Two measures overstate the wait: the daemon's includes other sandboxes that read the same layers,
 // and the stall time includes reads that need no store. The smaller one is close to the truth.
-StoreTime StoreTime::Of(int64_t began_unix_milliseconds, const UnstalledTime& unstalled,
+StoreTime StoreTime::Of(int64_t began_unix_milliseconds, const SampledTime& sampled,
                         const ReadReport& reads) {
   const Duration stalled = Duration(UnixMilliseconds() - began_unix_milliseconds) -
-                           std::chrono::floor<Duration>(unstalled.load());
-  const Duration waited = std::clamp(stalled, Duration(0), reads.waited);
-  return {waited, std::min(waited, reads.troubled)};
+                           std::chrono::floor<Duration>(sampled.unstalled.load());
+  // A store in trouble ends no wait soon, so brief stalls are no part of its trouble.
+  const auto brief = std::chrono::floor<Duration>(sampled.briefly_stalled.load());
+  const Duration waited =
+      std::clamp(stalled - std::min(brief, reads.troubled), Duration(0), reads.waited);
+  return {waited, std::clamp(stalled - brief, Duration(0), std::min(waited, reads.troubled))};
 }
 
 std::optional<Duration> StoreTime::NextExtension(Duration timeout, Duration so_far) const {

@@ -14,7 +14,7 @@ struct StoreTime {
   Duration waited{};
   Duration troubled{};
 
-  static StoreTime Of(int64_t began_unix_milliseconds, const UnstalledTime& unstalled,
+  static StoreTime Of(int64_t began_unix_milliseconds, const SampledTime& sampled,
                       const ReadReport& reads);
 
   // For an overdue command whose timeout has been extended by `so_far`, returns the whole extension

@@ -100,12 +100,12 @@ class LocalCommand final : public RunningCommand {
   void ExtendTimeout(Duration timeout, const Process& init) {
     StallSampler sampler;
     const Cleanup sampling = sampler.Watch(
-        ThreadsInProc, [&] { return fmt::format("/proc/{}/root/proc", init.pid()); }, unstalled_);
+        ThreadsInProc, [&] { return fmt::format("/proc/{}/root/proc", init.pid()); }, sampled_);
     for (std::optional so_far = Duration(0); so_far;) {
       if (!agent_->Call(agent::Extend{kOnlyJob, so_far->count()})) return;
       const Duration earlier = *std::exchange(so_far, std::nullopt);
       BestEffort([&] {
-        so_far = StoreTime::Of(began_, *unstalled_, environment_.CheckReads(pid_namespace_, began_))
+        so_far = StoreTime::Of(began_, *sampled_, environment_.CheckReads(pid_namespace_, began_))
                      .NextExtension(timeout, earlier);
       });
     }
@@ -118,7 +118,7 @@ class LocalCommand final : public RunningCommand {
       if (reads.failure) Fail("{}", *reads.failure);
       if (!reads.has_layers) Fail("the dsecfsd that served the sandbox's layers has ended");
       if (ending.timed_out) {
-        StoreTime::Of(began_, *unstalled_, reads)
+        StoreTime::Of(began_, *sampled_, reads)
             .CheckTimeout(std::chrono::microseconds(ending.microseconds));
       }
       return std::nullopt;
@@ -142,7 +142,7 @@ class LocalCommand final : public RunningCommand {
   const EnvironmentMount& environment_;
   const uint64_t pid_namespace_;
   const int64_t began_ = UnixMilliseconds();
-  const std::shared_ptr<UnstalledTime> unstalled_ = std::make_shared<UnstalledTime>();
+  const std::shared_ptr<SampledTime> sampled_ = std::make_shared<SampledTime>();
   std::optional<agent::ClientPoller> poller_;
   std::shared_ptr<agent::Client> agent_;
 

@@ -185,7 +185,7 @@ void CommandTable::Follow(StartedCommand command, const agent::Start& start,
       std::make_shared<Execution>(assignment.machine, std::move(command));
   Cleanup sampling = services_.stalls.Watch(
       ThreadsInCgroup, [&machine = *assignment.machine] { return machine.FindCgroup(); },
-      execution->started().unstalled);
+      execution->started().sampled);
   running_[start.job] = {std::move(assignment), start.session, std::move(sampling)};
   client->Tell(start);
   if (start.timeout_milliseconds)

@@ -86,7 +86,7 @@ Json BuildResult(const StartedCommand& command, const Machine& machine, Platform
     if (!command.collect.empty()) result["files"] = Collect(command, machine);
     const ReadReport reads = faults.Settle(machine, command.unix_milliseconds);
     const std::chrono::microseconds duration(ending.microseconds);
-    const auto lost = StoreTime::Of(command.unix_milliseconds, *command.unstalled, reads);
+    const auto lost = StoreTime::Of(command.unix_milliseconds, *command.sampled, reads);
     store_wait = std::min<std::chrono::microseconds>(lost.waited, duration);
     if (reads.failure) Fail("{}", *reads.failure);
     if (ending.problem && ending.status == kStatusOurFailure && machine.agent()->blames_sandbox()) {

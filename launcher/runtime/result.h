@@ -14,7 +14,7 @@ struct StartedCommand {
   std::string directory;
   std::string user;
   std::vector<std::string> collect;
-  std::shared_ptr<UnstalledTime> unstalled = std::make_shared<UnstalledTime>();
+  std::shared_ptr<SampledTime> sampled = std::make_shared<SampledTime>();
   bool continues_session = false;
   bool has_own_machine = false;
 

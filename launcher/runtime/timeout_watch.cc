@@ -17,7 +17,7 @@ void WatchTimeout(ThreadPool& workers, const std::shared_ptr<Execution>& executi
       agent::Extend next{.last = true};
       BestEffort([&] {
         const int64_t began = overdue->started().unix_milliseconds;
-        const auto lost = StoreTime::Of(began, *overdue->started().unstalled,
+        const auto lost = StoreTime::Of(began, *overdue->started().sampled,
                                         overdue->machine().CheckReads({began, began}));
         if (const auto total = lost.NextExtension(timeout, Duration(extend.milliseconds)))
           next = {.milliseconds = total->count()};

@@ -13,6 +13,7 @@ from support.web import failing_store
 WARM = "cat /bin/busybox >/dev/null"
 # A node may have fetched both ends of a file on a guess.
 READ_THE_MIDDLE = "dd if=/blob bs=1 skip=5000000 count=1"
+MAKE_OWN = "dd if=/dev/zero of=/own bs=1M count=8 conv=fsync"
 
 
 @pytest.fixture
@@ -64,6 +65,17 @@ def test_every_kind_of_read_counts_as_a_wait(make_node, images, blob, backend, r
         outage.set()
         result = sandbox.exec(f"{read}; true")
         assert (result.outcome, result.store_wait_seconds > 1) == ("failure", True)
+
+
+def test_many_waits_for_a_slow_store_add_up_to_a_failure(make_node, images, backend):
+    layers = [images.with_blob("toolkit", 8 << 20, f"blob{number}") for number in range(8)]
+    with failing_store(images.store, 0.5) as (url, slow):
+        client = reading_from(make_node, url, "60s")
+        sandbox = client.create([images.busybox, *layers], backend=backend)
+        output(sandbox, WARM)
+        slow.set()
+        result = sandbox.exec("cat /blob* >/dev/null; sleep 1000", timeout=3)
+        assert (result.outcome, "waited for the store" in result.message) == ("failure", True)
 
 
 def test_time_spent_on_a_healthy_store_is_given_back(make_node, images, backend):
@@ -121,11 +133,12 @@ def test_a_neighbours_failed_read_of_the_same_layer_is_not_ours(make_node, image
     "stall",
     [
         "while :; do dd if=/dev/zero of=/own bs=64k count=128 oflag=direct 2>/dev/null; done",
-        "dd if=/dev/zero of=/own bs=1M count=8 conv=fsync; "
-        "while :; do dd if=/own of=/dev/null bs=64k iflag=direct 2>/dev/null; done",
+        f"{MAKE_OWN}; while :; do dd if=/own of=/dev/null bs=64k iflag=direct 2>/dev/null; done",
+        f"{MAKE_OWN}; probe reread buffered /own",
+        f"{MAKE_OWN}; probe reread mapped /own",
         "probe block",
     ],
-    ids=["writes its disk", "reads its disk", "waits for a child"],
+    ids=["writes", "reads directly", "reads buffered", "reads mapped", "waits for a child"],
 )
 @pytest.mark.slow_in_guests
 def test_a_stall_of_its_own_is_no_part_of_a_neighbours_outage(

@@ -107,6 +107,24 @@ static int WriteFromMapping(const char* path) {
   return write(STDOUT_FILENO, data, size) != size;
 }
 
+// Drops the file from memory before each read, so that every read waits for the disk.
+static void RereadForever(const char* path, int is_mapped) {
+  const int file = open(path, O_RDONLY);
+  const off_t size = lseek(file, 0, SEEK_END);
+  char* data = mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0);
+  for (volatile char byte = 0;;) {
+    madvise(data, size, MADV_DONTNEED);
+    posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    for (off_t at = 0; at < size; at += 1 << 16) {
+      if (is_mapped) {
+        byte = data[at];
+      } else if (pread(file, (char*)&byte, 1, at) != 1) {
+        exit(1);
+      }
+    }
+  }
+}
+
 int main(int argc, char** argv) {
   if (argc == 2 && strcmp(argv[1], "calls") == 0) {
     TryForbiddenCalls();
@@ -123,6 +141,8 @@ int main(int argc, char** argv) {
     PrintShareInMemory(argv[2]);
   } else if (argc == 3 && strcmp(argv[1], "write-mapped") == 0) {
     return WriteFromMapping(argv[2]);
+  } else if (argc == 4 && strcmp(argv[1], "reread") == 0) {
+    RereadForever(argv[3], strcmp(argv[2], "mapped") == 0);
   } else if (argc == 3 && strcmp(argv[1], "echo") == 0) {
     Echo(atoi(argv[2]));
   } else {
